@@ -1,0 +1,1 @@
+"""The Python that autokg's loop and its agents call."""

@@ -1,0 +1,58 @@
+"""One agent call, from a written prompt to an outcome."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from autokg.agents.adapters.contract import Adapter, Entry, Launch, Outcome
+from autokg.agents.supervisor import Supervisor, Watch
+from autokg.agents.transcript import Transcript
+from autokg.base.errors import UserError
+from autokg.base.secrets import environment_without_secrets, redactor
+from autokg.base.text import one_line, printable
+from autokg.base.workspace import shipped
+from autokg.referee import queue
+
+
+def prepare(adapter: Adapter) -> Launch:
+    """The adapter's command. Raises UserError where it could not start."""
+    launch = adapter.launch()
+    program = launch.argv[0]
+    if not shutil.which(adapter.request.workspace.root / program if os.sep in program else program):
+        raise UserError(
+            f"the agent program `{program}` was not found, or is not executable.",
+            "Install it, or go on without it: autokg run --agent autopilot",
+        )
+    return launch
+
+
+def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None) -> Outcome:
+    workspace, settings = adapter.request.workspace, adapter.request.config.agent
+    watch = Watch(settings.timeout_minutes * 60, settings.inactivity_minutes * 60, deadline, workspace.heartbeat)
+    transcript = Transcript(transcript_path, sys.stdout)
+    try:
+        launch = prepare(adapter)
+        supervisor = Supervisor(adapter, watch, transcript.add, spared=lambda: queue.worker_pids(workspace))
+        outcome = supervisor.run(launch.argv, environment(adapter, launch), prompt)
+    except (UserError, OSError) as error:
+        outcome = Outcome("misconfigured" if isinstance(error, UserError) else "crashed", str(error))
+    outcome.reason = printable(one_line(redactor()(outcome.reason), 400))
+    if outcome.kind != "ok":
+        transcript.add(Entry("note", f"{outcome.kind.replace('_', ' ')}: {outcome.reason}"))
+    transcript.close()
+    return outcome
+
+
+def environment(adapter: Adapter, launch: Launch) -> dict[str, str]:
+    """What the agent may see, with an `autokg` on its PATH that is this very installation."""
+    request = adapter.request
+    shim = request.scratch / "bin" / "autokg"
+    shim.parent.mkdir(exist_ok=True)
+    command = shlex.join([os.environ.get("AUTOKG_BASH", "bash"), str(shipped("autokg.sh"))])
+    shim.write_text(f'#!/bin/sh\nAUTOKG_PYTHON={shlex.quote(sys.executable)} exec {command} "$@"\n')
+    shim.chmod(0o755)
+    env = environment_without_secrets(keep=(*launch.secrets, *request.config.agent.pass_env))
+    env["PATH"] = os.pathsep.join([str(shim.parent), str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    return {**env, "AUTOKG_WORKSPACE": str(request.workspace.root), **launch.env}

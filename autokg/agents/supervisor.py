@@ -1,0 +1,149 @@
+"""Runs one agent process under its watchdogs, and leaves nothing of it behind."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from autokg.agents.adapters.contract import Adapter, Entry, Outcome
+from autokg.base.processes import Descendants
+from autokg.base.text import duration
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_TICK_SECONDS = 0.1
+_LINGER_SECONDS = 10
+_LONGEST_LINE = 16 << 20
+
+
+@dataclass
+class Watch:
+    timeout: float
+    inactivity: float
+    # The end of the whole run, in seconds since the epoch.
+    deadline: float | None = None
+    # Touched by a command that waits for an experiment: such a wait is silent, but no stall.
+    heartbeat: Path | None = None
+    linger: float = _LINGER_SECONDS
+
+
+class _Stream:
+    """Cuts what comes through a pipe into lines for a reader."""
+
+    def __init__(self, reader: Callable[[str], Iterable[Entry]]) -> None:
+        self._reader = reader
+        self._rest = b""
+
+    def feed(self, chunk: bytes) -> list[Entry]:
+        """An empty chunk is the end of the stream."""
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        if self._rest and (not chunk or len(self._rest) > _LONGEST_LINE):
+            lines, self._rest = [*lines, self._rest], b""
+        return [entry for line in lines for entry in self._reader(line.decode(errors="replace").rstrip("\r"))]
+
+
+class Supervisor:
+    """Takes over this process's signals and children for the length of a call."""
+
+    def __init__(
+        self, adapter: Adapter, watch: Watch, show: Callable[[Entry], None], spared: Callable[[], Collection[int]]
+    ) -> None:
+        self._adapter = adapter
+        self._watch = watch
+        self._show = show
+        self._descendants = Descendants(spared)
+        self._pipes = selectors.DefaultSelector()
+        self._parent = os.getppid()
+        self._told_to_stop = False
+        self._started = self._heard = self._noted = time.monotonic()
+        self._beat = self._last_beat()
+
+    def run(self, argv: list[str], env: dict[str, str], prompt: Path) -> Outcome:
+        before = {number: signal.signal(number, self._on_signal) for number in _STOP_SIGNALS}
+        try:
+            return self._run(argv, env, prompt)
+        finally:
+            self._pipes.close()
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _run(self, argv: list[str], env: dict[str, str], prompt: Path) -> Outcome:
+        with prompt.open("rb") as stdin:
+            process = subprocess.Popen(
+                argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                cwd=self._adapter.request.workspace.root, env=env, start_new_session=True,
+            )  # fmt: skip
+        assert process.stdout and process.stderr
+        self._pipes.register(process.stdout, selectors.EVENT_READ, _Stream(self._adapter.read))
+        self._pipes.register(process.stderr, selectors.EVENT_READ, _Stream(self._adapter.read_error))
+        verdict = None
+        try:
+            while verdict is None and not _has_ended(process):
+                if self._pipes.get_map():
+                    self._pump(_TICK_SECONDS)
+                else:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_TICK_SECONDS)
+                verdict = self._verdict()
+        finally:
+            self._descendants.end()
+        # The worker is spared and could hold a pipe open, so this reads what is there without waiting for the end.
+        give_up = time.monotonic() + 2
+        while self._pump(0) and time.monotonic() < give_up:
+            pass
+        return verdict or self._adapter.outcome(process.returncode)
+
+    def _on_signal(self, *_: object) -> None:
+        self._told_to_stop = True
+
+    def _pump(self, seconds: float) -> bool:
+        ready = self._pipes.select(seconds)
+        for key, _ in ready:
+            chunk = os.read(key.fd, 1 << 16)
+            if not chunk:
+                self._pipes.unregister(key.fileobj)
+            self._heard = time.monotonic()
+            for entry in key.data.feed(chunk):
+                self._show(entry)
+        return bool(ready)
+
+    def _verdict(self) -> Outcome | None:
+        """The reason to end the call now, if there is one."""
+        now, watch = time.monotonic(), self._watch
+        if now - self._noted > 0.5:
+            self._noted = now
+            self._descendants.note()
+        if (beat := self._last_beat()) != self._beat:
+            self._beat, self._heard = beat, now
+        if self._told_to_stop or os.getppid() != self._parent:
+            return Outcome("stopped", "the run was stopped")
+        if watch.deadline and time.time() > watch.deadline:
+            return Outcome("stopped", "the run's time is up")
+        if self._adapter.hopeless:
+            return self._adapter.hopeless
+        if self._adapter.finished and now - self._heard > min(watch.linger, watch.inactivity):
+            return self._adapter.outcome(0)
+        if now - self._started > watch.timeout:
+            return Outcome("timed_out", f"it ran past agent.timeout_minutes ({duration(watch.timeout)})")
+        if now - self._heard > watch.inactivity:
+            return Outcome("stalled", f"it was silent for agent.inactivity_minutes ({duration(watch.inactivity)})")
+        return None
+
+    def _last_beat(self) -> int:
+        try:
+            return self._watch.heartbeat.stat().st_mtime_ns if self._watch.heartbeat else 0
+        except OSError:
+            return 0
+
+
+def _has_ended(process: subprocess.Popen[bytes]) -> bool:
+    """Also reaps adopted orphans, which would pile up as zombies during a long call."""
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == process.pid:
+                process.returncode = os.waitstatus_to_exitcode(ended[1])
+    return process.returncode is not None

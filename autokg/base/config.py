@@ -1,0 +1,104 @@
+"""The settings in .autokg/config.json: their types, defaults and meaning."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, get_args
+
+from autokg.base import schema
+from autokg.base.errors import UserError
+from autokg.base.schema import POSITIVE
+from autokg.base.workspace import Workspace
+
+Tool = Literal["claude", "codex", "gemini", "cursor-agent", "api", "autopilot", "command"]
+Role = Literal["planner", "developer", "reviewer"]
+TOOLS: tuple[Tool, ...] = get_args(Tool)
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+@dataclass
+class Fallback:
+    cli_tool: Tool = "autopilot"
+    model: str | None = None
+
+
+@dataclass
+class Agent:
+    cli_tool: Tool = "claude"
+    model: str | None = "opus"
+    # One call's wall-clock limit, and how long it may stay silent while it waits for no experiment.
+    timeout_minutes: Annotated[float, POSITIVE] = 1440
+    inactivity_minutes: Annotated[float, POSITIVE] = 30
+    models_by_role: dict[Role, str] = field(default_factory=dict)
+    cli_by_role: dict[Role, Tool] = field(default_factory=dict)
+    # Who stands in while a role's own agent is limited, logged out or down.
+    fallback_by_role: dict[Role, Fallback] = field(default_factory=dict)
+    # What `cli_tool: command` runs.
+    command: list[str] | None = None
+    # Variables that look like secrets are kept from agents, except those named here.
+    pass_env: list[str] = field(default_factory=list)
+    # The MCP servers that agent programs are given, as a path from the workspace. The file need not exist.
+    mcp_config: str = ".mcp.json"
+
+
+@dataclass
+class Round:
+    max_rounds: int = 50
+    planning_max_loops: Annotated[int, POSITIVE] = 3
+    development_max_loops: Annotated[int, POSITIVE] = 10
+    review_max_loops: Annotated[int, POSITIVE] = 5
+
+
+@dataclass
+class RateLimiting:
+    max_calls_per_hour: Annotated[int, POSITIVE] = 100
+    # Tokens per UTC day over all agents, leaving out those read from a prompt cache.
+    daily_token_budget: Annotated[int, POSITIVE] | None = None
+
+
+@dataclass
+class Kaggle:
+    daily_submission_limit: int = 5
+    submit: Literal["auto", "ask", "never"] = "auto"
+
+
+@dataclass
+class Experiment:
+    # One experiment's limits, over all its folds. With no figure it may take 80% of the machine's memory.
+    timeout_minutes: Annotated[float, POSITIVE] = 720
+    memory_gb: Annotated[float, POSITIVE] | None = None
+    # With no figure, experiments share all the cores.
+    cores: Annotated[int, POSITIVE] | None = None
+
+
+@dataclass
+class Config:
+    agent: Agent = field(default_factory=Agent)
+    round: Round = field(default_factory=Round)
+    rate_limiting: RateLimiting = field(default_factory=RateLimiting)
+    kaggle: Kaggle = field(default_factory=Kaggle)
+    experiment: Experiment = field(default_factory=Experiment)
+
+    def agent_for(self, role: Role) -> tuple[Tool, str | None]:
+        agent = self.agent
+        return agent.cli_by_role.get(role, agent.cli_tool), agent.models_by_role.get(role, agent.model)
+
+    def override(self, tool: str | None, model: str | None) -> None:
+        """Apply --agent and --model, which hold for every role."""
+        if tool:
+            if tool != self.agent.cli_tool:
+                self.agent.model = Agent.model
+            self.agent.cli_tool = schema.convert(Tool, tool, "--agent")
+            self.agent.cli_by_role = {}
+            self.agent.models_by_role = {}
+        if model:
+            self.agent.model = model
+            self.agent.models_by_role = {}
+
+
+def load(workspace: Workspace) -> Config:
+    if not workspace.config.exists():
+        return Config()
+    settings = schema.read_edited(workspace.config)
+    try:
+        return schema.convert(Config, settings, "")
+    except UserError as error:
+        raise UserError(f"{workspace.config}: {error.cause}", error.remedy) from None

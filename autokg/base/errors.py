@@ -1,0 +1,41 @@
+"""The one kind of error that reaches a person without a traceback."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from autokg.base.text import printable
+
+
+class UserError(Exception):
+    """Something the user can mend. `cause` says what is wrong, and `remedy` what to do next."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}\n{remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn any failure of a command into a message on stderr and exit code 1."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get("AUTOKG_DEBUG") == "1":
+            raise
+        print(f"autokg: {printable(describe(error))}", file=sys.stderr)
+        sys.exit(1)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"unexpected {type(error).__name__}: {error}\nRun it again with AUTOKG_DEBUG=1 to see the traceback."

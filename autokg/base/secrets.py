@@ -1,0 +1,30 @@
+"""Keeps keys out of the environments of agents and experiments, and out of what is written down."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_SHORTEST_SECRET = 8
+
+
+def environment_without_secrets(keep: Collection[str] = ()) -> dict[str, str]:
+    """This process's environment less its secrets. `keep` makes exceptions, though never for Kaggle."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("KAGGLE_") and (name in keep or not _SECRET_NAME.search(name))
+    }
+
+
+def redactor() -> Callable[[str], str]:
+    """A function that replaces the value of each secret variable with its name."""
+    known = {
+        value: f"[{name}]"
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name)
+    }
+    if not known:
+        return str
+    pattern = re.compile("|".join(map(re.escape, sorted(known, key=len, reverse=True))))
+    return lambda text: pattern.sub(lambda found: known[found[0]], text)

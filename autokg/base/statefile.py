@@ -1,0 +1,84 @@
+"""State files: versioned JSON, replaced atomically, changed under a lock.
+
+Locks are the kernel's (flock), so none outlives its holder, and the Bash loop can take the same ones.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from autokg.base.errors import UserError
+from autokg.base.text import decode
+
+VERSION = 1
+
+Json = dict[str, Any]
+
+
+def read(path: Path, default: Json | None = None) -> Json:
+    """Read a state file. A missing one gives `default`, or an error if there is none."""
+    try:
+        state = json.loads(decode(path.read_bytes()))
+    except FileNotFoundError:
+        if default is None:
+            raise UserError(f"{path} is missing.", "Restore it from a backup, or start a new workspace.") from None
+        return default
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON ({error}).", "Mend that line, or restore the file.") from None
+    if not isinstance(state, dict):
+        raise UserError(f"{path} should hold a JSON object.", "Restore the file.")
+    version = state.pop("version", VERSION)
+    if not isinstance(version, int) or version > VERSION:
+        raise UserError(f"{path} has format version {version}, and this autokg knows {VERSION}.", "Upgrade autokg.")
+    return state
+
+
+def write(path: Path, state: Json, *, compact: bool = False) -> None:
+    text = json.dumps({"version": VERSION, **state}, indent=None if compact else 2, ensure_ascii=False, allow_nan=False)
+    write_text(path, text + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write. It takes the place of `path` whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    """Whether some process holds the lock on this file or folder now."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

@@ -1,0 +1,61 @@
+"""Makes text from data, users and models safe and short enough to show."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a terminal shows an escape sequence and does not obey it."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= width else flat[: width - 1] + "…"
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end of a long text: errors and conclusions tend to come last."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters cut …]\n{text[len(text) - half :]}"
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    items = [str(name) for name in names]
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}m{rest:02d}s" if minutes else f"{rest}s"
+    return f"{minutes // 60}h{minutes % 60:02d}m"
+
+
+def figure(score: float | None, error: float | None = None) -> str:
+    """A score, with its standard error where there is one."""
+    if score is None:
+        return "-"
+    digits = 5 if abs(score) < 10 else 3 if abs(score) < 1000 else 1
+    return f"{score:.{digits}f}" if error is None else f"{score:.{digits}f} ± {error:.{digits}f}"
+
+
+def decode(raw: bytes) -> str:
+    """Read text as editors save it: UTF-8 with or without a BOM, UTF-16, or Windows-1252."""
+    if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return raw.decode("utf-16", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")

@@ -1,0 +1,72 @@
+"""Tokens and cost by round, phase and model, kept in .autokg/usage.json."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from autokg.base import statefile
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+@dataclass
+class Spend:
+    calls: int
+    tokens: int
+    tokens_today: int
+    # The sum over the calls whose cost is known.
+    known_cost: float
+    calls_of_unknown_cost: int
+
+    def cost_text(self) -> str:
+        if not self.calls_of_unknown_cost:
+            return f"${self.known_cost:.2f}"
+        if self.calls_of_unknown_cost >= self.calls and not self.known_cost:
+            return "unknown"
+        return f"${self.known_cost:.2f} and unknown for {self.calls_of_unknown_cost} of {self.calls} calls"
+
+
+def rows(workspace: Workspace) -> list[Json]:
+    return statefile.read(workspace.state / "usage.json", {}).get("usage", [])
+
+
+def record(workspace: Workspace, round_number: int, phase: str, tool: str, used: Iterable[Json]) -> None:
+    """Add one call. `used` has an entry for each model that served it; the call is counted on the first."""
+    with statefile.locked(workspace.lock("usage")):
+        table = rows(workspace)
+        for position, share in enumerate(used):
+            key = {"day": _today(), "round": round_number, "phase": phase, "tool": tool, "model": share["model"]}
+            row = next((row for row in reversed(table) if key.items() <= row.items()), None)
+            if row is None:
+                row = {**key, "calls": 0, **dict.fromkeys(TOKENS, 0), "cost": None, "calls_of_unknown_cost": 0}
+                table.append(row)
+            row["calls"] += position == 0
+            for name in TOKENS:
+                row[name] += share[name]
+            if share["cost"] is None:
+                row["calls_of_unknown_cost"] += 1
+            else:
+                row["cost"] = (row["cost"] or 0) + share["cost"]
+        statefile.write(workspace.state / "usage.json", {"usage": table}, compact=True)
+
+
+def spend(workspace: Workspace) -> Spend:
+    table, today = rows(workspace), _today()
+    calls = sum(row["calls"] for row in table)
+    return Spend(
+        calls=calls,
+        tokens=sum(map(_fresh_tokens, table)),
+        tokens_today=sum(_fresh_tokens(row) for row in table if row["day"] == today),
+        known_cost=sum(row["cost"] or 0 for row in table),
+        calls_of_unknown_cost=min(calls, sum(row["calls_of_unknown_cost"] for row in table)),
+    )
+
+
+def _fresh_tokens(row: Json) -> int:
+    return row["input_tokens"] + row["output_tokens"] + row["cache_write_tokens"]
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())

@@ -1,0 +1,68 @@
+"""Where things lie: in a workspace, in the user's autokg home, and in the installation."""
+
+import os
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.state = root / ".autokg"
+        self.config = self.state / "config.json"
+        self.round_state = self.state / "round_state.json"
+        self.answer = self.state / "status.json"
+        self.kill = self.state / ".kill"
+        self.heartbeat = self.state / ".heartbeat"
+        self.queue = self.state / "queue"
+        self.competition = root / "competition.json"
+        self.leaderboard = root / "leaderboard.json"
+        self.comments = root / "master_comments.json"
+        self.research = root / "research"
+        self.raw = root / "data" / "raw"
+        self.src = root / "src"
+        self.models = root / "models"
+        self.submissions = root / "submissions"
+        self.best = self.submissions / "best.csv"
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The workspace that holds the current folder, or else the one whose run started this process."""
+        here = Path.cwd()
+        inherited = [Path(os.environ["AUTOKG_WORKSPACE"])] if os.environ.get("AUTOKG_WORKSPACE") else []
+        for folder in (here, *here.parents, *inherited):
+            if (folder / "competition.json").is_file():
+                return cls(folder)
+        raise UserError(
+            f"{here} is not in a workspace.", "Make one with `autokg init <name> --data DIR`, or try `autokg demo`."
+        )
+
+    def round(self, number: int) -> Path:
+        return self.root / "rounds" / f"round_{number}"
+
+    def lock(self, name: str) -> Path:
+        return self.state / "locks" / name
+
+    def is_running(self) -> bool:
+        """A run locks the workspace's folder itself, which nothing that an agent deletes can undo."""
+        return statefile.is_locked(self.root)
+
+    def progress(self) -> statefile.Json:
+        """The loop's state. Only the loop writes it."""
+        return {"round": 0, "phase": "setup", "loop": 0, "history": [], **statefile.read(self.round_state, {})}
+
+    def unread_comments(self) -> list[statefile.Json]:
+        return [comment for comment in statefile.read(self.comments, {}).get("comments", []) if not comment["read"]]
+
+
+def home() -> Path:
+    """The folder that all workspaces share."""
+    return Path(os.environ.get("AUTOKG_HOME") or Path.home() / ".local" / "share" / "autokg").absolute()
+
+
+def shipped(name: str) -> Path:
+    """A file that comes with autokg: beside the package in a checkout, inside it in a wheel."""
+    package = Path(__file__).resolve().parent.parent
+    return (package / "_shell" if (package / "_shell").is_dir() else package.parent) / name

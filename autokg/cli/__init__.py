@@ -1,0 +1,1 @@
+"""Thin commands. Each imports what it needs only when it runs."""

@@ -1,0 +1,30 @@
+"""Runs the command that autokg.sh hands over: `python -m autokg.cli COMMAND [ARGUMENTS]`.
+
+Each command is the module of its name, which holds either a function `command` or a typer `app` of subcommands.
+"""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from autokg.base.errors import reported
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:]
+    with reported():
+        module = import_module(f"autokg.cli.{name}")
+        app = getattr(module, "app", None)
+        if app is None:
+            app = typer.Typer(add_completion=False, rich_markup_mode=None)
+            app.command()(module.command)
+        command = typer.main.get_command(app)
+        try:
+            command(arguments, prog_name=f"autokg {name}", help_option_names=["-h", "--help"])
+        except SystemExit as stop:
+            # Wrong usage is an error like any other, and autokg's exit code for errors is 1.
+            raise SystemExit(1 if stop.code == 2 else stop.code) from None
+
+
+main()

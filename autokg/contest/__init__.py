@@ -1,0 +1,1 @@
+"""What the competition asks: its data, task, metric, submission format and host."""

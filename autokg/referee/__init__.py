@@ -1,0 +1,1 @@
+"""Runs experiments on fixed folds, scores them, and blends them into the entry."""
