@@ -1,0 +1,227 @@
+"""Claude Code: `claude -p --output-format stream-json`."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.agents.adapters.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
+from autokg.agents.adapters.events import Event, tool_call
+from autokg.agents.adapters.failures import kind_of
+from autokg.agents.adapters.login import Login, ask
+from autokg.agents.adapters.program import Program
+from autokg.base.text import decode
+
+# The tools that make sense with nobody watching. Leaving out the rest also shortens every request.
+_TOOLS = ["Bash", "Read", "Edit", "Write", "Glob", "Grep", "WebSearch", "WebFetch"]
+_LOGIN_SECRETS = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
+# By the setting that chooses a provider, the secrets of its login.
+_PROVIDER_SECRETS = {
+    "ANTHROPIC_BASE_URL": ("ANTHROPIC_AUTH_TOKEN",),
+    "CLAUDE_CODE_USE_BEDROCK": (
+        "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK",
+        "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    ),
+    "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS",),
+    "CLAUDE_CODE_USE_FOUNDRY": ("ANTHROPIC_FOUNDRY_API_KEY", "AZURE_CLIENT_SECRET"),
+}  # fmt: skip
+_CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "foundry": "Microsoft Foundry"}
+_KINDS: dict[str, OutcomeKind] = {
+    "authentication_failed": "logged_out", "billing_error": "out_of_credit", "rate_limit": "rate_limited",
+    "server_error": "outage", "overloaded": "outage", "model_not_found": "misconfigured",
+}  # fmt: skip
+
+
+def is_ready() -> bool:
+    """Whether `claude` is installed and has a login of its own. An API key in the environment is none."""
+    return bool(_login(seconds=5).payer)
+
+
+class Claude(Program):
+    name = "claude"
+    install = "Install it: npm install -g @anthropic-ai/claude-code"
+    log_in = "Log in: claude auth login"
+    keys = ("ANTHROPIC_API_KEY",)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._serving = request.model or "default"
+        self._error = ""
+        self._limit = Event(None)
+        # The totals of the last result, and by message id what has been used since.
+        self._totals: list[Usage] = []
+        self._since: dict[str, Usage] = {}
+
+    @property
+    def model(self) -> str | None:
+        return self.request.model
+
+    def find_login(self) -> Login:
+        return _login(seconds=20)
+
+    def launch(self) -> Launch:
+        scratch, secrets = self.request.scratch, self.secrets(*_login_secrets())
+        servers = {server.name: server.entry("${%s}") for server in self.servers.usable}
+        (scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        # Claude Code runs this before each command, and after the user's profile, which may have reset the PATH.
+        (scratch / "shell.sh").write_text(
+            f"unset {' '.join(self.hidden(secrets))} CLAUDE_ENV_FILE\n"
+            f'export PATH={shlex.quote(str(scratch / "bin"))}:"$PATH"\n'
+        )
+        argv = [
+            "claude", "-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence",
+            # Skipping permissions outright is refused to root. This grants the same tools to anyone.
+            "--permission-mode", "dontAsk", "--tools", ",".join(_TOOLS),
+            "--allowedTools", ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers)]),
+            "--mcp-config", str(scratch / "mcp.json"), "--strict-mcp-config",
+        ]  # fmt: skip
+        if self.model:
+            argv += ["--model", self.model]
+        if self.request.cost_left is not None:
+            argv += ["--max-budget-usd", f"{max(self.request.cost_left, 0.0001):.4f}"]
+        env = {
+            "CLAUDE_ENV_FILE": str(scratch / "shell.sh"),
+            # Enough to ride out a blip. The loop waits out anything longer, where the user can see it.
+            "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "4"),
+            "BASH_DEFAULT_TIMEOUT_MS": str(self.call_milliseconds),
+            "BASH_MAX_TIMEOUT_MS": str(self.call_milliseconds),
+            # A command in the background would be ended with the call, unseen by the agent.
+            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+        return Launch(argv, env | self.servers.environment(), secrets)
+
+    def take(self, event: Event) -> Iterable[Entry]:
+        match event.text("type"):
+            case "system":
+                return self._system(event)
+            case "assistant":
+                return self._assistant(event)
+            case "user":
+                results = (block for block in event.part("message").parts("content") if block.text("tool_use_id"))
+                return [Entry("output", block.content("content")) for block in results]
+            case "rate_limit_event":
+                self._limit = event.part("rate_limit_info")
+            case "result":
+                self._add_up(event)
+                self.conclude(self._judge(event))
+        return []
+
+    def usage(self) -> list[Usage]:
+        since: dict[str, Usage] = {}
+        for used in self._since.values():
+            total = since.setdefault(used.model, Usage(used.model))
+            total.input_tokens += used.input_tokens
+            total.output_tokens += used.output_tokens
+            total.cache_read_tokens += used.cache_read_tokens
+            total.cache_write_tokens += used.cache_write_tokens
+        return [*self._totals, *since.values()]
+
+    def unfinished(self, exit_code: int) -> Outcome:
+        if self._error in _KINDS:
+            return self.failure(self._error.replace("_", " "), _KINDS[self._error], self._limit_end())
+        return super().unfinished(exit_code)
+
+    def _system(self, event: Event) -> Iterator[Entry]:
+        match event.text("subtype"):
+            case "init":
+                self.go_on()
+                self._serving = event.text("model") or self._serving
+                for server in event.parts("mcp_servers"):
+                    if server.text("status") not in ("connected", "pending"):
+                        yield Entry("note", f"MCP server {server.text('name')}: {server.text('status')}")
+            case "api_retry":
+                tries = f"{event.count('attempt')} of {event.count('max_retries')}"
+                yield Entry("note", f"retry {tries} after {event.text('error') or 'an error'}")
+            case "model_fallback":
+                yield Entry("note", event.text("content") or "Claude Code fell back to another model")
+            case "compact_boundary":
+                yield Entry("note", "the conversation was compacted")
+
+    def _assistant(self, event: Event) -> Iterator[Entry]:
+        self.go_on()
+        message = event.part("message")
+        self._error = event.text("error")
+        # Such a message is Claude Code's own, and the result repeats it.
+        if self._error:
+            return
+        if message.part("usage"):
+            # Each block of a message comes as an event of its own, with the whole message's usage.
+            self._since[message.text("id")] = _tokens(message.text("model") or self._serving, message.part("usage"))
+        for block in message.parts("content"):
+            if block.text("type") == "text":
+                yield Entry("text", block.text("text"))
+            elif block.text("type") == "tool_use":
+                yield tool_call(block.text("name"), block.part("input"))
+
+    def _add_up(self, result: Event) -> None:
+        totals = [
+            Usage(
+                model, used.count("inputTokens"), used.count("outputTokens"),
+                used.count("cacheReadInputTokens"), used.count("cacheCreationInputTokens"), _cost(used, "costUSD"),
+            )
+            for model, used in result.part("modelUsage").named_parts().items()
+        ]  # fmt: skip
+        if not totals and result.part("usage") and not self._totals:
+            totals = [_tokens(self._serving, result.part("usage"), _cost(result, "total_cost_usd"))]
+        if totals:
+            self._totals, self._since = totals, {}
+
+    def _judge(self, result: Event) -> Outcome:
+        subtype = result.text("subtype")
+        if subtype == "error_max_budget_usd":
+            return Outcome("stopped", "the call used up what was left of --max-cost")
+        # A failed request has the subtype "success" too.
+        if not (result.flag("is_error") or self._error or subtype.startswith("error")):
+            return Outcome("ok")
+        message = result.text("result") or " ".join(result.texts("errors")) or subtype
+        kind = _KINDS.get(self._error) or kind_of(message[:4000], result.count("api_error_status"))
+        return self.failure(message, kind, self._limit_end())
+
+    def _limit_end(self) -> float | None:
+        return self._limit.number("resetsAt") if self._limit.text("status") == "rejected" else None
+
+
+def _tokens(model: str, used: Event, cost: float | None = None) -> Usage:
+    names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    fresh, written, read, cached = map(used.count, names)
+    return Usage(model, fresh, written, read, cached, cost)
+
+
+def _cost(used: Event, name: str) -> float | None:
+    """Claude Code makes up a price for a model that it does not know."""
+    return None if used.text("costBasis") == "unknown" else used.number(name)
+
+
+def _login_secrets() -> tuple[str, ...]:
+    settings = dict(os.environ)
+    with suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+        settings |= Event.parse(decode((folder / "settings.json").read_bytes())).part("env").fields
+    chosen = (names for key, names in _PROVIDER_SECRETS.items() if settings.get(key) not in (None, "", "0", "false"))
+    return (*_LOGIN_SECRETS, *(name for names in chosen for name in names))
+
+
+def _login(seconds: float) -> Login:
+    secrets = _login_secrets()
+    answer = ask(["claude", "auth", "status"], secrets, seconds)
+    status = Event.parse(answer.out if answer else "")
+    if "loggedIn" not in status.fields:
+        return Login("")
+    if not status.flag("loggedIn"):
+        return Login(None)
+    if (provider := status.text("apiProvider")) not in ("", "firstParty"):
+        return Login(f"your {_CLOUDS.get(provider, provider)} account, by the token")
+    if "ANTHROPIC_AUTH_TOKEN" in secrets and os.environ.get("ANTHROPIC_AUTH_TOKEN"):
+        return Login("the account of ANTHROPIC_AUTH_TOKEN, at ANTHROPIC_BASE_URL")
+    if source := status.text("apiKeySource"):
+        return Login(f"the API key that Claude Code keeps ({source}), by the token")
+    return Login(" ".join(["your Claude", *status.text("subscriptionType").title().split(), "subscription"]))
+
+
+ADAPTER = Claude

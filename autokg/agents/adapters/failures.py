@@ -1,0 +1,34 @@
+"""Tells the kind of a failure from a program's own error report. Nothing that an agent said or read comes here."""
+
+import re
+
+from autokg.agents.adapters.contract import OutcomeKind
+
+# The first match decides: a limit's message often speaks of billing, and an outage's of the model.
+_WORDINGS: list[tuple[OutcomeKind, str]] = [
+    ("rate_limited", r"hit your [\w -]{0,30}limit|usage limit|daily quota"),
+    ("out_of_credit", r"credit balance|insufficient_quota|quota exceeded\. check|out of credits|credits are depleted"),
+    ("logged_out", r"not logged in|(invalid|incorrect) api key|api key (not valid|expired)|authentication required"),
+    ("logged_out", r"(sign|log) in again|refresh token|invalid_grant"),
+    ("misconfigured", r"model_not_found|(unknown|invalid|cannot use this) model"),
+    ("misconfigured", r"model.{0,100}(not found|does not exist|is not supported)"),
+    ("misconfigured", r"(unknown|unexpected) (option|argument)"),
+    ("rate_limited", r"rate.?limit|too many requests|resource.exhausted|exhausted your|suggested retry"),
+    ("outage", r"overloaded|at capacity|high demand|service unavailable|\[unavailable\]|stream disconnected"),
+    ("outage", r"ECONN|ENOTFOUND|ETIMEDOUT|EAI_AGAIN|fetch failed|error sending request|connection (failed|error)"),
+]
+_STATUS = re.compile(r"(?:status|code|error)\"?:? ?\(?([45]\d\d)\b", re.IGNORECASE)
+_BY_STATUS: dict[int, OutcomeKind] = {
+    401: "logged_out", 402: "out_of_credit", 403: "logged_out", 404: "misconfigured", 408: "outage",
+    429: "rate_limited",
+}  # fmt: skip
+
+
+def kind_of(message: str, status: int | None = None) -> OutcomeKind:
+    """`status` is the HTTP status, where the program gives it apart from the message."""
+    for kind, wording in _WORDINGS:
+        if re.search(wording, message, re.IGNORECASE):
+            return kind
+    if not status and (found := _STATUS.search(message)):
+        status = int(found[1])
+    return "outage" if status and status >= 500 else _BY_STATUS.get(status or 0, "crashed")

@@ -1,0 +1,208 @@
+"""Google's Gemini CLI: `gemini -o stream-json`."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from autokg.agents.adapters.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
+from autokg.agents.adapters.events import Event, tool_call
+from autokg.agents.adapters.failures import kind_of
+from autokg.agents.adapters.login import Login
+from autokg.agents.adapters.program import Program
+from autokg.agents.adapters.reset_time import next_midnight
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import decode
+
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_KEY, _GOOGLE, _VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"
+# What Gemini CLI writes about its conversations stays with the call.
+_NOT_SHARED = ("settings.json", "tmp", "history", "projects.json")
+_EXIT_KINDS: dict[int, OutcomeKind] = {41: "logged_out", 44: "misconfigured", 52: "misconfigured", 55: "misconfigured"}
+# After an API error the exit code is the HTTP status, modulo 256.
+_STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
+_CHATTER = ("YOLO mode is enabled", "Loaded cached credentials", "Ripgrep is not available", "Warning: 256-color")
+_LONGEST_UNSHOWN = 4000
+
+
+class Gemini(Program):
+    name = "gemini"
+    install = "Install it: npm install -g @google/gemini-cli"
+    log_in = "Run `gemini` once and sign in, or export GEMINI_API_KEY."
+    keys = ("GEMINI_API_KEY",)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._folder = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
+        self._serving = self.model or "default"
+        self._unshown = ""
+        self._last_error = ""
+        self._error: str | None = None
+        self._stats = Event(None)
+
+    @cached_property
+    def _own_settings(self) -> Event:
+        path = self._folder / "settings.json"
+        try:
+            text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "", decode(path.read_bytes()))
+            return Event(json.loads(text.strip() or "{}"))
+        except FileNotFoundError:
+            return Event(None)
+        except ValueError as error:
+            raise UserError(f"{path} is not valid JSON ({error}).", "Mend that line.") from None
+
+    @property
+    def _chosen_method(self) -> str:
+        """How the user has told Gemini CLI to log in, if they have."""
+        if chosen := self._own_settings.part("security", "auth").text("selectedType"):
+            return chosen
+        if os.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
+            return _VERTEX
+        signed_in = os.environ.get("GOOGLE_GENAI_USE_GCA") == "true" or (self._folder / "oauth_creds.json").exists()
+        return _GOOGLE if signed_in else ""
+
+    def find_login(self) -> Login:
+        method = self._chosen_method
+        if method in ("", _KEY):
+            if os.environ.get("GEMINI_API_KEY"):
+                return Login(None)
+            # Gemini CLI may find a key in the system's keychain or in a file of its own.
+            return Login("" if method or (self._folder / ".env").exists() else None)
+        if method == _GOOGLE:
+            return Login("your Google account's plan" if (self._folder / "oauth_creds.json").exists() else "")
+        return Login("your Google Cloud project, by the token")
+
+    def launch(self) -> Launch:
+        method = _KEY if self.key else self._chosen_method
+        cloud = {_VERTEX: ("GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"), _GOOGLE: ("GOOGLE_CLOUD_ACCESS_TOKEN",)}
+        secrets = self.secrets(*cloud.get(method, ()))
+        argv = ["gemini", "-o", "stream-json", "--skip-trust", "--approval-mode", "yolo"]
+        if self.model:
+            argv += ["-m", self.model]
+        env = {
+            "GEMINI_CLI_HOME": str(self._make_home(self._settings(method, secrets))),
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            # An expired login must fail, and not wait for someone at a browser.
+            "NO_BROWSER": "true",
+        }
+        return Launch(argv, env | self.servers.environment(), secrets)
+
+    def _make_home(self, settings: Json) -> Path:
+        """Gemini CLI takes settings only from fixed files. This home has the call's, and links to the user's rest."""
+        folder = self.request.scratch / "gemini" / ".gemini"
+        folder.mkdir(parents=True, exist_ok=True)
+        for own in self._folder.iterdir() if self._folder.is_dir() else ():
+            if own.name not in _NOT_SHARED and not (folder / own.name).is_symlink():
+                (folder / own.name).symlink_to(own.absolute())
+        (folder / "settings.json").write_text(json.dumps(settings))
+        return folder.parent
+
+    def _settings(self, method: str, secrets: tuple[str, ...]) -> Json:
+        own = self._own_settings
+        blocked = [*own.part("security", "environmentVariableRedaction").texts("blocked"), *self.hidden(secrets)]
+        redaction = {"enabled": True, "allowed": self.request.config.agent.pass_env, "blocked": blocked}
+        needed = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "tools": {"shell": {"inactivityTimeout": self.call_milliseconds // 1000}},
+            # A workspace keeps its data and models out of git, and the agent must still read them.
+            "context": {"fileFiltering": {"respectGitIgnore": False}},
+            "security": {"environmentVariableRedaction": redaction, "auth": {"selectedType": method} if method else {}},
+        }
+        settings = _merged(_merged({"general": {"maxAttempts": 3}}, own.fields), needed)
+        return {**settings, "mcpServers": {server.name: server.entry("${%s}") for server in self.servers.usable}}
+
+    def read_error(self, line: str) -> Iterable[Entry]:
+        return [] if line.startswith(_CHATTER) else super().read_error(line)
+
+    def take(self, event: Event) -> Iterator[Entry]:
+        kind = event.text("type")
+        if kind == "message":
+            if event.text("role") == "assistant":
+                yield from self._words(event.text("content"))
+            return
+        if self._unshown:
+            yield Entry("text", self._unshown)
+            self._unshown = ""
+        match kind:
+            case "init":
+                self._serving = event.text("model") or self._serving
+            case "tool_use":
+                self.go_on()
+                yield tool_call(event.text("tool_name"), event.part("parameters"))
+            case "tool_result":
+                yield Entry("output", event.text("output") or event.part("error").text("message"))
+            case "error":
+                self._last_error = event.text("message")
+                yield Entry("note", self._last_error)
+            case "result":
+                self._stats = event.part("stats")
+                failed = event.text("status") != "success"
+                self._error = (event.part("error").text("message") or self._last_error) if failed else None
+                self.conclude(Outcome("ok"))
+
+    def _words(self, piece: str) -> Iterator[Entry]:
+        """Text comes in pieces that end anywhere, even inside a secret, so only whole lines are shown."""
+        self.go_on()
+        lines, _, self._unshown = (self._unshown + piece).rpartition("\n")
+        if len(self._unshown) > _LONGEST_UNSHOWN:
+            lines, self._unshown = f"{lines}\n{self._unshown}".lstrip("\n"), ""
+        if lines:
+            yield Entry("text", lines)
+
+    def outcome(self, exit_code: int) -> Outcome:
+        if not self.finished or self._error is None:
+            return super().outcome(exit_code)
+        kind = _EXIT_KINDS.get(exit_code) or kind_of(self._error[:4000], _STATUSES.get(exit_code))
+        outcome = self.failure(self._error, kind)
+        if kind == "rate_limited" and not outcome.until and "daily quota" in self._error:
+            # Google's daily quotas start afresh at midnight, Pacific time.
+            outcome.until = next_midnight("America/Los_Angeles", time.time())
+        return outcome
+
+    def unfinished(self, exit_code: int) -> Outcome:
+        if exit_code in _EXIT_KINDS:
+            return self.failure(self.complaint, _EXIT_KINDS[exit_code])
+        return super().unfinished(exit_code)
+
+    def usage(self) -> list[Usage]:
+        if not self._stats:
+            return self._from_log()
+        models = self._stats.part("models").named_parts() or {self._serving: self._stats}
+        return [
+            _tokens(model, used.count("input_tokens"), used.count("cached"), used.count("output_tokens"),
+                    used.count("total_tokens"))
+            for model, used in models.items()
+        ]  # fmt: skip
+
+    def _from_log(self) -> list[Usage]:
+        """A killed call has no totals. Gemini CLI's log of it has each reply's tokens, some of them more than once."""
+        replies: dict[str, dict[str, Event]] = {}
+        for path in self.request.scratch.glob("gemini/.gemini/tmp/*/chats/**/*.jsonl"):
+            with path.open(encoding="utf-8", errors="replace") as lines:
+                for record in map(Event.parse, lines):
+                    if tokens := record.part("tokens"):
+                        replies.setdefault(record.text("model") or self._serving, {})[record.text("id")] = tokens
+        names = ("input", "cached", "output", "total")
+        return [
+            _tokens(model, *(sum(tokens.count(name) for tokens in by_id.values()) for name in names))
+            for model, by_id in replies.items()
+        ]
+
+
+def _tokens(model: str, prompt: int, cached: int, output: int, total: int) -> Usage:
+    """Thinking is billed as output, and shows only in the total."""
+    return Usage(model, max(prompt - cached, 0), max(output, total - prompt), cached)
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+
+
+ADAPTER = Gemini

@@ -1,0 +1,166 @@
+"""What the adapters of the agent programs share: a login, MCP servers, and a stream of JSON events to judge."""
+
+import os
+import re
+import time
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterable
+from functools import cached_property
+
+from autokg.agents import mcp
+from autokg.agents.adapters.contract import Adapter, Entry, Finding, Outcome, OutcomeKind, Request
+from autokg.agents.adapters.events import Event
+from autokg.agents.adapters.failures import kind_of
+from autokg.agents.adapters.login import Login, ask, key_to_bill
+from autokg.agents.adapters.reset_time import reset_time
+from autokg.base.text import one_line
+
+_CLAUDE_ALIAS = re.compile(r"(opus|sonnet|haiku|fable|mythos|opusplan|best|default)(\[1m\])?")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_STACK_FRAME = re.compile(r"\s+at \S")
+# The programs keep times in 32-bit milliseconds.
+_LONGEST_MILLISECONDS = 2**31 - 1
+
+
+class Program(Adapter):
+    """A subclass turns each event into entries, and calls `conclude` on the final one."""
+
+    name: str
+    # How to install it and how to log in, as remedies.
+    install: str
+    log_in: str
+    # The API keys that it would prefer to its own login.
+    keys: tuple[str, ...] = ()
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._conclusion: Outcome | None = None
+        self._began = False
+        self._complaints: deque[str] = deque(maxlen=6)
+
+    @abstractmethod
+    def take(self, event: Event) -> Iterable[Entry]:
+        """Take in one event."""
+
+    @abstractmethod
+    def find_login(self) -> Login:
+        """The login that holds with none of `keys` in the environment."""
+
+    @cached_property
+    def own_login(self) -> Login:
+        return self.find_login()
+
+    @cached_property
+    def key(self) -> str | None:
+        return key_to_bill(self.request, self.name, self.keys, lambda: self.own_login)
+
+    @cached_property
+    def servers(self) -> mcp.Servers:
+        return mcp.load(self.request.workspace.root / self.request.config.agent.mcp_config)
+
+    @property
+    def model(self) -> str | None:
+        """None leaves the choice to the program. The default setting is a Claude alias, which no other one knows."""
+        return None if _CLAUDE_ALIAS.fullmatch(self.request.model or "default") else self.request.model
+
+    @property
+    def call_milliseconds(self) -> int:
+        """A command may take as long as the whole call: the watchdogs end one that hangs."""
+        return min(max(int(self.request.config.agent.timeout_minutes * 60_000), 120_000), _LONGEST_MILLISECONDS)
+
+    def secrets(self, *others: str) -> tuple[str, ...]:
+        return (self.key, *others) if self.key else others
+
+    def hidden(self, secrets: Iterable[str]) -> list[str]:
+        """The variables that the program needs and its shell should not see."""
+        shown = self.request.config.agent.pass_env
+        return [*(name for name in secrets if name not in shown), *self.servers.environment()]
+
+    def read(self, line: str) -> Iterable[Entry]:
+        event = Event.parse(line)
+        if not event.text("type"):
+            return self.read_error(line)
+        opening = [] if self._began else self._opening()
+        self._began = True
+        return [*opening, *self.take(event)]
+
+    def read_error(self, line: str) -> Iterable[Entry]:
+        line = _COLOUR.sub("", line)
+        if not line.strip() or _STACK_FRAME.match(line):
+            return []
+        self._complaints.append(one_line(line[:2000], 400))
+        return [Entry("note", line)]
+
+    def conclude(self, outcome: Outcome) -> None:
+        self._conclusion, self.finished = outcome, True
+
+    def go_on(self) -> None:
+        """More work follows, so an earlier conclusion no longer holds."""
+        self._conclusion, self.finished = None, False
+
+    def outcome(self, exit_code: int) -> Outcome:
+        """The final event decides, whatever the exit code: a limit can come with 0."""
+        return self._conclusion or self.unfinished(exit_code)
+
+    def unfinished(self, exit_code: int) -> Outcome:
+        """Judge a call with no final event. Once the agent is at work, stderr may quote it, and decides nothing."""
+        kind = "crashed" if self._began else kind_of(self.complaint[-2000:])
+        if kind != "crashed":
+            return self.failure(self.complaint, kind)
+        ending = f"was ended by signal {-exit_code}" if exit_code < 0 else f"exited with code {exit_code}"
+        said = f": {self._complaints[-1]}" if self._complaints else ""
+        return Outcome("crashed", f"{self.name} {ending} before its final event{said}")
+
+    @property
+    def complaint(self) -> str:
+        """The last lines that the program printed outside its events."""
+        return " ".join(self._complaints)
+
+    def failure(self, message: str, kind: OutcomeKind | None = None, until: float | None = None) -> Outcome:
+        """The outcome for the program's own error message, with the remedy where a person must act."""
+        message = one_line(message[:4000], 4000)
+        kind = kind or kind_of(message)
+        if kind == "rate_limited":
+            until = until or reset_time(message, time.time())
+        remedy = {
+            "logged_out": f"Check {self.key}." if self.key else self.log_in,
+            "out_of_credit": "Add credit, or name another agent in .autokg/config.json.",
+            "misconfigured": "Check the model and the program: autokg check --live",
+        }.get(kind, "")
+        said = one_line(message, 260).rstrip(".") or "it failed and gave no reason"
+        return Outcome(kind, f"{self.name}: {said}. {remedy}".strip(), until if kind == "rate_limited" else None)
+
+    def checks(self) -> list[Finding]:
+        answer = ask([self.name, "--version"])
+        if answer is None or answer.code:
+            said = one_line(answer.err or answer.out) if answer else "it gave no answer"
+            return [Finding("program", "fail", f"`{self.name} --version` failed: {said}", self.install)]
+        model = self.model or f"{self.name}'s own default"
+        return [
+            Finding("program", "ok", one_line(answer.out, 80) or self.name),
+            *self._login_findings(),
+            Finding("model", "ok", model),
+        ]
+
+    def _login_findings(self) -> list[Finding]:
+        if self.key:
+            return [Finding("login", "ok", f"the key in {self.key}"), Finding("billed", "ok", self._key_bill())]
+        payer = self.own_login.payer
+        unused = [
+            Finding("billed", "ok", f"{key} is set, and kept from {self.name}. To bill it, add it to agent.pass_env")
+            for key in self.keys
+            if os.environ.get(key)
+        ]
+        if payer is None:
+            return [Finding("login", "fail", "not logged in", self.log_in), *unused]
+        if not payer:
+            return [Finding("login", "warn", "could not be confirmed", "Try it: autokg check --live"), *unused]
+        return [Finding("login", "ok", "logged in"), Finding("billed", "ok", payer), *unused]
+
+    def _key_bill(self) -> str:
+        return f"the account of {self.key}, by the token"
+
+    def _opening(self) -> list[Entry]:
+        notes = [f"MCP server {name} is left out: {why.cause}" for name, why in self.servers.left_out.items()]
+        return [Entry("note", note) for note in ([f"billed to {self._key_bill()}"] if self.key else []) + notes]
