@@ -40,6 +40,40 @@ class Agent:
 
 
 @dataclass
+class Price:
+    # US dollars per million tokens. Cached tokens with no price of their own are counted at the input price.
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+@dataclass
+class ApiModel:
+    # An address other than the provider's own. It is sent no key but the one in the variable that `key_env` names.
+    base_url: str | None = None
+    key_env: str | None = None
+    context_tokens: Annotated[int, POSITIVE] | None = None
+    max_output_tokens: Annotated[int, POSITIVE] | None = None
+    # How tools are called. `auto` begins with the provider's own way, and turns to plain text if that fails.
+    tools: Literal["auto", "native", "text"] = "auto"
+    price: Price | None = None
+
+
+@dataclass
+class Api:
+    """For `cli_tool: api`."""
+
+    fallback_models: list[str] = field(default_factory=list)
+    models: dict[str, ApiModel] = field(default_factory=dict)
+    # Replies in one call.
+    max_steps: Annotated[int, POSITIVE] = 300
+    # How long a stream may stay silent, and how often a failed request is sent again.
+    stall_seconds: Annotated[float, POSITIVE] = 300
+    retries: int = 5
+
+
+@dataclass
 class Round:
     max_rounds: int = 50
     planning_max_loops: Annotated[int, POSITIVE] = 3
@@ -72,6 +106,7 @@ class Experiment:
 @dataclass
 class Config:
     agent: Agent = field(default_factory=Agent)
+    api: Api = field(default_factory=Api)
     round: Round = field(default_factory=Round)
     rate_limiting: RateLimiting = field(default_factory=RateLimiting)
     kaggle: Kaggle = field(default_factory=Kaggle)

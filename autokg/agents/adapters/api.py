@@ -1,0 +1,94 @@
+"""The built-in `api` agent, which is the command in autokg/agents/api/."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable
+
+from autokg.agents.adapters.contract import Adapter, Entry, Finding, Launch, Outcome, Request, Usage
+from autokg.agents.api import health
+from autokg.agents.api.models import Model, lineup, missing_key
+from autokg.base.config import Agent
+from autokg.base.errors import UserError
+from autokg.base.text import duration
+
+
+class Api(Adapter):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._used: dict[str, Usage] = {}
+        self._result: Outcome | None = None
+        self._complaint = ""
+
+    def launch(self) -> Launch:
+        request = self.request
+        keys = tuple(model.key_variable for model in self._models() if model.key_variable)
+        # With -P, a file that an agent left in the workspace cannot stand in for a module.
+        argv = [sys.executable, "-P", "-m", "autokg.agents.api", f"--model={request.model or Agent.model}"]
+        if request.cost_left is not None:
+            argv.append(f"--cost-left={request.cost_left}")
+        return Launch(argv, secrets=keys)
+
+    def read(self, line: str) -> Iterable[Entry]:
+        try:
+            event = json.loads(line)
+            kind = event.pop("type")
+            if kind == "usage":
+                self._used[event["model"]] = Usage(**event)
+            elif kind == "result":
+                self._result, self.finished = Outcome(**event), True
+            elif kind != "alive":
+                return [Entry(kind if kind in ("text", "tool", "output") else "note", event["text"])]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return [Entry("note", line)]
+        return []
+
+    def read_error(self, line: str) -> Iterable[Entry]:
+        if line.startswith("autokg: "):
+            self._complaint = line.removeprefix("autokg")
+        return super().read_error(line)
+
+    def outcome(self, exit_code: int) -> Outcome:
+        return self._result or Outcome("crashed", f"it exited with code {exit_code} and no result{self._complaint}")
+
+    def usage(self) -> list[Usage]:
+        return list(self._used.values())
+
+    def checks(self) -> list[Finding]:
+        try:
+            models = self._models()
+        except UserError as error:
+            return [Finding("model", "fail", error.cause, error.remedy)]
+        return [
+            finding for model in models for finding in _findings(model, "model" if model is models[0] else "fallback")
+        ]
+
+    def _models(self) -> list[Model]:
+        return lineup(self.request.model, self.request.config.api)
+
+
+def _findings(model: Model, topic: str) -> Iterable[Finding]:
+    if model.lacks_key:
+        error = missing_key(model)
+        yield Finding(topic, "warn", error.cause, error.remedy)
+        return
+    detail = f"{model.label}, with a window of {model.window:,} tokens"
+    if until := health.resting_until(model):
+        yield Finding(topic, "warn", f"{detail}, is limited for another {duration(until - time.time())}")
+    else:
+        yield Finding(topic, "ok", detail)
+    if model.key_variable:
+        yield Finding("billing", "ok", f"{model.name} is billed by the token to the owner of {model.key_variable}")
+    else:
+        yield Finding("billing", "ok", f"no key is sent to {model.host}")
+    if model.price is None:
+        yield Finding(
+            "cost",
+            "warn",
+            f"the price of {model.name} is unknown, so --max-cost cannot limit it",
+            f'Add "{model.name}": {{"price": {{"input": …, "output": …}}}} under api.models, in US dollars '
+            "per million tokens, or set rate_limiting.daily_token_budget.",
+        )
+
+
+ADAPTER = Api

@@ -1,0 +1,38 @@
+"""Adds up tokens and cost by model, and reports them as it goes, since a call may be killed at any moment."""
+
+from autokg.agents.adapters.contract import Usage
+from autokg.agents.api.events import Events
+from autokg.agents.api.models import Model
+from autokg.base.config import Price
+from autokg.base.usage import TOKENS
+
+
+class Meter:
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._totals: dict[str, Usage] = {}
+
+    @property
+    def known_cost(self) -> float:
+        return sum(total.cost or 0 for total in self._totals.values())
+
+    def show(self, model: Model, used: Usage) -> Usage:
+        """Report the total with a reply that is still arriving."""
+        before = self._totals.get(model.name, Usage(model.name, cost=0))
+        total = Usage(model.name, **{name: getattr(before, name) + getattr(used, name) for name in TOKENS})
+        if model.price and before.cost is not None:
+            total.cost = before.cost + _cost(used, model.price)
+        self._events.usage(total)
+        return total
+
+    def add(self, model: Model, used: Usage) -> None:
+        self._totals[model.name] = self.show(model, used)
+
+
+def _cost(used: Usage, price: Price) -> float:
+    return (
+        used.input_tokens * price.input
+        + used.output_tokens * price.output
+        + used.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
+        + used.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+    ) / 1e6
