@@ -135,3 +135,10 @@ def test_a_call_that_is_killed_still_reports_what_it_used(keyed, server):
     server.script = in_order(lambda request: request.shell("kill -9 $PPID"))
     result = supervised(keyed, "gpt-5")
     assert (result["kind"], result["usage"][0]["input_tokens"], result["usage"][0]["cost"]) == ("crashed", 100, None)
+
+
+def test_a_quiet_command_shows_signs_of_life_so_that_it_is_no_stall(agent):
+    quiet = Reply(calls=[("shell", {"command": "sleep 0.5; echo over", "minutes": 5})])
+    ran = agent("opus", quiet, Reply("Done."), agent={"inactivity_minutes": 0.002})
+    assert ran.said("output") == ["over"]
+    assert {"type": "alive"} in ran.events

@@ -163,3 +163,39 @@ def test_a_server_that_reports_no_tokens_still_counts_against_the_budgets(agent)
     used = agent("gpt-5", Reply("Done. " * 10, input_tokens=0, output_tokens=0), task="word " * 600).usage["gpt-5"]
     assert used["input_tokens"] > 600
     assert used["output_tokens"] >= 10
+
+
+def test_a_dropped_reply_leaves_no_message_behind_and_is_remarked_on_once(agent, model):
+    ran = agent(model, Reply(calls=TOUCH), Reply("Long", finish="length"), Reply(calls=TOUCH), DONE)
+    body = ran.requests[-1].body
+    roles = [message["role"] for message in body.get("messages") or body["contents"]]
+    assert roles.count("assistant") + roles.count("model") == 2
+    assert json.dumps(body).count("ran out of room") == 1
+
+
+@pytest.mark.parametrize("model", ["opus", "gpt-5"])
+def test_arguments_that_stop_short_are_not_run_even_if_the_reply_claims_to_be_whole(agent, box, model):
+    ran = agent(model, Reply(calls=[("write", '{"path": "a.py", "content": "import')]), DONE)
+    assert ran.outcome.kind == "ok"
+    assert not (box.workspace / "a.py").exists()
+
+
+@pytest.mark.parametrize("marks", [[{"index": 0}, {"index": 1}], [{"index": 0, "id": "a"}, {"index": 0, "id": "b"}]])
+def test_calls_are_told_apart_on_servers_that_give_no_ids_or_one_index(agent, marks):
+    functions = [{"name": "shell", "arguments": {"command": f"echo {word}"}} for word in ("one", "two")]
+    calls = [{**mark, "function": function} for mark, function in zip(marks, functions, strict=True)]
+    chunk = {"choices": [{"delta": {"tool_calls": calls}, "finish_reason": "stop"}]}
+    ran = agent("openai:tiny", HttpError(200, body=f"data: {json.dumps(chunk)}\n\n"), DONE)
+    assert ran.requests[1].results == ["one", "two"]
+    assert len({message["tool_call_id"] for message in ran.requests[1].body["messages"][-2:]}) == 2
+
+
+@pytest.mark.parametrize("body", ["<html>Welcome</html>", "event: message_start\ndata: {\n\n", ""])
+def test_an_answer_that_is_no_stream_is_an_outage(agent, model, body):
+    assert agent(model, HttpError(200, body=body), retries=0).outcome.kind == "outage"
+
+
+def test_an_event_of_the_wrong_shape_leads_to_the_fallback(agent, model):
+    odd = HttpError(200, body="event: message_start\ndata: 7\n\n")
+    ran = agent(model, odd, DONE, retries=0, fallback_models=["haiku"])
+    assert (ran.outcome.kind, ran.models) == ("ok", [model, "claude-haiku-5-5"])

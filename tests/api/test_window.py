@@ -46,6 +46,7 @@ def test_a_window_smaller_than_was_thought_is_found(agent, model):
 def test_a_server_that_takes_no_prompt_at_all_is_misconfigured(agent):
     ran = agent("opus", HttpError(400, "prompt is too long"))
     assert ran.outcome.kind == "misconfigured"
+    assert "larger window" in ran.outcome.reason
     assert len(ran.requests) < 15
 
 

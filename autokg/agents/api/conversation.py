@@ -5,6 +5,7 @@ on (the window is full, or another model takes over), they are folded into a sho
 """
 
 import json
+from dataclasses import replace
 
 from autokg.agents.api import text_protocol
 from autokg.agents.api.events import Events
@@ -63,9 +64,20 @@ class Conversation:
 
     def _prompt(self, model: Model) -> Prompt:
         self._opening = self._opening or self._open(model)
-        if model.tools != "text":
-            return Prompt(self._wording("system"), self._opening, list(self._live), self._tools, model.max_output)
-        return Prompt("", self._opening, [self._as_text(step) for step in self._live], [], model.max_output)
+        in_text = model.tools == "text"
+        opening, steps = list(self._opening), []
+        for live in self._live:
+            step = self._as_text(live) if in_text else replace(live)
+            # Providers refuse an empty message, and a small model would copy any filler put in its place.
+            if step.text or step.calls:
+                steps.append(step)
+            elif steps:
+                steps[-1].remark = f"{steps[-1].remark}\n\n{step.remark}".strip()
+            else:
+                opening.append(step.remark)
+        if in_text:
+            return Prompt("", opening, steps, [], model.max_output)
+        return Prompt(self._wording("system"), opening, steps, self._tools, model.max_output)
 
     def _open(self, model: Model) -> list[str]:
         rules = self._wording("system")

@@ -21,7 +21,8 @@ class Events:
 
     def hide(self, variables: Iterable[str]) -> None:
         """`key_env` may name a variable that does not look like a secret. A very short key is only a placeholder."""
-        self._keys = {os.environ[name]: f"[{name}]" for name in variables if len(os.environ.get(name, "")) >= 8}
+        values = {name: os.environ.get(name, "").strip() for name in variables}
+        self._keys = {value: f"[{name}]" for name, value in values.items() if len(value) >= 8}
 
     def redact(self, text: str) -> str:
         for key, name in self._keys.items():

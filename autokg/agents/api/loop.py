@@ -21,8 +21,6 @@ from autokg.base.workspace import Workspace
 _RUT_WARNING, _RUT_LIMIT = 2, 5
 # A step that takes this long is waiting for something, and may well be repeated.
 _WAITING_SECONDS = 20
-# Providers refuse an empty message.
-_NOTHING = "…"
 
 
 def run(task: str, workspace: Workspace, settings: Config, events: Events, cost_left: float | None = None) -> Outcome:
@@ -65,7 +63,7 @@ class _Loop:
         """What a reply asks for. Nothing of one that is not whole is run, or even kept."""
         model = self._roster.model
         if reply.finish != "stop":
-            return Step(_NOTHING, remark=self._wording(f"remarks/{reply.finish}"))
+            return Step("", remark=self._wording(f"remarks/{reply.finish}"))
         in_text = model.tools == "text"
         may_turn = model.tools == "auto" and not model.large
         words, written = reply.text.strip(), None
@@ -81,11 +79,11 @@ class _Loop:
             model.tools, in_text = "text", True
         if written and in_text:
             if written.arguments is None:
-                return Step(words or _NOTHING, remark=self._wording("remarks/malformed"))
+                return Step(words, remark=self._wording("remarks/malformed"))
             return Step(words, [written])
         if not self._was_nudged and (not words or (in_text and not self._has_acted)):
             self._was_nudged = True
-            return Step(words or _NOTHING, remark=self._wording("remarks/idle"))
+            return Step(words, remark=self._wording("remarks/idle"))
         return Step(words)
 
     def _act(self, step: Step) -> None:

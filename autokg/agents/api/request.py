@@ -27,6 +27,9 @@ def send(provider: Provider, model: Model, prompt: Prompt, meter: Meter) -> Repl
             if echo.repeats(piece):
                 reply.finish = "looping"
                 break
+    # The SDKs trust the shape of an event, and a server that only imitates an API may not keep to it.
+    except (TypeError, AttributeError, LookupError) as error:
+        raise Failure("crashed", f"its answer could not be read ({type(error).__name__}: {error})") from None
     finally:
         pieces.close()
         if shown is not None:

@@ -139,6 +139,8 @@ def _outcome(model: Model, failure: Failure, begun: bool, events: Events) -> Out
             return Outcome("logged_out", f"{reason} Put a valid key in {key}, and run again.")
         case "out_of_credit":
             return Outcome("out_of_credit", f"{reason} Add credit, or raise the account's limit.")
+        case "too_long":
+            return Outcome("misconfigured", f"{reason} Give its server a larger window, or choose another model.")
         case "rejected" if begun:
             return Outcome("crashed", reason)
         case _:
