@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -67,11 +66,6 @@ class Claude(Program):
         scratch, secrets = self.request.scratch, self.secrets(*_login_secrets())
         servers = {server.name: server.entry("${%s}") for server in self.servers.usable}
         (scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        # Claude Code runs this before each command, and after the user's profile, which may have reset the PATH.
-        (scratch / "shell.sh").write_text(
-            f"unset {' '.join(self.hidden(secrets))} CLAUDE_ENV_FILE\n"
-            f'export PATH={shlex.quote(str(scratch / "bin"))}:"$PATH"\n'
-        )
         argv = [
             "claude", "-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence",
             # Skipping permissions outright is refused to root. This grants the same tools to anyone.
@@ -84,9 +78,9 @@ class Claude(Program):
         if self.request.cost_left is not None:
             argv += ["--max-budget-usd", f"{max(self.request.cost_left, 0.0001):.4f}"]
         env = {
-            "CLAUDE_ENV_FILE": str(scratch / "shell.sh"),
+            **self.shell_start_up(secrets, "CLAUDE_ENV_FILE"),
             # Enough to ride out a blip. The loop waits out anything longer, where the user can see it.
-            "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "4"),
+            "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "5"),
             "BASH_DEFAULT_TIMEOUT_MS": str(self.call_milliseconds),
             "BASH_MAX_TIMEOUT_MS": str(self.call_milliseconds),
             # A command in the background would be ended with the call, unseen by the agent.

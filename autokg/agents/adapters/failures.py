@@ -12,7 +12,7 @@ _WORDINGS: list[tuple[OutcomeKind, str]] = [
     ("logged_out", r"(sign|log) in again|refresh token|invalid_grant"),
     ("misconfigured", r"model_not_found|(unknown|invalid|cannot use this) model"),
     ("misconfigured", r"model.{0,100}(not found|does not exist|is not supported)"),
-    ("misconfigured", r"(unknown|unexpected) (option|argument)"),
+    ("misconfigured", r"(unknown|unexpected) (option|argument)|error loading config|binary not installed"),
     ("rate_limited", r"rate.?limit|too many requests|resource.exhausted|exhausted your|suggested retry"),
     ("outage", r"overloaded|at capacity|high demand|service unavailable|\[unavailable\]|stream disconnected"),
     ("outage", r"ECONN|ENOTFOUND|ETIMEDOUT|EAI_AGAIN|fetch failed|error sending request|connection (failed|error)"),

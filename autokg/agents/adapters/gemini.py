@@ -26,7 +26,10 @@ _NOT_SHARED = ("settings.json", "tmp", "history", "projects.json")
 _EXIT_KINDS: dict[int, OutcomeKind] = {41: "logged_out", 44: "misconfigured", 52: "misconfigured", 55: "misconfigured"}
 # After an API error the exit code is the HTTP status, modulo 256.
 _STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
-_CHATTER = ("YOLO mode is enabled", "Loaded cached credentials", "Ripgrep is not available", "Warning: 256-color")
+# For this one the exit code is 1, and the event has only the server's words.
+_NO_SUCH_MODEL = re.compile(r"Error when talking to Gemini API .{0,400}? ModelNotFoundError:")
+# Greetings, and the fields of an error object whose first line has said it all.
+_CHATTER = re.compile(r"YOLO mode|Loaded cached credentials|Ripgrep is not|Warning: (256|True).color|  \w+: |\}$")
 _LONGEST_UNSHOWN = 4000
 
 
@@ -42,6 +45,7 @@ class Gemini(Program):
         self._serving = self.model or "default"
         self._unshown = ""
         self._last_error = ""
+        self._model_unknown = False
         self._error: str | None = None
         self._stats = Event(None)
 
@@ -85,7 +89,11 @@ class Gemini(Program):
         if self.model:
             argv += ["-m", self.model]
         env = {
-            "GEMINI_CLI_HOME": str(self._make_home(self._settings(method, secrets))),
+            "GEMINI_CLI_HOME": str(self._make_home(self._settings(method))),
+            # Its own redaction would also take away what agent.pass_env grants. It sets GEMINI_CLI for the
+            # agent's shell, which tells that from a Bash script that starts `gemini` and must keep the key.
+            **self.shell_start_up(secrets, "BASH_ENV", when='[ -n "${GEMINI_CLI:-}" ]'),
+            "GEMINI_CLI": "",
             "GEMINI_CLI_NO_RELAUNCH": "true",
             # An expired login must fail, and not wait for someone at a browser.
             "NO_BROWSER": "true",
@@ -102,22 +110,21 @@ class Gemini(Program):
         (folder / "settings.json").write_text(json.dumps(settings))
         return folder.parent
 
-    def _settings(self, method: str, secrets: tuple[str, ...]) -> Json:
-        own = self._own_settings
-        blocked = [*own.part("security", "environmentVariableRedaction").texts("blocked"), *self.hidden(secrets)]
-        redaction = {"enabled": True, "allowed": self.request.config.agent.pass_env, "blocked": blocked}
+    def _settings(self, method: str) -> Json:
         needed = {
-            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            # In plan mode it would wait for an approval that nobody gives.
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "plan": {"enabled": False}},
             "tools": {"shell": {"inactivityTimeout": self.call_milliseconds // 1000}},
             # A workspace keeps its data and models out of git, and the agent must still read them.
             "context": {"fileFiltering": {"respectGitIgnore": False}},
-            "security": {"environmentVariableRedaction": redaction, "auth": {"selectedType": method} if method else {}},
+            "security": {"auth": {"selectedType": method} if method else {}},
         }
-        settings = _merged(_merged({"general": {"maxAttempts": 3}}, own.fields), needed)
+        settings = _merged(_merged({"general": {"maxAttempts": 3}}, self._own_settings.fields), needed)
         return {**settings, "mcpServers": {server.name: server.entry("${%s}") for server in self.servers.usable}}
 
     def read_error(self, line: str) -> Iterable[Entry]:
-        return [] if line.startswith(_CHATTER) else super().read_error(line)
+        self._model_unknown |= bool(_NO_SUCH_MODEL.match(line))
+        return [] if _CHATTER.match(line) else super().read_error(line)
 
     def take(self, event: Event) -> Iterator[Entry]:
         kind = event.text("type")
@@ -157,7 +164,8 @@ class Gemini(Program):
     def outcome(self, exit_code: int) -> Outcome:
         if not self.finished or self._error is None:
             return super().outcome(exit_code)
-        kind = _EXIT_KINDS.get(exit_code) or kind_of(self._error[:4000], _STATUSES.get(exit_code))
+        status = _STATUSES.get(exit_code, 404 if self._model_unknown else None)
+        kind = _EXIT_KINDS.get(exit_code) or kind_of(self._error[:4000], status)
         outcome = self.failure(self._error, kind)
         if kind == "rate_limited" and not outcome.until and "daily quota" in self._error:
             # Google's daily quotas start afresh at midnight, Pacific time.

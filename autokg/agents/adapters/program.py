@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import shutil
 import time
 from abc import abstractmethod
 from collections import deque
@@ -30,6 +32,7 @@ class Program(Adapter):
     # How to install it and how to log in, as remedies.
     install: str
     log_in: str
+    check_remedy = "Check the model and the program: autokg check --live"
     # The API keys that it would prefer to its own login.
     keys: tuple[str, ...] = ()
 
@@ -37,7 +40,7 @@ class Program(Adapter):
         super().__init__(request)
         self._conclusion: Outcome | None = None
         self._began = False
-        self._complaints: deque[str] = deque(maxlen=6)
+        self._complaints: deque[str] = deque(maxlen=30)
 
     @abstractmethod
     def take(self, event: Event) -> Iterable[Entry]:
@@ -77,6 +80,20 @@ class Program(Adapter):
         shown = self.request.config.agent.pass_env
         return [*(name for name in secrets if name not in shown), *self.servers.environment()]
 
+    def shell_start_up(self, secrets: Iterable[str], variable: str, when: str = "true") -> dict[str, str]:
+        """Point `variable` at a script that readies the agent's shell, in each shell where the test `when` holds."""
+        script, own = self.request.scratch / "shell.sh", os.environ.get(variable)
+        lines = [
+            f". {shlex.quote(own)}" if own else "",
+            f"if {when}; then",
+            f"unset {' '.join([*self.hidden(secrets), variable])}",
+            # The user's profile may have reset the PATH.
+            f'export PATH={shlex.quote(str(self.request.scratch / "bin"))}:"$PATH"',
+            "fi",
+        ]
+        script.write_text("\n".join(lines) + "\n")
+        return {variable: str(script)}
+
     def read(self, line: str) -> Iterable[Entry]:
         event = Event.parse(line)
         if not event.text("type"):
@@ -105,17 +122,20 @@ class Program(Adapter):
 
     def unfinished(self, exit_code: int) -> Outcome:
         """Judge a call with no final event. Once the agent is at work, stderr may quote it, and decides nothing."""
-        kind = "crashed" if self._began else kind_of(self.complaint[-2000:])
+        kind = "crashed" if self._began else kind_of(self.complaint)
         if kind != "crashed":
             return self.failure(self.complaint, kind)
         ending = f"was ended by signal {-exit_code}" if exit_code < 0 else f"exited with code {exit_code}"
-        said = f": {self._complaints[-1]}" if self._complaints else ""
+        said = f": {self.complaint}" if self._complaints else ""
         return Outcome("crashed", f"{self.name} {ending} before its final event{said}")
 
     @property
     def complaint(self) -> str:
-        """The last lines that the program printed outside its events."""
-        return " ".join(self._complaints)
+        """What the program last printed outside its events, from the line that names a failure. Warnings come first."""
+        lines = list(self._complaints)
+        known = [at for at, line in enumerate(lines) if kind_of(line) != "crashed"]
+        errors = [at for at, line in enumerate(lines) if "error" in line.lower()]
+        return " ".join(lines[(known or errors or [-1])[-1] :])
 
     def failure(self, message: str, kind: OutcomeKind | None = None, until: float | None = None) -> Outcome:
         """The outcome for the program's own error message, with the remedy where a person must act."""
@@ -126,10 +146,13 @@ class Program(Adapter):
         remedy = {
             "logged_out": f"Check {self.key}." if self.key else self.log_in,
             "out_of_credit": "Add credit, or name another agent in .autokg/config.json.",
-            "misconfigured": "Check the model and the program: autokg check --live",
+            "misconfigured": self.check_remedy,
         }.get(kind, "")
         said = one_line(message, 260).rstrip(".") or "it failed and gave no reason"
         return Outcome(kind, f"{self.name}: {said}. {remedy}".strip(), until if kind == "rate_limited" else None)
+
+    def is_installed(self) -> bool:
+        return bool(shutil.which(self.name))
 
     def checks(self) -> list[Finding]:
         answer = ask([self.name, "--version"])
