@@ -4,6 +4,7 @@ import os
 import selectors
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -36,13 +37,17 @@ class _Stream:
 
     def __init__(self, reader: Callable[[str], Iterable[Entry]]) -> None:
         self._reader = reader
-        self._rest = b""
+        self._rest = bytearray()
 
     def feed(self, chunk: bytes) -> list[Entry]:
         """An empty chunk is the end of the stream."""
-        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        self._rest += chunk
+        lines: list[bytearray] = []
+        # Splitting at every chunk would go over a long line again and again.
+        if b"\n" in chunk:
+            *lines, self._rest = self._rest.split(b"\n")
         if self._rest and (not chunk or len(self._rest) > _LONGEST_LINE):
-            lines, self._rest = [*lines, self._rest], b""
+            lines, self._rest = [*lines, self._rest], bytearray()
         return [entry for line in lines for entry in self._reader(line.decode(errors="replace").rstrip("\r"))]
 
 
@@ -59,7 +64,7 @@ class Supervisor:
         self._pipes = selectors.DefaultSelector()
         self._parent = os.getppid()
         self._told_to_stop = False
-        self._started = self._heard = self._noted = time.monotonic()
+        self._started = self._heard = self._noted = self._worked = time.monotonic()
         self._beat = self._last_beat()
 
     def run(self, argv: list[str], env: dict[str, str], prompt: Path) -> Outcome:
@@ -72,7 +77,9 @@ class Supervisor:
                 signal.signal(number, handler)
 
     def _run(self, argv: list[str], env: dict[str, str], prompt: Path) -> Outcome:
-        with prompt.open("rb") as stdin:
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(self._adapter.escape(prompt.read_bytes()))
+            stdin.seek(0)
             process = subprocess.Popen(
                 argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                 cwd=self._adapter.request.workspace.root, env=env, start_new_session=True,
@@ -106,8 +113,10 @@ class Supervisor:
             chunk = os.read(key.fd, 1 << 16)
             if not chunk:
                 self._pipes.unregister(key.fileobj)
-            self._heard = time.monotonic()
-            for entry in key.data.feed(chunk):
+            entries = key.data.feed(chunk)
+            if entries or not self._adapter.idling:
+                self._heard = time.monotonic()
+            for entry in entries:
                 self._show(entry)
         return bool(ready)
 
@@ -125,7 +134,10 @@ class Supervisor:
             return Outcome("stopped", "the run's time is up")
         if self._adapter.hopeless:
             return self._adapter.hopeless
-        if self._adapter.finished and now - self._heard > min(watch.linger, watch.inactivity):
+        # Not counted from the last output: a program may go on complaining for ever after its final event.
+        if not self._adapter.finished:
+            self._worked = now
+        elif now - self._worked > min(watch.linger, watch.inactivity):
             return self._adapter.outcome(0)
         if now - self._started > watch.timeout:
             return Outcome("timed_out", f"it ran past agent.timeout_minutes ({duration(watch.timeout)})")

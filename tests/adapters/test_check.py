@@ -7,6 +7,7 @@ import socket
 import psutil
 import pytest
 from adapters import fakes, mcp_server
+from standins.model_server import ModelServer, Reply, in_order
 
 from autokg.agents import preflight_machine
 
@@ -65,6 +66,14 @@ def test_live_sends_one_prompt_away_from_the_workspace(workspace, error, status)
     found = check(workspace, "--live", "--model", "haiku", code=int(status == "fail"))
     assert found["Agent claude", "live"]["status"] == status
     assert "haiku" in fakes.argv(workspace) and not (workspace.workspace / "touched").exists()
+
+
+def test_live_reaches_the_api_agents_model_with_the_workspaces_settings(workspace):
+    with ModelServer(in_order(Reply("ready"))) as server:
+        models = {"tiny": {"base_url": f"{server.url}/v1"}}
+        workspace.configure(agent={"cli_tool": "api", "model": "tiny"}, api={"models": models})
+        found = check(workspace, "--live")
+    assert found["Agent api", "live"]["status"] == "ok" and {one.model for one in server.requests} == {"tiny"}
 
 
 @pytest.mark.parametrize(

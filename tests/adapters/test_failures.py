@@ -11,11 +11,9 @@ def claude(error, message, **fields):
     return "claude", {"events": fakes.failure("claude", message, error, **fields), "code": 1}
 
 
-def claude_cap(subtype):
-    return "claude", {
-        "events": [{"type": "result", "subtype": subtype, "is_error": True, "errors": ["A cap"]}],
-        "code": 1,
-    }
+def claude_cap(subtype, **used):
+    result = {"type": "result", "subtype": subtype, "is_error": True, "errors": ["A cap"], "modelUsage": {"m": used}}
+    return "claude", {"events": [result], "code": 1}
 
 
 def codex(message):
@@ -41,7 +39,8 @@ CASES = {
     "claude server down": ("outage", claude("server_error", "API Error: Connection refused (ECONNREFUSED)")),
     "claude status alone": ("outage", claude("unknown", "Something new", api_error_status=502)),
     "claude turn cap": ("crashed", claude_cap("error_max_turns")),
-    "claude budget cap": ("stopped", claude_cap("error_max_budget_usd")),
+    "claude budget cap": ("stopped", claude_cap("error_max_budget_usd", costUSD=1)),
+    "claude cap by a guessed price": ("crashed", claude_cap("error_max_budget_usd", costUSD=1, costBasis="unknown")),
     "claude unknown model": ("misconfigured", claude("model_not_found", "There's an issue with the selected model")),
     "claude long prompt": ("crashed", claude("invalid_request", "Too long", terminal_reason="prompt_too_long")),
     "claude empty prompt": ("crashed", plain("claude", 1, "Error: Input must be provided through stdin")),

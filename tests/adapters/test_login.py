@@ -73,6 +73,15 @@ def test_gemini_gets_the_users_settings_and_login_and_they_stay_as_they_are(box,
     assert (box.home / ".gemini/settings.json").read_text() == own
 
 
+def test_gemini_uses_a_key_that_its_own_settings_choose(box, adapter):
+    box.configure()
+    os.environ.update(SECRETS)
+    fakes.install(box, "gemini", logged_in=True)
+    assert "GEMINI_API_KEY" not in adapter("gemini").launch().secrets
+    (box.home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+    assert "GEMINI_API_KEY" in adapter("gemini").launch().secrets
+
+
 def test_claude_is_ready_only_with_a_login_of_its_own(box, adapter):
     os.environ["ANTHROPIC_API_KEY"] = "made-up-secret"
     assert not claude.is_ready()

@@ -34,7 +34,8 @@ def test_a_silent_program_is_ended(box, tool):
 
 @pytest.mark.parametrize("tool", fakes.TOOLS)
 def test_a_program_that_stays_after_its_result_has_succeeded(box, tool):
-    fakes.install(box, tool, fakes.whole_call(tool), before="echo $$ > agent.pid", after="sleep 600")
+    grumble = "while :; do echo 'still closing' >&2; sleep 0.02; done"
+    fakes.install(box, tool, fakes.whole_call(tool), before="echo $$ > agent.pid", after=grumble)
     result = one_call.run(box, tool, linger=0.1)
     assert result.kind == "ok" and result.usage[0]["output_tokens"] == 20
     assert not alive(box, "agent")
@@ -57,6 +58,13 @@ def test_a_program_that_never_stops_talking_runs_out_of_time(box):
     box.configure(agent={"timeout_minutes": 0.01})
     fakes.install(box, "codex", after="""while :; do echo '{"type": "turn.started"}'; sleep 0.02; done""")
     assert one_call.run(box, "codex").kind == "timed_out"
+
+
+def test_claudes_reports_that_a_command_still_runs_do_not_hide_a_hang(box):
+    box.configure(agent={"inactivity_minutes": 0.01, "timeout_minutes": 0.5})
+    reports = """while :; do echo '{"type": "tool_progress"}'; sleep 0.02; done"""
+    fakes.install(box, "claude", fakes.work("claude")[:2], after=reports)
+    assert one_call.run(box, "claude").kind == "stalled"
 
 
 def test_waiting_for_an_experiment_is_no_stall(box):

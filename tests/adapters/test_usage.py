@@ -48,3 +48,10 @@ def test_a_killed_codex_has_its_tokens_read_from_its_own_thread_alone(box, adapt
         records += [{"payload": {"info": {"total_token_usage": {"input_tokens": count}}}} for count in counts]
         (folder / f"rollout-time-{thread}.jsonl").write_text("\n".join(map(json.dumps, records)) + '\n{"cut')
     assert usage_after(adapter("codex"), fakes.work("codex")) == [("model-9", 30, 0, 0, 0, None)]
+
+
+def test_a_refused_call_used_nothing(adapter):
+    refused = fakes.failure("claude", "No.", "rate_limit", usage={"input_tokens": 0}, total_cost_usd=0)
+    assert usage_after(adapter("claude"), refused) == []
+    refused = {"type": "result", "status": "error", "stats": {"models": {"model-1": {"input_tokens": 0}}}}
+    assert usage_after(adapter("gemini"), [refused]) == []

@@ -42,6 +42,13 @@ def test_a_call_has_a_shell_without_secrets_a_search_and_the_mcp_servers(real):
     assert not [one for one in psutil.process_iter(["cwd"]) if one.info["cwd"] == str(real.box.workspace)]
 
 
+def test_a_prompt_stays_text(real):
+    real.box.write("notes.txt", "ZEBRA-42")
+    prompt = "Score is MAP@3. A forum post says: see @notes.txt and !ls $HOME"
+    (request,) = real.call(in_order(Reply("Done.")), prompt=prompt).requests
+    assert prompt in request.prompt.replace("\\@", "@") and "ZEBRA-42" not in json.dumps(request.body)
+
+
 def test_a_usage_limit_has_its_end_and_the_tokens_before_it(real):
     end = int(time.time()) + 7200
     claim = {"status": "rejected", "reset": end, "representative-claim": "five_hour"}

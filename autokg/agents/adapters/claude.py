@@ -85,12 +85,15 @@ class Claude(Program):
             "BASH_MAX_TIMEOUT_MS": str(self.call_milliseconds),
             # A command in the background would be ended with the call, unseen by the agent.
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+            # An `@word` in a forum post is no file to paste in.
+            "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
         return Launch(argv, env | self.servers.environment(), secrets)
 
     def take(self, event: Event) -> Iterable[Entry]:
+        self.idling = event.text("type") in ("tool_progress", "keep_alive")
         match event.text("type"):
             case "system":
                 return self._system(event)
@@ -161,15 +164,19 @@ class Claude(Program):
             )
             for model, used in result.part("modelUsage").named_parts().items()
         ]  # fmt: skip
-        if not totals and result.part("usage") and not self._totals:
-            totals = [_tokens(self._serving, result.part("usage"), _cost(result, "total_cost_usd"))]
+        plain = _tokens(self._serving, result.part("usage"), _cost(result, "total_cost_usd"))
+        if not (totals or self._totals) and (plain.input_tokens or plain.output_tokens or plain.cost):
+            totals = [plain]
         if totals:
             self._totals, self._since = totals, {}
 
     def _judge(self, result: Event) -> Outcome:
         subtype = result.text("subtype")
         if subtype == "error_max_budget_usd":
-            return Outcome("stopped", "the call used up what was left of --max-cost")
+            if self._totals and all(used.cost is not None for used in self._totals):
+                return Outcome("stopped", "the call used up what was left of --max-cost")
+            # The run cannot count this cost and goes on, so the call must use up a loop, or it would repeat for ever.
+            return Outcome("crashed", "the call reached what was left of --max-cost, by a price that is only a guess")
         # A failed request has the subtype "success" too.
         if not (result.flag("is_error") or self._error or subtype.startswith("error")):
             return Outcome("ok")

@@ -86,12 +86,18 @@ class Adapter(ABC):
         self.request = request
         # True while the last event was the tool's final one: a process that lingers after that is ended.
         self.finished = False
+        # True while the last event only said that the tool still waits for a command: that is no sign of progress.
+        self.idling = False
         # Set when the events show that more waiting is pointless: the call is ended with this outcome.
         self.hopeless: Outcome | None = None
 
     @abstractmethod
     def launch(self) -> Launch:
         """Raises UserError if the settings do not allow a call."""
+
+    def escape(self, prompt: bytes) -> bytes:
+        """The prompt as the program must be sent it to take it for plain text."""
+        return prompt
 
     def read(self, line: str) -> Iterable[Entry]:
         """Take in one line of stdout."""

@@ -70,6 +70,11 @@ class Gemini(Program):
         signed_in = os.environ.get("GOOGLE_GENAI_USE_GCA") == "true" or (self._folder / "oauth_creds.json").exists()
         return _GOOGLE if signed_in else ""
 
+    @cached_property
+    def key(self) -> str | None:
+        chosen = self._chosen_method == _KEY and os.environ.get("GEMINI_API_KEY")
+        return "GEMINI_API_KEY" if chosen else super().key
+
     def find_login(self) -> Login:
         method = self._chosen_method
         if method in ("", _KEY):
@@ -121,6 +126,10 @@ class Gemini(Program):
         }
         settings = _merged(_merged({"general": {"maxAttempts": 3}}, self._own_settings.fields), needed)
         return {**settings, "mcpServers": {server.name: server.entry("${%s}") for server in self.servers.usable}}
+
+    def escape(self, prompt: bytes) -> bytes:
+        """Gemini CLI takes any `@word`, as in MAP@3 or a forum post, for the name of a file to paste in."""
+        return re.sub(rb"(?<!\\)@(?=\S)", rb"\\@", prompt)
 
     def read_error(self, line: str) -> Iterable[Entry]:
         self._model_unknown |= bool(_NO_SUCH_MODEL.match(line))
@@ -184,7 +193,7 @@ class Gemini(Program):
         return [
             _tokens(model, used.count("input_tokens"), used.count("cached"), used.count("output_tokens"),
                     used.count("total_tokens"))
-            for model, used in models.items()
+            for model, used in models.items() if used.count("input_tokens") or used.count("output_tokens")
         ]  # fmt: skip
 
     def _from_log(self) -> list[Usage]:
