@@ -90,8 +90,8 @@ def epoch(*moment):
     return datetime(*moment, tzinfo=UTC).timestamp()
 
 
-def refusal(until):
-    return {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": until}}
+def refusal(until, **more):
+    return {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": until, **more}}
 
 
 HIT = "You've hit your 5-hour limit · resets 6:26am (UTC)"
@@ -134,9 +134,19 @@ def test_a_limit_told_in_words_ends_when_they_say(box, tool, events, code, least
     assert before + least <= result.until <= time.time() + most
 
 
-def test_a_limit_that_extra_usage_covers_is_none(box):
-    fakes.install(box, "claude", [refusal(4102444800), *fakes.whole_call("claude")])
-    assert one_call.run(box, "claude").kind == "ok"
+@pytest.mark.parametrize(
+    ("events", "kind"),
+    [
+        ([refusal(4102444800), fakes.claude_result()], "rate_limited"),
+        ([*fakes.work("claude"), refusal(4102444800)], "rate_limited"),
+        ([refusal(4102444800), *fakes.whole_call("claude")], "ok"),
+        ([*fakes.work("claude"), refusal(4102444800, isUsingOverage=True), fakes.claude_result()], "ok"),
+    ],
+)
+def test_claudes_limit_event_counts_unless_the_model_still_answers(box, events, kind):
+    fakes.install(box, "claude", events)
+    result = one_call.run(box, "claude")
+    assert (result.kind, result.until) == (kind, None if kind == "ok" else 4102444800)
 
 
 WAITING = {"type": "error", "message": "Reconnecting... waiting for network (Connection failed)"}

@@ -50,6 +50,7 @@ class Claude(Program):
         super().__init__(request)
         self._serving = request.model or "default"
         self._error = ""
+        # The limit that has refused a request, with no reply from the model since.
         self._limit = Event(None)
         # The totals of the last result, and by message id what has been used since.
         self._totals: list[Usage] = []
@@ -103,7 +104,9 @@ class Claude(Program):
                 results = (block for block in event.part("message").parts("content") if block.text("tool_use_id"))
                 return [Entry("output", block.content("content")) for block in results]
             case "rate_limit_event":
-                self._limit = event.part("rate_limit_info")
+                limit = event.part("rate_limit_info")
+                covered = limit.flag("isUsingOverage") or limit.text("overageStatus").startswith("allowed")
+                self._limit = limit if limit.text("status") == "rejected" and not covered else Event(None)
             case "result":
                 self._add_up(event)
                 self.conclude(self._judge(event))
@@ -120,8 +123,8 @@ class Claude(Program):
         return [*self._totals, *since.values()]
 
     def unfinished(self, exit_code: int) -> Outcome:
-        if self._error in _KINDS:
-            return self.failure(self._error.replace("_", " "), _KINDS[self._error], self._limit_end())
+        if kind := self._reported_kind():
+            return self.failure(self._error.replace("_", " ") or "usage limit", kind, self._limit.number("resetsAt"))
         return super().unfinished(exit_code)
 
     def _system(self, event: Event) -> Iterator[Entry]:
@@ -145,8 +148,9 @@ class Claude(Program):
         message = event.part("message")
         self._error = event.text("error")
         # Such a message is Claude Code's own, and the result repeats it.
-        if self._error:
+        if self._error or message.text("model") == "<synthetic>":
             return
+        self._limit = Event(None)
         if message.part("usage"):
             # Each block of a message comes as an event of its own, with the whole message's usage.
             self._since[message.text("id")] = _tokens(message.text("model") or self._serving, message.part("usage"))
@@ -178,14 +182,14 @@ class Claude(Program):
             # The run cannot count this cost and goes on, so the call must use up a loop, or it would repeat for ever.
             return Outcome("crashed", "the call reached what was left of --max-cost, by a price that is only a guess")
         # A failed request has the subtype "success" too.
-        if not (result.flag("is_error") or self._error or subtype.startswith("error")):
+        if not (result.flag("is_error") or self._error or self._limit or subtype.startswith("error")):
             return Outcome("ok")
         message = result.text("result") or " ".join(result.texts("errors")) or subtype
-        kind = _KINDS.get(self._error) or kind_of(message[:4000], result.count("api_error_status"))
-        return self.failure(message, kind, self._limit_end())
+        kind = self._reported_kind() or kind_of(message[:4000], result.count("api_error_status"))
+        return self.failure(message, kind, self._limit.number("resetsAt"))
 
-    def _limit_end(self) -> float | None:
-        return self._limit.number("resetsAt") if self._limit.text("status") == "rejected" else None
+    def _reported_kind(self) -> OutcomeKind | None:
+        return _KINDS.get(self._error) or ("rate_limited" if self._limit else None)
 
 
 def _tokens(model: str, used: Event, cost: float | None = None) -> Usage:
