@@ -68,11 +68,14 @@ find_uv() {
 }
 
 # A stamp records what the packages were installed from; autokg.sh and tests/run come back here when it is stale.
-get_python_packages() {
+get_packages() {
   local stamp=$venv/.installed uv wanted extra=(--editable .)
   if [[ $1 == dev ]]; then stamp+=-dev extra+=(--group dev); fi
   wanted=$root$'\n'$(cat "$root/pyproject.toml" "$root/constraints.txt")
-  if [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$wanted" ]]; then return; fi
+  if [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$wanted" ]]; then
+    get_system_packages
+    return
+  fi
   uv=$(find_uv)
   say "Installing autokg's Python packages into $venv…"
   # Without compiled bytecode, every start on a read-only or bytecode-free set-up would take seconds longer.
@@ -82,6 +85,7 @@ get_python_packages() {
     "$uv" pip install --quiet --python "$venv/bin/python" --compile-bytecode --constraints constraints.txt "${extra[@]}"
   ) || fail 'could not install the Python packages.' 'Check the network and the message above, then run ./install.sh.'
   "$venv/bin/python" -m compileall -q "$root/autokg" >/dev/null || true
+  get_system_packages
   printf '%s\n' "$wanted" | tee "$venv/.installed" >"$stamp"
 }
 
@@ -100,9 +104,9 @@ make_link() {
 }
 
 case ${1:-} in
-  '') get_python_packages plain; get_system_packages; make_link ;;
-  --no-link) get_python_packages plain; get_system_packages ;;
-  --dev) get_python_packages dev; get_system_packages ;;
+  '') get_packages plain; make_link ;;
+  --no-link) get_packages plain ;;
+  --dev) get_packages dev ;;
   --uninstall)
     if link_is_ours; then rm "$link"; fi
     rm -rf "$venv" "$root/.tools"

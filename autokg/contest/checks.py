@@ -1,0 +1,61 @@
+"""Proves, stage by stage, that an understood task can be trained on, scored and submitted."""
+
+import math
+import tempfile
+from pathlib import Path
+
+from autokg.base.errors import UserError
+from autokg.base.text import figure, listing
+from autokg.contest import decisions, formulas, submission
+from autokg.contest.dataset import Dataset
+from autokg.contest.stages import stage
+
+_FEWEST_ROWS = 10
+
+
+def run(data: Dataset) -> str:
+    """Raises StageError, or says what was found. Files and ids were checked while `data` was built."""
+    with stage("inputs and targets"):
+        _inputs(data)
+    with stage("metric"):
+        best, plain = _metric(data)
+    with stage("submission"), tempfile.TemporaryDirectory() as folder:
+        write_constant(data, Path(folder) / "constant.csv")
+    return f"perfect predictions score {figure(best)}, constant ones {figure(plain)}, and a constant entry validates"
+
+
+def write_constant(data: Dataset, path: Path) -> None:
+    predictions = decisions.constant(data.competition, data.truth, len(data.test))
+    submission.write(data, decisions.apply(data.competition, decisions.Rule(), predictions), path)
+
+
+def _inputs(data: Dataset) -> None:
+    competition = data.competition
+    if leaked := [name for name in competition.targets if name in data.test.columns]:
+        raise UserError(f"{listing(leaked)} is both a target and an input or the id.", "Check --target and --id.")
+    if not competition.columns:
+        raise UserError(
+            "the train and test tables share no column to predict from.",
+            "Check --train and --test. If the ids name files, those files belong in the data folder.",
+        )
+    if len(data.train) < _FEWEST_ROWS:
+        raise UserError(f"only {len(data.train)} train rows have a target.", f"At least {_FEWEST_ROWS} are needed.")
+
+
+def _metric(data: Dataset) -> tuple[float, float]:
+    competition, truth = data.competition, data.truth
+    metric = competition.scoring
+    if metric.family in ("rmsle", "msle") and truth.min() < 0:
+        raise UserError(
+            f"{metric} takes logarithms, and the target goes down to {truth.min():g}.", "Use --metric rmse."
+        )
+    best, plain = (
+        formulas.score(metric, truth, decisions.apply(competition, decisions.Rule(), predictions))
+        for predictions in (decisions.perfect(competition, truth), decisions.constant(competition, truth, len(truth)))
+    )
+    if not (math.isfinite(best) and math.isfinite(plain) and metric.sign * (best - plain) > 0):
+        raise UserError(
+            f"{metric} gives {best:g} for perfect predictions and {plain:g} for constant ones.",
+            "Check that each target varies, and check --metric and --target.",
+        )
+    return best, plain

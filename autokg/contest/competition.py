@@ -1,0 +1,134 @@
+"""competition.json: everything that was understood about the task."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Literal
+
+from autokg.base import schema, statefile
+from autokg.base.errors import UserError
+from autokg.base.schema import POSITIVE
+from autokg.base.workspace import Workspace
+from autokg.contest import metrics
+from autokg.contest.metrics import Kind, Metric
+
+ColumnType = Literal["number", "category", "code", "date", "text", "list", "file"]
+
+
+@dataclass
+class Files:
+    """Paths under data/raw. `train` and `test` may be folders of images."""
+
+    train: str
+    # None where the sample submission is the only list of the test rows.
+    test: str | None = None
+    sample: str | None = None
+    # A table of the targets, where they are kept apart from the inputs.
+    labels: str | None = None
+
+
+@dataclass
+class Format:
+    """The header of a submission."""
+
+    # None where rows are matched by their order.
+    id_header: str | None
+    # One for each target or, with `per_class`, one for each class in the order of `Competition.classes`.
+    headers: list[str]
+    per_class: bool
+    # All of them, in the file's order.
+    order: list[str]
+
+
+@dataclass
+class Validation:
+    scheme: Literal["stratified", "grouped", "time"] = "stratified"
+    folds: Annotated[int, POSITIVE] = 5
+    repeats: Annotated[int, POSITIVE] = 1
+    column: str | None = None
+    # Grouped: the group is the part of the column before this text.
+    before: str | None = None
+    # Grouped by a date: each group is this many days. By time: each fold looks this far ahead, in days for a date.
+    span: float | None = None
+    seed: int = 0
+
+
+@dataclass
+class Overrides:
+    """What the user said, which beats what is inferred."""
+
+    targets: list[str] = field(default_factory=list)
+    id_column: str | None = None
+    metric: str | None = None
+    kind: Kind | None = None
+    train: str | None = None
+    test: str | None = None
+    sample: str | None = None
+    group: str | None = None
+    time: str | None = None
+    stratified: bool = False
+    folds: int | None = None
+    types: dict[str, ColumnType] = field(default_factory=dict)
+
+
+@dataclass
+class Competition:
+    name: str
+    kind: Kind
+    id_column: str
+    targets: list[str]
+    # Spelled as in the data. For several yes-or-no targets, the spellings of no and yes.
+    classes: list[str]
+    metric: str
+    files: Files
+    submission: Format
+    validation: Validation
+    # The inputs. The id is among them only where it says something, as a date or a file name does.
+    columns: dict[str, ColumnType]
+    train_only: dict[str, ColumnType]
+    date_formats: dict[str, str]
+    train_rows: int
+    test_rows: int
+    data_hash: str
+    # Why each thing was inferred, and what deserves a second look.
+    evidence: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    overrides: Overrides = field(default_factory=Overrides)
+    # Who scores submissions: `kind` names the host, and the rest is that host's own.
+    host: dict[str, str] | None = None
+
+    @property
+    def scoring(self) -> Metric:
+        return metrics.named(self.metric)
+
+    @property
+    def direction(self) -> str:
+        return "maximize" if self.scoring.higher_is_better else "minimize"
+
+    @property
+    def width(self) -> int:
+        """How many columns a prediction has."""
+        return len(self.classes if self.kind in ("binary", "multiclass") else self.targets)
+
+    @property
+    def hash(self) -> str:
+        """Covers the data, the folds and the metric. Only results with equal hashes are compared."""
+        folds = {name: value for name, value in asdict(self.validation).items() if value is not None}
+        parts = [self.data_hash, self.kind, self.targets, self.classes, self.metric, folds]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+    def as_json(self) -> statefile.Json:
+        return {**asdict(self), "direction": self.direction}
+
+    def save(self, workspace: Workspace) -> None:
+        statefile.write(workspace.competition, self.as_json())
+
+    @classmethod
+    def load(cls, workspace: Workspace) -> "Competition":
+        content = schema.read_edited(workspace.competition)
+        # It is written for readers. The direction that counts is the metric's own.
+        content.pop("direction", None)
+        try:
+            return schema.convert(cls, content, "")
+        except UserError as error:
+            raise UserError(f"{workspace.competition}: {error.cause}", error.remedy) from None

@@ -1,0 +1,98 @@
+"""A host on this machine, which scores against a file of answers that is kept outside the workspace."""
+
+import math
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.text import listing
+from autokg.base.workspace import home
+from autokg.contest import formulas, submission, tables
+from autokg.contest.competition import Competition
+from autokg.contest.dataset import Dataset, encode
+from autokg.contest.hosts import Verdict
+
+_USAGES = ("public", "private", "ignored")
+
+
+class LocalHost:
+    def __init__(self, competition: Competition, answers: pd.DataFrame) -> None:
+        self._competition = competition
+        usage = tables.match("Usage", answers.columns)
+        self._usage = tables.as_text(answers[usage]).str.lower() if usage else pd.Series("public", answers.index)
+        if odd := sorted(set(self._usage) - set(_USAGES)):
+            raise UserError(f"the answers' Usage holds {listing(map(repr, odd))}.", "Use Public, Private or Ignored.")
+        names = (competition.submission.id_header or competition.id_column, competition.id_column)
+        identity = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
+        if identity is None:
+            raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
+        self.ids = tables.as_text(answers[identity])
+        self._truth = _truth(competition, answers)
+        known = self._truth >= 0 if self._truth.ndim == 1 else np.isfinite(self._truth).all(axis=1)
+        if competition.kind in ("regression", "multilabel") and not known[self._usage != "ignored"].all():
+            raise UserError("some answers are empty.", "Fill them in, or give those rows the Usage Ignored.")
+        if not known.all():
+            self._allow_for_unseen_classes(known)
+
+    def submit(self, path: Path) -> Verdict:
+        return Verdict(self.score(path, "public"))
+
+    def score(self, path: Path, usage: str) -> float:
+        answers, rows = submission.read(self._competition, self.ids, path), (self._usage == usage).to_numpy()
+        if self._truth.ndim == 1 and self._competition.scoring.needs == "probabilities":
+            answers = np.pad(answers, ((0, 0), (0, max(0, self._truth.max() + 1 - answers.shape[1]))))
+        score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows]) if rows.any() else math.nan
+        if not math.isfinite(score):
+            raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
+        return score
+
+    def _allow_for_unseen_classes(self, known: np.ndarray) -> None:
+        """A class that the train table lacks is one that no entry can get right."""
+        if known.mean() < 0.5:
+            classes = listing(self._competition.classes)
+            raise UserError("most of the answers are none of the train table's classes.", f"Those are: {classes}.")
+        if self._truth.ndim == 1:
+            self._truth[~known] = len(self._competition.classes)
+
+
+def open_host(competition: Competition) -> LocalHost:
+    assert competition.host
+    path = _kept(competition.host["key"])
+    if not path.exists():
+        raise UserError(f"this workspace's answers are not in {path.parent}.", "Set AUTOKG_HOME as it was for init.")
+    return LocalHost(competition, tables.read(path))
+
+
+def create(data: Dataset, answers_path: Path) -> dict[str, str]:
+    """Check and keep the answers. Returns what `Competition.host` holds for them."""
+    if not answers_path.is_file():
+        raise UserError(f"{answers_path} is no file.", "Give --answers a table of the id, the targets and Usage.")
+    answers = tables.read(answers_path)
+    ids = LocalHost(data.competition, answers).ids
+    if not ids.is_unique or set(ids) != set(data.ids):
+        odd = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
+        raise UserError(f"the answers' ids are not the test set's: see {listing(odd, 3)}.", "Check --answers.")
+    key = uuid.uuid4().hex
+    statefile.write_text(_kept(key), answers.to_csv(index=False))
+    return {"kind": "local", "key": key}
+
+
+def _kept(key: str) -> Path:
+    return home() / "answers" / f"{key}.csv"
+
+
+def _truth(competition: Competition, answers: pd.DataFrame) -> np.ndarray:
+    """Answers name the targets as the train table does, or as a submission does."""
+    form = competition.submission
+    for names in (competition.targets, form.headers):
+        found = [column for name in names if (column := tables.match(name, answers.columns))]
+        if len(found) < len(names):
+            continue
+        if form.per_class and names is form.headers:
+            return answers[found].apply(pd.to_numeric, errors="coerce").fillna(0).to_numpy().argmax(axis=1)
+        return encode(competition, answers[found])
+    raise UserError(f"the answers have no column {listing(competition.targets)}.", "Add it, or check --target.")

@@ -1,0 +1,144 @@
+"""Infers how the test rows were split from the train rows, so that validation can mirror it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from autokg.base.errors import UserError
+from autokg.contest import columns
+from autokg.contest.competition import Competition, Validation
+from autokg.contest.tables import as_text, required
+
+_FOLDS = 5
+_TIME_FOLDS = 3
+_TIME_WORDS = {"time", "timestamp", "date", "day", "week", "month", "year", "period", "step", "era", "season", "dt"}
+_FEWEST_GROUPS = 10
+
+
+def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str]:
+    told = competition.overrides
+    if told.time:
+        column = required(told.time, test, "--time")
+        if competition.columns.get(column, "number") not in ("date", "number", "code") or train[column].dtype == "str":
+            raise UserError(f"--time {column} holds neither dates nor numbers.", "Name another column.")
+        found = _by_time(column, train, test), "--time"
+    elif told.group:
+        found = Validation("grouped", column=required(told.group, train, "--group")), "--group"
+    elif told.stratified:
+        found = Validation(), "--stratified"
+    else:
+        found = (
+            _later(competition, train, test)
+            or _other_days(competition, train, test)
+            or _other_groups(competition, train, test)
+            or (Validation(), "the test rows are neither later than the train rows nor from other groups")
+        )
+    validation = found[0]
+    if validation.scheme != "time":
+        units = len(train) if validation.scheme == "stratified" else len(np.unique(groups(validation, train)))
+        validation.folds = told.folds or min(_FOLDS, units)
+        validation.repeats = 3 if len(train) < 1000 else 2 if len(train) < 2500 else 1
+        if not 2 <= validation.folds <= units:
+            raise UserError(
+                f"{units} rows or groups cannot make {validation.folds} folds.", "Check --folds and --group."
+            )
+    elif told.folds:
+        validation.folds = told.folds
+    return found
+
+
+def clock(column: pd.Series) -> np.ndarray:
+    """A time column as numbers: days, for dates."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        column = (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    return column.to_numpy(float)
+
+
+def groups(validation: Validation, table: pd.DataFrame) -> np.ndarray:
+    """A number for each row's group. A row with no group is one of its own."""
+    column = table[validation.column]
+    if validation.span:
+        column = pd.Series(np.floor(clock(column) / validation.span))
+    elif validation.before:
+        column = _prefix(column, validation.before)
+    codes = pd.factorize(column)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def _prefix(column: pd.Series, separator: str) -> pd.Series:
+    return as_text(column).str.replace(f"{re.escape(separator)}[^{re.escape(separator)}]*$", "", regex=True)
+
+
+def _by_time(column: str, train: pd.DataFrame, test: pd.DataFrame) -> Validation:
+    past, future = clock(train[column]), clock(test[column])
+    moments = np.unique(past[~np.isnan(past)])
+    if len(moments) < 2:
+        raise UserError(f"{column} has only one value in the train table.", "Name another column with --time.")
+    step = float(np.median(np.diff(moments)))
+    history = moments[-1] - moments[0] + step
+    ahead = np.nanmax(future) - moments[-1]
+    # Each fold must be left a fair share of the history to learn from.
+    span = float(max(step, min(ahead if ahead > 0 else history / 5, history / 3)))
+    return Validation("time", int(np.clip(0.7 * history // span, 1, _TIME_FOLDS)), column=column, span=span)
+
+
+def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
+    dates = [name for name, kind in competition.columns.items() if kind == "date"]
+    counters = [
+        name for name, kind in competition.columns.items()
+        if kind in ("number", "code") and columns.words(name) & _TIME_WORDS
+    ]  # fmt: skip
+    for name in dates + counters:
+        past, future = train[name].dropna(), test[name].dropna()
+        if past.nunique() < 3 or len(past) < 0.9 * len(train) or future.empty:
+            continue
+        if (future >= past.max()).mean() > 0.95 and (future > past.max()).mean() > 0.5:
+            return _by_time(name, train, test), f"the test rows' {name} comes after the train rows'"
+    return None
+
+
+def _other_days(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
+    """Whole days were held out, between the train days."""
+    for name in (name for name, kind in competition.columns.items() if kind == "date"):
+        days, test_days = (pd.Series(np.floor(clock(table[name]))).dropna() for table in (train, test))
+        if days.nunique() >= 2 * _FEWEST_GROUPS and _are_apart(days, test_days):
+            span = max(1, min(_usual_run(test_days), _usual_run(days) // 2, days.nunique() // (2 * _FEWEST_GROUPS)))
+            evidence = f"the test rows lie on other days than the train rows, {_usual_run(test_days)} in a row"
+            return Validation("grouped", column=name, span=span), evidence
+    return None
+
+
+def _usual_run(days: pd.Series) -> int:
+    distinct = np.unique(days)
+    return int(np.median(np.bincount(np.cumsum(np.diff(distinct, prepend=distinct[0]) > 1))))
+
+
+def _other_groups(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
+    candidates = [
+        (Validation("grouped", column=name), train[name], test[name])
+        for name, kind in competition.columns.items()
+        if kind in ("category", "code", "text") or (kind == "number" and train[name].dtype.kind == "i")
+    ]
+    identity = competition.id_column
+    for separator in "_-/:." if train[identity].dtype == "str" and identity not in competition.columns else "":
+        if test[identity].head(200).str.contains(separator, regex=False).all():
+            prefixes = [_prefix(table[identity], separator) for table in (train, test)]
+            candidates.append((Validation("grouped", column=identity, before=separator), prefixes[0], prefixes[1]))
+    apart = [
+        (seen.nunique(), position)
+        for position, (_, seen, unseen) in enumerate(candidates)
+        if seen.notna().mean() > 0.5 and seen.nunique() >= _FEWEST_GROUPS and _are_apart(seen.dropna(), unseen.dropna())
+    ]
+    if not apart:
+        return None
+    # Finer groups usually lie within the coarsest.
+    validation = candidates[min(apart)[1]][0]
+    what = f"the part of {identity} before '{validation.before}'" if validation.before else validation.column
+    return validation, f"{what} recurs among the train rows, and the test rows have other values"
+
+
+def _are_apart(seen: pd.Series, unseen: pd.Series) -> bool:
+    """After a random split, a test value would be in train about as often as a train value is there twice."""
+    expected = seen.duplicated(keep=False).mean()
+    return bool(expected >= 0.2 and expected * len(unseen) >= 10 and unseen.isin(seen).mean() <= 0.05 * expected)
