@@ -1,0 +1,86 @@
+"""Asking the referee to run an experiment, and waiting for it."""
+
+import ast
+import os
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import one_line
+from autokg.base.workspace import Workspace
+from autokg.referee import ledger, queue
+
+
+def start(
+    workspace: Workspace,
+    path: Path,
+    *,
+    name: str | None = None,
+    parent: str | None = None,
+    time_limit: float | None = None,
+    budget: float | None = None,
+) -> str:
+    """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says."""
+    if not path.is_file():
+        raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
+    source = path.read_bytes()
+    name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
+    earlier = [row["id"] for row in ledger.rows(workspace) if row["name"] == name]
+    request = {
+        "round": workspace.progress()["round"],
+        # An edited file descends from its last run, unless a parent is named.
+        "parent": ledger.find(workspace, parent) if parent else earlier[-1] if earlier else None,
+        "hypothesis": _hypothesis(source),
+        "time_limit": time_limit,
+        "budget": budget,
+        "deadline": deadline(),
+    }
+    identity = ledger.enqueue(workspace, name, source, request)
+    queue.start_worker(workspace)
+    return identity
+
+
+def deadline() -> float | None:
+    """When the run that called this process needs its work to be over, in seconds since the epoch."""
+    return float(os.environ.get("AUTOKG_DEADLINE") or 0) or None
+
+
+def wait(workspace: Workspace, identities: Collection[str], carry_on: Callable[[], bool] = lambda: True) -> Json | None:
+    """The first of these experiments to end, or None once `carry_on` says no."""
+    for _ in queue.waiting(workspace):
+        for identity in identities:
+            if not (workspace.queue / f"{identity}.job").exists():
+                result = ledger.record(workspace, identity)
+                if result["status"] != "queued":
+                    return result
+                ledger.mark_queued(workspace, identity)
+        if not carry_on():
+            break
+    return None
+
+
+def cancel(workspace: Workspace, identity: str, reason: str) -> None:
+    ledger.finish(workspace, identity, {"status": "cancelled", "error": reason})
+
+
+def pending(workspace: Workspace) -> list[str]:
+    return sorted(path.stem for path in workspace.queue.glob("*.job"))
+
+
+def progress(workspace: Workspace, identity: str) -> str:
+    """How far the worker has come, in a few words."""
+    with suppress(UserError):
+        state = statefile.read(workspace.models / identity / "folds" / "progress.json")
+        return f"{state['done']} of {state['folds']} folds done"
+    return "queued"
+
+
+def _hypothesis(source: bytes) -> str:
+    try:
+        return one_line(ast.get_docstring(ast.parse(source)) or "", 400)
+    except (SyntaxError, ValueError):
+        return ""

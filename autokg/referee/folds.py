@@ -1,0 +1,103 @@
+"""The fixed folds. They are made once and stored, so that no later release can change a workspace's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
+from autokg.contest import splits
+from autokg.contest.dataset import Dataset
+
+BLOCKS = 20
+
+
+@dataclass
+class Folds:
+    # For each repeat and train row, the fold in which it is validated, or -1 for rows that only ever train.
+    assignment: ndarray
+    # Another division of the validated rows, from which errors are estimated. It keeps groups and periods whole.
+    blocks: ndarray
+    forward: bool
+
+    @property
+    def per_repeat(self) -> int:
+        return int(self.assignment.max()) + 1
+
+    @property
+    def count(self) -> int:
+        """How often an experiment is called. Forward folds end with a fit on all rows."""
+        return self.per_repeat * len(self.assignment) + self.forward
+
+    @property
+    def validated(self) -> ndarray:
+        return np.flatnonzero(self.assignment[0] >= 0)
+
+    def repeat_of(self, fold: int) -> int:
+        return 0 if self.forward else fold // self.per_repeat
+
+    def rows(self, fold: int) -> tuple[ndarray, ndarray]:
+        """The rows to train on, and the rows to validate on."""
+        places = self.assignment[self.repeat_of(fold)]
+        place = fold if self.forward else fold % self.per_repeat
+        return np.flatnonzero(places < place if self.forward else places != place), np.flatnonzero(places == place)
+
+    @classmethod
+    def load(cls, workspace: Workspace, data: Dataset) -> "Folds":
+        path = workspace.state / "folds" / f"{data.competition.hash}.npz"
+        if not path.exists():
+            made = cls.make(data)
+            with statefile.replacing(path) as draft:
+                np.savez(draft, assignment=made.assignment, blocks=made.blocks)
+        with np.load(path) as stored:
+            return cls(stored["assignment"], stored["blocks"], data.competition.validation.scheme == "time")
+
+    @classmethod
+    def make(cls, data: Dataset) -> "Folds":
+        validation = data.competition.validation
+        if validation.scheme != "stratified" and validation.column not in data.train.columns:
+            raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
+        if validation.scheme == "time":
+            return _forward(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
+        groups = splits.groups(validation, data.train) if validation.scheme == "grouped" else np.arange(len(data.truth))
+        groups = np.unique(groups, return_inverse=True)[1]
+        random, strata = np.random.RandomState(validation.seed), _strata(data.truth)
+        assignment = [_deal(groups, strata, validation.folds, random) for _ in range(validation.repeats)]
+        return cls(np.array(assignment), _deal(groups, strata, BLOCKS, random), forward=False)
+
+
+def _strata(truth: ndarray) -> ndarray:
+    if truth.ndim == 1:
+        return truth
+    if np.isin(truth, (0, 1)).all():
+        return truth @ 0.5 ** np.argsort(np.argsort(truth.sum(axis=0)))
+    return truth[:, 0]
+
+
+def _deal(groups: ndarray, strata: ndarray, hands: int, random: np.random.RandomState) -> ndarray:
+    """Line the groups up by size and target, and deal each run of `hands` of them out in a random order."""
+    sizes = np.bincount(groups)
+    means = np.bincount(groups, weights=strata) / sizes
+    line = np.lexsort((random.rand(len(sizes)), means, -np.floor(np.log2(sizes))))
+    dealt = np.empty(len(sizes), "int16")
+    dealt[line] = random.rand(len(sizes) // hands + 1, hands).argsort(axis=1).ravel()[: len(sizes)]
+    return dealt[groups]
+
+
+def _forward(moments: ndarray, span: float, most: int) -> Folds:
+    """The last windows of `span` are validated, each by what came before it."""
+    windows_back = np.floor((np.nanmax(moments) - moments) / span + 1e-9)
+    latest = np.unique(windows_back[~np.isnan(windows_back)])[:-1][:most]
+    if not len(latest):
+        raise UserError("the train rows span too little time for a forward fold.", "Run `autokg task --stratified`.")
+    assignment = np.full(len(moments), -1, "int16")
+    for place, back in enumerate(latest[::-1]):
+        assignment[windows_back == back] = place
+    validated = np.flatnonzero(assignment >= 0)
+    blocks = np.zeros(len(moments), "int16")
+    blocks[validated[np.argsort(moments[validated], kind="stable")]] = (
+        np.arange(len(validated)) * BLOCKS // len(validated)
+    )
+    return Folds(assignment[None], blocks, forward=True)

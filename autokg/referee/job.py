@@ -1,0 +1,154 @@
+"""One experiment while the worker has it: its folds, its limits, and its result."""
+
+import math
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from autokg.base import statefile
+from autokg.base.config import Experiment
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import duration
+from autokg.base.workspace import Workspace
+from autokg.referee import ledger, noise
+from autokg.referee.fold import Order
+from autokg.referee.forks import Fork
+from autokg.referee.scorer import Scorer
+
+_LOG_BYTES = 10 << 20
+_GB = 1 << 30
+
+
+class Job:
+    def __init__(self, workspace: Workspace, identity: str, scorer: Scorer, limits: Experiment) -> None:
+        self.identity = identity
+        self.running: dict[int, tuple[Order, Fork]] = {}
+        # The most that one of its folds has needed, and how many of them may run at once.
+        self.peak_memory = 0
+        self.at_once = scorer.folds.count
+        self.failure: Json | None = None
+        self._workspace = workspace
+        self._scorer = scorer
+        self._hash = scorer.competition.hash
+        self._folder = workspace.models / identity
+        self._request = ledger.record(workspace, identity)
+        self._time_limit = self._request.get("time_limit") or limits.timeout_minutes * 60
+        self._began: float | None = None
+        self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.failure is not None or not (self.waiting or self.running)
+
+    def start_fold(self, threads: int, cores: int, work: Callable[[Order], None]) -> None:
+        self._began = self._began or time.monotonic()
+        waves = math.ceil((len(self.waiting) + len(self.running)) / min(self.at_once, max(1, cores // threads)))
+        order = self._order(self.waiting.pop(0), threads, self._seconds_left() / waves)
+        order.report.unlink(missing_ok=True)
+        self.running[order.fold] = order, Fork(lambda: work(order))
+        self._note_progress()
+
+    def collect(self) -> None:
+        for fold, (order, fork) in list(self.running.items()):
+            if (code := fork.exit_code) is None:
+                continue
+            self._stop_fold(fold)
+            if not order.output.exists() and not self.failure:
+                self.failure = {**statefile.read(order.report, {"stage": "model", "error": _death(code)}), "fold": fold}
+            self._note_progress()
+
+    def enforce(self, memory_limit: float) -> None:
+        if not self.running:
+            return
+        if self._elapsed() > self._time_limit:
+            self.failure = {"stage": "model", "error": f"it ran past its time limit of {duration(self._time_limit)}"}
+        used = [fork.memory() for _, fork in self.running.values()]
+        self.peak_memory = max(self.peak_memory, *used)
+        if max(used) > memory_limit:
+            limit = f"{memory_limit / _GB:.1f} GB (experiment.memory_gb)"
+            self.failure = {"stage": "model", "error": f"it ran out of memory: one fold took more than {limit}"}
+        elif sum(used) > memory_limit:
+            # They fit one after another.
+            youngest = list(self.running)[-1]
+            self._stop_fold(youngest)
+            self.waiting.insert(0, youngest)
+            self.at_once = len(self.running)
+        with suppress(FileNotFoundError):
+            if (self._folder / "log.txt").stat().st_size > _LOG_BYTES:
+                os.truncate(self._folder / "log.txt", _LOG_BYTES // 2)
+
+    def stop(self) -> None:
+        for fold in list(self.running):
+            self._stop_fold(fold)
+
+    def finish(self) -> None:
+        self.stop()
+        result = {"status": "failed", **self.failure} if self.failure else self._scored()
+        ledger.finish(self._workspace, self.identity, {**result, "hash": self._hash, "seconds": self._elapsed()})
+        self.discard_folds()
+
+    def discard_folds(self) -> None:
+        shutil.rmtree(self._folder / "folds", ignore_errors=True)
+
+    def _scored(self) -> Json:
+        folds, test_rows = self._scorer.folds, len(self._scorer.data.test)
+        orders = [self._order(fold) for fold in range(folds.count)]
+        for order in orders:
+            values = np.load(order.output)
+            if order.fold == 0:
+                oof = np.zeros((*folds.assignment.shape, values.shape[1]), values.dtype)
+                test = np.zeros((test_rows, values.shape[1]))
+            oof[folds.repeat_of(order.fold), folds.rows(order.fold)[1]] = values[:-test_rows]
+            test = values[-test_rows:] if folds.forward else test + values[-test_rows:].astype(float) / folds.count
+        oof = oof[:, folds.validated]
+        score = self._scorer.score(oof)
+        if score["cv"] is None:
+            return {"status": "failed", "stage": "format", "error": f"{self._scorer.metric} is undefined for them"}
+        for name, values in (("oof.npy", oof), ("test.npy", test.astype(oof.dtype))):
+            with statefile.replacing(self._folder / name) as draft:
+                np.save(draft, values)
+        spent = sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
+        return {"status": "scored", **score, **self._gain(score), "core_seconds": spent}
+
+    def _gain(self, score: Json) -> Json:
+        """Over its parent, counted so that more is better whichever way the metric runs."""
+        with suppress(UserError):
+            parent = ledger.record(self._workspace, self._request["parent"] or "none")
+            if parent["status"] == "scored" and parent["hash"] == self._hash:
+                gain = self._scorer.metric.sign * (score["cv"] - parent["cv"])
+                return {"gain": gain, "gain_se": noise.paired_error(score["left_out"], parent["left_out"])}
+        return {}
+
+    def _order(self, fold: int, threads: int = 1, seconds: float = 0) -> Order:
+        output = self._folder / "folds" / f"{self._hash}-{fold}.npy"
+        return Order(self._folder, fold, threads, seconds, output)
+
+    def _stop_fold(self, fold: int) -> None:
+        self.running.pop(fold)[1].end()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began if self._began else 0.0
+
+    def _seconds_left(self) -> float:
+        left = min(self._time_limit, self._request.get("budget") or math.inf) - self._elapsed()
+        # A deadline that has passed was that of an earlier run.
+        until_deadline = (self._request.get("deadline") or 0) - time.time()
+        return min(left, until_deadline) if until_deadline > 0 else left
+
+    def _note_progress(self) -> None:
+        count = self._scorer.folds.count
+        done = count - len(self.waiting) - len(self.running)
+        statefile.write(self._folder / "folds" / "progress.json", {"done": done, "folds": count})
+
+
+def _death(code: int) -> str:
+    if code >= 0:
+        return f"its process exited with code {code} before it returned predictions"
+    hint = ", most likely for want of memory" if -code == signal.SIGKILL else ""
+    return f"its process was killed ({signal.strsignal(-code)}){hint}"

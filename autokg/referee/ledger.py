@@ -1,0 +1,116 @@
+"""Every experiment, queued or finished.
+
+The truth is in models/<id>/: request.json when it is queued, and result.json, written last, when it has ended.
+.autokg/ledger.json is only an index of those, and is mended whenever it is read.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import listing
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+
+SOURCE = "experiment.py"
+
+_ID = re.compile(r"(\d{4,})-(.*)")
+_FIELDS = ("id", "name", "status", "round", "parent", "hypothesis", "cv", "se", "gain", "gain_se", "seconds",
+           "core_seconds", "hash", "stage", "error", "finished")  # fmt: skip
+
+
+def rows(workspace: Workspace) -> list[Json]:
+    """One row for each experiment, oldest first."""
+    try:
+        index = {row["id"]: row for row in statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])}
+    except (UserError, KeyError, TypeError):
+        index = {}
+    found = []
+    for identity in _ids(workspace):
+        row = index.get(identity)
+        if row is None or row.get("status") in (None, "queued"):
+            try:
+                row = _row(record(workspace, identity))
+            except UserError:
+                continue
+        found.append(row)
+    return found
+
+
+def ranked(workspace: Workspace, competition: Competition) -> list[Json]:
+    """The scored experiments on today's data, folds and metric, best first."""
+    current, sign = competition.hash, competition.scoring.sign
+    scored = (row for row in rows(workspace) if row["status"] == "scored" and row["hash"] == current)
+    return sorted(scored, key=lambda row: -sign * row["cv"])
+
+
+def record(workspace: Workspace, identity: str) -> Json:
+    """All that is known of one experiment."""
+    folder = workspace.models / identity
+    if (folder / "result.json").exists():
+        return statefile.read(folder / "result.json")
+    return {**dict.fromkeys(_FIELDS), **statefile.read(folder / "request.json"), "status": "queued"}
+
+
+def find(workspace: Workspace, spoken: str) -> str:
+    """The id of an experiment, from its id, its number, or its name (the latest of that name)."""
+    known = _ids(workspace)
+    for identity in reversed(known):
+        number, _, name = identity.partition("-")
+        if spoken in (identity, name) or (spoken.isdecimal() and int(spoken) == int(number)):
+            return identity
+    remedy = f"The latest are: {listing(known[::-1], 5)}." if known else "None has been run yet."
+    raise UserError(f"there is no experiment {spoken}.", remedy)
+
+
+def enqueue(workspace: Workspace, name: str, source: bytes, request: Json) -> str:
+    """Freeze the source under a new id, and queue it."""
+    with statefile.locked(workspace.lock("ledger")):
+        number = 1 + max((int(identity.partition("-")[0]) for identity in _ids(workspace)), default=0)
+        identity = f"{number:04d}-{name}"
+        draft = workspace.models / ".new"
+        shutil.rmtree(draft, ignore_errors=True)
+        statefile.write(draft / "request.json", {"id": identity, "name": name, "queued": now(), **request})
+        (draft / SOURCE).write_bytes(source)
+        draft.rename(workspace.models / identity)
+        _reindex(workspace)
+        mark_queued(workspace, identity)
+    return identity
+
+
+def mark_queued(workspace: Workspace, identity: str) -> None:
+    workspace.queue.mkdir(parents=True, exist_ok=True)
+    (workspace.queue / f"{identity}.job").touch()
+
+
+def finish(workspace: Workspace, identity: str, result: Json) -> None:
+    """End an experiment. The first to do so wins, be it the worker or someone who cancels it."""
+    with statefile.locked(workspace.lock("ledger")):
+        path = workspace.models / identity / "result.json"
+        if not path.exists() and path.with_name("request.json").exists():
+            statefile.write(path, {**record(workspace, identity), **result, "finished": now()})
+        _reindex(workspace)
+        (workspace.queue / f"{identity}.job").unlink(missing_ok=True)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _ids(workspace: Workspace) -> list[str]:
+    with suppress(FileNotFoundError):
+        return sorted(filter(_ID.fullmatch, os.listdir(workspace.models)), key=lambda name: int(name.partition("-")[0]))
+    return []
+
+
+def _row(full: Json) -> Json:
+    return {name: full.get(name) for name in _FIELDS}
+
+
+def _reindex(workspace: Workspace) -> None:
+    statefile.write(workspace.state / "ledger.json", {"experiments": rows(workspace)}, compact=True)

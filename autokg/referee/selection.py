@@ -1,0 +1,96 @@
+"""Chooses the entry from the one so far, the best experiment and a new blend, and writes best.csv."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest import checks, decisions, submission
+from autokg.referee import entry, ledger, noise
+from autokg.referee.blend import Blender
+from autokg.referee.scorer import Scorer
+
+_MOST_MEMBERS = 40
+
+Predictions = tuple[ndarray, ndarray]
+
+
+@dataclass
+class _Candidate:
+    record: Json
+    # None for the entry so far, whose file is already written.
+    predictions: Predictions | None = None
+
+
+def stored(workspace: Workspace, identity: str) -> Predictions:
+    """An experiment's out-of-fold and test predictions."""
+    return np.load(workspace.models / identity / "oof.npy"), np.load(workspace.models / identity / "test.npy")
+
+
+def settle(workspace: Workspace, scorer: Scorer) -> Json:
+    competition = scorer.competition
+    rows = ledger.ranked(workspace, competition)
+    known = entry.read(workspace, competition)
+    members = _members(workspace, rows, known["weights"] if known else {})
+    if not members:
+        checks.write_constant(scorer.data, workspace.best)
+        score = scorer.score(decisions.constant(competition, scorer.truth, len(scorer.truth))[None])
+        return entry.write(workspace, competition, {"id": "constant", "weights": {}, **score}, rows)
+
+    blender = Blender(scorer)
+    candidates = []
+    intact = known and known["weights"] and known["file"] == entry.digest(workspace.best)
+    if known and intact and known["weights"].keys() <= members.keys():
+        candidates.append(_Candidate(known))
+    top = next(iter(members))
+    candidates.append(_judged(scorer, blender, top, {top: 1.0}, members[top]))
+    if len(members) > 1 and scorer.blocks.any():
+        weights, oof = blender.fit([oof for oof, _ in members.values()])
+        shares = {name: float(weight) for name, weight in zip(members, weights, strict=True) if weight}
+        test = blender.mix([test for _, test in members.values()], weights)
+        newest = max(int(row["id"].partition("-")[0]) for row in rows)
+        if len(shares) > 1:
+            candidates.append(_judged(scorer, blender, f"blend-{newest:04d}", shares, (oof, test)))
+
+    chosen = candidates[0]
+    for challenger in candidates[1:]:
+        if _is_better(scorer, challenger.record, chosen.record):
+            chosen = challenger
+    if chosen.predictions:
+        # Were this cut short, the old record must not describe the new file.
+        (workspace.state / "entry.json").unlink(missing_ok=True)
+        submission.write(scorer.data, scorer.test_answers(*chosen.predictions), workspace.best)
+    return entry.write(workspace, competition, chosen.record, rows)
+
+
+def _members(workspace: Workspace, rows: list[Json], blended: Json) -> dict[str, Predictions]:
+    """The best, the newest and those in the blend, best first. A weak model of a new kind can still help."""
+    newest = sorted(rows, key=lambda row: row["finished"])[-_MOST_MEMBERS // 4 :]
+    members = {}
+    for place, row in enumerate(rows):
+        if place < _MOST_MEMBERS // 2 or row in newest or row["id"] in blended:
+            with suppress(OSError, ValueError, EOFError):
+                members[row["id"]] = stored(workspace, row["id"])
+    return members
+
+
+def _judged(scorer: Scorer, blender: Blender, name: str, weights: Json, predictions: Predictions) -> _Candidate:
+    losses = blender.row_losses(predictions[0])
+    smooth = {"loss": float(losses.mean()), "loss_left_out": scorer.jackknife(lambda rows: losses[rows].mean())}
+    return _Candidate({"id": name, "weights": weights, **scorer.score(predictions[0]), **smooth}, predictions)
+
+
+def _is_better(scorer: Scorer, challenger: Json, holder: Json) -> bool:
+    """By CV. But accuracy and its kin are noisy: where they cannot tell two apart and the smooth loss can, it decides."""
+    if challenger["cv"] is None:
+        return False
+    gain = scorer.metric.sign * (challenger["cv"] - holder["cv"])
+    error = noise.paired_error(challenger["left_out"], holder["left_out"])
+    if scorer.metric.is_stepped and noise.verdict(gain, error) == "within noise":
+        drop = holder["loss"] - challenger["loss"]
+        if abs(drop) > (noise.paired_error(challenger["loss_left_out"], holder["loss_left_out"]) or 0):
+            return drop > 0
+    return gain > 0
