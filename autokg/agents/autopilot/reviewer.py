@@ -1,0 +1,62 @@
+"""Autopilot as the reviewer."""
+
+from autokg.agents.autopilot.position import Position
+from autokg.base import config, statefile
+from autokg.base.statefile import Json
+from autokg.base.text import figure, one_line
+from autokg.referee import board, noise
+
+# Slots that only a clear gain, or the end of the run, may use.
+_RESERVE = 2
+_LAST_SECONDS = 15
+
+
+def play(position: Position) -> None:
+    sent = board.submissions(position.workspace)
+    submit, reason = _decision(position, sent)
+    statefile.write(position.workspace.answer, {"submit": "best" if submit else False, "reason": reason})
+
+    weights = position.entry["weights"] if position.entry else {}
+    insights, failures = [], []
+    for row in (row for row in position.rows if row["round"] == position.round):
+        if row["status"] == "failed":
+            failures.append(f"- {row['id']} failed: {one_line(row['error'])}")
+        elif row["status"] == "scored":
+            verdict = (
+                "" if row["gain"] is None else f", {noise.verdict(row['gain'], row['gain_se'])} against {row['parent']}"
+            )
+            share = (
+                f"has {weights[row['id']]:.0%} of the entry" if row["id"] in weights else "adds nothing to the entry"
+            )
+            (insights if row["id"] in weights else failures).append(
+                f"- {row['id']} scores {figure(row['cv'])}{verdict}, and {share}."
+            )
+    for row in sent[-1:]:
+        if row["round"] == position.round:
+            insights.append(f"- {row['id']} scores {figure(row['board'])} on the board, and {figure(row['cv'])} in CV.")
+    sections = [f"# Review of round {position.round}", f"Submission: {'asked for' if submit else 'none'}. {reason}"]
+    sections += [
+        "\n".join([f"## {title}", "", *lines])
+        for title, lines in (("Insights", insights), ("Failed approaches", failures))
+        if lines
+    ]
+    statefile.write_text(position.folder / "review.md", "\n\n".join(sections) + "\n")
+
+
+def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:
+    best = position.entry
+    if position.competition.host is None:
+        return False, "This workspace has no host to score one."
+    if best is None or not best["weights"]:
+        return False, "No experiment has been scored."
+    if any(row["sha256"] == best["file"] for row in sent):
+        return False, "The board has scored this entry."
+    slots = board.slots_left(position.workspace, config.load(position.workspace).kaggle)
+    if not slots:
+        return False, "Today's slots are used up."
+    if not sent:
+        return True, "The first one shows whether the board agrees with CV."
+    gain = position.competition.scoring.sign * (best["cv"] - sent[-1]["cv"])
+    if gain > (best["se"] or 0) or (gain > 0 and (slots > _RESERVE or position.seconds_left < _LAST_SECONDS)):
+        return True, f"The entry has gained {gain:.3g} in CV since the last one."
+    return False, "The entry has gained too little since the last one to be worth a slot."

@@ -1,0 +1,64 @@
+"""Features from arithmetic on numbers, which trees cannot work out for themselves."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
+from autokg.toolkit.parts import Transformer, numbers_of, with_columns
+
+_RANKING_ROWS = 4000
+
+
+class RowTotals(Transformer):
+    """Adds each row's count of missing values, of flags that are set, and the total of amounts that are often 0.
+    Label-free.
+    """
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        numbers = x[numbers_of(x)]
+        distinct, lowest = numbers.nunique(), numbers.min()
+        self.flags_ = list(numbers.columns[(distinct == 2) & (lowest == 0) & (numbers.max() == 1)])
+        self.amounts_ = list(numbers.columns[(distinct > 20) & (lowest == 0) & ((numbers == 0).mean() > 0.2)])
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        added = {"row: missing": x.isna().sum(axis=1)}
+        if len(self.flags_) > 2:
+            added["row: flags"] = x[self.flags_].sum(axis=1)
+        if len(self.amounts_) > 1:
+            added |= {"row: total": x[self.amounts_].sum(axis=1), "row: amounts": (x[self.amounts_] > 0).sum(axis=1)}
+        return with_columns(x, added)
+
+
+class Ratios(Transformer):
+    """Adds the ratio, sum and difference of each pair of the `top` most useful numbers. It ranks them by the labels,
+    so it belongs in the model's pipeline.
+    """
+
+    def __init__(self, top: int = 5) -> None:
+        self.top = top
+
+    def fit(self, x: pd.DataFrame, y: Any) -> Self:
+        step, y = len(x) // _RANKING_ROWS + 1, np.asarray(y)
+        few = x[numbers_of(x)].iloc[::step]
+        few = few.loc[:, few.nunique() > 5]
+        self.spreads_ = few.std()
+        self.names_: list[str] = []
+        if few.shape[1] > 1:
+            trees = ExtraTreesRegressor if y.dtype.kind == "f" else ExtraTreesClassifier
+            ranker = trees(20, min_samples_leaf=10, max_features=0.5, random_state=0)
+            usefulness = ranker.fit(few.fillna(few.median()).to_numpy(), y[::step]).feature_importances_
+            self.names_ = list(few.columns[np.argsort(-usefulness)[: self.top]])
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        added = {}
+        for first, second in combinations(self.names_, 2):
+            a, b = x[first] / self.spreads_[first], x[second] / self.spreads_[second]
+            added[f"{first} / {second}"] = (a / b.where(b != 0)).clip(-1e30, 1e30)
+            added[f"{first} + {second}"] = a + b
+            added[f"{first} - {second}"] = a - b
+        return with_columns(x, added)

@@ -1,0 +1,168 @@
+"""Encodings of a table of numbers and categories, such as TableFeatures gives."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+from scipy import sparse
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import SplineTransformer
+
+from autokg.toolkit.parts import Transformer, categories_of, numbers_of, with_columns
+
+_DENSE_CELLS = 20_000_000
+_DENSE_COLUMNS = 600
+
+
+class Pairs(Transformer):
+    """Adds a category for each pair of the `most` categories with the most values. Label-free."""
+
+    def __init__(self, most: int = 9) -> None:
+        self.most = most
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        rich = [name for name in categories_of(x) if x[name].nunique() < len(x) / 2]
+        names = sorted(rich, key=lambda name: -x[name].nunique())[: self.most]
+        self.values_ = {pair: pd.Index(np.unique(_paired(x, *pair))) for pair in combinations(names, 2)}
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(x, {
+            " & ".join(pair): pd.Categorical.from_codes(values.get_indexer(_paired(x, *pair)), pd.RangeIndex(len(values)))
+            for pair, values in self.values_.items()
+        })  # fmt: skip
+
+
+class Counts(Transformer):
+    """Adds how often each row's value occurs, for categories with at least `fewest` values. Label-free."""
+
+    def __init__(self, fewest: int = 10) -> None:
+        self.fewest = fewest
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        names = [name for name in categories_of(x) if _size(x[name]) > self.fewest]
+        self.counts_ = {name: np.bincount(_codes(x[name]), minlength=_size(x[name])).astype(float) for name in names}
+        for counts in self.counts_.values():
+            counts[0] = np.nan
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(x, {f"{name}: count": counts[_codes(x[name])] for name, counts in self.counts_.items()})
+
+
+class TargetEncoding(Transformer):
+    """Replaces categories with at least `fewest` values by their smoothed target means, cross-fitted on the train
+    rows. It uses labels, so it belongs in the model's pipeline and not in `features`.
+    """
+
+    def __init__(self, fewest: int = 0, smoothing: float = 5.0) -> None:
+        self.fewest = fewest
+        self.smoothing = smoothing
+
+    def fit(self, x: pd.DataFrame, y: Any) -> Self:
+        target = _columns_of(y)
+        names = [name for name in categories_of(x) if _size(x[name]) > self.fewest]
+        self.means_ = {name: self._means(_codes(x[name]), target, _size(x[name])) for name in names}
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return self._replaced(x, {name: means[_codes(x[name])] for name, means in self.means_.items()})
+
+    def fit_transform(self, x: pd.DataFrame, y: Any) -> pd.DataFrame:
+        self.fit(x, y)
+        target, encoded = _columns_of(y), {}
+        parts = list(KFold(min(10, len(x)), shuffle=True, random_state=0).split(target))
+        for name, means in self.means_.items():
+            codes, encoded[name] = _codes(x[name]), np.empty(target.shape)
+            for fitted, held_out in parts:
+                encoded[name][held_out] = self._means(codes[fitted], target[fitted], len(means))[codes[held_out]]
+        return self._replaced(x, encoded)
+
+    def _means(self, codes: ndarray, target: ndarray, size: int) -> ndarray:
+        sums = np.column_stack([np.bincount(codes, column, size) for column in target.T])
+        return sums / (np.bincount(codes, minlength=size)[:, None] + self.smoothing)
+
+    def _replaced(self, x: pd.DataFrame, encoded: dict[str, ndarray]) -> pd.DataFrame:
+        added = {f"{name}: mean {at}": column for name, means in encoded.items() for at, column in enumerate(means.T)}
+        return with_columns(x.drop(columns=list(encoded)), added)
+
+
+class Scaled(Transformer):
+    """A matrix for linear, kernel and neural models: numbers unskewed, filled in and standardised, and categories
+    one-hot. `knots` adds splines of each number, so that a linear model can bend. Label-free.
+    """
+
+    def __init__(self, knots: int = 0, fewest_rows: int = 2) -> None:
+        self.knots = knots
+        self.fewest_rows = fewest_rows
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        numbers = x[numbers_of(x)]
+        self.gaps_ = numbers.isna().mean().to_numpy() > 0.005
+        self.medians_ = numbers.median().fillna(0).to_numpy()
+        self.skewed_ = ((numbers.skew() > 1) & (numbers.min() >= 0) & (numbers.nunique() > 2)).to_numpy(bool)
+        self.units_ = np.minimum(numbers[numbers > 0].quantile(0.1).fillna(1).to_numpy(), 1e30)
+        values = self._unskewed(numbers.to_numpy(float))
+        self.centres_, self.spreads_ = values.mean(axis=0), np.maximum(values.std(axis=0), 1e-12)
+        # Scaling a rare flag to unit variance would let it outweigh everything else.
+        flags = (numbers.nunique() <= 2).to_numpy(bool)
+        self.spreads_[flags] = np.maximum(np.ptp(values[:, flags], axis=0) / 2, 1e-12)
+        self.curved_ = (numbers.nunique() > 4).to_numpy(bool) & bool(self.knots)
+        if self.curved_.any():
+            self.splines_ = SplineTransformer(self.knots, degree=2, knots="quantile", extrapolation="constant")
+            self.splines_.fit(self._standard(values)[:, self.curved_])
+        self.kept_ = {
+            name: np.flatnonzero(np.bincount(_codes(x[name]), minlength=_size(x[name])) >= self.fewest_rows)
+            for name in categories_of(x)
+        }
+        hot = sum(map(len, self.kept_.values()))
+        self.dense_ = hot <= _DENSE_COLUMNS and hot * len(x) <= _DENSE_CELLS
+        return self
+
+    def transform(self, x: pd.DataFrame) -> Any:
+        raw = x[numbers_of(x)].to_numpy(float)
+        values = self._standard(self._unskewed(raw))
+        blocks = [values, np.isnan(raw[:, self.gaps_])]
+        if self.curved_.any():
+            blocks.append(self.splines_.transform(values[:, self.curved_]))
+        numbers = np.hstack(blocks, dtype=float)
+        hot = [
+            sparse.identity(_size(x[name]), format="csr")[:, kept][_codes(x[name])] for name, kept in self.kept_.items()
+        ]
+        if self.dense_:
+            return np.hstack([numbers, *(block.toarray() for block in hot)])
+        return sparse.hstack([sparse.csr_matrix(numbers), *hot], format="csr")
+
+    def _unskewed(self, raw: ndarray) -> ndarray:
+        values = np.where(np.isnan(raw), self.medians_, raw)
+        values[:, self.skewed_] = np.log1p(values[:, self.skewed_].clip(0) / self.units_[self.skewed_])
+        return values
+
+    def _standard(self, values: ndarray) -> ndarray:
+        return ((values - self.centres_) / self.spreads_).clip(-6, 6)
+
+
+def _codes(column: pd.Series) -> ndarray:
+    """0 stands for a missing value."""
+    return column.cat.codes.to_numpy("int64") + 1
+
+
+def _size(column: pd.Series) -> int:
+    return len(column.cat.categories) + 1
+
+
+def _paired(x: pd.DataFrame, first: str, second: str) -> ndarray:
+    return _codes(x[first]) * _size(x[second]) + _codes(x[second])
+
+
+def _columns_of(y: Any) -> ndarray:
+    """The centred target: its value, or a flag for each of the commoner classes."""
+    y = np.asarray(y)
+    if y.dtype.kind == "f":
+        columns = y.reshape(len(y), -1)
+    else:
+        classes, counts = np.unique(y, return_counts=True)
+        columns = y[:, None] == (classes[1:] if len(classes) == 2 else classes[np.argsort(-counts)[:12]])
+    return columns - columns.mean(axis=0)

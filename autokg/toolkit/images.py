@@ -1,0 +1,96 @@
+"""Cheap features of images, which need no neural network."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+from PIL import Image, UnidentifiedImageError
+
+from autokg.contest.task import Task
+from autokg.toolkit.parts import Transformer
+
+_SIDE = 32
+_DIRECTIONS = 8
+_BATCH = 1024
+
+
+class ImageFeatures(Transformer):
+    """Colour, texture and edge statistics of the images that a frame's first column names. Label-free."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        # Every fold sees the same names in another order, so sorting them lets the folds share the work.
+        places, names = pd.factorize(x.iloc[:, 0].astype("str").fillna(""), sort=True)
+        described = self.task.cache(_described, [self._path(name) for name in names])
+        return pd.DataFrame(described[places], index=x.index).add_prefix("image ")
+
+    def _path(self, name: str) -> str:
+        try:
+            return str(self.task.path(name)) if name else ""
+        except FileNotFoundError:
+            return ""
+
+
+def _described(paths: list[str]) -> ndarray:
+    """A file that is missing or no image gives missing values."""
+    batches = []
+    for start in range(0, len(paths), _BATCH):
+        pixels, sizes = zip(*(_opened(Path(path)) for path in paths[start : start + _BATCH]), strict=True)
+        features = np.hstack([_statistics(np.array(pixels, "float32") / 255), sizes])
+        features[np.isnan(sizes).any(axis=1)] = np.nan
+        batches.append(features.astype("float32"))
+    return np.vstack(batches)
+
+
+def _opened(path: Path) -> tuple[ndarray, tuple[float, float]]:
+    try:
+        with Image.open(path) as image:
+            size = image.size
+            image.draft("RGB", (2 * _SIDE, 2 * _SIDE))
+            return np.asarray(image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)), size
+    except (OSError, UnidentifiedImageError, Image.DecompressionBombError):
+        return np.zeros((_SIDE, _SIDE, 3), "uint8"), (np.nan, np.nan)
+
+
+def _statistics(images: ndarray) -> ndarray:
+    red, green, blue = images.transpose(3, 0, 1, 2)
+    grey = (red + green + blue) / 3
+    blocks = [_pooled(grey, 8)]
+    for plane in (grey, red - green, (red + green) / 2 - blue):
+        flat = plane.reshape(len(plane), -1)
+        blocks += [
+            np.quantile(flat, [0.02, 0.25, 0.5, 0.75, 0.98], axis=1).T,
+            flat.std(axis=1)[:, None],
+            _pooled(plane, 2),
+        ]
+    for side in (_SIDE, _SIDE // 2):
+        down, across = np.gradient(_pooled(grey, side).reshape(-1, side, side), axis=(1, 2))
+        strength, angle = np.hypot(down, across), np.arctan2(down, across)
+        total = strength.mean(axis=(1, 2))[:, None] + 1e-6
+        for direction in np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS:
+            edges = strength * np.cos(angle - direction) ** 8
+            blocks += [_pooled(edges, 1) / total, _pooled(edges, 4 if side == _SIDE else 2) / total]
+        blocks.append(total)
+    return np.hstack([*blocks, _patterns(grey)])
+
+
+def _pooled(planes: ndarray, cells: int) -> ndarray:
+    size = planes.shape[1] // cells
+    return planes.reshape(len(planes), cells, size, cells, size).mean(axis=(2, 4)).reshape(len(planes), -1)
+
+
+def _patterns(grey: ndarray) -> ndarray:
+    """How often each pattern of brighter and darker neighbours occurs, straight and diagonally."""
+    centre, shares = grey[:, 1:-1, 1:-1], []
+    for offsets in (((0, 1), (1, 0), (1, 2), (2, 1)), ((0, 0), (0, 2), (2, 0), (2, 2))):
+        brighter = [grey[:, row : row + _SIDE - 2, column : column + _SIDE - 2] > centre for row, column in offsets]
+        pattern = sum(flags.astype("uint8") << bit for bit, flags in enumerate(brighter))
+        shares += [np.mean(pattern == number, axis=(1, 2)) for number in range(16)]
+    return np.column_stack(shares)

@@ -1,0 +1,157 @@
+"""Turns every type of column into numbers and categories."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from autokg.contest.splits import clock
+from autokg.contest.task import Task
+from autokg.toolkit.images import ImageFeatures
+from autokg.toolkit.parts import Transformer
+
+_SEPARATORS = r"[\s/_\-:|,;]+"
+_MOST_PARTS = 4
+_MOST_WORDS = 40
+_MOST_ITEMS = 300
+_MARKS = {"capitals": "[A-Z]", "digits": r"\d", "commas": ",", "stops": r"[.!?]", "other marks": r"[^\w\s,.!?]"}
+
+
+class TableFeatures(Transformer):
+    """Any inputs as a DataFrame of numbers and categories: calendar fields for dates, lengths and common words for
+    text, items for lists, ImageFeatures for images. Columns that you added are taken by their dtype. `parts` also
+    splits strings such as "B/12/P" or a structured id.
+    """
+
+    def __init__(self, task: Task, parts: bool = False) -> None:
+        self.task = task
+        self.parts = parts
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        self.fit_transform(x)
+        return self
+
+    def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        self.learnt_: dict[str, Any] = {}
+        made = self._columns(x)
+        varying = {name: column for name, column in made.items() if _varies(column)} or made
+        self.dtypes_ = {name: _dtype(column) for name, column in varying.items()}
+        return self._typed(made, x.index)
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return self._typed(self._columns(x), x.index)
+
+    def _typed(self, made: dict[str, pd.Series], index: pd.Index) -> pd.DataFrame:
+        typed = {}
+        for name, dtype in self.dtypes_.items():
+            if isinstance(dtype, pd.CategoricalDtype):
+                typed[name] = pd.Categorical.from_codes(dtype.categories.get_indexer(made[name]), dtype=dtype)
+            else:
+                values = made[name].to_numpy(float, na_value=np.nan)
+                typed[name] = np.where(np.abs(values) < 1e30, values, np.nan)
+        return pd.DataFrame(typed, index=index)
+
+    def _columns(self, x: pd.DataFrame) -> dict[str, pd.Series]:
+        made: dict[str, pd.Series] = {}
+        for name, column in x.items():
+            kind = self._type(str(name), column)
+            if kind in ("number", "category"):
+                made[str(name)] = column
+            elif kind == "code":
+                made[str(name)] = column.astype("str").str.removesuffix(".0")
+            derived = {"date": _calendar, "text": self._text, "list": self._items, "file": self._images}.get(kind)
+            if self.parts and kind in ("category", "id") and column.dtype == "str":
+                derived = self._parts
+            if derived:
+                made |= {f"{name}: {part}": values for part, values in derived(column).items()}
+        return made
+
+    def _type(self, name: str, column: pd.Series) -> str:
+        declared = self.task.columns.get(name, "id" if name == self.task.id_column else None)
+        if pd.api.types.is_datetime64_any_dtype(column):
+            return "date"
+        # An experiment may have converted a column itself.
+        if pd.api.types.is_numeric_dtype(column):
+            return declared if declared in ("code", "id") else "number"
+        return declared if declared in ("text", "list", "file", "id") else "category"
+
+    def _learn(self, column: pd.Series, find: Any) -> Any:
+        if column.name not in self.learnt_:
+            self.learnt_[str(column.name)] = find()
+        return self.learnt_[str(column.name)]
+
+    def _text(self, column: pd.Series) -> dict[str, pd.Series]:
+        text = column.astype("str").fillna("")
+        made = {"characters": text.str.len(), "words": text.str.count(r"\S+")}
+        made |= {name: text.str.count(pattern) for name, pattern in _MARKS.items()}
+        padded = " " + text.str.lower().str.replace(r"[\s.,;:!?()\"]+", " ", regex=True) + " "
+        common = self._learn(column, lambda: _commonest(padded.head(5000).str.split(), _MOST_WORDS))
+        return made | {f"has {word}": padded.str.contains(f" {word} ", regex=False) for word in common}
+
+    def _items(self, column: pd.Series) -> dict[str, pd.Series]:
+        lists = column.map(lambda cell: cell if isinstance(cell, list) else [])
+        made = {"length": lists.map(len)}
+        learnt = self._learn(column, lambda: _vector_length(lists) or _commonest(lists, _MOST_ITEMS))
+        if isinstance(learnt, int):
+            return made | {str(at): pd.to_numeric(lists.str.get(at), errors="coerce") for at in range(learnt)}
+        sets = [set(map(str, items)) for items in lists]
+        return made | {f"has {item}": pd.Series([item in items for items in sets]) for item in learnt}
+
+    def _images(self, column: pd.Series) -> dict[str, pd.Series]:
+        return dict(ImageFeatures(self.task).transform(column.to_frame()).items())
+
+    def _parts(self, column: pd.Series) -> dict[str, pd.Series]:
+        codes, distinct = pd.factorize(column)
+        names = pd.Series(distinct, dtype="str")
+        pieces = names.str.split(_SEPARATORS, n=_MOST_PARTS - 1, regex=True)
+
+        def layout() -> list[bool] | None:
+            """For each part, whether it is a number. None where the strings are too few to be worth splitting."""
+            count = int(pieces.str.len().quantile(0.6)) if len(names) > 20 else 0
+            numeric = [pieces.str.get(at).astype("str").str.isdecimal().mean() > 0.9 for at in range(count)]
+            return (numeric if count > 1 else []) if count else None
+
+        if (numeric := self._learn(column, layout)) is None:
+            return {}
+        made = {"first letter": names.str[0]} if column.name != self.task.id_column else {}
+        for at, is_number in enumerate(numeric):
+            part = pieces.str.get(at).astype("str")
+            made[f"part {at}"] = pd.to_numeric(part, errors="coerce") if is_number else part
+        if numeric and column.name == self.task.id_column:
+            made["group"] = names.str.replace(f"{_SEPARATORS}[A-Za-z0-9]*$", "", regex=True)
+        return {name: values.reindex(codes) for name, values in made.items()}
+
+
+def _calendar(column: pd.Series) -> dict[str, pd.Series]:
+    dates = column.dt
+    return {
+        "days": pd.Series(clock(column)),
+        "year": dates.year,
+        "month": dates.month,
+        "day of year": dates.dayofyear,
+        "weekday": dates.dayofweek,
+        "hour": dates.hour + dates.minute / 60,
+    }
+
+
+def _commonest(lists: pd.Series, most: int) -> list[str]:
+    counts = Counter(item for items in lists for item in dict.fromkeys(map(str, items)))
+    return [item for item, count in counts.most_common(most) if count >= 5]
+
+
+def _vector_length(lists: pd.Series) -> int:
+    """The length of lists that all hold the same number of numbers, or else 0."""
+    few = [items for items in lists.head(500) if items]
+    numeric = all(isinstance(item, int | float | np.number) for items in few for item in items)
+    return len(few[0]) if few and numeric and len(set(map(len, few))) == 1 else 0
+
+
+def _varies(column: pd.Series) -> bool:
+    return column.head(100).nunique(dropna=False) > 1 or column.nunique(dropna=False) > 1
+
+
+def _dtype(column: pd.Series) -> Any:
+    if pd.api.types.is_numeric_dtype(column):
+        return float
+    return pd.CategoricalDtype(sorted(column.dropna().unique(), key=str))
