@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# autokg: an autonomous Kaggle competitor. This file routes a command to lib/ or to Python.
+#
+# There is no errexit here or in lib/: a failing agent or check is an everyday event, and must not end a run.
+
+if ((BASH_VERSINFO[0] < 4)); then
+  for newer in /opt/homebrew/bin/bash /usr/local/bin/bash; do
+    [[ -x $newer && $newer != "$BASH" ]] && exec "$newer" "$0" "$@"
+  done
+  echo 'autokg: this needs Bash 4 or newer. On macOS: brew install bash' >&2
+  exit 1
+fi
+set -u
+
+self=${BASH_SOURCE[0]}
+[[ $self == */* ]] || self=./$self
+while [[ -L $self ]]; do
+  target=$(readlink "$self")
+  if [[ $target == /* ]]; then self=$target; else self=${self%/*}/$target; fi
+done
+AUTOKG_ROOT=$(CDPATH='' cd -P -- "${self%/*}" && pwd)
+export AUTOKG_BASH=$BASH
+
+for part in "$AUTOKG_ROOT"/lib/*.sh; do
+  # shellcheck source=/dev/null
+  source "$part"
+done
+
+# Options may come before the command. Those that take a value are known here, so that it is not taken for one.
+options=()
+while [[ ${1:-} == -* ]]; do
+  case $1 in
+    --agent | --model | --max-rounds | --time-limit | --max-cost | --data | --spec | --from-table | --answers | \
+      --metric | --target | --id | --kind | --train | --test | --sample | --group | --time | --folds | --type)
+      (($# > 1)) || say_fatal "$1 needs a value." 'See autokg --help.'
+      options+=("$1" "$2")
+      shift 2 ;;
+    *) options+=("$1"); shift ;;
+  esac
+done
+if (($#)); then command=$1; shift; else command=${options[0]:---help}; options=("${options[@]:1}"); fi
+if [[ $command == experiment && $# -gt 0 ]]; then
+  set -- "$1" ${options[@]+"${options[@]}"} "${@:2}"
+else
+  set -- ${options[@]+"${options[@]}"} "$@"
+fi
+
+case $command in
+  run) run_main "$@" ;;
+  comment) comments_main "$@" ;;
+  demo) demo_main "$@" ;;
+  --kill) stop_main "$@" ;;
+  --now) [[ ${1:-} == --kill ]] || help_unknown --now; stop_main --now "${@:2}" ;;
+  --reset-rate-limit) limits_reset ;;
+  --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")" ;;
+  --help | -h) help_main ;;
+  help) (($#)) && exec "$BASH" "$self" "$@" --help; help_main ;;
+  init | task | check | status | scores | experiment | blend | validate | submit) python_exec "$command" "$@" ;;
+  *) help_unknown "$command" ;;
+esac

@@ -1,0 +1,56 @@
+"""The process through which the Bash loop has its steps done. `lib/clerk.sh` is the other end.
+
+A request is a step's name and its NAME=VALUE arguments; a reply is a dot and then NAME=VALUE facts. Each field
+ends with a NUL, and an empty field ends the message. Descriptor 3 is the run's stdout.
+"""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from autokg.base.errors import describe
+from autokg.base.text import printable
+from autokg.base.workspace import Workspace
+from autokg.cli.steps import Steps
+
+
+class _Terminal(io.FileIO):
+    """A run goes on when whoever was reading its output has gone."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            return super().write(data) or 0
+        return len(data)
+
+
+def _requests() -> Iterator[list[str]]:
+    unread = b""
+    while chunk := os.read(0, 1 << 16):
+        *whole, unread = (unread + chunk).split(b"\0\0")
+        yield from (request.decode(errors="replace").split("\0") for request in whole)
+
+
+def main() -> None:
+    replies = os.dup(1)
+    os.dup2(3, 1)
+    sys.stdout = io.TextIOWrapper(_Terminal(1, "w"), encoding="utf-8", errors="replace", write_through=True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    steps = Steps(Workspace(Path.cwd()), agent=sys.argv[1], model=sys.argv[2])
+    for name, *arguments in _requests():
+        try:
+            facts = getattr(steps, name)(**dict(argument.split("=", 1) for argument in arguments)) or {}
+        except Exception as error:
+            if os.environ.get("AUTOKG_DEBUG") == "1":
+                sys.excepthook(type(error), error, error.__traceback__)
+            facts = {"error": describe(error)}
+        fields = "".join(f"{key}={printable(str(value))}\0" for key, value in facts.items())
+        with suppress(BrokenPipeError), open(replies, "wb", closefd=False) as pipe:
+            pipe.write(f".{fields}\0".encode())
+
+
+main()

@@ -1,0 +1,109 @@
+"""autokg experiment"""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.cli import options
+from autokg.referee import experiments, ledger
+from autokg.views import experiment as experiment_view
+
+app = typer.Typer(help="Run experiments through the referee.", add_completion=False, rich_markup_mode=None)
+
+Which = Annotated[str, typer.Argument(metavar="ID", help="Its id, number or name.")]
+_PROGRESS_EVERY = 5
+
+
+@app.command()
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Defines fit_predict(train, test, task).")],
+    parent: Annotated[str | None, typer.Option(metavar="ID", help="What it builds on, and is compared with.")] = None,
+    time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score a file on the fixed folds. Exits 1 if the experiment fails.
+
+    \b
+    autokg experiment run src/deck.py --parent 3
+    """
+    workspace = Workspace.find()
+    limit = options.seconds(time_limit) if time_limit else None
+    identity = experiments.start(workspace, file, parent=parent, time_limit=limit)
+    _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
+
+
+@app.command("list")
+def list_(as_json: options.AsJson = False) -> None:
+    """List every experiment, oldest first."""
+    rows = ledger.rows(Workspace.find())
+    options.show_json(rows) if as_json else options.show(experiment_view.table(rows) or "No experiment has been run.")
+
+
+@app.command()
+def show(which: Which, as_json: options.AsJson = False) -> None:
+    """Show one experiment: its score by fold, or why it failed."""
+    workspace = Workspace.find()
+    record = ledger.record(workspace, ledger.find(workspace, which))
+    options.show_json(record) if as_json else options.show(experiment_view.details(workspace, record))
+
+
+@app.command()
+def wait(
+    which: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: all that are queued.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Wait for queued experiments to end. Exits 1 if one fails."""
+    workspace = Workspace.find()
+    identities = [ledger.find(workspace, which)] if which else experiments.pending(workspace)
+    if not identities and not as_json:
+        options.show("Nothing is queued.")
+    _report(workspace, [_await(workspace, identity) for identity in identities], as_json, as_list=not which)
+
+
+@app.command()
+def cancel(which: Which) -> None:
+    """End a queued or running experiment."""
+    workspace = Workspace.find()
+    record = ledger.record(workspace, ledger.find(workspace, which))
+    if record["status"] != "queued":
+        raise UserError(f"{record['id']} has already ended, as {record['status']}.")
+    experiments.cancel(workspace, record["id"], "cancelled on request")
+    options.show(f"{record['id']} is cancelled.")
+
+
+def _await(workspace: Workspace, identity: str) -> Json:
+    shown, due = "", time.monotonic() + _PROGRESS_EVERY
+
+    def note_progress() -> bool:
+        nonlocal shown, due
+        if time.monotonic() > due:
+            due += _PROGRESS_EVERY
+            if (progress := experiments.progress(workspace, identity)) != shown:
+                shown = progress
+                print(f"{identity}: {progress}", file=sys.stderr, flush=True)
+        return True
+
+    try:
+        result = experiments.wait(workspace, [identity], note_progress)
+    except KeyboardInterrupt:
+        print(f"\n{identity} goes on. To end it: autokg experiment cancel {identity}", file=sys.stderr)
+        raise
+    assert result
+    return result
+
+
+def _report(workspace: Workspace, records: list[Json], as_json: bool, as_list: bool = False) -> None:
+    if as_json:
+        options.show_json(records if as_list else records[0])
+    else:
+        for record in records:
+            options.show(experiment_view.details(workspace, record))
+    if any(record["status"] not in ("scored", "queued") for record in records):
+        raise typer.Exit(1)

@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+import json
+import re
+from typing import Annotated, Any
+
+import typer
+
+from autokg.base import schema
+from autokg.base.errors import UserError
+from autokg.base.text import printable
+from autokg.contest.competition import ColumnType, Overrides
+from autokg.contest.metrics import Kind
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Target = Annotated[list[str] | None, typer.Option("--target", metavar="COLUMN", help="A target. May be repeated.")]
+Id = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id.")]
+Metric = Annotated[str | None, typer.Option("--metric", metavar="NAME", help="Such as auc, rmsle or map@3.")]
+TaskKind = Annotated[
+    str | None, typer.Option("--kind", metavar="KIND", help="binary, multiclass, multilabel or regression.")
+]
+Train = Annotated[str | None, typer.Option("--train", metavar="FILE", help="The train table, among the data.")]
+Test = Annotated[str | None, typer.Option("--test", metavar="FILE", help="The test table, among the data.")]
+Sample = Annotated[str | None, typer.Option("--sample", metavar="FILE", help="The sample submission, among the data.")]
+Group = Annotated[str | None, typer.Option("--group", metavar="COLUMN", help="Keep its groups whole in the folds.")]
+Time = Annotated[str | None, typer.Option("--time", metavar="COLUMN", help="Validate forward in time.")]
+Stratified = Annotated[bool, typer.Option("--stratified", help="Use plain stratified folds.")]
+Folds = Annotated[int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds.")]
+Types = Annotated[
+    list[str] | None,
+    typer.Option("--type", metavar="COLUMN=TYPE", help="number, category, code, date, text, list or file."),
+]
+
+
+def overridden(told: Overrides, flags: dict[str, Any]) -> Overrides:
+    """`told`, with the flags above laid over it. `flags` holds a command's parameters by name."""
+    changes = {name: flags[name] for name in vars(told) if flags.get(name) and name != "types"}
+    schemes = changes.keys() & {"group", "time", "stratified"}
+    if len(schemes) > 1:
+        raise UserError("--group, --time and --stratified exclude each other.", "Give one of them.")
+    if schemes:
+        changes = {"group": None, "time": None, "stratified": False, **changes}
+    schema.convert(Kind | None, flags.get("kind"), "--kind")
+    types = dict(told.types)
+    for pair in flags.get("types") or []:
+        name, _, kind = pair.rpartition("=")
+        types[name] = schema.convert(ColumnType, kind, "the TYPE of --type COLUMN=TYPE")
+    return Overrides(**{**vars(told), **changes, "types": types})
+
+
+def seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text.lower())
+    if not found or not float(found[1]):
+        raise UserError(f"--time-limit {text} is no length of time.", "Give one such as 90s, 30m or 8h.")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
+
+
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def show_json(content: object) -> None:
+    print(json.dumps(content, indent=2), flush=True)

@@ -1,0 +1,171 @@
+"""The steps that the loop asks of the clerk. They take text and report facts; none decides what comes next."""
+
+import fcntl
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+
+from autokg.agents import call as calls
+from autokg.agents.adapters import adapter_for
+from autokg.agents.adapters.contract import Adapter, Request, Usage
+from autokg.base import config, statefile, usage
+from autokg.base.config import ROLES, Config, Role, Tool
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import printable
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, experiments, ledger, queue
+from autokg.views import brief, results, summary
+
+_RUN_LOCK = 9
+# How long past its deadline an agent may take to put its work away.
+_GRACE_SECONDS = 0.4
+
+
+class Steps:
+    def __init__(self, workspace: Workspace, agent: str, model: str) -> None:
+        self._workspace = workspace
+        self._overrides = agent, model
+        self._config: Config | None = None
+        self._complaint = ""
+
+    def lock(self) -> None:
+        # `status` holds the lock for an instant when it looks, and a killed run until its agent has been ended.
+        for _ in range(30):
+            try:
+                return fcntl.flock(_RUN_LOCK, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.05)
+        raise UserError(
+            f"a run is already going in this workspace (process {self._workspace.progress().get('pid')}).",
+            "Watch it with `autokg status`, or stop it with `autokg --kill`.",
+        )
+
+    def begin(self) -> None:
+        """Refuse at once a run that could not work, and warm the worker up."""
+        competition, settings = Competition.load(self._workspace), self._settings()
+        agents = dict.fromkeys(settings.agent_for(role) for role in ROLES)
+        for tool, model in agents:
+            with self._adapter(tool, model) as adapter:
+                calls.prepare(adapter)
+        brief.check_templates(self._workspace)
+        queue.start_worker(self._workspace)
+        tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
+        print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
+
+    def settings(self) -> Json:
+        settings = self._settings(again=True)
+        has_host = Competition.load(self._workspace).host is not None
+        facts = {
+            **asdict(settings.round),
+            "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
+            "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
+            "submit": settings.kaggle.submit if has_host else "never",
+            "unread_comments": " ".join(comment["id"] for comment in self._workspace.unread_comments()),
+        }
+        for role in ROLES:
+            tool, model = settings.agent_for(role)
+            fallback = settings.agent.fallback_by_role.get(role)
+            facts |= {role: tool, f"{role}_model": model or ""}
+            facts |= {f"{role}_fallback": fallback.cli_tool if fallback else ""}
+            facts |= {f"{role}_fallback_model": (fallback and fallback.model) or ""}
+        return facts
+
+    def explore(self) -> None:
+        found = queue.ask(self._workspace, "explore")
+        print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
+
+    def call(
+        self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: str, deadline: str, max_cost: str
+    ) -> Json:
+        workspace, ends = self._workspace, int(deadline) / 1000 or None
+        comments = workspace.unread_comments()
+        prompt = next(
+            path for n in count(1) if not (path := workspace.round(int(round)) / f"{role}_{n}.prompt.md").exists()
+        )
+        situation = brief.Situation(role, phase, int(round), comments, feedback, ends)
+        statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
+        os.environ.update(AUTOKG_ROLE=role, AUTOKG_ROUND=round, AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(ends or ""))
+        queue.start_worker(workspace)
+        cost_left = None if max_cost == "null" else float(max_cost) - usage.spend(workspace).known_cost
+        with self._adapter(tool, model or None, cost_left) as adapter:
+            transcript = prompt.with_name(prompt.name.replace(".prompt.", ".transcript."))
+            outcome = calls.call(adapter, prompt, transcript, ends and ends + _GRACE_SECONDS)
+            used = adapter.usage()
+        # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
+        if adapter.metered and (used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
+            usage.record(workspace, int(round), phase, tool, map(asdict, used or [Usage("unknown")]))
+        return {
+            "outcome": outcome.kind,
+            "reason": outcome.reason,
+            "until": int((outcome.until or 0) * 1000),
+            "comments": " ".join(comment["id"] for comment in comments),
+        }
+
+    def spend(self, max_cost: str) -> Json:
+        spent = usage.spend(self._workspace)
+        if max_cost != "null" and spent.calls_of_unknown_cost:
+            self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
+        is_over = max_cost != "null" and spent.known_cost >= float(max_cost)
+        return {"tokens_today": spent.tokens_today, "is_over": "yes" if is_over else ""}
+
+    def experiments(self, round: str) -> Json:
+        rows, current = ledger.rows(self._workspace), Competition.load(self._workspace).hash
+        return {
+            "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
+            "this_round": sum(row["round"] == int(round) and row["status"] in ("scored", "queued") for row in rows),
+        }
+
+    def pending(self) -> Json:
+        queued = experiments.pending(self._workspace)
+        if queued:
+            queue.start_worker(self._workspace)
+        return {"progress": ", ".join(f"{one} ({experiments.progress(self._workspace, one)})" for one in queued[:3])}
+
+    def settle(self) -> Json:
+        competition = Competition.load(self._workspace)
+        before, after = entry.read(self._workspace, competition), entry.settle(self._workspace)
+        return {"news": "" if before == after else f"Entry: {results.entry_line(competition, after)}"}
+
+    def submit(self, what: str, reason: str) -> Json:
+        return {"news": results.submission_line(*board.submit(self._workspace, self._settings().kaggle, what, reason))}
+
+    def retain(self, round: str) -> Json:
+        return {"history": json.dumps(summary.write(self._workspace, int(round)))}
+
+    def conclude(self, code: str, reason: str) -> None:
+        entry.settle(self._workspace)
+        print(printable(results.conclusion(self._workspace, int(code), reason)))
+
+    def stop_worker(self) -> None:
+        queue.stop_worker(self._workspace)
+
+    def _settings(self, *, again: bool = False) -> Config:
+        """A bad edit during a run is named once, and the last good settings stay in force."""
+        if self._config is None or again:
+            try:
+                fresh = config.load(self._workspace)
+                fresh.override(*self._overrides)
+                self._config = fresh
+            except UserError as error:
+                if self._config is None:
+                    raise
+                self._complain(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
+        return self._config
+
+    def _complain(self, text: str) -> None:
+        if text != self._complaint:
+            self._complaint = text
+            print(f"    ! {printable(text)}")
+
+    @contextmanager
+    def _adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:
+        with tempfile.TemporaryDirectory(prefix="autokg-", ignore_cleanup_errors=True) as scratch:
+            yield adapter_for(tool, Request(self._workspace, self._settings(), model, Path(scratch), cost_left))

@@ -1,0 +1,28 @@
+"""autokg validate"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autokg.base.workspace import Workspace
+from autokg.cli import options
+
+
+def command(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: options.AsJson = False) -> None:
+    """Check a submission's header, ids and values. Exits 1 if it is invalid. The file is never changed."""
+    workspace = Workspace.find()
+    from autokg.contest import submission
+    from autokg.contest.dataset import Dataset
+
+    data = Dataset.load(workspace)
+    try:
+        submission.read(data.competition, data.ids, file)
+    except submission.InvalidSubmission as error:
+        if as_json:
+            options.show_json({"valid": False, "problems": error.problems})
+        raise
+    if as_json:
+        options.show_json({"valid": True, "problems": []})
+    else:
+        options.show(f"{file} is valid: {len(data.ids):,} rows, with the right header, ids and values.")

@@ -1,0 +1,125 @@
+"""The prompt of an agent call: the role's template, filled with the state of the workspace.
+
+Every part has a size limit, so a brief is no larger in round 200 than in round 10.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from autokg.base import prompts, statefile
+from autokg.base.config import ROLES, Config, Role
+from autokg.base.statefile import Json
+from autokg.base.text import clip, duration, one_line
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, ledger
+from autokg.views import catalogue, experiment, results, scores, summary, task
+
+_STAGNANT_ROUNDS = 3
+_REPEATED_FAILURES = 3
+_COMMENTS_SIZE = 24_000
+
+
+@dataclass
+class Situation:
+    role: Role
+    phase: str
+    round: int
+    comments: list[Json]
+    feedback: str = ""
+    deadline: float | None = None
+
+
+def render(workspace: Workspace, settings: Config, now: Situation) -> str:
+    name = "study" if now.round == 0 and now.role == "planner" else now.role
+    return prompts.render(workspace, name, _values(workspace, settings, now))
+
+
+def check_templates(workspace: Workspace) -> None:
+    """Raises UserError if a prompt that the workspace overrides cannot be rendered."""
+    if (workspace.root / "prompts").is_dir():
+        values = dict.fromkeys(_values(workspace, Config(), Situation("planner", "planning", 1, [])), "x")
+        for name in (*ROLES, "study"):
+            prompts.render(workspace, name, values)
+
+
+def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str, str]:
+    competition, folder = Competition.load(workspace), workspace.round(now.round)
+    rows, ranked = ledger.rows(workspace), ledger.ranked(workspace, competition)
+    this_round = [row for row in rows if row["round"] == now.round]
+    best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
+    weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
+    may_submit = competition.host is not None and settings.kaggle.submit == "auto"
+    return {
+        "round": str(now.round),
+        "folder": folder.relative_to(workspace.root).as_posix(),
+        "competition": one_line(competition.name),
+        "comments": _comments(now.comments),
+        "earlier_comments": _earlier_comments(workspace),
+        "feedback": clip(now.feedback, 3000),
+        "time_left": duration(max(0, now.deadline - time.time())) if now.deadline else "",
+        "task": clip(task.understood(competition, most=25), 5000),
+        "returns": _shape(competition),
+        "research": "\n".join(f"- research/{path.name}" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
+        "profile": clip(summary.read(workspace.research / "data.md"), 8000),
+        "hardware": _hardware(),
+        "toolkit": catalogue.relevant(set(competition.columns.values())),
+        "entry": results.entry_line(competition, best) if best else "none yet",
+        "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
+        "leaders": experiment.table(ranked[:8]),
+        "queued": ", ".join([row["id"] for row in rows if row["status"] == "queued"][:10]),
+        "this_round": experiment.table(this_round[-20:]),
+        "submissions": scores.submissions(board.submissions(workspace)[-6:]),
+        "slots": str(board.slots_left(workspace, settings.kaggle)) if may_submit else "",
+        "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000),
+        "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
+        "plan": clip(summary.read(folder / "plan.md"), 8000),
+        "dev_log": clip(summary.read(folder / "dev_log.md"), 5000),
+        **_failure(workspace, this_round),
+    }
+
+
+def _comments(comments: list[Json]) -> str:
+    share = max(200, _COMMENTS_SIZE // max(1, len(comments)))
+    return "\n".join(f"- {one['id']}: " + clip(one["text"], share).replace("\n", "\n  ") for one in comments)
+
+
+def _earlier_comments(workspace: Workspace) -> str:
+    answered = [one for one in statefile.read(workspace.comments, {}).get("comments", []) if one["read"]]
+    return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
+
+
+def _shape(competition: Competition) -> str:
+    return f"(len(test), {competition.width})" if competition.width > 1 else "(len(test),)"
+
+
+def _failure(workspace: Workspace, this_round: list[Json]) -> dict[str, str]:
+    """The round's last experiment if it failed, and whether that keeps happening."""
+    if not this_round or this_round[-1]["status"] not in ("failed", "rejected"):
+        return {"failure": "", "repeated_failure": ""}
+    signatures = [re.sub(r"\d+", "", row["error"] or "") for row in this_round]
+    times = signatures.count(signatures[-1])
+    return {
+        "failure": clip(experiment.failure(workspace, ledger.record(workspace, this_round[-1]["id"])), 5000),
+        "repeated_failure": str(times) if times >= _REPEATED_FAILURES else "",
+    }
+
+
+@cache
+def _hardware() -> str:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    gpus = ""
+    if shutil.which("nvidia-smi"):
+        with suppress(OSError, subprocess.SubprocessError):
+            query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
+            gpus = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
+    return f"{cores} cores, {memory:.0f} GB of memory, " + (
+        "GPU: " + "; ".join(gpus.splitlines()) if gpus else "no GPU"
+    )

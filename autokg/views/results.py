@@ -1,0 +1,63 @@
+"""One-line accounts of the entry and of a submission, and the last words of a run."""
+
+from autokg.base import usage
+from autokg.base.statefile import Json
+from autokg.base.text import counted, figure
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, experiments, ledger
+from autokg.views import layout
+
+
+def entry_facts(best: Json) -> Json:
+    return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": "submissions/best.csv"}
+
+
+def made_of(best: Json) -> str:
+    if not best["weights"]:
+        return "a constant, as no experiment has been scored"
+    return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
+
+
+def entry_line(competition: Competition, best: Json) -> str:
+    return f"{competition.metric} {figure(best['cv'], best['se'])}, from {made_of(best)}"
+
+
+def submission_line(row: Json, is_new: bool) -> str:
+    scores = f"{figure(row['board'])} on the public board, against {figure(row['cv'], row['se'])} in CV"
+    if is_new:
+        return f"Submitted {row['id']}: {scores}."
+    return f"Not sent again, since this very file was submission {row['number']}: {scores}."
+
+
+def conclusion(workspace: Workspace, code: int, reason: str) -> str:
+    competition = Competition.load(workspace)
+    best, sent, spent = entry.read(workspace, competition), board.submissions(workspace), usage.spend(workspace)
+    assert best
+    scored = len(ledger.ranked(workspace, competition))
+    rows = [("Best", f"{entry_line(competition, best)} ({counted(scored, 'experiment')} scored)")]
+    rows.append(("File", str(workspace.best)))
+    same = next((row for row in sent if row["sha256"] == best["file"]), None)
+    if sent:
+        row = same or sent[-1]
+        rows.append(("Board", f"{figure(row['board'])} for {'this file' if same else 'the earlier ' + row['id']}"))
+    if spent.calls:
+        rows.append(("Spent", f"{counted(spent.calls, 'call')}, {spent.tokens:,} tokens, cost {spent.cost_text()}"))
+    if queued := experiments.pending(workspace):
+        rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
+
+    steps = ["autokg scores", "see every experiment"], _going_on(code, reason, workspace.progress()["round"])
+    sending = [] if same or not competition.host else [["autokg submit", "have the host score this file"]]
+    upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
+    rows.append(("Next", upload + layout.table(None, [*sending, *steps])))
+    return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
+
+
+def _going_on(code: int, reason: str, round_number: int) -> list[str]:
+    if code == 21:
+        return [f"autokg run --max-rounds {round_number + 10}", "go on for ten more rounds"]
+    if "cost" in reason:
+        return ["autokg run --max-cost USD", "go on under a higher limit"]
+    if "nothing left" in reason:
+        return ["autokg run --agent claude", "let a language model look for new ideas"]
+    return ["autokg run --time-limit 30m", "go on from here"]

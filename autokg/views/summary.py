@@ -1,0 +1,64 @@
+"""A round's summary.md. Each carries the findings of those before it, so a brief needs only the latest."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.statefile import Json
+from autokg.base.text import decode, one_line
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, ledger, noise
+from autokg.views import experiment, results, scores
+
+_CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
+_MOST_EXPERIMENTS = 15
+
+
+def write(workspace: Workspace, number: int) -> Json:
+    """Returns the round's line of history."""
+    competition, folder = Competition.load(workspace), workspace.round(number)
+    best = entry.read(workspace, competition)
+    rows = [row for row in ledger.rows(workspace) if row["round"] == number]
+    sent = scores.submissions([row for row in board.submissions(workspace) if row["round"] == number])
+    parts = [f"# Round {number}", f"Entry: {results.entry_line(competition, best)}." if best else ""]
+    parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]
+
+    notes = read(folder / ("review.md" if number else "plan.md"))
+    earlier = read(workspace.round(number - 1) / "summary.md")
+    for title, most in _CARRIED.items():
+        carried = [] if title == "Next" else _bullets(earlier, title)
+        findings = {re.sub(r" \(round \d+\)$", "", line): line for line in carried}
+        for line in _bullets(notes, title)[:most]:
+            findings.pop(line, None)
+            findings[line] = f"{line} (round {number})"
+        if findings:
+            parts.append(f"## {title}\n" + "\n".join(f"- {line}" for line in list(findings.values())[-most:]))
+    statefile.write_text(folder / "summary.md", "\n\n".join(filter(None, parts)) + "\n")
+    if best:
+        # Gains that are each within noise add up, so they are measured from the last one that was not.
+        mark = statefile.read(workspace.state / "milestone.json", {})
+        gain = competition.scoring.sign * (best["cv"] - mark["cv"]) if mark.get("hash") == best["hash"] else None
+        if gain is None or noise.verdict(gain, noise.paired_error(best["left_out"], mark["left_out"])) == "better":
+            kept = {name: best[name] for name in ("cv", "left_out", "hash")}
+            statefile.write(workspace.state / "milestone.json", {"round": number, **kept})
+    return {"round": number, "finished": ledger.now(), "experiments": len(rows), "best_cv": best and best["cv"]}
+
+
+def rounds_without_gain(workspace: Workspace, number: int) -> int:
+    """How many rounds before this one brought no gain beyond noise."""
+    return number - 1 - statefile.read(workspace.state / "milestone.json", {}).get("round", number - 1)
+
+
+def read(path: Path) -> str:
+    """An agent's file, which may be missing, huge or no text at all."""
+    with suppress(OSError), path.open("rb") as file:
+        return decode(file.read(1 << 20)).replace("\r\n", "\n").strip()
+    return ""
+
+
+def _bullets(page: str, title: str) -> list[str]:
+    sections = re.findall(rf"(?ims)^#+\s*{title}\b[^\n]*\n(.*?)(?=^#|\Z)", page)
+    items = re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(sections))
+    return [one_line(item, 320) for item in items]

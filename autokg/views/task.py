@@ -1,0 +1,67 @@
+"""What was understood about the task, and from what evidence."""
+
+from typing import get_args
+
+from autokg.base.text import counted, listing, one_line
+from autokg.contest.competition import ColumnType, Competition
+from autokg.views import layout
+
+_KINDS = {
+    "binary": "binary classification",
+    "multiclass": "multiclass classification",
+    "multilabel": "several yes-or-no targets",
+    "regression": "regression",
+}
+
+
+def understood(competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6) -> str:
+    files, metric, evidence = competition.files, competition.scoring, competition.evidence
+
+    def because(value: str, why: str | None) -> str:
+        return f"{value}\n({why})" if why else value
+
+    classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
+    direction = "higher" if metric.higher_is_better else "lower"
+    rows = [
+        ("Train", f"{listing(filter(None, [files.train, files.labels]))}, {counted(competition.train_rows, 'row')}"),
+        ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
+        ("Id", because(competition.id_column, evidence.get("id"))),
+        ("Target", because(listing(competition.targets, most + 4), evidence.get("targets"))),
+        ("Task", _KINDS[competition.kind] + classes),
+        ("Metric", because(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
+        ("Submission", because(_submission(competition), evidence.get("submission"))),
+        ("Validation", because(validation(competition), evidence.get("validation"))),
+        ("Inputs", _columns(competition.columns, most)),
+    ]
+    if competition.train_only:
+        rows.append(("Train only", listing(competition.train_only, most)))
+    if competition.host:
+        rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
+    if agent:
+        rows.append(("Agent", because(*agent)))
+    rows += [("Checks", evidence.get("checks", "")), *(("Warning", warning) for warning in competition.warnings)]
+    return layout.fields(rows)
+
+
+def validation(competition: Competition) -> str:
+    scheme = competition.validation
+    is_date = competition.columns.get(scheme.column or "") == "date"
+    span = f"{scheme.span or 0:g} {'days' if is_date else 'steps'}"
+    if scheme.scheme == "time":
+        return f"{counted(scheme.folds, 'forward fold')} of {span} by {scheme.column}, then a fit on all rows"
+    repeated = f", repeated {scheme.repeats} times" if scheme.repeats > 1 else ""
+    if scheme.scheme == "stratified":
+        return f"{scheme.folds} stratified folds{repeated}"
+    part = f" up to '{scheme.before}'" if scheme.before else f" in runs of {span}" if scheme.span else ""
+    return f"{scheme.folds} folds, grouped by {scheme.column}{part}{repeated}"
+
+
+def _submission(competition: Competition) -> str:
+    form, metric = competition.submission, competition.scoring
+    holds = f"the {metric.k} likeliest labels" if metric.needs == "ranking" else metric.needs
+    return f"{listing(form.order, 10)}, holding {'a probability for each class' if form.per_class else holds}"
+
+
+def _columns(columns: dict[str, ColumnType], most: int) -> str:
+    by_type = {kind: [one_line(name, 50) for name in columns if columns[name] == kind] for kind in get_args(ColumnType)}
+    return "\n".join(f"{kind}: {listing(names, most)}" for kind, names in by_type.items() if names)

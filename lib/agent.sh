@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Gets one agent call made: it picks the role's agent or its fallback, and waits out whatever is in the way.
+
+AGENT_OUTCOME='' AGENT_REASON=''
+# The ids of the comments that the last prompt held.
+AGENT_COMMENTS=''
+# By "tool model": until when it is out of use, why, and how many calls in a row it has refused.
+declare -A AGENT_BLOCKED_UNTIL=() AGENT_BLOCKED_BY=() AGENT_REFUSALS=()
+
+AGENT_FIRST_BACK_OFF=${AUTOKG_BACK_OFF_MS:-30000}
+AGENT_LONGEST_BACK_OFF=1800000
+# A limit that names its end is tried again sooner than this all the same, in case its date was misread.
+AGENT_LONGEST_BLOCK=21600000
+
+# Usage: agent_call ROLE FEEDBACK. Returns once a call has really been made, and sets AGENT_OUTCOME.
+agent_call() {
+  local role=$1 who tool model attempt=''
+  ((STATE_LOOP < 2)) || attempt=", attempt $STATE_LOOP"
+  while :; do
+    agent_end_run_if_due "$role"
+    agent_choose "$role" || { settings_load; continue; }
+    who=$AGENT_CHOSEN tool=${AGENT_CHOSEN%% *} model=${AGENT_CHOSEN#* }
+    say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
+    [[ $tool == autopilot ]] || limits_count_call
+    agent_call_once "$role" "$STATE_PHASE" "$tool" "$model" "$2"
+    case $AGENT_OUTCOME in
+      rate_limited | logged_out | out_of_credit | outage | misconfigured) agent_block "$who" "${CLERK[until]:-0}" ;;
+      *) AGENT_REFUSALS[$who]=0; return ;;
+    esac
+  done
+}
+
+# Usage: agent_call_once ROLE PHASE TOOL MODEL FEEDBACK
+agent_call_once() {
+  agent_deadline "$1"
+  STATE_AGENT=$3
+  state_save
+  rm -rf .autokg/status.json
+  clerk_ask call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
+    "deadline=$AGENT_DEADLINE" "max_cost=$STATE_MAX_COST"
+  AGENT_OUTCOME=${CLERK[outcome]:-crashed} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
+  AGENT_COMMENTS=${CLERK[comments]:-}
+}
+
+# Sets AGENT_DEADLINE. A review comes after the blend, and may use the time that was kept back for it.
+agent_deadline() {
+  AGENT_DEADLINE=$RUN_WORK_ENDS
+  [[ $1 != reviewer ]] || ((RUN_ENDS == 0)) || AGENT_DEADLINE=$((RUN_ENDS - 300))
+}
+
+agent_end_run_if_due() {
+  agent_deadline "$1"
+  run_end_if_due "$AGENT_DEADLINE"
+}
+
+# Sets AGENT_CHOSEN to "tool model". If neither of the role's agents is free, it waits for the first and fails.
+agent_choose() {
+  local who soonest=0 cause=''
+  for who in "${SETTINGS[$1]} ${SETTINGS[$1_model]}" "${SETTINGS[$1_fallback]} ${SETTINGS[$1_fallback_model]}"; do
+    [[ $who == ' '* ]] && continue
+    LIMITS_UNTIL=0
+    [[ $who == 'autopilot '* ]] || limits_check
+    if ((${AGENT_BLOCKED_UNTIL[$who]:-0} > LIMITS_UNTIL)); then
+      LIMITS_UNTIL=${AGENT_BLOCKED_UNTIL[$who]} LIMITS_CAUSE=${AGENT_BLOCKED_BY[$who]}
+    fi
+    clock_read
+    if ((LIMITS_UNTIL <= CLOCK)); then
+      AGENT_CHOSEN=$who
+      [[ -z $cause ]] || say "Falling back on ${who%% *}: $cause"
+      return
+    fi
+    ((soonest > 0 && soonest <= LIMITS_UNTIL)) || soonest=$LIMITS_UNTIL cause=$LIMITS_CAUSE
+  done
+  waits_until "$soonest" "$cause" || AGENT_BLOCKED_UNTIL=()
+  return 1
+}
+
+# Usage: agent_block WHO UNTIL. Where the tool names no time, or one that has passed, the pause doubles each time.
+agent_block() {
+  local refusals=${AGENT_REFUSALS[$1]:-0} pause
+  clock_read
+  pause=$((AGENT_FIRST_BACK_OFF << (refusals < 16 ? refusals : 16)))
+  ((pause < AGENT_LONGEST_BACK_OFF)) || pause=$AGENT_LONGEST_BACK_OFF
+  (($2 <= CLOCK)) || pause=$(($2 - CLOCK + 1000 < AGENT_LONGEST_BLOCK ? $2 - CLOCK + 1000 : AGENT_LONGEST_BLOCK))
+  AGENT_REFUSALS[$1]=$((refusals + 1))
+  AGENT_BLOCKED_UNTIL[$1]=$((CLOCK + pause))
+  AGENT_BLOCKED_BY[$1]="${1%% *}: ${AGENT_OUTCOME//_/ }. $AGENT_REASON"
+}

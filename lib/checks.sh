@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# When a phase is done. Each check looks at files, never at what the agent says, and on failure sets PHASE_FEEDBACK.
+
+CHECKS_SUBMISSION_IS_SETTLED=''
+
+checks_reset() {
+  CHECKS_SUBMISSION_IS_SETTLED=''
+  AGENT_COMMENTS=${SETTINGS[unread_comments]}
+}
+
+checks_fail() {
+  PHASE_FEEDBACK=$1
+  return 1
+}
+
+checks_file() {
+  [[ -f $ROUND_FOLDER/$1 && -s $ROUND_FOLDER/$1 ]] || checks_fail "$ROUND_FOLDER/$1 is missing or empty."
+}
+
+# Prints one field of the agent's answer, or nothing.
+checks_answer() {
+  [[ -s .autokg/status.json ]] || return 0
+  # shellcheck disable=SC2016
+  jq -r --arg key "$1" '.[$key] | values | tostring | .[:500]' .autokg/status.json 2>/dev/null
+}
+
+# Round 0 has no developer to act on comments, so they are left for the plan of round 1.
+checks_study() { checks_file plan.md; }
+
+checks_plan() {
+  local unanswered=''
+  if checks_file plan.md && [[ -n $AGENT_COMMENTS ]]; then
+    unanswered=$(comments_mark_answered "$ROUND_FOLDER/plan.md" "$STATE_ROUND" "$AGENT_COMMENTS")
+  fi
+  # No other agent may end a run: a model that gives up early would waste the user's night.
+  if [[ ${SETTINGS[planner]}/${SETTINGS[developer]} == autopilot/autopilot && $(checks_answer exhausted) == true ]]; then
+    waits_for_experiments
+    state_enter planning
+    run_end 0 'autopilot has nothing left to try'
+  fi
+  checks_file plan.md || return
+  [[ -z $unanswered ]] ||
+    checks_fail "The plan does not answer $unanswered. Give each comment a line that starts with its id."
+}
+
+checks_development() {
+  clerk_require experiments "round=$STATE_ROUND"
+  ((CLERK[this_round] > 0)) || checks_fail 'No new experiment has been scored or queued in this round.' || return
+  checks_file dev_log.md
+}
+
+checks_review() {
+  if [[ ${SETTINGS[submit]} == auto && -z $CHECKS_SUBMISSION_IS_SETTLED ]]; then
+    checks_submission || return
+  fi
+  checks_file review.md
+}
+
+# The reviewer asks and the loop acts. The reviewer then hears the result, so that its review can weigh it.
+checks_submission() {
+  local wanted
+  wanted=$(checks_answer submit)
+  case $wanted in
+    '') checks_fail '.autokg/status.json holds no decision. Write {"submit": "best"} or {"submit": false} there.'; return ;;
+    false) CHECKS_SUBMISSION_IS_SETTLED=1; return ;;
+    true) wanted=best ;;
+  esac
+  clerk_ask submit "what=$wanted" "reason=$(checks_answer reason)" ||
+    checks_fail "The submission was not sent: ${CLERK[error]}" || return
+  say "${CLERK[news]}"
+  CHECKS_SUBMISSION_IS_SETTLED=1 PHASE_HAS_NEWS=1
+  checks_fail "${CLERK[news]} Finish review.md with this in mind. Ask for no further submission."
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The user's own limits on agent calls: per hour, tokens per day, and cost. All are counted in files, so they hold
+# across restarts.
+
+LIMITS_HOUR=3600000
+LIMITS_DAY=86400000
+
+# Sets LIMITS_UNTIL and LIMITS_CAUSE if a paid call must wait. Ends the run at the cost limit.
+limits_check() {
+  local most=${SETTINGS[max_calls_per_hour]} budget=${SETTINGS[daily_token_budget]}
+  limits_read_calls
+  if ((${#LIMITS_CALLS[@]} >= most)); then
+    LIMITS_UNTIL=$((LIMITS_CALLS[${#LIMITS_CALLS[@]} - most] + LIMITS_HOUR))
+    LIMITS_CAUSE="$most calls in an hour (rate_limiting.max_calls_per_hour; autokg --reset-rate-limit lifts it)"
+  fi
+  [[ $STATE_MAX_COST != null ]] || ((budget > 0)) || return 0
+  clerk_require spend "max_cost=$STATE_MAX_COST"
+  [[ -z ${CLERK[is_over]} ]] || run_end 22 "the cost limit of \$$STATE_MAX_COST is reached"
+  if ((budget > 0 && CLERK[tokens_today] >= budget)); then
+    LIMITS_UNTIL=$(((CLOCK / LIMITS_DAY + 1) * LIMITS_DAY))
+    LIMITS_CAUSE="today's $budget tokens are used (rate_limiting.daily_token_budget)"
+  fi
+}
+
+# Sets LIMITS_CALLS to the moments of the last hour's calls.
+limits_read_calls() {
+  local text='' moment
+  clock_read
+  [[ ! -f $WORKSPACE/.autokg/calls.json ]] || read -r text <"$WORKSPACE/.autokg/calls.json"
+  text=${text#*\[}
+  LIMITS_CALLS=()
+  for moment in ${text//[^0-9]/ }; do
+    # One that lies far ahead was made before the clock was set back.
+    ((10#$moment <= CLOCK - LIMITS_HOUR || 10#$moment > CLOCK + LIMITS_HOUR)) || LIMITS_CALLS+=("$moment")
+  done
+}
+
+limits_count_call() {
+  local moments
+  limits_read_calls
+  printf -v moments '%s, ' ${LIMITS_CALLS[@]+"${LIMITS_CALLS[@]}"} "$CLOCK"
+  json_replace "$WORKSPACE/.autokg/calls.json" "{\"version\": 1, \"calls\": [${moments%, }]}"
+}
+
+limits_reset() {
+  workspace_find
+  rm -f "$WORKSPACE/.autokg/calls.json"
+  json_replace "$WORKSPACE/.autokg/.wake" '' || exit 1
+  echo "This hour's calls are forgotten. A run that is waiting tries again now."
+}

@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# A phase: call the agent until the phase's check passes, or its loops are used up.
+
+# Why the last attempt did not pass. The check sets it, and the next call is told.
+PHASE_FEEDBACK=''
+# Set by a check that calls the agent back with news rather than a fault, which uses up no loop.
+PHASE_HAS_NEWS=''
+
+# Usage: phase_run ROLE CHECK
+phase_run() {
+  local role=$1 check=$2 most=${SETTINGS[${STATE_PHASE}_max_loops]}
+  PHASE_FEEDBACK='' PHASE_HAS_NEWS=''
+  checks_reset
+  # The attempt that an earlier run was making may have finished its work.
+  ((STATE_LOOP > 0)) && "$check" && return
+  ((STATE_LOOP > 0)) || STATE_LOOP=1
+  while :; do
+    PHASE_HAS_NEWS=''
+    agent_call "$role" "$PHASE_FEEDBACK"
+    # Whatever became of the call, the work is judged by its files.
+    "$check" && return
+    [[ $AGENT_OUTCOME == stopped || -n $PHASE_HAS_NEWS ]] && continue
+    [[ $AGENT_OUTCOME == ok ]] || PHASE_FEEDBACK="Your last call was cut short: $AGENT_REASON. $PHASE_FEEDBACK"
+    agent_end_run_if_due "$role"
+    if ((STATE_LOOP >= most)); then
+      say "Moving on: $STATE_PHASE did not pass in $most attempts. ${PHASE_FEEDBACK%%$'\n'*}"
+      return
+    fi
+    say "Not done yet. ${PHASE_FEEDBACK%%$'\n'*}"
+    STATE_LOOP=$((STATE_LOOP + 1))
+  done
+}

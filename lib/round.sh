@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# The state machine: what each phase of a round does, and which comes next.
+
+round_step() {
+  settings_load
+  ROUND_FOLDER=rounds/round_$STATE_ROUND
+  [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
+  if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
+  case $STATE_PHASE in
+    planning)    phase_run planner checks_plan;             state_enter development ;;
+    development) phase_run developer checks_development;    state_enter settle ;;
+    settle)      round_settle;                              state_enter review ;;
+    review)      phase_run reviewer checks_review;          state_enter retain ;;
+    retain)      round_retain;                              state_enter 'done' ;;
+    *) round_unknown_phase ;;
+  esac
+}
+
+# Round 0. Autopilot builds the baseline whoever the agent is, so that tokens go to ideas.
+round_step_of_set_up() {
+  case $STATE_PHASE in
+    setup)
+      say 'Round 0: checking the set-up, and exploring the data'
+      clerk_require explore
+      state_enter baseline ;;
+    baseline)
+      round_baseline
+      if [[ ${SETTINGS[planner]} == autopilot ]]; then state_enter retain; else state_enter planning; fi ;;
+    planning) phase_run planner checks_study; state_enter retain ;;
+    retain) round_baseline; round_retain; state_enter 'done' ;;
+    *) round_unknown_phase ;;
+  esac
+}
+
+round_start() {
+  STATE_ROUND=$((STATE_ROUND + 1))
+  state_enter planning
+}
+
+# Does nothing where there is a score. A planner that corrects the task voids them all, and so gets a new baseline.
+round_baseline() {
+  clerk_require experiments "round=$STATE_ROUND"
+  if ((CLERK[ranked] == 0)); then
+    run_end_if_due "$RUN_WORK_ENDS"
+    say 'Round 0: building the baseline (autopilot)'
+    agent_call_once developer baseline autopilot '' ''
+    run_end_if_due "$RUN_WORK_ENDS"
+  fi
+  round_settle
+}
+
+round_settle() {
+  local began
+  clock_read
+  began=$CLOCK
+  clerk_require settle
+  clock_read
+  [[ -z ${CLERK[news]} ]] || { say "${CLERK[news]}"; run_reserve $((CLOCK - began)); }
+}
+
+round_retain() {
+  clerk_require retain "round=$STATE_ROUND"
+  state_add_history "${CLERK[history]}"
+}
+
+round_unknown_phase() {
+  run_fail "round_state.json names the phase '$STATE_PHASE', which round $STATE_ROUND does not have. Set it to planning."
+}

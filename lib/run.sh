@@ -1,0 +1,142 @@
+# shellcheck shell=bash
+# Usage: autokg run [--time-limit 90s|30m|8h] [--max-rounds N] [--max-cost USD] [--agent A] [--model M]
+#
+# Improves the entry round after round, from wherever the last run stopped.
+#
+#   --time-limit   for the whole run, start-up and the last blend included
+#   --max-rounds   end after round N (default: round.max_rounds)
+#   --max-cost     end once the workspace's agent calls have cost this much in all; it is remembered until
+#                  another figure, or `none`, is given
+#   --agent        claude, codex, gemini, cursor-agent, api, autopilot or command, for every role
+#   --model        the model, for every role
+#
+# Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 21 at the round limit, and
+# 22 at the time or cost limit.
+
+RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
+RUN_BEGAN=0 RUN_BEGAN_SECONDS=0
+# When the run must be over, and when work must stop so that the last blend fits. 0 is never.
+RUN_ENDS=0 RUN_WORK_ENDS=0
+RUN_IS_ENDING=''
+
+run_main() {
+  run_parse "$@"
+  workspace_find
+  json_require_jq
+  python_find
+  clock_read
+  RUN_BEGAN=$CLOCK RUN_BEGAN_SECONDS=$SECONDS
+  ((RUN_LENGTH == 0)) || RUN_ENDS=$((RUN_BEGAN + RUN_LENGTH))
+  run_reserve 500
+  run_begin
+  while :; do
+    if [[ $STATE_PHASE == 'done' ]]; then
+      settings_load
+      ((STATE_ROUND < SETTINGS[max_rounds])) || run_end_at_round_limit
+      run_end_if_due "$RUN_WORK_ENDS"
+      round_start
+    fi
+    round_step
+  done
+}
+
+run_parse() {
+  local flag value
+  while (($#)); do
+    case $1 in
+      -h | --help) help_of run; exit 0 ;;
+      --agent=* | --model=* | --max-rounds=* | --max-cost=* | --time-limit=*) flag=${1%%=*} value=${1#*=}; shift ;;
+      --agent | --model | --max-rounds | --max-cost | --time-limit)
+        (($# > 1)) || say_fatal "$1 needs a value." 'See autokg run --help.'
+        flag=$1 value=$2
+        shift 2 ;;
+      *) say_fatal "run does not take $1" 'See autokg run --help.' ;;
+    esac
+    case $flag in
+      --agent) RUN_AGENT=$value ;;
+      --model) RUN_MODEL=$value ;;
+      --max-rounds)
+        [[ $value =~ ^[0-9]{1,9}$ ]] || say_fatal "--max-rounds $value is no whole number." 'Give one such as 10.'
+        RUN_MAX_ROUNDS=$((10#$value)) ;;
+      --max-cost)
+        [[ ${value#\$} =~ ^((0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?|none)$ ]] ||
+          say_fatal "--max-cost $value is no amount." 'Give US dollars, such as 25 or 0.50.'
+        RUN_MAX_COST=${BASH_REMATCH[1]/none/null} ;;
+      --time-limit)
+        RUN_LENGTH=$(clock_parse "$value") || say_fatal "--time-limit $value is no length of time." 'Give one such as 90s, 30m or 8h.' ;;
+    esac
+  done
+}
+
+run_begin() {
+  cd "$WORKSPACE" || exit 1
+  # A closed pipe must not end the run between two steps. A handler, unlike an ignored signal, is not inherited.
+  trap : PIPE
+  # The clerk shares this descriptor, so after a kill -9 the lock lasts until it has ended the agent.
+  exec 9<"$WORKSPACE"
+  clerk_ask lock || { clerk_stop; say_fatal "${CLERK[error]}"; }
+  stop_clear
+  state_load
+  clerk_ask begin || { clerk_stop; say_fatal "${CLERK[error]}"; }
+  [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=$RUN_MAX_COST
+  trap 'run_interrupt' INT TERM HUP
+  state_save
+  if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then
+    settings_load
+    ((STATE_ROUND <= SETTINGS[max_rounds])) || run_end_at_round_limit
+    say "Resuming round $STATE_ROUND at $STATE_PHASE"
+  fi
+}
+
+# Keeps time back for the last blend and review, given how many milliseconds a blend takes.
+run_reserve() {
+  local reserve=$((900 + $1 * 3 / 2))
+  ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (reserve < RUN_LENGTH / 3 ? reserve : RUN_LENGTH / 3)))
+}
+
+# Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
+run_end_if_due() {
+  stop_is_asked && run_end 0 'stopped on request'
+  clock_is_past "$1" && run_end 22 'the time limit is reached'
+  return 0
+}
+
+run_stop_now_if_asked() {
+  local how=''
+  [[ -z $RUN_IS_ENDING ]] && stop_is_asked && read -r how <"$WORKSPACE/.autokg/.kill"
+  [[ $how != --now || -z $(trap -p TERM) ]] || run_interrupt
+}
+
+run_interrupt() {
+  [[ -z $RUN_IS_ENDING ]] || return 0
+  RUN_IS_ENDING=1
+  clerk_stop
+  run_end 0 'stopped on request'
+}
+
+run_end_at_round_limit() {
+  waits_for_experiments
+  run_end 21 "the round limit ($((SETTINGS[max_rounds]))) is reached"
+}
+
+# Usage: run_end CODE REASON
+run_end() {
+  RUN_IS_ENDING=1
+  clerk_ask conclude "code=$1" "reason=$2" || run_fail "${CLERK[error]}"
+  run_exit "$1" "$2"
+}
+
+run_fail() {
+  RUN_IS_ENDING=1
+  printf 'autokg: %s\n' "$1" >&2
+  run_exit 1 "an error: ${1%%$'\n'*}"
+}
+
+run_exit() {
+  clerk_ask stop_worker
+  STATE_ENDED=$2 STATE_AGENT=''
+  state_wait
+  stop_clear
+  clerk_stop
+  exit "$1"
+}

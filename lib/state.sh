@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# .autokg/round_state.json: where the loop is. Only this file writes it, and only while it holds the run's lock.
+
+STATE_ROUND=0
+STATE_PHASE=setup
+# The phase's current attempt, from 1. It is 0 until the phase has called its agent.
+STATE_LOOP=0
+STATE_HISTORY=''
+STATE_MAX_COST=null
+STATE_AGENT=''
+STATE_WAITING=null
+STATE_ENDED=''
+
+state_load() {
+  local file=$WORKSPACE/.autokg/round_state.json fields
+  [[ -e $file ]] || return 0
+  # shellcheck disable=SC2016
+  if ! fields=$(jq -er '
+    def whole: if type == "number" and . >= 0 and . == floor then . else error("\(tojson) is no count") end;
+    if .version > 1 then error("it has format version \(.version), which needs a newer autokg") else . end
+    | (.round | whole), (.loop | whole), (.phase | strings), (.max_cost | numbers // null | tojson),
+      (.history // [] | map(tojson) | join(", ")) + " "' "$file" 2>&1); then
+    say_fatal "$file cannot be read: ${fields##*: }" 'Mend it, or remove it to start again at round 0 with all results kept.'
+  fi
+  { read -r STATE_ROUND; read -r STATE_LOOP; read -r STATE_PHASE; read -r STATE_MAX_COST; read -r STATE_HISTORY; } <<<"$fields"
+}
+
+state_save() {
+  local agent ended text
+  json_quote agent "$STATE_AGENT"
+  json_quote ended "$STATE_ENDED"
+  printf -v text '{\n  "version": 1,\n  "round": %d,\n  "phase": "%s",\n  "loop": %d,\n  "pid": %d,\n  "started": %d,
+  "agent": %s,\n  "waiting": %s,\n  "ended": %s,\n  "max_cost": %s,\n  "history": [%s]\n}' \
+    "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) \
+    "$agent" "$STATE_WAITING" "$ended" "$STATE_MAX_COST" "$STATE_HISTORY"
+  json_replace "$WORKSPACE/.autokg/round_state.json" "$text"
+}
+
+state_enter() {
+  STATE_PHASE=$1 STATE_LOOP=0 STATE_AGENT=''
+  state_save
+}
+
+# Usage: state_wait [CAUSE [UNTIL]]. With no cause, the wait is over.
+state_wait() {
+  local cause until=null
+  json_quote cause "${1:-}"
+  [[ -z ${2:-} ]] || until=$(($2 / 1000))
+  STATE_WAITING=null
+  [[ -z ${1:-} ]] || STATE_WAITING="{\"cause\": $cause, \"until\": $until}"
+  state_save
+}
+
+state_add_history() { STATE_HISTORY+=${STATE_HISTORY:+, }$1; }

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# Finds the workspace, as Python's Workspace.find does.
+
+workspace_find() {
+  local inherited=${AUTOKG_WORKSPACE:-}
+  WORKSPACE=$(pwd -P)
+  while [[ -n $WORKSPACE && ! -f $WORKSPACE/competition.json ]]; do WORKSPACE=${WORKSPACE%/*}; done
+  [[ -z $WORKSPACE && -f $inherited/competition.json ]] && WORKSPACE=$inherited
+  # shellcheck disable=SC2016
+  [[ -n $WORKSPACE ]] ||
+    say_fatal "$PWD is not in a workspace." 'Make one with `autokg init <name> --data DIR`, or try `autokg demo`.'
+}
+
+# A run holds a lock on the workspace's folder.
+workspace_is_running() {
+  ! "$AUTOKG_PYTHON" -I -S -c 'import fcntl; fcntl.flock(7, fcntl.LOCK_SH | fcntl.LOCK_NB)' 7<"$WORKSPACE" 2>/dev/null
+}
