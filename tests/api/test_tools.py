@@ -148,10 +148,10 @@ def test_a_mistaken_call_is_told_what_is_wrong(use, box, name, arguments, told):
     assert told in use(name, **arguments)
 
 
-def test_a_workspace_may_reword_one_section_and_a_stray_variable_is_named(agent, box):
-    box.write("prompts/api/tools.md", "## read\r\nPeek.\r\n")
+def test_a_workspace_may_reword_one_tool_and_a_stray_variable_is_named(agent, box):
+    box.write("prompts/api/tools/read.md", "Peek.\r\n")
     described = [tool["description"] for tool in agent("opus", DONE).requests[0].body["tools"]]
     assert described[1] == "Peek."
     assert "(default 30)" in described[0]
     box.write("prompts/api/system.md", "Hello {{name}}")
-    assert "prompts/api/system.md uses {{name}}" in agent("opus", DONE).outcome.reason
+    assert "api/system.md uses {{name}}" in agent("opus", DONE).outcome.reason

@@ -4,10 +4,12 @@ import json
 import sys
 import time
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from autokg.agents.adapters.contract import Adapter, Entry, Finding, Launch, Outcome, Request, Usage
 from autokg.agents.api import health
 from autokg.agents.api.models import Model, lineup, missing_key
+from autokg.base import statefile
 from autokg.base.config import Agent
 from autokg.base.errors import UserError
 from autokg.base.text import duration
@@ -23,8 +25,12 @@ class Api(Adapter):
     def launch(self) -> Launch:
         request = self.request
         keys = tuple(model.key_variable for model in self._models() if model.key_variable)
+        # The loop's own copy, since the user may be halfway through editing theirs.
+        settings = request.scratch / "config.json"
+        statefile.write(settings, asdict(request.config))
         # With -P, a file that an agent left in the workspace cannot stand in for a module.
-        argv = [sys.executable, "-P", "-m", "autokg.agents.api", f"--model={request.model or Agent.model}"]
+        argv = [sys.executable, "-P", "-m", "autokg.agents.api", f"--config={settings}"]
+        argv.append(f"--model={request.model or Agent.model}")
         if request.cost_left is not None:
             argv.append(f"--cost-left={request.cost_left}")
         return Launch(argv, secrets=keys)

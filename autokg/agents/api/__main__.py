@@ -15,10 +15,12 @@ from autokg.base.workspace import Workspace
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m autokg.agents.api", description=__doc__)
     parser.add_argument("--model", help="in place of agent.model")
+    parser.add_argument("--config", type=Path, help="in place of .autokg/config.json")
     parser.add_argument("--cost-left", type=float, help="stop once this many US dollars are spent")
     arguments = parser.parse_args()
     with reported():
         workspace = Workspace(Path.cwd())
+        workspace.config = arguments.config or workspace.config
         settings = config.load(workspace)
         settings.agent.model = arguments.model or settings.agent.model
         outcome = run(decode(sys.stdin.buffer.read()), workspace, settings, Events(sys.stdout), arguments.cost_left)
