@@ -47,7 +47,8 @@ class RealProgram:
             quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "1"}
             return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, **quiet}
         if self.tool == "gemini":
-            return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+            # It leaves a report of each failure in the temporary folder.
+            return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY, "TMPDIR": str(self.box.base)}
         (self.box.home / ".codex").mkdir(exist_ok=True)
         (self.box.home / ".codex/config.toml").write_text(f'openai_base_url = "{url}/v1"\n')
         return {"CODEX_API_KEY": KEY}
