@@ -1,0 +1,5 @@
+import sys
+
+from cbr.cli import main
+
+sys.exit(main())

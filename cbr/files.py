@@ -1,0 +1,124 @@
+"""Versioned JSON files: checked when read, replaced atomically, changed under a lock, set aside when damaged."""
+
+import fcntl
+import json
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields, is_dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
+
+from cbr.errors import CbrError, Warn
+
+VERSION = 1
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def parse(raw: bytes, name: object) -> dict[str, Any]:
+    """Raises ValueError for damage, and CbrError for a newer format, which must be left as it is."""
+    try:
+        content = json.loads(raw)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(content, dict) or not isinstance(content.get("version"), int):
+        raise ValueError("it is not an object with a version")
+    if content["version"] > VERSION:
+        raise CbrError(
+            f"{name} has format version {content['version']}, and this program knows {VERSION}.", "Upgrade autokg."
+        )
+    return content
+
+
+def encode(content: Mapping[str, Any]) -> bytes:
+    text = json.dumps({"version": VERSION, **content}, indent=1, ensure_ascii=False, allow_nan=False)
+    return (text + "\n").encode(errors="backslashreplace")
+
+
+def build(kind: Any, value: Any) -> Any:
+    """`value` as the annotation `kind`. Raises ValueError where it does not fit."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return None if value is None else build(arguments[0], value)
+    if origin is Literal and value in arguments:
+        return value
+    if origin is list and isinstance(value, list):
+        return [build(arguments[0], item) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return {build(str, name): build(arguments[1], item) for name, item in value.items()}
+    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
+        try:
+            return kind(**{one.name: build(one.type, value[one.name]) for one in fields(kind) if one.name in value})
+        except TypeError:
+            raise ValueError(f"a field of its {kind.__name__.lower()} is missing") from None
+    if kind is str and isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if kind is float and isinstance(value, float) and math.isfinite(value):
+        return value
+    if (kind is bool and isinstance(value, bool)) or (
+        kind in (int, float) and type(value) is int and abs(value) < 1e18
+    ):
+        return value
+    raise ValueError(f"the value {repr(value)[:40]} is out of place")
+
+
+def write(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The lock is the kernel's, so it never outlives its holder. It is not re-entrant."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def set_aside(path: Path, why: object, warn: Warn) -> None:
+    aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
+    path.rename(aside)
+    warn(f"{path} is damaged ({why}), and was set aside as {aside.name}.")
+
+
+def read_lists(path: Path, names: Sequence[str], kind: type, warn: Warn) -> dict[str, list[Any]]:
+    """A file of named lists of records. Records that are sound outlive damage to others. Hold the file's lock."""
+    lists: dict[str, list[Any]] = {name: [] for name in names}
+    try:
+        content = parse(path.read_bytes(), path)
+    except FileNotFoundError:
+        return lists
+    except ValueError as error:
+        content, damage = {}, str(error)
+    else:
+        damage = ""
+    for name in names:
+        items = content.get(name, [])
+        for item in items if isinstance(items, list) else [None]:
+            try:
+                lists[name].append(build(kind, item))
+            except ValueError as error:
+                damage = f"in {name}, {error}"
+    if damage:
+        set_aside(path, damage, warn)
+        write_lists(path, lists)
+    return lists
+
+
+def write_lists(path: Path, lists: Mapping[str, Sequence[Any]]) -> None:
+    write(path, encode({name: [asdict(record) for record in records] for name, records in lists.items()}))

@@ -1,0 +1,208 @@
+"""The memory as its callers see it. It holds no file open, so any number of processes can share one home."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cbr import embedders, files, likeness, ranking, rendering
+from cbr.cases import Advice, Case, Decision, Experiment, Match, Outcome, Placing, Problem, Scope, case_id
+from cbr.errors import CbrError, Warn, to_stderr
+from cbr.failures import Failures
+from cbr.settings import Settings
+from cbr.store import Row, Store
+from cbr.text import digest, storable, words
+
+if TYPE_CHECKING:
+    import numpy as np
+
+DECISIONS_KEPT = 200
+
+
+class Memory:
+    def __init__(self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr) -> None:
+        """`warn` is told of damaged files and of an embedding service that is down."""
+        self.root = home / "memory"
+        self.settings = settings or Settings()
+        self.store = Store(self.root, warn)
+        self.failures = Failures(self.root, warn)
+        self._warn = warn
+        self._embedder = embedders.named(self.settings.embedder)
+
+    def retain(self, problem: Problem, experiment: Experiment, notes: str = "") -> Decision:
+        """Put an experiment through the gates. One with an error joins the failures. Safe to repeat."""
+        from cbr import gates
+
+        experiment = replace(experiment, source=storable(experiment.source))
+        with self.store.locked():
+            if known := self.store.load(case_id(experiment.key)):
+                old = known[0]
+                decision = Decision(old.experiment, old.problem.competition, old.id, old.outcome, old.verdicts, True)
+            else:
+                signature = problem.signature
+                peers = self.store.readable(row.id for row in self.store.rows() if row.problem == signature)
+                decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
+                self.store.save([(case, experiment.source)] if case else [])
+            if decision not in (earlier := self._decisions()):
+                latest = [*(one for one in earlier if one.id != decision.id), decision][-DECISIONS_KEPT:]
+                files.write_lists(self.root / "decisions.json", {"decisions": latest})
+        if experiment.error is not None:
+            self.failures.record(experiment.key, problem, experiment.name, experiment.error, experiment.source)
+        if experiment.adapted_from:
+            self.record_reuse(experiment.adapted_from, experiment.key, decision.outcome)
+        return decision
+
+    def place(self, placings: Mapping[str, Placing]) -> None:
+        """Update standings and blend shares, by the experiments' keys. Keys that have no case are passed over."""
+        by_id = {case_id(key): placing for key, placing in placings.items()}
+        with self.store.locked():
+            for case, _ in self.store.readable(by_id):
+                placing = by_id[case.id]
+                standing, share = (round(min(1.0, max(0.0, float(x))), 4) for x in (placing.standing, placing.share))
+                if (case.figures.standing, case.figures.share) != (standing, share):
+                    case.figures.standing, case.figures.share = standing, share
+                    self.store.save([(case, None)])
+
+    def record_reuse(self, case: str, key: str, outcome: Outcome) -> None:
+        """Note how the experiment `key` turned out, which reused `case`. A repeat replaces the earlier note."""
+        with self.store.locked():
+            for found, _ in self.store.readable([case]):
+                if found.id != case_id(key) and found.reuse.get(digest(key)) != outcome:
+                    found.reuse[digest(key)] = outcome
+                    self.store.save([(found, None)])
+
+    def retrieve(self, problem: Problem, query: str = "", exclude: Collection[str] = ()) -> list[Match]:
+        """The cases to show for a problem and a plan, less those of the competitions in `exclude`."""
+        passed_over: set[str] = set()
+        while self.settings.injects:
+            chosen = self._choose(problem, storable(query), exclude, passed_over)
+            with self.store.locked():
+                found = self.store.readable(chosen)
+            if len(found) == len(chosen):
+                return [Match(case, code, *chosen[case.id]) for case, code in found]
+            passed_over |= chosen.keys() - {case.id for case, _ in found}
+        return []
+
+    def summaries(self, matches: Sequence[Match]) -> str:
+        """For the planner."""
+        return rendering.summaries(matches, self.settings.summary_budget)
+
+    def code(self, matches: Sequence[Match]) -> str:
+        """For the developer."""
+        return rendering.code(matches, self.settings.code_budget)
+
+    def pitfalls(self, problem: Problem, query: str = "", exclude: Collection[str] = ()) -> str:
+        """The relevant failures with their fixes, for a brief. The query is a plan, or an error at hand."""
+        if not self.settings.injects:
+            return ""
+        groups = self.failures.relevant(problem, query, exclude, self.settings.min_similarity)
+        return rendering.failures(groups, self.settings.failure_budget)
+
+    def advise(self, problem: Problem, exclude: Collection[str] = ()) -> list[Advice]:
+        """The names of experiments, from those that won on similar tasks to those that lost. Needs no vectors."""
+        if not self.settings.injects:
+            return []
+        rows = self._rows()
+        tasks = self._compared(problem, rows, exclude)
+        return ranking.rank(
+            (row, self.store.problem(row).competition, tasks[row.problem][1])
+            for row in rows
+            if row.problem in tasks and tasks[row.problem][1] >= self.settings.min_similarity
+        )
+
+    def cases(self, competition: str | None = None, outcome: str | None = None, limit: int | None = None) -> list[Case]:
+        """The latest first."""
+        rows = [
+            row
+            for row in sorted(self._rows(), key=lambda row: row.created)[::-1]
+            if competition in (None, self.store.problem(row).competition) and outcome in (None, row.outcome)
+        ]
+        return self._loaded(rows[:limit])
+
+    def search(self, text: str, limit: int | None = None) -> list[Case]:
+        """The cases that have any of these words: those with the most first, and then the best."""
+        asked, found = set(words(text)), []
+        with self.store.locked():
+            rows, descriptions = self.store.rows(), self.store.descriptions()
+        for row in rows:
+            problem = self.store.problem(row)
+            told = f"{problem.competition} {problem.kind} {problem.metric} {descriptions.get(row.description_digest)}"
+            told = told.casefold()
+            if hits := sum(word in told for word in asked):
+                found.append((hits, row.quality, row))
+        return self._loaded([row for _, _, row in sorted(found, reverse=True)[:limit]])
+
+    def find(self, spoken: str) -> tuple[Case, str]:
+        """A case and its code, from its id or the start of it."""
+        with self.store.locked():
+            if found := self.store.load(spoken):
+                return found
+            known = [row.id for row in self.store.rows() if spoken and row.id.startswith(spoken)]
+            if len(known) == 1 and (found := self.store.load(known[0])):
+                return found
+        if len(known) > 1:
+            raise CbrError(f"{len(known)} cases begin with {spoken}.", "Give more of the id.")
+        raise CbrError(f"there is no case {spoken}.", "The command `list` shows the ids.")
+
+    def forget(self, identities: Collection[str]) -> None:
+        with self.store.locked():
+            for case, _ in self.store.readable(identities):
+                self.store.remove(case.id)
+        self.repair()
+
+    def decisions(self) -> list[Decision]:
+        """The latest verdicts of the gates, on rejected experiments too, oldest first."""
+        with self.store.locked():
+            return self._decisions()
+
+    def repair(self) -> None:
+        """Bring the index and the vectors up to date now. Retrieval does so by itself."""
+        self._vectors(self._rows(), "")
+
+    def _choose(
+        self, problem: Problem, query: str, exclude: Collection[str], passed_over: set[str]
+    ) -> dict[str, tuple[Scope, float]]:
+        # In the order of their ids, so that a tie falls the same way after the index is rebuilt.
+        rows = sorted(self._rows())
+        tasks = self._compared(problem, rows, exclude)
+        places = [at for at, row in enumerate(rows) if row.is_example and row.problem in tasks]
+        places = [at for at in places if rows[at].id not in passed_over]
+        if not places:
+            return {}
+        from cbr import retrieval
+
+        vectors, asked = self._vectors(rows, query)
+        rows, vectors = [rows[at] for at in places], vectors[places]
+        scopes = [tasks[row.problem][0] for row in rows]
+        similarity = retrieval.similarities([tasks[row.problem][1] for row in rows], vectors, asked)
+        chosen = retrieval.choose(similarity, [row.quality for row in rows], scopes, vectors, self.settings)
+        return {rows[at].id: (scopes[at], min(1.0, float(similarity[at]))) for at in chosen}
+
+    def _compared(self, problem: Problem, rows: list[Row], exclude: Collection[str]) -> dict[str, tuple[Scope, float]]:
+        others = {row.problem: self.store.problem(row) for row in rows}
+        return {
+            signature: (likeness.scope(problem, other), likeness.similarity(problem, other))
+            for signature, other in others.items()
+            if other.competition not in exclude
+        }
+
+    def _vectors(self, rows: list[Row], query: str) -> "tuple[np.ndarray, np.ndarray | None]":
+        from cbr.vectors import Vectors
+
+        def texts() -> dict[str, str]:
+            with self.store.locked():
+                return self.store.descriptions()
+
+        digests = [row.description_digest for row in rows]
+        return Vectors(self.root, self._embedder, self._warn).get(digests, texts, query)
+
+    def _rows(self) -> list[Row]:
+        with self.store.locked():
+            return self.store.rows()
+
+    def _loaded(self, rows: list[Row]) -> list[Case]:
+        with self.store.locked():
+            return [case for case, _ in self.store.readable(row.id for row in rows)]
+
+    def _decisions(self) -> list[Decision]:
+        return files.read_lists(self.root / "decisions.json", ["decisions"], Decision, self._warn)["decisions"]

@@ -1,0 +1,81 @@
+"""What is remembered, as text for a prompt. Only here is anything cut, and never past its budget."""
+
+import re
+from collections.abc import Sequence
+
+from cbr.cases import Case, Match
+from cbr.failures import Group, headline
+from cbr.text import clip, fitting, one_line, printable
+
+_SCOPES = {"competition": "this competition", "similar": "a similar task", "general": "a general lesson"}
+
+
+def summaries(matches: Sequence[Match], budget: int) -> str:
+    blocks = [printable("\n".join([f"- {_title(match)}", *details(match.case)])) for match in matches]
+    shares = _shares([len(block) + 1 for block in blocks], budget)
+    return "\n".join(clip(block, share - 1) for block, share in zip(blocks, shares, strict=True) if share > 1)
+
+
+def code(matches: Sequence[Match], budget: int) -> str:
+    parts = []
+    for match in matches:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", match.code))])
+        opening = printable(f"{_title(match)}\n{fence}python\n")
+        parts.append((opening, printable(match.code).rstrip(), f"\n{fence}\n"))
+    blocks = []
+    shares = _shares([len("".join(part)) for part in parts], budget)
+    for (opening, source, closing), share in zip(parts, shares, strict=True):
+        if (room := share - len(opening) - len(closing)) > 0:
+            blocks.append(opening + clip(source, room) + closing)
+    return "".join(blocks).rstrip()
+
+
+def failures(groups: Sequence[Group], budget: int) -> str:
+    blocks = []
+    for group in groups:
+        example = group.example
+        times = "once" if group.count == 1 else f"{group.count} times"
+        block = f"- {one_line(headline(example.error), 300)} ({times}, as in {one_line(example.name, 60)})"
+        if example.fix:
+            block += "\n  Fixed by:\n    " + clip(example.fix, min(800, budget // 3)).replace("\n", "\n    ")
+        blocks.append(printable(block))
+    return "\n".join(fitting(blocks, budget))
+
+
+def _title(match: Match) -> str:
+    case = match.case
+    origin = f"{one_line(case.problem.competition, 60)} ({_SCOPES[match.scope]}, similarity {match.similarity:.2f})"
+    return f"Case {case.id}: {one_line(case.solution.name, 60)} on {origin}"
+
+
+def details(case: Case) -> list[str]:
+    problem, figures = case.problem, case.figures
+    columns = ", ".join(f"{count} {name}" for name, count in sorted(problem.column_types.items()))
+    result = [case.outcome, f"{problem.metric} {figures.score:.5g} there"]
+    if figures.gain is not None:
+        result.append(f"gain {figures.gain:+.3g}" + ("" if figures.gain_se is None else f" ± {figures.gain_se:.2g}"))
+    if figures.share:
+        result.append(f"{figures.share:.0%} of the entry")
+    if figures.seconds is not None:
+        result.append(f"{figures.seconds:.0f} s")
+    reuses = list(case.reuse.values())
+    lines = {
+        "Task": f"{problem.kind}, {problem.rows:,} rows; columns: {columns}",
+        "Hypothesis": case.hypothesis,
+        "Model": case.solution.model,
+        "Techniques": ", ".join(case.solution.techniques),
+        "Features": ", ".join(case.solution.features),
+        "Result": ", ".join(result),
+        "Reuse": ", ".join(f"{reuses.count(outcome)} {outcome}" for outcome in sorted(set(reuses))),
+        "Lesson": case.lesson,
+    }
+    return [f"  {label}: {' '.join(text.split())}" for label, text in lines.items() if text]
+
+
+def _shares(sizes: Sequence[int], budget: int) -> list[int]:
+    """Equal shares, except that what the short ones leave goes to the long ones."""
+    shares = [0] * len(sizes)
+    for done, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[at] = min(sizes[at], budget // (len(sizes) - done))
+        budget -= shares[at]
+    return shares

@@ -1,0 +1,41 @@
+"""The memory's settings: their types, defaults and meaning."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbr.errors import CbrError
+
+
+@dataclass
+class Settings:
+    # Off: nothing from memory reaches a prompt or autopilot, and results are still stored.
+    retrieval: bool = True
+    # How many cases are retrieved, and how similar they must be.
+    cases: int = 2
+    min_similarity: float = 0.5
+    # Maximal marginal relevance: 1 ranks by relevance alone, and less favours cases that differ from each other.
+    mmr_lambda: float = 0.7
+    # Code this similar to a case of the same task is its twin.
+    duplicate_similarity: float = 0.92
+    # Characters in a prompt. What is stored is never cut.
+    summary_budget: int = 3000
+    code_budget: int = 12000
+    failure_budget: int = 2500
+    knowledge_budget: int = 4000
+    # `local`, or the name of a Google embedding model, such as gemini-embedding-001.
+    embedder: str = "local"
+
+    def __post_init__(self) -> None:
+        for name in ("min_similarity", "mmr_lambda", "duplicate_similarity"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise CbrError(f"memory.{name} should be from 0 to 1, not {getattr(self, name)}.", "Correct it.")
+
+    @property
+    def injects(self) -> bool:
+        """Whether anything remembered may influence a run."""
+        return self.retrieval and os.environ.get("CBR_DISABLE_RETRIEVAL", "").lower() not in ("1", "true", "yes")
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("AUTOKG_HOME") or "~/.local/share/autokg").expanduser()

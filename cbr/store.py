@@ -1,0 +1,136 @@
+"""The cases on disk. The truth is cases/<id>.json and cases/<id>.py; the index is mended whenever it is read.
+
+Callers hold `Store.locked()`.
+"""
+
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from cbr import database, files
+from cbr.cases import Case, Problem
+from cbr.errors import CbrError, Warn
+from cbr.text import digest
+
+_ID = re.compile("[0-9a-f]{12}")
+
+
+class Row(NamedTuple):
+    """As much of a case as it takes to choose among thousands."""
+
+    id: str
+    problem: str
+    name: str
+    created: str
+    outcome: str
+    is_example: bool
+    merit: float
+    quality: float
+    code_digest: str
+    description_digest: str
+
+
+_COLUMNS = ", ".join(Row._fields)
+_SCHEMA = f"CREATE TABLE IF NOT EXISTS cases ({_COLUMNS}, description, PRIMARY KEY (id))"
+
+
+class Store:
+    def __init__(self, root: Path, warn: Warn) -> None:
+        self._root = root
+        self._folder = root / "cases"
+        self._warn = warn
+        self._problems: dict[str, Problem] = {}
+
+    def locked(self) -> AbstractContextManager[None]:
+        return files.locked(self._root / "cases.lock")
+
+    def rows(self) -> list[Row]:
+        return self._index(self._mended)
+
+    def problem(self, row: Row) -> Problem:
+        return self._problems[row.problem]
+
+    def descriptions(self) -> dict[str, str]:
+        """By their digests. Call `rows` first."""
+        return dict(self._index(lambda db: db.execute("SELECT description_digest, description FROM cases").fetchall()))
+
+    def load(self, identity: str) -> tuple[Case, str] | None:
+        """A case and its code, or None if it is missing or damaged."""
+        record, source = self._folder / f"{identity}.json", self._folder / f"{identity}.py"
+        if not _ID.fullmatch(identity) or not record.exists():
+            return None
+        try:
+            case, code = decode(record.read_bytes(), source.read_bytes() if source.exists() else None, record)
+            if case.id != identity:
+                raise ValueError(f"it holds the case {case.id}")
+        except ValueError as error:
+            for path in filter(Path.exists, (record, source)):
+                files.set_aside(path, error, self._warn)
+            return None
+        return case, code
+
+    def readable(self, identities: Iterable[str]) -> list[tuple[Case, str]]:
+        """Like `load`, but a case of a newer format is named and passed over, so that the rest still opens."""
+        found = []
+        for identity in identities:
+            try:
+                found.append(self.load(identity))
+            except CbrError as error:
+                self._warn(f"{error.cause} It is left out.")
+        return [one for one in found if one]
+
+    def save(self, cases: Iterable[tuple[Case, str | None]]) -> None:
+        """The code is None where only the record has changed."""
+        self._folder.mkdir(exist_ok=True)
+        for case, code in cases:
+            if code is None:
+                # The row goes first: after a crash a missing row is made again, and a stale one would stay.
+                self._drop_row(case.id)
+            else:
+                files.write(self._folder / f"{case.id}.py", code.encode())
+            files.write(self._folder / f"{case.id}.json", files.encode(asdict(case)))
+
+    def remove(self, identity: str) -> None:
+        self._drop_row(identity)
+        for suffix in ("json", "py"):
+            (self._folder / f"{identity}.{suffix}").unlink(missing_ok=True)
+
+    def _drop_row(self, identity: str) -> None:
+        self._index(lambda db: db.execute("DELETE FROM cases WHERE id = ?", (identity,)).rowcount)
+
+    def _index(self, work: Callable[[sqlite3.Connection], database.Result]) -> database.Result:
+        return database.using(self._root / "index.sqlite", _SCHEMA, self._warn, work)
+
+    def _mended(self, db: sqlite3.Connection) -> list[Row]:
+        self._folder.mkdir(exist_ok=True)
+        on_disk = {name[:-5] for name in os.listdir(self._folder) if name.endswith(".json")}
+        rows = {found[0]: Row._make(found) for found in db.execute(f"SELECT {_COLUMNS} FROM cases")}
+        for identity in rows.keys() - on_disk:
+            db.execute("DELETE FROM cases WHERE id = ?", (identity,))
+            del rows[identity]
+        for case, _ in self.readable(sorted(on_disk - rows.keys())):
+            rows[case.id] = row = Row(
+                case.id, case.problem.signature, case.solution.name, case.created, case.outcome, case.is_example,
+                case.merit, case.quality, case.code_digest, digest(case.description),
+            )  # fmt: skip
+            db.execute(f"INSERT OR REPLACE INTO cases VALUES ({'?, ' * len(row)}?)", (*row, case.description))
+        for signature in {row.problem for row in rows.values()} - self._problems.keys():
+            self._problems[signature] = Problem.from_signature(signature)
+        return list(rows.values())
+
+
+def decode(record: bytes, source: bytes | None, name: object) -> tuple[Case, str]:
+    """Raises ValueError unless the two are a sound case and its code."""
+    case: Case = files.build(Case, files.parse(record, name))
+    if not _ID.fullmatch(case.id):
+        raise ValueError("its id is not 12 hexadecimal digits")
+    if not all(0 <= (part or 0) <= 1 for part in (case.figures.standing, case.figures.share)):
+        raise ValueError("its standing or its share is not from 0 to 1")
+    if source is None or digest(source.decode()) != case.code_digest:
+        raise ValueError("its code is missing or changed")
+    return case, source.decode()
