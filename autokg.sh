@@ -21,10 +21,25 @@ done
 AUTOKG_ROOT=$(CDPATH='' cd -P -- "${self%/*}" && pwd)
 export AUTOKG_BASH=$BASH
 
-for part in "$AUTOKG_ROOT"/lib/*.sh; do
-  # shellcheck source=/dev/null
-  source "$part"
-done
+source "$AUTOKG_ROOT/lib/say.sh"
+source "$AUTOKG_ROOT/lib/help.sh"
+source "$AUTOKG_ROOT/lib/python.sh"
+source "$AUTOKG_ROOT/lib/json.sh"
+source "$AUTOKG_ROOT/lib/workspace.sh"
+source "$AUTOKG_ROOT/lib/clock.sh"
+source "$AUTOKG_ROOT/lib/comments.sh"
+source "$AUTOKG_ROOT/lib/stop.sh"
+source "$AUTOKG_ROOT/lib/clerk.sh"
+source "$AUTOKG_ROOT/lib/state.sh"
+source "$AUTOKG_ROOT/lib/settings.sh"
+source "$AUTOKG_ROOT/lib/limits.sh"
+source "$AUTOKG_ROOT/lib/waits.sh"
+source "$AUTOKG_ROOT/lib/agent.sh"
+source "$AUTOKG_ROOT/lib/checks.sh"
+source "$AUTOKG_ROOT/lib/phase.sh"
+source "$AUTOKG_ROOT/lib/round.sh"
+source "$AUTOKG_ROOT/lib/run.sh"
+source "$AUTOKG_ROOT/lib/demo.sh"
 
 # Options may come before the command. Those that take a value are known here, so that it is not taken for one.
 options=()

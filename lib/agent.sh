@@ -12,22 +12,23 @@ AGENT_LONGEST_BACK_OFF=1800000
 # A limit that names its end is tried again sooner than this all the same, in case its date was misread.
 AGENT_LONGEST_BLOCK=21600000
 
-# Usage: agent_call ROLE FEEDBACK. Returns once a call has really been made, and sets AGENT_OUTCOME.
+# Usage: agent_call ROLE FEEDBACK. Sets AGENT_OUTCOME, and fails if the call was refused or stopped, which is no
+# fault of the agent's.
 agent_call() {
-  local role=$1 who tool model attempt=''
+  local role=$1 tool attempt=''
   ((STATE_LOOP < 2)) || attempt=", attempt $STATE_LOOP"
-  while :; do
-    agent_end_run_if_due "$role"
-    agent_choose "$role" || { settings_load; continue; }
-    who=$AGENT_CHOSEN tool=${AGENT_CHOSEN%% *} model=${AGENT_CHOSEN#* }
-    say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
-    [[ $tool == autopilot ]] || limits_count_call
-    agent_call_once "$role" "$STATE_PHASE" "$tool" "$model" "$2"
-    case $AGENT_OUTCOME in
-      rate_limited | logged_out | out_of_credit | outage | misconfigured) agent_block "$who" "${CLERK[until]:-0}" ;;
-      *) AGENT_REFUSALS[$who]=0; return ;;
-    esac
-  done
+  until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; done
+  tool=${AGENT_CHOSEN%% *}
+  say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
+  [[ $tool == autopilot ]] || limits_count_call
+  agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
+  case $AGENT_OUTCOME in
+    rate_limited | logged_out | out_of_credit | outage | misconfigured)
+      agent_block "$AGENT_CHOSEN" "${CLERK[until]:-0}"
+      return 1 ;;
+    stopped) return 1 ;;
+    *) AGENT_REFUSALS[$AGENT_CHOSEN]=0 ;;
+  esac
 }
 
 # Usage: agent_call_once ROLE PHASE TOOL MODEL FEEDBACK

@@ -45,7 +45,7 @@ checks_plan() {
 
 checks_development() {
   clerk_require experiments "round=$STATE_ROUND"
-  ((CLERK[this_round] > 0)) || checks_fail 'No new experiment has been scored or queued in this round.' || return
+  [[ ${CLERK[this_round]} != 0 ]] || checks_fail 'No new experiment has been scored or queued in this round.' || return
   checks_file dev_log.md
 }
 

@@ -26,18 +26,11 @@ clerk_stop() {
 
 # Usage: clerk_ask STEP [NAME=VALUE]... Fills CLERK with the reply. On failure, CLERK[error] says why.
 clerk_ask() {
-  local field status
+  local field
   kill -0 "$CLERK_PROCESS" 2>/dev/null || { clerk_stop; clerk_start; }
   CLERK=()
   printf '%s\0' "$@" '' >&6 2>/dev/null
-  while :; do
-    # The pause lets `--kill --now` through while a step is under way. Only the first byte can be slow to come.
-    IFS= read -r -d '' -n 1 -t 0.2 field <&5
-    status=$?
-    ((status > 128)) || break
-    run_stop_now_if_asked
-  done
-  while ((status == 0)) && IFS= read -r -d '' field <&5; do
+  while IFS= read -r -d '' field <&5; do
     [[ -n $field ]] || { [[ -z ${CLERK[error]:-} ]]; return; }
     CLERK[${field%%=*}]=${field#*=}
   done

@@ -16,7 +16,7 @@ limits_check() {
   [[ $STATE_MAX_COST != null ]] || ((budget > 0)) || return 0
   clerk_require spend "max_cost=$STATE_MAX_COST"
   [[ -z ${CLERK[is_over]} ]] || run_end 22 "the cost limit of \$$STATE_MAX_COST is reached"
-  if ((budget > 0 && CLERK[tokens_today] >= budget)); then
+  if [[ $budget -gt 0 && ${CLERK[tokens_today]} -ge $budget ]]; then
     LIMITS_UNTIL=$(((CLOCK / LIMITS_DAY + 1) * LIMITS_DAY))
     LIMITS_CAUSE="today's $budget tokens are used (rate_limiting.daily_token_budget)"
   fi

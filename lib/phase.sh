@@ -15,11 +15,14 @@ phase_run() {
   ((STATE_LOOP > 0)) && "$check" && return
   ((STATE_LOOP > 0)) || STATE_LOOP=1
   while :; do
-    PHASE_HAS_NEWS=''
-    agent_call "$role" "$PHASE_FEEDBACK"
     # Whatever became of the call, the work is judged by its files.
+    if ! agent_call "$role" "$PHASE_FEEDBACK"; then
+      [[ -z $PHASE_HAS_NEWS ]] && "$check" && return
+      continue
+    fi
+    PHASE_HAS_NEWS=''
     "$check" && return
-    [[ $AGENT_OUTCOME == stopped || -n $PHASE_HAS_NEWS ]] && continue
+    [[ -z $PHASE_HAS_NEWS ]] || continue
     [[ $AGENT_OUTCOME == ok ]] || PHASE_FEEDBACK="Your last call was cut short: $AGENT_REASON. $PHASE_FEEDBACK"
     agent_end_run_if_due "$role"
     if ((STATE_LOOP >= most)); then

@@ -40,7 +40,7 @@ round_start() {
 # Does nothing where there is a score. A planner that corrects the task voids them all, and so gets a new baseline.
 round_baseline() {
   clerk_require experiments "round=$STATE_ROUND"
-  if ((CLERK[ranked] == 0)); then
+  if [[ ${CLERK[ranked]} == 0 ]]; then
     run_end_if_due "$RUN_WORK_ENDS"
     say 'Round 0: building the baseline (autopilot)'
     agent_call_once developer baseline autopilot '' ''

@@ -32,7 +32,7 @@ run_main() {
   while :; do
     if [[ $STATE_PHASE == 'done' ]]; then
       settings_load
-      ((STATE_ROUND < SETTINGS[max_rounds])) || run_end_at_round_limit
+      [[ $STATE_ROUND -lt ${SETTINGS[max_rounds]} ]] || run_end_at_round_limit
       run_end_if_due "$RUN_WORK_ENDS"
       round_start
     fi
@@ -83,7 +83,7 @@ run_begin() {
   state_save
   if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then
     settings_load
-    ((STATE_ROUND <= SETTINGS[max_rounds])) || run_end_at_round_limit
+    [[ $STATE_ROUND -le ${SETTINGS[max_rounds]} ]] || run_end_at_round_limit
     say "Resuming round $STATE_ROUND at $STATE_PHASE"
   fi
 }
@@ -101,12 +101,7 @@ run_end_if_due() {
   return 0
 }
 
-run_stop_now_if_asked() {
-  local how=''
-  [[ -z $RUN_IS_ENDING ]] && stop_is_asked && read -r how <"$WORKSPACE/.autokg/.kill"
-  [[ $how != --now || -z $(trap -p TERM) ]] || run_interrupt
-}
-
+# For Ctrl-C, a signal, and `--kill --now`, which the clerk passes on as one.
 run_interrupt() {
   [[ -z $RUN_IS_ENDING ]] || return 0
   RUN_IS_ENDING=1
@@ -116,7 +111,7 @@ run_interrupt() {
 
 run_end_at_round_limit() {
   waits_for_experiments
-  run_end 21 "the round limit ($((SETTINGS[max_rounds]))) is reached"
+  run_end 21 "the round limit (${SETTINGS[max_rounds]}) is reached"
 }
 
 # Usage: run_end CODE REASON

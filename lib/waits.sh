@@ -37,6 +37,6 @@ waits_tick() {
 }
 
 waits_length() {
-  local seconds=$((($1 + 999) / 1000))
-  if ((seconds < 120)); then echo "${seconds}s"; else printf '%dh%02dm\n' $((seconds / 3600)) $((seconds / 60 % 60)); fi
+  local whole=$((($1 + 999) / 1000))
+  if ((whole < 120)); then echo "${whole}s"; else printf '%dh%02dm\n' $((whole / 3600)) $((whole / 60 % 60)); fi
 }

@@ -1,6 +1,6 @@
 """The process through which the Bash loop has its steps done. `lib/clerk.sh` is the other end.
 
-A request is a step's name and its NAME=VALUE arguments; a reply is a dot and then NAME=VALUE facts. Each field
+A request is a step's name and its NAME=VALUE arguments; a reply is NAME=VALUE facts. Each field
 ends with a NUL, and an empty field ends the message. Descriptor 3 is the run's stdout.
 """
 
@@ -8,6 +8,8 @@ import io
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,12 +37,25 @@ def _requests() -> Iterator[list[str]]:
         yield from (request.decode(errors="replace").split("\0") for request in whole)
 
 
+def _pass_on_kill_now(kill_file: Path) -> None:
+    """The loop is blocked while a step is under way, and only a signal reaches it then."""
+    began, loop = time.time(), os.getppid()
+    while os.getppid() == loop:
+        with suppress(OSError):
+            if kill_file.stat().st_mtime > began and b"--now" in kill_file.read_bytes():
+                os.kill(loop, signal.SIGTERM)
+                return
+        time.sleep(0.2)
+
+
 def main() -> None:
     replies = os.dup(1)
     os.dup2(3, 1)
     sys.stdout = io.TextIOWrapper(_Terminal(1, "w"), encoding="utf-8", errors="replace", write_through=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    steps = Steps(Workspace(Path.cwd()), agent=sys.argv[1], model=sys.argv[2])
+    workspace = Workspace(Path.cwd())
+    threading.Thread(target=_pass_on_kill_now, args=(workspace.kill,), daemon=True).start()
+    steps = Steps(workspace, agent=sys.argv[1], model=sys.argv[2])
     for name, *arguments in _requests():
         try:
             facts = getattr(steps, name)(**dict(argument.split("=", 1) for argument in arguments)) or {}
@@ -50,7 +65,7 @@ def main() -> None:
             facts = {"error": describe(error)}
         fields = "".join(f"{key}={printable(str(value))}\0" for key, value in facts.items())
         with suppress(BrokenPipeError), open(replies, "wb", closefd=False) as pipe:
-            pipe.write(f".{fields}\0".encode())
+            pipe.write(f"{fields}\0".encode())
 
 
 main()

@@ -52,7 +52,7 @@ def locate(index: FileIndex, told: Overrides) -> Files:
         if test is None:
             raise UserError(
                 f"no test table and no sample submission among {listing(index.paths)}.",
-                "Name the test table with --test FILE, or cut a practice competition with --from-table FILE --target T.",
+                "Name it with --test FILE, or cut a practice competition with --from-table FILE --target T.",
             )
     apart = [path for path in labels if path != train]
     return Files(train, test, sample, min(apart, key=_plainness, default=None))

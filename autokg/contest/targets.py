@@ -79,16 +79,13 @@ def infer_targets(sources: Sources, identity: Identity, header: list[str], sourc
     wanted = [name for name in header if name != identity.header]
     known = {identity.column, *_inputs(sources)}
     unseen = [name for name in train.columns if name not in known and not name.startswith("Unnamed: ")]
-    if told:
-        candidates = [required(name, train, "--target") for name in names_in(told, train)]
-    else:
-        candidates = unseen
+    candidates = [required(name, train, "--target") for name in names_in(told, train)] or unseen
 
     by_name = [found for name in wanted if (found := match(name, candidates if told else train.columns))]
     if wanted and len(by_name) == len(wanted):
         return Targets(by_name, "--target" if told else f"named by {source}", wanted, {})
     if len(wanted) > 1:
-        fits = {name: found for name in candidates if (found := _class_headers(train[name], wanted))}
+        fits = {name: fit for name in candidates if (fit := _class_headers(train[name], wanted))}
         if len(fits) == 1:
             ((name, class_headers),) = fits.items()
             return Targets([name], f"{source} has a column for each of its classes", [], class_headers)

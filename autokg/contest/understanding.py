@@ -57,7 +57,7 @@ def _format(identity: targets.Identity, wanted: targets.Targets, goal: kinds.Goa
     per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
     if per_class and wanted.headers:
         raise UserError(
-            f"{goal.metric} needs a probability for each of {len(goal.classes)} classes, and the sample has one column.",
+            f"{goal.metric} needs a probability for each of {len(goal.classes)} classes; the sample has one column.",
             "Name the competition's metric with --metric.",
         )
     headers = list(wanted.class_headers.values()) or wanted.headers or (goal.classes if per_class else wanted.columns)

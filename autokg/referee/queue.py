@@ -17,6 +17,7 @@ from autokg.base.secrets import environment_without_secrets
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 
+_MODULE = "autokg.referee.worker"
 _MOST_STARTS = 4
 
 
@@ -43,10 +44,12 @@ def start_worker(workspace: Workspace) -> bool:
             env.pop(name, None)
         # macOS refuses a fork after its frameworks have loaded, unless told that it is safe.
         env["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+        # Threads that spin while they wait make a fit many times slower as soon as the machine has other work.
+        env.setdefault("OMP_WAIT_POLICY", "passive")
         lock.truncate(0)
         with (workspace.state / "worker.log").open("w") as log:
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "autokg.referee.worker", str(lock.fileno())],
+                [sys.executable, "-P", "-m", _MODULE, str(lock.fileno())],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 cwd=workspace.root, env=env, pass_fds=[lock.fileno()], start_new_session=True,
             )  # fmt: skip
@@ -56,10 +59,14 @@ def start_worker(workspace: Workspace) -> bool:
 
 def stop_worker(workspace: Workspace) -> None:
     """Unfinished jobs stay queued, and keep their finished folds."""
+    import psutil
+
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pid in worker_pids(workspace):
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
+            # A worker that was started in an agent's sandbox recorded an id that means another process out here.
+            with suppress(psutil.Error):
+                if _MODULE in (process := psutil.Process(pid)).cmdline():
+                    process.send_signal(number)
         give_up = time.monotonic() + 3
         while statefile.is_locked(workspace.lock("worker")) and time.monotonic() < give_up:
             time.sleep(0.01)

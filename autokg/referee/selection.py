@@ -37,7 +37,8 @@ def settle(workspace: Workspace, scorer: Scorer) -> Json:
     members = _members(workspace, rows, known["weights"] if known else {})
     if not members:
         checks.write_constant(scorer.data, workspace.best)
-        score = scorer.score(decisions.constant(competition, scorer.truth, len(scorer.truth))[None])
+        constant = decisions.constant(competition, scorer.data.truth, len(scorer.truth))
+        score = scorer.score(np.stack([constant] * len(scorer.folds.assignment)))
         return entry.write(workspace, competition, {"id": "constant", "weights": {}, **score}, rows)
 
     blender = Blender(scorer)
@@ -84,7 +85,7 @@ def _judged(scorer: Scorer, blender: Blender, name: str, weights: Json, predicti
 
 
 def _is_better(scorer: Scorer, challenger: Json, holder: Json) -> bool:
-    """By CV. But accuracy and its kin are noisy: where they cannot tell two apart and the smooth loss can, it decides."""
+    """By CV. Accuracy and its kin are noisy: where they cannot tell two apart and the smooth loss can, it decides."""
     if challenger["cv"] is None:
         return False
     gain = scorer.metric.sign * (challenger["cv"] - holder["cv"])

@@ -32,6 +32,8 @@ from autokg.referee.scorer import Scorer
 _WARM = ("lightgbm", "sklearn.ensemble", "sklearn.linear_model", "autokg.toolkit")
 _IDLE_SECONDS = 120
 _LIMITS_EVERY = 0.2
+# On less data than this, another thread costs more than it saves.
+_CELLS_A_THREAD = 50_000
 
 
 class Worker:
@@ -93,7 +95,7 @@ class Worker:
                 if code:
                     chores.refuse(request, f"the worker's process for this step died (exit code {code}).")
         # One at a time, since each may write the entry.
-        if not self._chores and (request := min(self._workspace.queue.glob("*.chore"), default=None)):
+        for request in [] if self._chores else sorted(self._workspace.queue.glob("*.chore"))[:1]:
             try:
                 self._chores[request] = Fork(partial(chores.do, request, self._workspace, self._prepare()))
             except UserError as error:
@@ -140,7 +142,7 @@ class Worker:
                 ready = sum(min(len(other.waiting), other.at_once - len(other.running)) for other in jobs)
                 assert self._scorer
                 work = partial(fold.run, data=self._scorer.data, folds=self._scorer.folds, pools=self._pools)
-                job.start_fold(max(1, free // ready), cores, work)
+                job.start_fold(max(1, min(free // ready, self._scorer.data.train.size // _CELLS_A_THREAD)), cores, work)
 
     def _fail(self, identity: str, error: Exception) -> None:
         ledger.finish(self._workspace, identity, {"status": "failed", "stage": "set-up", "error": describe(error)})

@@ -37,9 +37,12 @@ class Booster(Model):
         rounds, held_out = self.rounds, self._held_out(y, 0.2 if len(y) <= _REFIT_ROWS else 0.1)
         if rounds is None and held_out.any():
             refits = len(y) <= _REFIT_ROWS or self.task.validation.scheme == "time"
-            patience = lightgbm.early_stopping(int(np.clip(1.5 / self.learning_rate, 15, 100)), verbose=False)
+            # On data that can be learnt perfectly the loss never stops falling, so a gain must be worth having.
+            scale = 1.0 if self.classifies_ else float(y.std() if settings["objective"] == "l1" else y.var())
+            wait = int(np.clip(1.5 / self.learning_rate, 15, 100))
+            patience = lightgbm.early_stopping(wait, verbose=False, min_delta=3e-5 * scale)
             fitted, checked = (everything.subset(np.flatnonzero(rows).tolist()) for rows in (~held_out, held_out))
-            callbacks = [patience, self._clock(self._seconds_left() * (0.55 if refits else 0))]
+            callbacks: list[Any] = [patience, self._clock(self._seconds_left() * (0.55 if refits else 0))]
             self.model_ = lightgbm.train(settings, fitted, _MOST_ROUNDS, [checked], callbacks=callbacks)
             if not refits:
                 return
@@ -89,7 +92,7 @@ def _matrix(x: Any) -> Any:
     """Plain numbers, since LightGBM refuses many of the column names that people use."""
     if not isinstance(x, pd.DataFrame):
         return x
-    matrix = np.empty(x.shape, order="F")
+    matrix = np.empty(x.shape)
     for at, (_, column) in enumerate(x.items()):
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
         matrix[:, at] = column.cat.codes.where(column.notna()) if is_category else column

@@ -29,10 +29,11 @@ class Pairs(Transformer):
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
-        return with_columns(x, {
-            " & ".join(pair): pd.Categorical.from_codes(values.get_indexer(_paired(x, *pair)), pd.RangeIndex(len(values)))
-            for pair, values in self.values_.items()
-        })  # fmt: skip
+        added = {}
+        for pair, values in self.values_.items():
+            codes = values.get_indexer(_paired(x, *pair))
+            added[" & ".join(pair)] = pd.Categorical.from_codes(codes, pd.RangeIndex(len(values)))
+        return with_columns(x, added)
 
 
 class Counts(Transformer):

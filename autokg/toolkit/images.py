@@ -13,7 +13,8 @@ from autokg.toolkit.parts import Transformer
 
 _SIDE = 32
 _DIRECTIONS = 8
-_BATCH = 1024
+_BATCH = 256
+_QUANTILES = (np.array([0.02, 0.25, 0.5, 0.75, 0.98]) * _SIDE**2).astype(int)
 
 
 class ImageFeatures(Transformer):
@@ -64,26 +65,30 @@ def _statistics(images: ndarray) -> ndarray:
     grey = (red + green + blue) / 3
     blocks = [_pooled(grey, 8)]
     for plane in (grey, red - green, (red + green) / 2 - blue):
-        flat = plane.reshape(len(plane), -1)
+        flat = np.sort(plane.reshape(len(plane), -1))
         blocks += [
-            np.quantile(flat, [0.02, 0.25, 0.5, 0.75, 0.98], axis=1).T,
+            flat[:, _QUANTILES],
             flat.std(axis=1)[:, None],
             _pooled(plane, 2),
         ]
     for side in (_SIDE, _SIDE // 2):
-        down, across = np.gradient(_pooled(grey, side).reshape(-1, side, side), axis=(1, 2))
-        strength, angle = np.hypot(down, across), np.arctan2(down, across)
+        scaled = _pooled(grey, side).reshape(-1, side, side)
+        down, across = np.gradient(scaled, axis=1), np.gradient(scaled, axis=2)
+        strength = np.sqrt(down * down + across * across) + 1e-9
+        sine, cosine = down / strength, across / strength
         total = strength.mean(axis=(1, 2))[:, None] + 1e-6
         for direction in np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS:
-            edges = strength * np.cos(angle - direction) ** 8
-            blocks += [_pooled(edges, 1) / total, _pooled(edges, 4 if side == _SIDE else 2) / total]
+            along = sine * float(np.sin(direction)) + cosine * float(np.cos(direction))
+            edges = _pooled(strength * np.square(np.square(np.square(along))), 2) / total
+            blocks += [edges.mean(axis=1, keepdims=True), edges]
         blocks.append(total)
     return np.hstack([*blocks, _patterns(grey)])
 
 
 def _pooled(planes: ndarray, cells: int) -> ndarray:
     size = planes.shape[1] // cells
-    return planes.reshape(len(planes), cells, size, cells, size).mean(axis=(2, 4)).reshape(len(planes), -1)
+    means = np.eye(cells, dtype="float32").repeat(size, axis=1) / size
+    return (means @ planes @ means.T).reshape(len(planes), -1)
 
 
 def _patterns(grey: ndarray) -> ndarray:

@@ -20,12 +20,14 @@ from autokg.toolkit.parts import Model, categories_of
 warnings.filterwarnings("ignore", category=ConvergenceWarning)
 
 _EXACT_KERNEL_ROWS = 5000
+# On much more data than this, each tree is grown on a sample.
+_TREE_ROWS = 4000
 
 
 class Forest(Model):
     """Extra trees, or with `extra=False` a random forest. It grows trees for as long as the fold's time allows."""
 
-    def __init__(self, task: Task, trees: int = 200, leaf: int = 3, share: float = 0.4, extra: bool = True) -> None:
+    def __init__(self, task: Task, trees: int = 150, leaf: int = 3, share: float = 0.4, extra: bool = True) -> None:
         self.task = task
         self.trees = trees
         self.leaf = leaf
@@ -35,9 +37,10 @@ class Forest(Model):
     def _fit(self, x: Any, y: ndarray) -> None:
         name = ("ExtraTrees" if self.extra else "RandomForest") + ("Classifier" if self.classifies_ else "Regressor")
         matrix = _filled(x)
+        rows = {"bootstrap": True, "max_samples": _TREE_ROWS + len(y) // 10} if len(y) > 2 * _TREE_ROWS else {}
         self.model_ = getattr(ensemble, name)(
             0, min_samples_leaf=max(self.leaf, len(y) // 10_000), max_features=min(self.share, 60 / matrix.shape[1]),
-            warm_start=True, n_jobs=self.task.threads, random_state=self.task.seed,
+            warm_start=True, n_jobs=self.task.threads, random_state=self.task.seed, **rows,
         )  # fmt: skip
         more, began = 2 * self.task.threads, time.monotonic()
         while more > 0:
@@ -61,15 +64,17 @@ class Linear(Model):
         if not self.classifies_ and self.penalty is None and not sparse.issparse(x) and x.size < 2e7:
             self.model_ = linear_model.RidgeCV(np.geomspace(0.03, 3000, 16)).fit(x, y)
             return
-        logistic = linear_model.LogisticRegression(
-            max_iter=150, tol=3e-5 if sparse.issparse(x) else 3e-4, warm_start=True
-        )
+        tolerance = 1e-4 if sparse.issparse(x) else 2e-3
+        logistic = linear_model.LogisticRegression(solver="newton-cg", max_iter=20, tol=tolerance, warm_start=True)
         self.model_ = logistic if self.classifies_ else linear_model.Ridge()
-        self._fit_with(self.penalty or self._best_penalty(x, y), x, y)
+        # With hundreds of rows for each weight, the penalty hardly matters.
+        is_plentiful = len(y) > 100 * x.shape[1]
+        self._fit_with(self.penalty or (1.0 if is_plentiful else self._best_penalty(x, y)), x, y)
 
     def _best_penalty(self, x: Any, y: ndarray) -> float:
         """Loosen the penalty until held-out rows stop gaining."""
-        held_out, penalty = self._held_out(y, 0.25), 16.0 if sparse.issparse(x) else 256.0
+        held_out = self._held_out(y, 0.25)
+        penalty = max(0.02, 0.1 * float(x.power(2).sum()) / len(y)) if sparse.issparse(x) else 256.0
         best = np.inf, penalty
         fitted, checked = x[~held_out], x[held_out]
         while penalty > 0.01 and held_out.any():
@@ -139,7 +144,7 @@ class NeuralNet(Model):
         self.rate = rate
 
     def _fit(self, x: Any, y: ndarray) -> None:
-        self.centre_, self.spread_ = (0, 1) if self.classifies_ else (y.mean(), max(y.std(), 1e-9))
+        self.centre_, self.spread_ = (0.0, 1.0) if self.classifies_ else (float(y.mean()), float(y.std()) or 1.0)
         held_out = self._held_out(y, 0.12)
         x, target = (
             x.astype("float32"),

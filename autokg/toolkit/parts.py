@@ -10,11 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from autokg.contest.task import Task
 
-# Of the time that is left, what a model may spend on fitting. The rest is for predicting.
-_FITTING_SHARE = 0.8
 
-
-class Transformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Transformer(TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
@@ -27,7 +24,9 @@ class Model(BaseEstimator):
     def fit(self, x: Any, y: Any) -> Self:
         y = np.asarray(y)
         self.classifies_ = y.dtype.kind != "f"
-        self._ends = time.monotonic() + _FITTING_SHARE * self.task.seconds_left / self.task.fits_left
+        # Predicting a row can take nearly as long as fitting one.
+        share = 0.9 * len(y) / (len(y) + 0.5 * len(self.task.real_test))
+        self._ends = time.monotonic() + share * self.task.seconds_left / self.task.fits_left
         if self.classifies_:
             self.classes_, y = np.unique(y, return_inverse=True)
         self._fit(x, y)

@@ -14,6 +14,10 @@ from autokg.toolkit.parts import Model, Transformer
 
 _MOST_TERMS = 200_000
 _MOST_CHARACTERS = 5000
+_UNITS: dict[str, dict[str, Any]] = {
+    "words": {"ngram_range": (1, 2), "token_pattern": r"\w+|[^\w\s]"},
+    "characters": {"ngram_range": (2, 5), "analyzer": "char_wb", "lowercase": False},
+}
 
 
 class Tfidf(Transformer):
@@ -70,9 +74,5 @@ def _cleaned(column: pd.Series) -> pd.Series:
 
 
 def _vectorised(texts: list[str], unit: str) -> tuple[TfidfVectorizer, Any]:
-    settings: dict[str, Any] = {
-        "words": {"ngram_range": (1, 2), "token_pattern": r"\w+|[^\w\s]"},
-        "characters": {"ngram_range": (2, 5), "analyzer": "char_wb", "lowercase": False},
-    }[unit]
-    vectoriser = TfidfVectorizer(min_df=min(2, len(texts)), max_features=_MOST_TERMS, sublinear_tf=True, **settings)
+    vectoriser = TfidfVectorizer(min_df=min(2, len(texts)), max_features=_MOST_TERMS, sublinear_tf=True, **_UNITS[unit])
     return vectoriser, vectoriser.fit_transform(texts)

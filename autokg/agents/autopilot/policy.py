@@ -17,7 +17,8 @@ def choose(position: Position) -> list[Move]:
     """What the user asked for, then the untried moves that fit in the time, then variations of those that paid off."""
     asked = {model for comment in position.comments if not comment["read"] for model in wishes(comment["text"])[0]}
     moves = sorted(open_moves(position), key=lambda move: move.model not in asked)
-    chosen, seconds = [], position.seconds_left
+    chosen: list[Move] = []
+    seconds = position.seconds_left
     for move in moves:
         # Models cut themselves short when time is up, so half of the estimate is enough to be worth a start.
         if len(chosen) < _MOVES_A_ROUND and seconds > _estimate(position, move) / 2:
@@ -41,7 +42,7 @@ def wishes(comment: str) -> tuple[set[str], set[str]]:
     """The models that a comment asks for, and those that it rules out."""
     wanted: set[str] = set()
     unwanted: set[str] = set()
-    for clause in re.split(r"[.;,\n]|\bbut\b", comment):
+    for clause in re.split(r"(?i)[.;\n]|\bbut\b|(?:,|\band) (?=try|use|more)", comment):
         before, *after = _REFUSAL.split(clause, maxsplit=1)
         for found, text in ((wanted, before), (unwanted, "".join(after))):
             found.update(model for model, words in SPOKEN.items() if re.search(rf"(?i)\b(?:{words})\b", text))

@@ -17,7 +17,8 @@ def play(position: Position) -> None:
     statefile.write(position.workspace.answer, {"submit": "best" if submit else False, "reason": reason})
 
     weights = position.entry["weights"] if position.entry else {}
-    insights, failures = [], []
+    insights: list[str] = []
+    failures: list[str] = []
     for row in (row for row in position.rows if row["round"] == position.round):
         if row["status"] == "failed":
             failures.append(f"- {row['id']} failed: {one_line(row['error'])}")

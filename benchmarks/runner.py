@@ -1,0 +1,36 @@
+"""Runs this checkout's autokg for a benchmark, with an empty home and none of the caller's settings."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+AUTOKG = Path(__file__).resolve().parent.parent / "autokg.sh"
+
+
+@dataclass
+class Ran:
+    code: int
+    seconds: float
+    output: str
+
+
+def timed(command: list[str], folder: Path) -> Ran:
+    env = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder / ".home"),
+        "LANG": "C.UTF-8",
+        "AUTOKG_PYTHON": sys.executable,
+    }
+    began = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return Ran(done.returncode, time.perf_counter() - began, done.stdout)
+
+
+def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,)) -> Ran:
+    ran = timed([str(AUTOKG), *map(str, arguments)], folder)
+    if ran.code not in codes:
+        raise RuntimeError(f"autokg {arguments[0]} exited with {ran.code}:\n{ran.output}")
+    return ran
