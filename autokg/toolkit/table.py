@@ -129,8 +129,8 @@ def _calendar(column: pd.Series) -> dict[str, pd.Series]:
         "days": pd.Series(clock(column)),
         "year": dates.year,
         "month": dates.month,
-        "day of year": dates.dayofyear,
-        "weekday": dates.dayofweek,
+        "day of year": dates.day_of_year,
+        "weekday": dates.day_of_week,
         "hour": dates.hour + dates.minute / 60,
     }
 

@@ -49,7 +49,7 @@ def sales(folder):
     table = pd.DataFrame(
         {"id": range(1600), "day": pd.date_range("2020-01-01", periods=800).repeat(2), "shop": ["a", "b"] * 800}
     )
-    y = np.exp(table.index / 2000 + (table.shop == "b") + 0.3 * (table.day.dt.dayofweek > 4) + 0.02 * random.rand(1600))
+    y = np.exp(table.index / 2000 + (table.shop == "b") + 0.3 * (table.day.dt.day_of_week > 4) + 0.02 * random.rand(1600))
     return understood(write(folder, table.assign(y=y), overview="SMAPE", held_out=table.index >= 1400))
 
 
