@@ -15,7 +15,7 @@ _PRICE_OF_DIFFICULTY = 0.03
 def next_problem(
     waiting: Sequence[Problem], successes: Sequence[Problem] = (), failures: Sequence[Problem] = ()
 ) -> int:
-    """The index in `waiting` of the easiest at first, and then of the one most like a success and least like a failure."""
+    """An index into `waiting`: the easiest at first, and then the most like a success and least like a failure."""
 
     def promise(at: int) -> float:
         won, lost = (max((similarity(waiting[at], one) for one in past), default=0) for past in (successes, failures))

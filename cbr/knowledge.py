@@ -111,4 +111,4 @@ def _nearness(finding: Finding, asked: set[str]) -> float:
 
 
 def _nearest_first(findings: list[Finding], asked: set[str]) -> list[Finding]:
-    return sorted(reversed(findings), key=lambda one: -_nearness(one, asked))
+    return sorted(findings, key=lambda one: _nearness(one, asked))[::-1]

@@ -1,4 +1,4 @@
-"""How alike two problems are. Their signatures are a few numbers, which arithmetic compares better than an embedding."""
+"""How alike two problems are. A signature is a few numbers, which arithmetic compares better than an embedding."""
 
 import math
 
