@@ -46,7 +46,8 @@ options=()
 while [[ ${1:-} == -* ]]; do
   case $1 in
     --agent | --model | --max-rounds | --time-limit | --max-cost | --data | --spec | --from-table | --answers | \
-      --metric | --target | --id | --kind | --train | --test | --sample | --group | --time | --folds | --type)
+      --metric | --target | --id | --kind | --train | --test | --sample | --group | --time | --folds | --type | \
+      --seed | --category | --parent)
       (($# > 1)) || say_fatal "$1 needs a value." 'See autokg --help.'
       options+=("$1" "$2")
       shift 2 ;;
@@ -70,6 +71,7 @@ case $command in
   --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")" ;;
   --help | -h) help_main ;;
   help) (($#)) && exec "$BASH" "$self" "$@" --help; help_main ;;
-  init | task | check | status | scores | experiment | blend | validate | submit) python_exec "$command" "$@" ;;
+  init | task | check | status | scores | experiment | blend | validate | submit | knowledge | cases | campaign)
+    python_exec "$command" "$@" ;;
   *) help_unknown "$command" ;;
 esac

@@ -84,7 +84,7 @@ get_packages() {
     [[ -x $venv/bin/python ]] || "$uv" venv --quiet --clear --python '>=3.11' "$venv"
     "$uv" pip install --quiet --python "$venv/bin/python" --compile-bytecode --constraints constraints.txt "${extra[@]}"
   ) || fail 'could not install the Python packages.' 'Check the network and the message above, then run ./install.sh.'
-  "$venv/bin/python" -m compileall -q "$root/autokg" >/dev/null || true
+  "$venv/bin/python" -m compileall -q "$root/autokg" "$root/cbr" >/dev/null || true
   get_system_packages
   printf '%s\n' "$wanted" | tee "$venv/.installed" >"$stamp"
 }

@@ -9,21 +9,19 @@ import argparse
 import csv
 import json
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from runner import autokg, timed
+from runner import autokg, judged
 
 
 def enter(competition: Path, workspace: Path, seconds: int) -> dict[str, Any]:
     workspace.mkdir(parents=True)
-    autokg(workspace, "init", "entry", "--data", competition / "public", "--agent", "autopilot")
+    autokg(workspace, "init", competition.name, "--data", competition / "public", "--agent", "autopilot")
     ran = autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22))
     (workspace / "run.log").write_text(ran.output)
-    judge = [sys.executable, str(competition.parent / "judge.py"), str(competition), "submissions/best.csv"]
-    verdict = json.loads(timed(judge, workspace).output.splitlines()[-1])
+    verdict = judged(competition, workspace)
     task, truth = (
         json.loads(path.read_text()) for path in (workspace / "competition.json", competition / "truth.json")
     )

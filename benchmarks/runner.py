@@ -1,13 +1,17 @@
 """Runs this checkout's autokg for a benchmark, with an empty home and none of the caller's settings."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 AUTOKG = Path(__file__).resolve().parent.parent / "autokg.sh"
+# Where a benchmark's workspace has its own case base.
+AUTOKG_HOME = ".home/.local/share/autokg"
 
 
 @dataclass
@@ -34,3 +38,9 @@ def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,)) -> R
     if ran.code not in codes:
         raise RuntimeError(f"autokg {arguments[0]} exited with {ran.code}:\n{ran.output}")
     return ran
+
+
+def judged(competition: Path, workspace: Path) -> dict[str, Any]:
+    """What the folder's own judge says of the workspace's entry."""
+    judge = [sys.executable, str(competition.parent / "judge.py"), str(competition), "submissions/best.csv"]
+    return json.loads(timed(judge, workspace).output.splitlines()[-1])

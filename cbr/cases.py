@@ -28,6 +28,8 @@ class Problem:
     metric: str
     higher_is_better: bool
     validation: str
+    # Tells apart scores of the same data and metric on other folds or targets.
+    folds: str = ""
 
     @classmethod
     def of(cls, competition: Mapping[str, Any]) -> "Problem":
@@ -41,6 +43,7 @@ class Problem:
             competition["metric"],
             competition["direction"] == "maximize",
             competition["validation"]["scheme"],
+            digest(json.dumps([competition["validation"], competition.get("targets")], sort_keys=True)),
         )
 
     @classmethod

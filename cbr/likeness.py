@@ -23,7 +23,8 @@ def similarity(first: Problem, second: Problem) -> float:
 
 
 def scope(problem: Problem, other: Problem) -> Scope:
-    if problem.competition == other.competition:
+    # By the data, since people give different competitions the same name.
+    if problem.data_hash == other.data_hash:
         return "competition"
     return "similar" if problem.kind == other.kind and _medium(_mix(problem)) == _medium(_mix(other)) else "general"
 

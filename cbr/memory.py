@@ -105,7 +105,7 @@ class Memory:
         rows = self._rows()
         tasks = self._compared(problem, rows, exclude)
         return ranking.rank(
-            (row, self.store.problem(row).competition, tasks[row.problem][1])
+            (row, self.store.problem(row).data_hash, tasks[row.problem][1])
             for row in rows
             if row.problem in tasks and tasks[row.problem][1] >= self.settings.min_similarity
         )

@@ -15,6 +15,7 @@ Start
 
 Run and steer
   autokg run [--time-limit 30m] [--max-rounds N] [--max-cost USD] [--agent A] [--model M]
+  autokg campaign DIR|ZIP...             several competitions, under one budget and one memory
   autokg comment "TEXT"                  guidance, which the next plan must answer
   autokg --kill [--now]                  stop after the current agent call, or at once
   autokg --reset-rate-limit              forget this hour's calls, and end a wait
@@ -22,6 +23,8 @@ Run and steer
 Look
   autokg status [--json]                 what it is doing, and the best score
   autokg scores [--json]                 every experiment and submission
+  autokg knowledge [--category C]        what this workspace has found out; also: add, search
+  autokg cases                           what all workspaces remember; also: show, search, forget, export, import
 
 Take part
   autokg experiment run FILE | list | show ID | wait [ID] | cancel ID

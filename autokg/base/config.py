@@ -7,6 +7,8 @@ from autokg.base import schema
 from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
 from autokg.base.workspace import Workspace
+from cbr import CbrError
+from cbr import Settings as Memory
 
 Tool = Literal["claude", "codex", "gemini", "cursor-agent", "api", "autopilot", "command"]
 Role = Literal["planner", "developer", "reviewer"]
@@ -111,6 +113,7 @@ class Config:
     rate_limiting: RateLimiting = field(default_factory=RateLimiting)
     kaggle: Kaggle = field(default_factory=Kaggle)
     experiment: Experiment = field(default_factory=Experiment)
+    memory: Memory = field(default_factory=Memory)
 
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:
         agent = self.agent
@@ -135,5 +138,5 @@ def load(workspace: Workspace) -> Config:
     settings = schema.read_edited(workspace.config)
     try:
         return schema.convert(Config, settings, "")
-    except UserError as error:
+    except (UserError, CbrError) as error:
         raise UserError(f"{workspace.config}: {error.cause}", error.remedy) from None

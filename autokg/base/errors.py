@@ -34,7 +34,7 @@ def reported() -> Iterator[None]:
 
 
 def describe(error: Exception) -> str:
-    if isinstance(error, UserError):
+    if hasattr(error, "remedy"):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror

@@ -1,6 +1,7 @@
 """Runs the command that autokg.sh hands over: `python -m autokg.cli COMMAND [ARGUMENTS]`.
 
-Each command is the module of its name, which holds either a function `command` or a typer `app` of subcommands.
+Each command is the module of its name, which holds a function `command`, a typer `app` of subcommands, or a function
+`main` that parses the arguments itself.
 """
 
 import sys
@@ -15,6 +16,8 @@ def main() -> None:
     name, *arguments = sys.argv[1:]
     with reported():
         module = import_module(f"autokg.cli.{name}")
+        if hasattr(module, "main"):
+            module.main(arguments)
         app = getattr(module, "app", None)
         if app is None:
             app = typer.Typer(add_completion=False, rich_markup_mode=None)

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
+from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
-from autokg.referee import experiments, ledger
+from autokg.referee import experiments, ledger, memory
 from autokg.views import experiment as experiment_view
 
 app = typer.Typer(help="Run experiments through the referee.", add_completion=False, rich_markup_mode=None)
@@ -24,6 +25,7 @@ _PROGRESS_EVERY = 5
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Defines fit_predict(train, test, task).")],
     parent: Annotated[str | None, typer.Option(metavar="ID", help="What it builds on, and is compared with.")] = None,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="The remembered case that it adapts.")] = None,
     time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
     as_json: options.AsJson = False,
@@ -35,7 +37,8 @@ def run(
     """
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
-    identity = experiments.start(workspace, file, parent=parent, time_limit=limit)
+    adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
+    identity = experiments.start(workspace, file, parent=parent, case=adapted, time_limit=limit)
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 

@@ -32,6 +32,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    seed: options.Seed = None,
     types: options.Types = None,
 ) -> None:
     """Make the current folder a workspace. The task is inferred from the files; flags override what is inferred.

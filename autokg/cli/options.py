@@ -26,6 +26,9 @@ Group = Annotated[str | None, typer.Option("--group", metavar="COLUMN", help="Ke
 Time = Annotated[str | None, typer.Option("--time", metavar="COLUMN", help="Validate forward in time.")]
 Stratified = Annotated[bool, typer.Option("--stratified", help="Use plain stratified folds.")]
 Folds = Annotated[int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds.")]
+Seed = Annotated[
+    int | None, typer.Option("--seed", metavar="N", min=0, max=10**9, help="For the folds and task.seed. Default: 0.")
+]
 Types = Annotated[
     list[str] | None,
     typer.Option("--type", metavar="COLUMN=TYPE", help="number, category, code, date, text, list or file."),
@@ -34,7 +37,7 @@ Types = Annotated[
 
 def overridden(told: Overrides, flags: dict[str, Any]) -> Overrides:
     """`told`, with the flags above laid over it. `flags` holds a command's parameters by name."""
-    changes = {name: flags[name] for name in vars(told) if flags.get(name) and name != "types"}
+    changes = {name: flags[name] for name in vars(told) if name != "types" and _is_given(flags.get(name))}
     schemes = changes.keys() & {"group", "time", "stratified"}
     if len(schemes) > 1:
         raise UserError("--group, --time and --stratified exclude each other.", "Give one of them.")
@@ -46,6 +49,10 @@ def overridden(told: Overrides, flags: dict[str, Any]) -> Overrides:
         name, _, kind = pair.rpartition("=")
         types[name] = schema.convert(ColumnType, kind, "the TYPE of --type COLUMN=TYPE")
     return Overrides(**{**vars(told), **changes, "types": types})
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False and value != []
 
 
 def seconds(text: str) -> float:

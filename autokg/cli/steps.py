@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -16,13 +16,14 @@ from autokg.agents.adapters import adapter_for
 from autokg.agents.adapters.contract import Adapter, Request, Usage
 from autokg.base import config, statefile, usage
 from autokg.base.config import ROLES, Config, Role, Tool
-from autokg.base.errors import UserError
+from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, experiments, ledger, queue
+from autokg.referee import board, entry, experiments, ledger, memory, queue
 from autokg.views import brief, results, summary
+from cbr import CbrError
 
 _RUN_LOCK = 9
 # How long past its deadline an agent may take to put its work away.
@@ -138,14 +139,30 @@ class Steps:
         return {"news": results.submission_line(*board.submit(self._workspace, self._settings().kaggle, what, reason))}
 
     def retain(self, round: str) -> Json:
-        return {"history": json.dumps(summary.write(self._workspace, int(round)))}
+        history = summary.write(self._workspace, int(round))
+        self._remember(int(round))
+        return {"history": json.dumps(history)}
 
     def conclude(self, code: str, reason: str) -> None:
         entry.settle(self._workspace)
+        self._remember(self._workspace.progress()["round"])
         print(printable(results.conclusion(self._workspace, int(code), reason)))
 
     def stop_worker(self) -> None:
         queue.stop_worker(self._workspace)
+
+    def _remember(self, number: int) -> None:
+        """A memory that cannot be written must not cost the run."""
+        settings, notes = self._settings().memory, summary.notes(self._workspace, number)
+        try:
+            memory.retain(self._workspace, settings, notes)
+            known = memory.knowledge(self._workspace, settings)
+            for category, title in (("insights", "Insights"), ("failed_approaches", "Failed approaches")):
+                for finding in summary.bullets(notes, title):
+                    with suppress(CbrError):
+                        known.add(category, finding, number, ", ".join(ledger.ids_in(finding)))
+        except (UserError, CbrError, OSError) as error:
+            self._complain(f"Nothing was added to the memory: {describe(error)}")
 
     def _settings(self, *, again: bool = False) -> Config:
         """A bad edit during a run is named once, and the last good settings stay in force."""

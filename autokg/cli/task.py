@@ -22,6 +22,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    seed: options.Seed = None,
     types: options.Types = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Infer it again from data/raw as it is now.")] = False,
     as_json: options.AsJson = False,

@@ -141,7 +141,8 @@ def _is_code(name: str, values: pd.Series) -> bool:
 
 def _as_dates(column: pd.Series, date_format: str) -> pd.Series | None:
     try:
-        cells = column if pd.api.types.is_datetime64_any_dtype(column) else _without_missing(column, _MISSING)
+        is_parsed = pd.api.types.is_datetime64_any_dtype(column)
+        cells = column if is_parsed else _without_missing(column, _MISSING).str.removesuffix(" UTC")
         return pd.to_datetime(cells, format=date_format, utc=True).dt.tz_localize(None)
     except (ValueError, OverflowError):
         return None

@@ -68,6 +68,7 @@ class Overrides:
     time: str | None = None
     stratified: bool = False
     folds: int | None = None
+    seed: int | None = None
     types: dict[str, ColumnType] = field(default_factory=dict)
 
 

@@ -47,6 +47,10 @@ def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, too
                 archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
             text = _overview(draft.raw, origin.spec)
         data = understand(name, draft.raw, text, told)
+        if origin.table:
+            # These are no guesses about someone else's competition.
+            for topic in ("id", "submission"):
+                del data.competition.evidence[topic]
         _furnish(draft, text, tool)
         moves = _moves(draft.root, workspace.root)
         if answers:

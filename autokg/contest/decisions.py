@@ -29,6 +29,8 @@ class Rule:
 def is_learnt(competition: Competition) -> bool:
     """Whether the rule depends on the predictions, so that an honest score must fit it on other rows."""
     family = competition.scoring.family
+    if family.startswith("balanced"):
+        return True
     if competition.kind == "multiclass":
         return family in ("qwk", "f1_macro")
     return family == "qwk" or family in _TUNED_THRESHOLD
@@ -36,15 +38,20 @@ def is_learnt(competition: Competition) -> bool:
 
 def fit(competition: Competition, truth: ndarray, predictions: ndarray) -> Rule:
     metric, step = competition.scoring, len(truth) // _MOST_ROWS + 1
-    if metric.family in ("balanced_accuracy", "balanced_log_loss"):
-        return Rule(weights=_rarity(truth, competition.width).tolist())
     if not is_learnt(competition):
         return Rule()
     truth, predictions = truth[::step], predictions[::step]
 
-    def best(rules: list[Rule]) -> Rule:
-        return _best(rules, lambda rule: formulas.score(metric, truth, apply(competition, rule, predictions)))
+    def merit(rule: Rule) -> float:
+        return metric.sign * formulas.score(metric, truth, apply(competition, rule, predictions))
 
+    def best(rules: list[Rule]) -> Rule:
+        return _best(rules, merit)
+
+    rarity = _rarity(truth, competition.width) if truth.ndim == 1 else np.ones(1)
+    if metric.family.startswith("balanced"):
+        # Plain probabilities need the full correction, and those of a model that has weighted its classes need none.
+        return max((Rule(weights=(rarity**power).tolist()) for power in (1, 0.5, 0)), key=merit)
     if competition.kind == "multilabel":
         return best([Rule(cuts=[float(cut)] * competition.width) for cut in np.linspace(0.05, 0.7, 27)])
     if competition.kind == "binary":
@@ -52,7 +59,6 @@ def fit(competition: Competition, truth: ndarray, predictions: ndarray) -> Rule:
         return best([Rule(cuts=[float(cut)]) for cut in cuts])
     if metric.family == "qwk":
         return best(_stretches(truth, _expected(predictions), competition.width))
-    rarity = _rarity(truth, competition.width)
     return best([Rule(weights=(rarity**power).tolist()) for power in np.linspace(0, 1, 11)])
 
 

@@ -31,7 +31,9 @@ class Sources:
 def locate(index: FileIndex, told: Overrides) -> Files:
     found = [path for path in index.paths if path.lower().endswith(tables.SUFFIXES)]
     found = [path for path in found if not path.lower().endswith(".txt") or _words(path) <= _TRAIN | _TEST]
-    samples = [path for path in found if _words(path) & _SAMPLE or _words(path) == {"sample"}]
+    samples = [
+        path for path in found if _words(path) & _SAMPLE or _words(path) & {"sample", *_TRAIN, *_TEST} == {"sample"}
+    ]
     labels = [path for path in found if _words(path) & _LABELS and not _words(path) & _TEST and path not in samples]
     trains = [path for path in found if _on_side(path, _TRAIN, found) and path not in samples + labels]
     tests = [path for path in found if _on_side(path, _TEST, found) and path not in samples + trains]
@@ -70,7 +72,8 @@ def read(raw: Path, files: Files) -> Sources:
         train, test = _pair_file_columns(train, test)
     spelling = {name: tables.match(name, train.columns) or name for name in test.columns}
     test = test.rename(columns={old: new for old, new in spelling.items() if new not in test.columns})
-    if files.labels:
+    # Where the train table has columns of its own, a file that is named like labels is something else.
+    if files.labels and not train.columns.difference(test.columns).size:
         train = _with_labels(train, tables.read(raw / files.labels), files.labels)
     for name, table in ((files.train, train), (files.test or files.sample, test)):
         if table.empty:

@@ -35,6 +35,7 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
             or (Validation(), "the test rows are neither later than the train rows nor from other groups")
         )
     validation = found[0]
+    validation.seed = told.seed or 0
     if validation.scheme != "time":
         units = len(train) if validation.scheme == "stratified" else len(np.unique(groups(validation, train)))
         validation.folds = told.folds or min(_FOLDS, units)

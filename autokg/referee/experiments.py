@@ -21,6 +21,7 @@ def start(
     *,
     name: str | None = None,
     parent: str | None = None,
+    case: str | None = None,
     time_limit: float | None = None,
     budget: float | None = None,
 ) -> str:
@@ -35,6 +36,7 @@ def start(
         # An edited file descends from its last run, unless a parent is named.
         "parent": ledger.find(workspace, parent) if parent else earlier[-1] if earlier else None,
         "hypothesis": _hypothesis(source),
+        "case": case,
         "time_limit": time_limit,
         "budget": budget,
         "deadline": deadline(),

@@ -68,6 +68,10 @@ def find(workspace: Workspace, spoken: str) -> str:
     raise UserError(f"there is no experiment {spoken}.", remedy)
 
 
+def ids_in(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"\b\d{4,}-[^\W\d][\w-]*", text)))
+
+
 def enqueue(workspace: Workspace, name: str, source: bytes, request: Json) -> str:
     """Freeze the source under a new id, and queue it."""
     with statefile.locked(workspace.lock("ledger")):

@@ -73,7 +73,7 @@ def _statistics(images: ndarray) -> ndarray:
         ]
     for side in (_SIDE, _SIDE // 2):
         scaled = _pooled(grey, side).reshape(-1, side, side)
-        down, across = np.gradient(scaled, axis=1), np.gradient(scaled, axis=2)
+        down, across = (np.asarray(np.gradient(scaled, axis=axis)) for axis in (1, 2))
         strength = np.sqrt(down * down + across * across) + 1e-9
         sine, cosine = down / strength, across / strength
         total = strength.mean(axis=(1, 2))[:, None] + 1e-6

@@ -21,7 +21,7 @@ _UNITS: dict[str, dict[str, Any]] = {
 
 
 class Tfidf(Transformer):
-    """A sparse TF-IDF matrix of the text columns, over `"words"` (and their pairs) or `"characters"`. Label-free."""
+    """A sparse TF-IDF matrix of text and list columns, over `"words"` (with pairs) or `"characters"`. Label-free."""
 
     def __init__(self, task: Task, unit: str = "words") -> None:
         self.task = task
@@ -33,7 +33,7 @@ class Tfidf(Transformer):
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> Any:
         self.vectorisers_, blocks = {}, []
-        for name in (name for name in x.columns if self.task.columns.get(name) == "text"):
+        for name in (name for name in x.columns if self.task.columns.get(name) in ("text", "list")):
             # Every fold sees the same texts in another order, so sorting them lets the folds share the work.
             places, texts = pd.factorize(_cleaned(x[name]), sort=True)
             self.vectorisers_[name], matrix = self.task.cache(_vectorised, list(texts), self.unit)

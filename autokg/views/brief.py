@@ -18,8 +18,9 @@ from autokg.base.statefile import Json
 from autokg.base.text import clip, duration, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger
+from autokg.referee import board, entry, ledger, memory
 from autokg.views import catalogue, experiment, results, scores, summary, task
+from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
 _REPEATED_FAILURES = 3
@@ -56,7 +57,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
     may_submit = competition.host is not None and settings.kaggle.submit == "auto"
-    return {
+    values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
         "competition": one_line(competition.name),
@@ -83,6 +84,29 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "dev_log": clip(summary.read(folder / "dev_log.md"), 5000),
         **_failure(workspace, this_round),
     }
+    return values | _remembered(workspace, settings, competition, now, values)
+
+
+def _remembered(
+    workspace: Workspace, settings: Config, competition: Competition, now: Situation, values: dict[str, str]
+) -> dict[str, str]:
+    """Summaries of cases for the planner, and their code for the developer. Without a memory, the run goes on."""
+    found = dict.fromkeys(("cases", "pitfalls", "knowledge"), "")
+    if now.role == "reviewer" or now.phase == "baseline":
+        return found
+    with suppress(CbrError, OSError):
+        base, problem = memory.case_base(settings.memory), memory.problem(competition)
+        query = values["plan"] if now.role == "developer" else values["comments"]
+        matches = base.retrieve(problem, query)
+        found["cases"] = base.code(matches) if now.role == "developer" else base.summaries(matches)
+        found["pitfalls"] = base.pitfalls(problem, values["failure"] or query)
+        lines = memory.knowledge(workspace, settings.memory).render(query).splitlines()
+        # The planner has the latest findings in the last round's summary already.
+        shown = re.findall(
+            r"(?m)^- (.{1,200}).* \(round \d+\)$", values["last_summary"] if now.role == "planner" else ""
+        )
+        found["knowledge"] = "\n".join(line for line in lines if not any(text in line for text in shown))
+    return found
 
 
 def _comments(comments: list[Json]) -> str:

@@ -1,17 +1,16 @@
 """The toolkit's catalogue, from its docstrings. The source is parsed, not imported, which would take seconds."""
 
 import ast
-from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
 _TOOLKIT = Path(__file__).parent.parent / "toolkit"
 # Modules that matter only where the task has a column of that type.
-_NEEDS = {"text": "text", "images": "file", "trend": "date"}
+_NEEDS = {"text": {"text", "list"}, "images": {"file"}, "trend": {"date"}}
 
 
-def relevant(column_types: Collection[str]) -> str:
-    return "\n".join(line for module, line in _entries() if module not in _NEEDS or _NEEDS[module] in column_types)
+def relevant(column_types: set[str]) -> str:
+    return "\n".join(line for module, line in _entries() if module not in _NEEDS or _NEEDS[module] & column_types)
 
 
 @cache

@@ -25,12 +25,12 @@ def write(workspace: Workspace, number: int) -> Json:
     parts = [f"# Round {number}", f"Entry: {results.entry_line(competition, best)}." if best else ""]
     parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]
 
-    notes = read(folder / ("review.md" if number else "plan.md"))
+    written = notes(workspace, number)
     earlier = read(workspace.round(number - 1) / "summary.md")
     for title, most in _CARRIED.items():
-        carried = [] if title == "Next" else _bullets(earlier, title)
+        carried = [] if title == "Next" else bullets(earlier, title)
         findings = {re.sub(r" \(round \d+\)$", "", line): line for line in carried}
-        for line in _bullets(notes, title)[:most]:
+        for line in bullets(written, title)[:most]:
             findings.pop(line, None)
             findings[line] = f"{line} (round {number})"
         if findings:
@@ -51,6 +51,11 @@ def rounds_without_gain(workspace: Workspace, number: int) -> int:
     return number - 1 - statefile.read(workspace.state / "milestone.json", {}).get("round", number - 1)
 
 
+def notes(workspace: Workspace, number: int) -> str:
+    """The page with a round's findings. Round 0 has no review."""
+    return read(workspace.round(number) / ("review.md" if number else "plan.md"))
+
+
 def read(path: Path) -> str:
     """An agent's file, which may be missing, huge or no text at all."""
     with suppress(OSError), path.open("rb") as file:
@@ -58,7 +63,7 @@ def read(path: Path) -> str:
     return ""
 
 
-def _bullets(page: str, title: str) -> list[str]:
+def bullets(page: str, title: str) -> list[str]:
     sections = re.findall(rf"(?ims)^#+\s*{title}\b[^\n]*\n(.*?)(?=^#|\Z)", page)
     items = re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(sections))
     return [one_line(item, 320) for item in items]

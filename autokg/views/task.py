@@ -23,7 +23,7 @@ def understood(competition: Competition, agent: tuple[str, str] | None = None, *
     classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
     direction = "higher" if metric.higher_is_better else "lower"
     rows = [
-        ("Train", f"{listing(filter(None, [files.train, files.labels]))}, {counted(competition.train_rows, 'row')}"),
+        ("Train", f"{files.train}, {counted(competition.train_rows, 'row')}"),
         ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
         ("Id", because(competition.id_column, evidence.get("id"))),
         ("Target", because(listing(competition.targets, most + 4), evidence.get("targets"))),

@@ -1,10 +1,11 @@
 import random
+from dataclasses import replace
 
 import pytest
 
 from autokg.base import schema
 from cbr import CbrError, Placing, Settings, next_problem
-from cbr.likeness import similarity
+from cbr.likeness import scope, similarity
 
 TEXT = {"kind": "multiclass", "column_types": {"text": 1}, "metric": "logloss"}
 
@@ -128,3 +129,9 @@ def test_settings_are_a_section_of_the_config():
     assert schema.convert(Settings, {"cases": 3, "retrieval": False}, "memory") == Settings(retrieval=False, cases=3)
     with pytest.raises(CbrError, match=r"memory\.mmr_lambda"):
         Settings(mmr_lambda=7)
+
+
+def test_a_competition_is_known_by_its_data_and_not_its_name(bench):
+    ships = bench.problem()
+    assert scope(ships, replace(ships, competition="renamed")) == "competition"
+    assert scope(ships, replace(ships, data_hash="other data")) == "similar"

@@ -54,7 +54,10 @@ def test_validation_names_each_fault_and_changes_nothing(tmp_path, sort, metric,
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(("sort", "metric"), [("binary", "f1"), ("ordinal", "qwk"), ("multiclass", "f1_macro")])
+@pytest.mark.parametrize(
+    ("sort", "metric"),
+    [("binary", "f1"), ("ordinal", "qwk"), ("multiclass", "f1_macro"), ("multiclass", "balanced_accuracy")],
+)
 def test_a_fitted_rule_beats_the_likeliest_class_on_timid_predictions(tmp_path, sort, metric):
     data = task(tmp_path, sort, metric)
     competition = data.competition

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import tarfile
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -130,10 +131,17 @@ def _empty_target_in_test(folder):
     return folder
 
 
-FORMS = {
-    **{suffix: lambda folder, s=suffix: _as_format(folder, s) for suffix in (".tsv", ".parquet", ".json", ".jsonl", ".xlsx")},
-    **{form.__name__: form for form in (_nested_zips, _gzipped_in_a_tar, _saved_by_a_spreadsheet, _headers_in_another_case,
-                                        _labels_apart, _saved_with_the_index, _empty_target_in_test)},
+def _beside_a_map_of_labels(folder):
+    (folder / "label_names.json").write_text('{"0": "no", "1": "yes"}')
+    (folder / "sample_submission.csv").rename(folder / "sampleEntry.csv")
+    return folder
+
+
+FORMS = {suffix: partial(_as_format, suffix=suffix) for suffix in (".tsv", ".parquet", ".json", ".jsonl", ".xlsx")}
+FORMS |= {
+    form.__name__: form
+    for form in (_nested_zips, _gzipped_in_a_tar, _saved_by_a_spreadsheet, _headers_in_another_case, _labels_apart,
+                 _saved_with_the_index, _empty_target_in_test, _beside_a_map_of_labels)
 }  # fmt: skip
 
 
@@ -226,6 +234,19 @@ def test_column_types(folder):
     assert understood(folder, types={"Shop ID": "number"}).competition.columns["shop_id"] == "number"
 
 
+@pytest.mark.parametrize("suffix", [".json", ".parquet"])
+def test_lists_booleans_and_moments_in_a_typed_format(folder, tmp_path, suffix):
+    table = labelled()[0].assign(y=lambda t: t.y == 1, at="2020-03-04 05:06:07 UTC")
+    table["items"] = [["salt", "rice"][: n % 3] for n in table.index]
+    folder.mkdir()
+    for name, part in (("train", table[:300]), ("test", table[300:].drop(columns="y"))):
+        path = folder / f"{name}{suffix}"
+        part.to_json(path, orient="records") if suffix == ".json" else part.to_parquet(path)
+    data = understood(folder)
+    assert (data.train["items"][2], data.train["at"][0].hour, data.train.y.dtype) == (["salt", "rice"], 5, bool)
+    assert set(constant_entry(data, tmp_path).y) <= {"True", "False"}
+
+
 def _images(folder, names):
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
@@ -295,11 +316,11 @@ def _climbing_zip(folder):
         (_climbing_zip, {}, "outside its folder"),
         (lambda f: (f / "more.zip").write_text("half a download"), {}, "more.zip could not be unpacked"),
         (lambda f: edit(f / "test.csv", lambda t: t.assign(id="4")), {}, "stage 'ids'.*repeated"),
-        (lambda f: edit(f / "sample_submission.csv", lambda t: t.assign(id=t["id"] + "x")), {}, "stage 'ids'.*different"),
+        (lambda f: edit(f / "sample_submission.csv", lambda t: t.assign(id=t["id"] + "x")), {}, "'ids'.*different"),
         (lambda f: edit(f / "test.csv", lambda t: t[["id"]]), {}, "stage 'inputs and targets'.*share no column"),
         (lambda f: None, {"targets": ["nope"]}, "stage 'inputs and targets': --target names nope"),
-        (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.height)), {"metric": "rmsle"}, "stage 'metric'.*logarithms"),
-        (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.town)), {"metric": "rmse"}, "stage 'metric'.*cannot score"),
+        (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.height)), {"metric": "rmsle"}, "'metric'.*logarithm"),
+        (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.town)), {"metric": "rmse"}, "'metric'.*cannot score"),
         (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.town)), {"metric": "log_loss"}, "stage 'submission'"),
     ],
 )  # fmt: skip

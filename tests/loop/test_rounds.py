@@ -99,8 +99,9 @@ def test_settings_are_read_between_phases_and_a_bad_edit_ends_nothing(entry):
 
 
 def test_an_experiment_left_running_counts_and_is_in_the_last_blend(entry):
-    source = "import time\\ndef fit_predict(a, b, c):\\n    time.sleep(0.5)\\n    return (2 * b.height - b.weight).rank(pct=True)"
-    entry.agent(developer=f"printf '{source}' > src/a.py; autokg experiment run src/a.py --detach > $here/dev_log.md")
+    body = "time.sleep(0.5); return (2 * b.height - b.weight).rank(pct=True)"
+    entry.write("src/a.py", f"import time\ndef fit_predict(a, b, c): {body}")
+    entry.agent(developer="autokg experiment run src/a.py --detach > $here/dev_log.md")
     entry.run("run", "--max-rounds", "1", code=21)
     assert entry.calls().count("developer 1") == 1
     assert "0002-a" in entry.json("scores")["entry"]["weights"]

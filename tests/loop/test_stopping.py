@@ -85,8 +85,9 @@ def test_work_finished_before_a_watchdog_bites_counts(entry, setting, outcome):
 
 
 def test_waiting_for_an_experiment_is_no_stall(entry):
-    source = "import time\\ndef fit_predict(a, b, c):\\n    time.sleep(5 * (c.fold == 0))\\n    return b.height.rank(pct=True)"
-    entry.agent(developer=f"printf '{source}' > src/a.py; autokg experiment run src/a.py &> $here/dev_log.md")
+    body = "time.sleep(5 * (c.fold == 0)); return b.height.rank(pct=True)"
+    entry.write("src/a.py", f"import time\ndef fit_predict(a, b, c): {body}")
+    entry.agent(developer="autokg experiment run src/a.py &> $here/dev_log.md")
     entry.configure(agent={"inactivity_minutes": 0.06})
     entry.run("run", "--max-rounds", "1", code=21)
     assert "stalled" not in entry.read("rounds/round_1/developer_1.transcript.md")

@@ -8,8 +8,15 @@ from agents_script import ANY_ROLE
 from sandbox import until
 
 USAGE = {"input_tokens": 900, "output_tokens": 100}
-DONE = {"type": "result", "subtype": "success", "is_error": False, "result": "Done.", "usage": USAGE,
-        "total_cost_usd": 0.4, "modelUsage": {"opus": {"inputTokens": 900, "outputTokens": 100, "costUSD": 0.4}}}  # fmt: skip
+DONE = {
+    "type": "result",
+    "subtype": "success",
+    "is_error": False,
+    "result": "Done.",
+    "usage": USAGE,
+    "total_cost_usd": 0.4,
+    "modelUsage": {"opus": {"inputTokens": 900, "outputTokens": 100, "costUSD": 0.4}},
+}
 
 
 def refusal(error, text):

@@ -49,7 +49,9 @@ def sales(folder):
     table = pd.DataFrame(
         {"id": range(1600), "day": pd.date_range("2020-01-01", periods=800).repeat(2), "shop": ["a", "b"] * 800}
     )
-    y = np.exp(table.index / 2000 + (table.shop == "b") + 0.3 * (table.day.dt.day_of_week > 4) + 0.02 * random.rand(1600))
+    y = np.exp(
+        table.index / 2000 + (table.shop == "b") + 0.3 * (table.day.dt.day_of_week > 4) + 0.02 * random.rand(1600)
+    )
     return understood(write(folder, table.assign(y=y), overview="SMAPE", held_out=table.index >= 1400))
 
 
@@ -73,9 +75,12 @@ def plain(sort, metric):
 
 
 TASKS = {
-    "ordinal": plain("ordinal", "qwk"), "two values": plain("two_values", "rmsle"), "absolute": plain("regression", "mae"),
-    "multilabel": plain("multilabel", "auc"), **{make.__name__: make for make in (awkward, texts, sales, codes, pictures)},
-}  # fmt: skip
+    "ordinal": plain("ordinal", "qwk"),
+    "two values": plain("two_values", "rmsle"),
+    "absolute": plain("regression", "mae"),
+    "multilabel": plain("multilabel", "auc"),
+    **{make.__name__: make for make in (awkward, texts, sales, codes, pictures)},
+}
 
 
 def first_fold(data, folder, seconds=60):

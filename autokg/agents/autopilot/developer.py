@@ -70,9 +70,10 @@ def _start(position: Position, move: Move, *, is_last: bool) -> str:
     parent = next((row["id"] for row in reversed(ledger.rows(position.workspace)) if row["name"] == move.parent), None)
     share = 2 * _SHARE if is_last and position.round else _SHARE
     budget = share * position.seconds_left if experiments.deadline() else None
-    return experiments.start(
-        position.workspace, _saved(position, move, text), name=move.name, parent=parent, budget=budget
-    )
+    advice = position.advice.get(move.name)
+    case = advice.cases[0] if advice and advice.score > 0 else None
+    path = _saved(position, move, text)
+    return experiments.start(position.workspace, path, name=move.name, parent=parent, case=case, budget=budget)
 
 
 def _saved(position: Position, move: Move, text: str) -> Path:

@@ -16,9 +16,8 @@ class Shape:
         self.numbers = types.count("number")
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
-        self.images = "file" in types
-        self.text = "text" in types
-        self.mostly_text = self.text and len(types) - types.count("text") <= 3
+        self.text = "text" in types or "list" in types
+        self.mostly_text = "text" in types and len(types) - types.count("text") <= 3
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.regression = competition.kind == "regression"
         self.ordinal = competition.metric == "qwk"

@@ -18,9 +18,12 @@ def play(position: Position) -> None:
         lines += ["## Comments", "", *answers, ""]
     lines += ["## Hypotheses", ""]
     for place, move in enumerate(moves, 1):
-        parent = position.scored.get(move.parent or "", {}).get("id", move.parent)
+        parent = position.scored.get(move.parent or "", {}).get("id")
+        parent = parent or next((earlier.name for earlier in moves[: place - 1] if earlier.name == move.parent), None)
         lines += [f"{place}. **{move.name}** ({f'improve; parent: {parent}' if parent else 'new approach'})"]
-        lines += [f"   {move.hypothesis}"]
+        advice = position.advice.get(move.name)
+        record = f" It did well on similar tasks (case {advice.cases[0]})." if advice and advice.score > 0 else ""
+        lines += [f"   {move.hypothesis}{record}"]
     if not moves:
         lines.append("None: every move that suits this task has been tried.")
         statefile.write(position.workspace.answer, {"exhausted": True})

@@ -10,6 +10,7 @@ from autokg.agents.autopilot.position import Position
 
 _MOVES_A_ROUND = 5
 _VARIATIONS_OF_A_MOVE = 6
+_HEAD_START = 0.4
 _REFUSAL = re.compile(r"\b(?:no|not|don.?t|never|avoid|skip|stop|without|instead of)\b", re.IGNORECASE)
 
 
@@ -35,7 +36,14 @@ def open_moves(position: Position) -> list[Move]:
         refused = (refused - wanted) | unwanted
     shape = Shape(position.competition)
     table = [move for move in MOVES if move.suits(shape) and move.model not in refused]
-    return [move for move in (*table, *_variations(position, table)) if move.name not in position.tried]
+    moves = [*table, *_variations(position, table)]
+    # With no advice this is the table's order. A move made for this shape of task has little evidence behind it, so
+    # the first places keep a head start.
+    promise = {
+        move.name: _HEAD_START / place + (position.advice[move.name].score if move.name in position.advice else 0)
+        for place, move in enumerate(moves, 1)
+    }
+    return sorted((move for move in moves if move.name not in position.tried), key=lambda move: -promise[move.name])
 
 
 def wishes(comment: str) -> tuple[set[str], set[str]]:
@@ -50,7 +58,7 @@ def wishes(comment: str) -> tuple[set[str], set[str]]:
 
 
 def _variations(position: Position, table: list[Move]) -> list[Move]:
-    """Only moves that lead or are in the blend are varied, each in proportion to its weight."""
+    """Of moves that lead or are in the blend, in proportion to their weight, and those that have won elsewhere."""
     weights = position.entry["weights"] if position.entry else {}
     sign = position.competition.scoring.sign
     leaders = sorted(position.scored.values(), key=lambda row: -sign * row["cv"])[:2]
@@ -59,13 +67,15 @@ def _variations(position: Position, table: list[Move]) -> list[Move]:
         family = [row for name, row in position.scored.items() if re.fullmatch(rf"{move.name}(_\d+)?", name)]
         worth = sum(weights.get(row["id"], 0) + 0.2 * (row in leaders) for row in family)
         drawn = [move.arguments]
-        for number in range(1, _VARIATIONS_OF_A_MOVE + 1) if worth >= 0.05 and move.model in KNOBS else []:
+        for number in range(1, _VARIATIONS_OF_A_MOVE + 1) if move.model in KNOBS else []:
+            name = f"{move.name}_{number}"
             arguments = _drawn(move.arguments, KNOBS[move.model], random.Random(f"{move.name} {number}"))
-            if arguments not in drawn:
-                drawn.append(arguments)
-                hypothesis = f"{move.name} has earned its place, and other settings may suit this data better."
-                varied = replace(move, name=f"{move.name}_{number}", hypothesis=hypothesis, arguments=arguments)
+            has_won = name in position.advice and position.advice[name].score > 0
+            if arguments not in drawn and (worth >= 0.05 or has_won):
+                hypothesis = f"Other settings of {move.name} may suit this data better."
+                varied = replace(move, name=name, hypothesis=hypothesis, arguments=arguments, cost=1.5 * move.cost)
                 found.append((worth / number, replace(varied, parent=move.name)))
+            drawn.append(arguments)
     return [move for _, move in sorted(found, key=lambda item: -item[0])]
 
 

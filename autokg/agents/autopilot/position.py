@@ -2,11 +2,15 @@
 
 import math
 import time
+from contextlib import suppress
+from functools import cached_property
 
-from autokg.base import statefile
+import cbr
+from autokg.base import config, statefile
+from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import entry, experiments, ledger
+from autokg.referee import entry, experiments, ledger, memory
 
 
 class Position:
@@ -26,6 +30,21 @@ class Position:
             if row["status"] == "queued" or (row["status"] != "cancelled" and row["hash"] in (current, None))
         }
         self.scored = {name: row for name, row in self.tried.items() if row["status"] == "scored"}
+
+    @cached_property
+    def settings(self) -> config.Config:
+        """The loop has already named a mistake in the file, and holds to the earlier settings."""
+        with suppress(UserError):
+            return config.load(self.workspace)
+        return config.Config()
+
+    @cached_property
+    def advice(self) -> dict[str, cbr.Advice]:
+        """How each move has done on similar tasks, by name."""
+        with suppress(cbr.CbrError, OSError):
+            base = memory.case_base(self.settings.memory)
+            return {one.name: one for one in base.advise(memory.problem(self.competition))}
+        return {}
 
     @property
     def seconds_left(self) -> float:

@@ -1,7 +1,7 @@
 """Autopilot as the reviewer."""
 
 from autokg.agents.autopilot.position import Position
-from autokg.base import config, statefile
+from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.referee import board, noise
@@ -52,7 +52,7 @@ def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:
         return False, "No experiment has been scored."
     if any(row["sha256"] == best["file"] for row in sent):
         return False, "The board has scored this entry."
-    slots = board.slots_left(position.workspace, config.load(position.workspace).kaggle)
+    slots = board.slots_left(position.workspace, position.settings.kaggle)
     if not slots:
         return False, "Today's slots are used up."
     if not sent:

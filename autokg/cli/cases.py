@@ -1,0 +1,16 @@
+"""autokg cases and autokg knowledge: the `cbr` command, under this workspace's settings if there is one."""
+
+import sys
+
+from autokg.base import config
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
+from cbr import cli
+
+
+def main(arguments: list[str], prog: str = "autokg cases") -> None:
+    try:
+        workspace = Workspace.find()
+    except UserError:
+        sys.exit(cli.main(arguments, prog))
+    sys.exit(cli.main(arguments, prog, config.load(workspace).memory))
