@@ -71,9 +71,11 @@ class Memory:
                     found.reuse[digest(key)] = outcome
                     self.store.save([(found, None)])
 
-    def retrieve(self, problem: Problem, query: str = "", exclude: Collection[str] = ()) -> list[Match]:
-        """The cases to show for a problem and a plan, less those of the competitions in `exclude`."""
-        passed_over: set[str] = set()
+    def retrieve(
+        self, problem: Problem, query: str = "", exclude: Collection[str] = (), known: Collection[str] = ()
+    ) -> list[Match]:
+        """The cases to show for a problem and a plan, less the competitions in `exclude` and the keys in `known`."""
+        passed_over = set(map(case_id, known))
         while self.settings.injects:
             chosen = self._choose(problem, storable(query), exclude, passed_over)
             with self.store.locked():

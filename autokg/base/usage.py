@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from autokg.base import statefile
 from autokg.base.statefile import Json
+from autokg.base.text import counted
 from autokg.base.workspace import Workspace
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -19,6 +20,10 @@ class Spend:
     # The sum over the calls whose cost is known.
     known_cost: float
     calls_of_unknown_cost: int
+
+    def text(self) -> str:
+        tokens = f"{self.tokens:,} tokens" if self.tokens else "tokens unknown"
+        return f"{counted(self.calls, 'call')}, {tokens}, cost {self.cost_text()}"
 
     def cost_text(self) -> str:
         if not self.calls_of_unknown_cost:

@@ -68,4 +68,7 @@ def main() -> None:
             pipe.write(f"{fields}\0".encode())
 
 
-main()
+with suppress(SystemExit):
+    main()
+    # The loop closes the pipe and signals at once, and a signal that met Python's shutdown would print a traceback.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

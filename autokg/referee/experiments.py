@@ -30,11 +30,9 @@ def start(
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     source = path.read_bytes()
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
-    earlier = [row["id"] for row in ledger.rows(workspace) if row["name"] == name]
     request = {
         "round": workspace.progress()["round"],
-        # An edited file descends from its last run, unless a parent is named.
-        "parent": ledger.find(workspace, parent) if parent else earlier[-1] if earlier else None,
+        "parent": ledger.find(workspace, parent) if parent else _last_run(workspace, name),
         "hypothesis": _hypothesis(source),
         "case": case,
         "time_limit": time_limit,
@@ -79,6 +77,14 @@ def progress(workspace: Workspace, identity: str) -> str:
         state = statefile.read(workspace.models / identity / "folds" / "progress.json")
         return f"{state['done']} of {state['folds']} folds done"
     return "queued"
+
+
+def _last_run(workspace: Workspace, name: str) -> str | None:
+    """An edited file descends from its last run. If that gave no score, it takes that run's place."""
+    for row in reversed(ledger.rows(workspace)):
+        if row["name"] == name:
+            return row["id"] if row["status"] in ("scored", "queued") else row["parent"]
+    return None
 
 
 def _hypothesis(source: bytes) -> str:

@@ -20,8 +20,11 @@ def described(error: BaseException, source: Path, *, loaded: bool) -> Json:
     report = traceback.TracebackException.from_exception(error)
     own = next((at for at, frame in enumerate(report.stack) if frame.filename == str(source)), len(report.stack))
     del report.stack[:own]
+    stage = _stage(error, report.stack) if loaded else "set-up"
+    # The way through a library is long, and only its end says anything.
+    report.stack[:-1] = [frame for frame in report.stack[:-1] if "site-packages" not in frame.filename]
     return {
-        "stage": _stage(error, report.stack) if loaded else "set-up",
+        "stage": stage,
         "error": one_line(f"{type(error).__name__}: {error}", 500),
         "traceback": clip("".join(report.format()), 6000),
     }

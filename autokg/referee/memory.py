@@ -24,10 +24,14 @@ def problem(competition: Competition) -> cbr.Problem:
     return cbr.Problem.of(competition.as_json())
 
 
+def own_keys(workspace: Workspace) -> dict[str, str]:
+    """The key under which each of this workspace's experiments was offered, by its id."""
+    return statefile.read(workspace.state / "retained.json", {}).get("keys", {})
+
+
 def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> list[cbr.Decision]:
     """Put each result that is new through the gates. `notes` is the review. It is safe to repeat after a crash."""
-    competition, path = Competition.load(workspace), workspace.state / "retained.json"
-    keys = statefile.read(path, {}).get("keys", {})
+    competition, keys = Competition.load(workspace), own_keys(workspace)
     current = competition.hash
     rows = [row for row in ledger.rows(workspace) if row["hash"] == current and row["status"] != "cancelled"]
     memory, task, sign = case_base(settings), problem(competition), competition.scoring.sign
@@ -48,7 +52,7 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
         # An experiment that has had no rival has shown nothing yet.
         places = enumerate(ranked) if len(ranked) > 1 else []
         memory.place({keys[one]: cbr.Placing(1 - at / (len(ranked) - 1), weights.get(one, 0)) for at, one in places})
-        statefile.write(path, {"keys": keys}, compact=True)
+        statefile.write(workspace.state / "retained.json", {"keys": keys}, compact=True)
     return decisions
 
 

@@ -65,7 +65,10 @@ def categories_of(table: pd.DataFrame) -> list[str]:
 
 
 def numbers_of(table: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)]
+    names = [name for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)]
+    if raw := [name for name in names if not pd.api.types.is_numeric_dtype(table[name])]:
+        raise TypeError(f"{raw[0]} is neither a number nor a category. Put TableFeatures(task) first in the pipeline")
+    return names
 
 
 def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:

@@ -19,7 +19,8 @@ _MARKS = {"capitals": "[A-Z]", "digits": r"\d", "commas": ",", "stops": r"[.!?]"
 
 
 class TableFeatures(Transformer):
-    """Any inputs as a DataFrame of numbers and categories: calendar fields for dates, lengths and common words for
+    """The first step, which the other table parts need.
+    Any inputs as a DataFrame of numbers and categories: calendar fields for dates, lengths and common words for
     text, items for lists, ImageFeatures for images. Columns that you added are taken by their dtype. `parts` also
     splits strings such as "B/12/P" or a structured id.
     """

@@ -65,20 +65,21 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
         "time_left": duration(max(0, now.deadline - time.time())) if now.deadline else "",
-        "task": clip(task.understood(competition, most=25), 5000),
+        "task": clip(task.understood(competition, most=25, bare=now.round > 0), 5000),
         "returns": _shape(competition),
-        "research": "\n".join(f"- research/{path.name}" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
+        "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(summary.read(workspace.research / "data.md"), 8000),
         "hardware": _hardware(),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
+        "why_this_entry": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
         "leaders": experiment.table(ranked[:8]),
         "queued": ", ".join([row["id"] for row in rows if row["status"] == "queued"][:10]),
         "this_round": experiment.table(this_round[-20:]),
         "submissions": scores.submissions(board.submissions(workspace)[-6:]),
         "slots": str(board.slots_left(workspace, settings.kaggle)) if may_submit else "",
-        "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000),
+        "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
         "plan": clip(summary.read(folder / "plan.md"), 8000),
         "dev_log": clip(summary.read(folder / "dev_log.md"), 5000),
@@ -97,7 +98,8 @@ def _remembered(
     with suppress(CbrError, OSError):
         base, problem = memory.case_base(settings.memory), memory.problem(competition)
         query = values["plan"] if now.role == "developer" else values["comments"]
-        matches = base.retrieve(problem, query)
+        # This workspace's own experiments are in the brief already.
+        matches = base.retrieve(problem, query, known=memory.own_keys(workspace).values())
         found["cases"] = base.code(matches) if now.role == "developer" else base.summaries(matches)
         found["pitfalls"] = base.pitfalls(problem, values["failure"] or query)
         lines = memory.knowledge(workspace, settings.memory).render(query).splitlines()

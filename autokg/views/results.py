@@ -23,6 +23,15 @@ def entry_line(competition: Competition, best: Json) -> str:
     return f"{competition.metric} {figure(best['cv'], best['se'])}, from {made_of(best)}"
 
 
+def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
+    """Empty unless an experiment has a better CV than the entry."""
+    if not ranked or sign * (ranked[0]["cv"] - best["cv"]) <= 0:
+        return ""
+    if not entry.has_considered(best, ranked):
+        return f"{ranked[0]['id']} is newer than the entry. `autokg blend` takes it in."
+    return f"{ranked[0]['id']} leads only within noise, and the entry's predictions are closer to the truth."
+
+
 def submission_line(row: Json, is_new: bool) -> str:
     scores = f"{figure(row['board'])} on the public board, against {figure(row['cv'], row['se'])} in CV"
     if is_new:
@@ -34,15 +43,16 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     competition = Competition.load(workspace)
     best, sent, spent = entry.read(workspace, competition), board.submissions(workspace), usage.spend(workspace)
     assert best
-    scored = len(ledger.ranked(workspace, competition))
-    rows = [("Best", f"{entry_line(competition, best)} ({counted(scored, 'experiment')} scored)")]
+    ranked = ledger.ranked(workspace, competition)
+    headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
+    rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
     rows.append(("File", str(workspace.best)))
     same = next((row for row in sent if row["sha256"] == best["file"]), None)
     if sent:
         row = same or sent[-1]
         rows.append(("Board", f"{figure(row['board'])} for {'this file' if same else 'the earlier ' + row['id']}"))
     if spent.calls:
-        rows.append(("Spent", f"{counted(spent.calls, 'call')}, {spent.tokens:,} tokens, cost {spent.cost_text()}"))
+        rows.append(("Spent", spent.text()))
     if queued := experiments.pending(workspace):
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 

@@ -15,7 +15,7 @@ def gather(workspace: Workspace) -> Json:
         "metric": competition.metric,
         "direction": competition.direction,
         "entry": best and results.entry_facts(best),
-        "is_settled": bool(best and entry.has_considered(best, ranked)),
+        "note": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
         "experiments": ranked,
         "failed": sum(row["status"] in ("failed", "rejected") for row in rows),
         "outdated": sum(row["status"] == "scored" for row in rows) - len(ranked),
@@ -31,12 +31,7 @@ def render(facts: Json, most: int | None) -> str:
     if best:
         private = f"; private score {figure(best['private'])}" if "private" in best else ""
         parts[0] += f"\nEntry: {figure(best['cv'], best['se'])}, from {results.made_of(best)}{private}"
-        if ranked and (1 if facts["direction"] == "maximize" else -1) * (ranked[0]["cv"] - best["cv"]) > 0:
-            parts[0] += f"\n{ranked[0]['id']} " + (
-                "leads only within noise, and the entry's predictions are closer to the truth."
-                if facts["is_settled"]
-                else "is newer than the entry. `autokg blend` takes it in."
-            )
+        parts[0] = f"{parts[0]}\n{facts['note']}".rstrip()
     weights = best["weights"] if best else {}
     shown = [row for place, row in enumerate(ranked) if most is None or place < most or row["id"] in weights]
     parts.append(

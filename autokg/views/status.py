@@ -7,7 +7,7 @@ from contextlib import suppress
 from autokg.base import config, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.text import counted, duration, figure
+from autokg.base.text import duration, figure
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.referee import board, entry, experiments, ledger
@@ -65,9 +65,7 @@ def render(facts: Json) -> str:
     if facts["calls"]:
         spent = usage.Spend(*(facts[name] for name in usage.Spend.__dataclass_fields__))
         limit = "" if facts["max_cost"] is None else f" (limit ${facts['max_cost']:.2f})"
-        rows.append(
-            ("Spent", f"{counted(spent.calls, 'call')}, {spent.tokens:,} tokens, cost {spent.cost_text()}{limit}")
-        )
+        rows.append(("Spent", spent.text() + limit))
     rows.append(("Comments", f"{facts['unread_comments']} unread"))
     return layout.fields(rows)
 

@@ -14,11 +14,14 @@ _KINDS = {
 }
 
 
-def understood(competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6) -> str:
+def understood(
+    competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6, bare: bool = False
+) -> str:
+    """`bare` leaves the evidence out."""
     files, metric, evidence = competition.files, competition.scoring, competition.evidence
 
     def because(value: str, why: str | None) -> str:
-        return f"{value}\n({why})" if why else value
+        return f"{value}\n({why})" if why and not bare else value
 
     classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
     direction = "higher" if metric.higher_is_better else "lower"
@@ -39,7 +42,9 @@ def understood(competition: Competition, agent: tuple[str, str] | None = None, *
         rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
     if agent:
         rows.append(("Agent", because(*agent)))
-    rows += [("Checks", evidence.get("checks", "")), *(("Warning", warning) for warning in competition.warnings)]
+    if not bare:
+        rows.append(("Checks", evidence.get("checks", "")))
+    rows += [("Warning", warning) for warning in competition.warnings]
     return layout.fields(rows)
 
 

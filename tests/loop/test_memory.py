@@ -46,6 +46,7 @@ def test_cases_failures_and_their_fixes_reach_the_next_competitions_briefs(secon
         "The slope tells." in planner
         and "def fit_predict" not in planner.partition("similar tasks")[2].partition("# Errors")[0]
     )
+    assert planner.count("- Case ") == 2 and "(this competition" not in planner
     assert "rank(pct=True)" in developer.partition("# Errors")[0] and "hieght" in developer.partition("# Errors")[2]
     (reused,) = [one for one in second.json("cases") if one["id"] == case["id"]]
     assert list(reused["reuse"].values()) == ["failure"]

@@ -108,7 +108,8 @@ def test_an_experiment_left_running_counts_and_is_in_the_last_blend(entry):
 
 
 def test_the_brief_names_stagnation_and_does_not_grow(entry):
-    insights = 'for n in $(echo {1..20}); do echo "- finding $n of round $AUTOKG_ROUND"; done >> $here/review.md'
+    finding = "- finding $n of round $AUTOKG_ROUND, " + "at some length " * 5
+    insights = f'for n in $(echo {{10..39}}); do echo "{finding}"; done >> $here/review.md'
     entry.agent(developer="true", reviewer=f"{REVIEWER}\n{insights}")
     entry.configure(round={"development_max_loops": 1})
     entry.run("run", "--max-rounds", "9", code=21)

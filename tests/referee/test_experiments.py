@@ -54,6 +54,7 @@ def test_the_score_is_the_referees_own_and_lineage_is_kept(fresh):
     assert good["cv"] == pytest.approx(roc_auc_score(train.y, 2 * train.height - train.weight), abs=1e-4)
     assert (good["status"], good["parent"], good["hypothesis"]) == ("scored", weak["id"], "Try good.")
     assert good["gain"] == pytest.approx(good["cv"] - weak["cv"]) and 0 < good["gain_se"] < good["gain"]
+    run(fresh, "good", "pass", code=1)
     assert run(fresh, "good", WEAK)["parent"] == good["id"]
     assert GOOD in fresh.read(f"models/{good['id']}/experiment.py")
 
