@@ -71,13 +71,16 @@ class Campaign:
 
     def play(self) -> bool:
         """False if a run was stopped on request, which stops the campaign too."""
+        # Whatever made one fail may have been mended since.
+        for member in (member for member in self.state.members if member.outcome == "failed"):
+            member.outcome, member.turn = "waiting", None
         self._save()
         for member in self._waiting():
             self._prepare(member)
         while (waiting := self._waiting()) and (share := self._share(len(waiting))) is not None:
             member = self._next(waiting)
-            member.turn = member.turn or 1 + sum(other.turn is not None for other in self.state.members)
-            self._say(f"\n== {member.name} ({member.turn} of {len(self.state.members)}) ==")
+            member.turn = member.turn or 1 + max(other.turn or 0 for other in self.state.members)
+            self._say(f"\n== {member.name} ({len(waiting) - 1} more to go) ==")
             code = self._autokg(
                 member, "run", *share, *(f"{flag}={value}" for flag, value in self.state.options.items())
             )
@@ -117,9 +120,8 @@ class Campaign:
         begun, members = [member for member in waiting if member.turn], self.state.members
         if begun:
             return begun[0]
-        return waiting[
-            cbr.next_problem(problems(waiting, "waiting"), problems(members, "gained"), problems(members, "failed"))
-        ]
+        past = problems(members, "gained"), problems(members, "failed")
+        return waiting[cbr.next_problem(problems(waiting, "waiting"), *past)]
 
     def _share(self, waiting: int) -> list[str] | None:
         """The next run's limits: an equal share of what is left, less what it has had. None if nothing is left."""

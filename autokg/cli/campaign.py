@@ -57,9 +57,7 @@ def command(
     with statefile.locked(lock):
         finished = campaign.play()
 
-    rows = [
-        _facts(campaign, member) for member in sorted(state.members, key=lambda one: one.turn or len(state.members) + 1)
-    ]
+    rows = [_facts(campaign, member) for member in sorted(state.members, key=lambda one: (one.turn is None, one.turn))]
     cells = [
         [row["name"], row["outcome"], row["metric"] or "", figure(row["best_cv"], row["best_se"]), row["scored"],
          duration(row["seconds"]), row["cost_text"]]

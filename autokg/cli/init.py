@@ -42,8 +42,6 @@ def command(
     autokg init churn --from-table customers.csv --target churned --metric auc
     """
     told = options.overridden(Overrides(), locals())
-    from autokg.contest.creation import Origin, create
-
     if (data is None) == (from_table is None):
         raise UserError(
             "init needs either --data or --from-table.",
@@ -53,7 +51,10 @@ def command(
         raise UserError("--from-table makes its own answers.", "Leave out --answers.")
     tool, why = (schema.convert(Tool, agent, "--agent"), "--agent") if agent else _default_agent()
     workspace = Workspace(Path.cwd())
-    competition = create(workspace, name, Origin(data, from_table, spec, answers), told, tool)
+    with options.busy("Copying and reading the data"):
+        from autokg.contest.creation import Origin, create
+
+        competition = create(workspace, name, Origin(data, from_table, spec, answers), told, tool)
     options.show(task_view.understood(competition, agent=(tool, why)))
     options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
 

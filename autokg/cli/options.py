@@ -1,7 +1,8 @@
-"""Options that several commands share."""
+"""The options and the ways of printing that commands share."""
 
 import json
 import re
+from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
 import typer
@@ -60,6 +61,13 @@ def seconds(text: str) -> float:
     if not found or not float(found[1]):
         raise UserError(f"--time-limit {text} is no length of time.", "Give one such as 90s, 30m or 8h.")
     return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
+
+
+def busy(doing: str) -> AbstractContextManager[object]:
+    """A spinner on stderr, if that is a terminal."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(doing)
 
 
 def show(text: str) -> None:

@@ -40,9 +40,10 @@ def command(
     competition = before = Competition.load(workspace)
     told = options.overridden(before.overrides, flags)
     if refresh or told != before.overrides:
-        from autokg.contest.creation import revise
+        with options.busy("Reading the data"):
+            from autokg.contest.creation import revise
 
-        competition = revise(workspace, before, told)
+            competition = revise(workspace, before, told)
     if as_json:
         options.show_json(competition.as_json())
         return
