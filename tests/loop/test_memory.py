@@ -92,7 +92,7 @@ def test_a_campaign_goes_easy_first_survives_a_bad_download_and_resumes(box):
     easy = samples.write(box.base / "easy" / "data")
     (box.base / "bad" / "data").mkdir(parents=True)
     first = box.start("campaign", hard, easy, box.base / "bad/data", "--max-rounds", "0", "--time-limit", "1h")
-    until((box.workspace / "hard/.autokg/round_state.json").exists)
+    until((box.workspace / "hard/rounds/round_0").exists)
     first.send_signal(signal.SIGINT)
     assert "To go on: autokg campaign" in box.finish(first).stdout
     members = {member["name"]: member for member in box.json("campaign")}

@@ -28,7 +28,7 @@ def awkward(folder):
         same=1,
         flag=random.choice([True, False, None], 400),
         cabin=[f"{'ABC'[n % 3]}/{n % 50}/P" if n % 7 else None for n in table.index],
-        tags=[str(["a", "b", "c"][: n % 4]) for n in table.index],
+        tags=[str(["a", "b", "c"][: n % 4] + ["tall"] * (table.height[n] > 0.5).item()) for n in table.index],
         vector=[str([n % 3, 0.5]) for n in table.index],
         huge=np.where(table.index % 50, random.rand(400), np.inf),
         town=np.where(table.index == 3, "only in test", table.town),
@@ -92,7 +92,8 @@ def first_fold(data, folder, seconds=60):
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def one_thread_and_the_same_dice():
+    random.seed(0)
     with threadpool_limits(1):
         yield
 
