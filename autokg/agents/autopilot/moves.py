@@ -55,8 +55,9 @@ BASELINE = Move(
     "Booster", {"learning_rate": 0.12}, suits=lambda shape: True,
 )  # fmt: skip
 
-MOVES = (
-    BASELINE,
+# Made for one shape of task, which is better evidence than other competitions are. They go first, whatever the memory
+# says.
+TAILORED = (
     Move("words_bayes", "Which words occur says more than any summary of the text.",
          "NaiveBayes", features=('Tfidf(task, "words")',), suits=lambda s: s.text and not s.regression, cost=0.5),
     Move("words_linear", "A linear model weighs words and their pairs against each other, as counting cannot.",
@@ -76,6 +77,11 @@ MOVES = (
     Move("pairs_linear", "With one weight for each pair of values, a linear model can learn rare combinations.",
          "Linear", features=("TableFeatures(task)", "Pairs()", "Scaled()"),
          suits=lambda s: s.mostly_categories, cost=2.5),
+)  # fmt: skip
+
+MOVES = (
+    BASELINE,
+    *TAILORED,
     Move("booster_enriched", "Parts of strings, counts and row totals hold signal, and slower learning finds more.",
          "Booster", {"learning_rate": 0.05}, _ENRICHED, _MANY_VALUES, parent="booster", cost=2),
     Move("booster_shallow", "Shallow trees suit a target that is mostly a sum of single effects.",

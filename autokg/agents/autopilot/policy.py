@@ -1,16 +1,18 @@
 """Which moves come next."""
 
+import math
 import random
 import re
 from dataclasses import replace
 from typing import Any
 
-from autokg.agents.autopilot.moves import BASELINE, KNOBS, MOVES, SPOKEN, Move, Shape
+from autokg.agents.autopilot.moves import BASELINE, KNOBS, MOVES, SPOKEN, TAILORED, Move, Shape
 from autokg.agents.autopilot.position import Position
 
 _MOVES_A_ROUND = 5
 _VARIATIONS_OF_A_MOVE = 6
-_HEAD_START = 0.4
+# How much advice it takes to overturn the table's order, which holds experience too.
+_HEAD_START = 0.7
 _REFUSAL = re.compile(r"\b(?:no|not|don.?t|never|avoid|skip|stop|without|instead of)\b", re.IGNORECASE)
 
 
@@ -37,13 +39,16 @@ def open_moves(position: Position) -> list[Move]:
     shape = Shape(position.competition)
     table = [move for move in MOVES if move.suits(shape) and move.model not in refused]
     moves = [*table, *_variations(position, table)]
-    # With no advice this is the table's order. A move made for this shape of task has little evidence behind it, so
-    # the first places keep a head start.
-    promise = {
-        move.name: _HEAD_START / place + (position.advice[move.name].score if move.name in position.advice else 0)
-        for place, move in enumerate(moves, 1)
-    }
-    return sorted((move for move in moves if move.name not in position.tried), key=lambda move: -promise[move.name])
+
+    def promise(place: int) -> float:
+        """With no advice, this keeps the table's order."""
+        if moves[place] in (BASELINE, *TAILORED):
+            return math.inf
+        advice = position.advice.get(moves[place].name)
+        return _HEAD_START / (place + 1) + (advice.score if advice else 0)
+
+    in_order = (moves[place] for place in sorted(range(len(moves)), key=promise, reverse=True))
+    return [move for move in in_order if move.name not in position.tried]
 
 
 def wishes(comment: str) -> tuple[set[str], set[str]]:
