@@ -27,7 +27,7 @@ def dependencies() -> list[Finding]:
         _needed("jq", "jq", (1, 6)),
         _lightgbm(),
         _optional("uv", "--version", "experiments cannot ask for extra packages", "Install it: pip install uv"),
-        _optional("tmux", "-V", "--monitor has no panes", _install("tmux")),
+        _optional("tmux", "-V", "you need another way to keep a run going after you log out", _install("tmux")),
     ]
 
 
@@ -81,7 +81,7 @@ def kaggle() -> Finding:
         lack = "KAGGLE_USERNAME and KAGGLE_KEY work only together"
     elif _key_file().exists():
         lack = f"{_key_file()} does not hold a username and a key"
-    return Finding("login", "warn", f"{lack}, so autokg cannot download from Kaggle or submit there", _NEW_TOKEN)
+    return Finding("login", "warn", f"{lack}. A run from --data needs none", _NEW_TOKEN)
 
 
 def _token_source() -> str | None:
