@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import pickle
 import time
 from collections.abc import Callable
@@ -13,10 +14,13 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.contest import columns, tables
+from autokg.contest.choices import Choices, Recorder
 from autokg.contest.dataset import Dataset, class_values
 from autokg.contest.media import FileIndex
 
 T = TypeVar("T")
+IDLE = ".idle"
+_LONGEST_SETTING = 1000
 
 
 class Task:
@@ -30,7 +34,12 @@ class Task:
         seconds: float,
         folder: Path,
         shared: Path,
+        lasting: Path | None = None,
+        earlier: Choices | None = None,
     ) -> None:
+        """`shared` is a folder for this experiment's folds, and `lasting` one for the toolkit's work in all
+        experiments. With `earlier`, the fold repeats the choices of an earlier run.
+        """
         competition = data.competition
         self.kind = competition.kind
         self.id_column = competition.id_column
@@ -53,11 +62,35 @@ class Task:
         self._labelled = {competition.files.train, competition.files.labels}
         self._folder = folder
         self._shared = shared
+        self._lasting = lasting or shared
+        self._recorder = Recorder(earlier)
+
+    @property
+    def choices(self) -> Choices:
+        return self._recorder.choices
 
     @property
     def seconds_left(self) -> float:
         """What remains of this fold's share of the experiment's time."""
         return max(0.0, self._ends - time.monotonic())
+
+    def has_time(self, seconds: float = 0) -> bool:
+        """Whether more than this many seconds are left. The answers are recorded, and an export repeats them."""
+        return self._recorder.answer(self.seconds_left > seconds)
+
+    def once(self, name: str, find: Callable[[], T]) -> T:
+        """A setting, such as a number of rounds, that the first fold to ask finds for all. It may use that fold's
+        labels, so it must be no more than a few JSON values.
+        """
+        stored = self._shared / hashlib.sha256(name.encode()).hexdigest()[:24]
+
+        def as_text() -> str:
+            text = json.dumps(find(), default=lambda number: number.item())
+            if len(text) > _LONGEST_SETTING:
+                raise ValueError(f"task.once shares a setting, and {name!r} is over {_LONGEST_SETTING} characters long")
+            return text
+
+        return self._recorder.value(name, lambda: json.loads(self._stored(stored, as_text)))
 
     @property
     def artifacts(self) -> Path:
@@ -96,11 +129,20 @@ class Task:
     def cache(self, work: Callable[..., T], *arguments: Any) -> T:
         """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels."""
         identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
-        stored = self._shared / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24]
+        folder = self._lasting if getattr(work, "__module__", "").startswith("autokg.") else self._shared
+        return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+
+    def _stored(self, stored: Path, work: Callable[[], T]) -> T:
+        # While this file exists, the worker lends the core to another experiment.
+        idle = self._shared / f"{self.fold}{IDLE}"
+        if statefile.is_locked(stored.with_suffix(".lock")):
+            self._shared.mkdir(parents=True, exist_ok=True)
+            idle.touch()
         with statefile.locked(stored.with_suffix(".lock")):
+            idle.unlink(missing_ok=True)
             if not stored.exists():
                 with statefile.replacing(stored) as draft, draft.open("wb") as file:
-                    pickle.dump(work(*arguments), file, pickle.HIGHEST_PROTOCOL)
+                    pickle.dump(work(), file, pickle.HIGHEST_PROTOCOL)
         with stored.open("rb") as cached:
             return pickle.load(cached)
 

@@ -4,8 +4,7 @@ import importlib.util
 import os
 import random
 import sys
-import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,12 @@ class Order:
     threads: int
     seconds: float
     output: Path
+    # Where the toolkit keeps what every experiment can use.
+    lasting: Path
+
+    @property
+    def shared(self) -> Path:
+        return self.output.with_name(self.output.name.rpartition("-")[0])
 
     @property
     def report(self) -> Path:
@@ -43,7 +48,6 @@ def frames(data: Dataset, folds: Folds, fold: int) -> tuple[pd.DataFrame, pd.Dat
 
 
 def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) -> None:
-    began = time.monotonic()
     log = os.open(order.folder / "log.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     os.dup2(log, 1)
     os.dup2(log, 2)
@@ -56,7 +60,7 @@ def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) 
         train, test = frames(data, folds, order.fold)
         task = Task(
             data, fold=order.fold, real_test=np.arange(len(test)) >= len(test) - len(data.test), threads=order.threads,
-            seconds=order.seconds, folder=order.folder, shared=order.output.parent / "cache",
+            seconds=order.seconds, folder=order.folder, shared=order.shared, lasting=order.lasting,
         )  # fmt: skip
         random.seed(task.seed)
         np.random.seed(task.seed)
@@ -66,7 +70,7 @@ def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) 
     except BaseException as error:
         statefile.write(order.report, failures.described(error, source, loaded=loaded))
         return
-    statefile.write(order.report, {"core_seconds": (time.monotonic() - began) * order.threads})
+    statefile.write(order.report, {"core_seconds": sum(os.times()[:4]), "choices": asdict(task.choices)})
     with statefile.replacing(order.output) as draft:
         np.save(draft, values if task.kind == "regression" else values.astype("float32"))
 

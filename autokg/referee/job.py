@@ -113,7 +113,9 @@ class Job:
         for name, values in (("oof.npy", oof), ("test.npy", test.astype(oof.dtype))):
             with statefile.replacing(self._folder / name) as draft:
                 np.save(draft, values)
-        spent = sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
+        reports = [statefile.read(order.report, {}) for order in orders]
+        statefile.write(self._folder / "choices.json", {"folds": [one.get("choices") for one in reports]}, compact=True)
+        spent = sum(report.get("core_seconds", 0) for report in reports)
         return {"status": "scored", **score, **self._gain(score), "core_seconds": spent}
 
     def _gain(self, score: Json) -> Json:
@@ -127,7 +129,7 @@ class Job:
 
     def _order(self, fold: int, threads: int = 1, seconds: float = 0) -> Order:
         output = self._folder / "folds" / f"{self._hash}-{fold}.npy"
-        return Order(self._folder, fold, threads, seconds, output)
+        return Order(self._folder, fold, threads, seconds, output, self._workspace.state / "cache")
 
     def _stop_fold(self, fold: int) -> None:
         self.running.pop(fold)[1].end()

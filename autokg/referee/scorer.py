@@ -52,9 +52,9 @@ class Scorer:
         return [_finite(statistic(self.blocks != block)) for block in blocks] if len(blocks) > 1 else []
 
     def test_answers(self, oof: ndarray, test: ndarray) -> ndarray:
-        return decisions.apply(self.competition, self._rule(oof, slice(None)), test.astype(float))
+        return decisions.apply(self.competition, self.rule(oof), test.astype(float))
 
-    def _rule(self, oof: ndarray, rows: ndarray | slice) -> decisions.Rule:
+    def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> decisions.Rule:
         truth = np.concatenate([self.truth[rows]] * len(oof))
         return decisions.fit(self.competition, truth, np.concatenate(oof[:, rows]).astype(float))
 
@@ -63,10 +63,10 @@ class Scorer:
             return np.array([decisions.apply(self.competition, rule, repeat.astype(float)) for repeat in oof])
 
         if not decisions.is_learnt(self.competition) or not self.blocks.any():
-            return under(self._rule(oof, slice(None)))
+            return under(self.rule(oof))
         answers = under(decisions.Rule())
         for part in self.parts():
-            answers[:, part] = under(self._rule(oof, ~part))[:, part]
+            answers[:, part] = under(self.rule(oof, ~part))[:, part]
         return answers
 
 

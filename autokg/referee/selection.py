@@ -1,7 +1,7 @@
 """Chooses the entry from the one so far, the best experiment and a new blend, and writes best.csv."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy import ndarray
@@ -63,7 +63,9 @@ def settle(workspace: Workspace, scorer: Scorer) -> Json:
     if chosen.predictions:
         # Were this cut short, the old record must not describe the new file.
         (workspace.state / "entry.json").unlink(missing_ok=True)
-        submission.write(scorer.data, scorer.test_answers(*chosen.predictions), workspace.best)
+        rule, test = scorer.rule(chosen.predictions[0]), chosen.predictions[1].astype(float)
+        chosen.record["rule"] = asdict(rule)
+        submission.write(scorer.data, decisions.apply(competition, rule, test), workspace.best)
     return entry.write(workspace, competition, chosen.record, rows)
 
 
