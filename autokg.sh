@@ -34,11 +34,16 @@ source "$AUTOKG_ROOT/lib/state.sh"
 source "$AUTOKG_ROOT/lib/settings.sh"
 source "$AUTOKG_ROOT/lib/limits.sh"
 source "$AUTOKG_ROOT/lib/waits.sh"
+source "$AUTOKG_ROOT/lib/notify.sh"
+source "$AUTOKG_ROOT/lib/approvals.sh"
+source "$AUTOKG_ROOT/lib/board.sh"
 source "$AUTOKG_ROOT/lib/agent.sh"
 source "$AUTOKG_ROOT/lib/checks.sh"
 source "$AUTOKG_ROOT/lib/phase.sh"
 source "$AUTOKG_ROOT/lib/round.sh"
 source "$AUTOKG_ROOT/lib/run.sh"
+source "$AUTOKG_ROOT/lib/detach.sh"
+source "$AUTOKG_ROOT/lib/monitor.sh"
 source "$AUTOKG_ROOT/lib/demo.sh"
 
 # Options may come before the command. Those that take a value are known here, so that it is not taken for one.
@@ -62,7 +67,8 @@ else
 fi
 
 case $command in
-  run) run_main "$@" ;;
+  run) monitor_run "$@" ;;
+  --monitor) monitor_main "$@" ;;
   comment) comments_main "$@" ;;
   demo) demo_main "$@" ;;
   --kill) stop_main "$@" ;;
@@ -71,7 +77,8 @@ case $command in
   --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")" ;;
   --help | -h) help_main ;;
   help) (($#)) && exec "$BASH" "$self" "$@" --help; help_main ;;
-  init | task | check | status | scores | experiment | blend | validate | submit | knowledge | cases | campaign)
+  init | task | check | status | scores | experiment | blend | validate | submit | knowledge | cases | campaign | \
+    finals | export | report | clean)
     python_exec "$command" "$@" ;;
   *) help_unknown "$command" ;;
 esac

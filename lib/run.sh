@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Usage: autokg run [--time-limit 90s|30m|8h] [--max-rounds N] [--max-cost USD] [--agent A] [--model M]
+#                   [--monitor] [--detach]
 #
 # Improves the entry round after round, from wherever the last run stopped.
 #
@@ -9,6 +10,11 @@
 #                  another figure, or `none`, is given
 #   --agent        claude, codex, gemini, cursor-agent, api, autopilot or command, for every role
 #   --model        the model, for every role
+#   --monitor      run it in the dashboard, which you can leave and come back to
+#   --detach       run it in the background, where it outlives this terminal
+#
+#   autokg run --time-limit 10m
+#   autokg --monitor run --agent claude --model opus --max-cost 25
 #
 # Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 21 at the round limit, and
 # 22 at the time or cost limit.
@@ -129,6 +135,7 @@ run_fail() {
 
 run_exit() {
   clerk_ask stop_worker
+  notify_send end "The run has ended: $2"
   STATE_ENDED=$2 STATE_AGENT=''
   state_wait
   stop_clear

@@ -97,6 +97,18 @@ class Kaggle:
 
 
 @dataclass
+class Approval:
+    # Whether the run waits for a person after each plan. `kaggle.submit: ask` does the same before a submission.
+    plan: bool = False
+
+
+@dataclass
+class Notify:
+    # An argument list. It gets the message as its last argument.
+    command: list[str] | None = None
+
+
+@dataclass
 class Experiment:
     # One experiment's limits, over all its folds. With no figure it may take 80% of the machine's memory.
     timeout_minutes: Annotated[float, POSITIVE] = 720
@@ -112,6 +124,8 @@ class Config:
     round: Round = field(default_factory=Round)
     rate_limiting: RateLimiting = field(default_factory=RateLimiting)
     kaggle: Kaggle = field(default_factory=Kaggle)
+    approval: Approval = field(default_factory=Approval)
+    notify: Notify = field(default_factory=Notify)
     experiment: Experiment = field(default_factory=Experiment)
     memory: Memory = field(default_factory=Memory)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from autokg.agents import call as calls
 from autokg.agents.adapters import adapter_for
 from autokg.agents.adapters.contract import Adapter, Request, Usage
-from autokg.base import config, statefile, usage
+from autokg.base import config, notify, statefile, usage
 from autokg.base.config import ROLES, Config, Role, Tool
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
@@ -22,7 +22,7 @@ from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.referee import board, entry, experiments, ledger, memory, queue
-from autokg.views import brief, results, summary
+from autokg.views import brief, report, results, summary
 from cbr import CbrError
 
 _RUN_LOCK = 9
@@ -69,6 +69,7 @@ class Steps:
             "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
             "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
             "submit": settings.kaggle.submit if has_host else "never",
+            "approve_plan": "yes" if settings.approval.plan else "",
             "unread_comments": " ".join(comment["id"] for comment in self._workspace.unread_comments()),
         }
         for role in ROLES:
@@ -133,7 +134,14 @@ class Steps:
     def settle(self) -> Json:
         competition = Competition.load(self._workspace)
         before, after = entry.read(self._workspace, competition), entry.settle(self._workspace)
-        return {"news": "" if before == after else f"Entry: {results.entry_line(competition, after)}"}
+        if before == after:
+            return {"news": ""}
+        if after["weights"] and (before is None or before["cv"] != after["cv"]):
+            self.notify("best", f"New best: {results.entry_line(competition, after)}")
+        return {"news": f"Entry: {results.entry_line(competition, after)}"}
+
+    def notify(self, event: str, message: str) -> None:
+        notify.send(self._workspace, self._settings().notify, event, message)
 
     def submit(self, what: str, reason: str) -> Json:
         return {"news": results.submission_line(*board.submit(self._workspace, self._settings().kaggle, what, reason))}
@@ -141,6 +149,7 @@ class Steps:
     def retain(self, round: str) -> Json:
         history = summary.write(self._workspace, int(round))
         self._remember(int(round))
+        report.refresh(self._workspace)
         return {"history": json.dumps(history)}
 
     def conclude(self, code: str, reason: str) -> None:

@@ -1,0 +1,1 @@
+def send(workspace, settings, event, message): pass

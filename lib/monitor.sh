@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+monitor_run() { run_main "$@"; }
