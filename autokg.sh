@@ -70,6 +70,8 @@ case $command in
   run) monitor_run "$@" ;;
   --monitor) monitor_main "$@" ;;
   comment) comments_main "$@" ;;
+  comments) comments_review "$@" ;;
+  approve | reject) approvals_main "$command" "$@" ;;
   demo) demo_main "$@" ;;
   --kill) stop_main "$@" ;;
   --now) [[ ${1:-} == --kill ]] || help_unknown --now; stop_main --now "${@:2}" ;;

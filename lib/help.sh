@@ -46,3 +46,15 @@ help_unknown() {
   [[ $1 == -* ]] && kind='option without a command,'
   say_fatal "unknown $kind $1" 'See autokg --help.'
 }
+
+# Usage: help_if_asked FILE ARGUMENT...
+help_if_asked() {
+  local word
+  for word in "${@:2}"; do
+    [[ $word != -- ]] || break
+    [[ $word != -h && $word != --help ]] || { help_of "$1"; exit 0; }
+  done
+}
+help_is_option() { [[ $1 =~ ^--[a-z][a-z-]*$ ]]; }
+help_suggest() { :; }
+help_unknown_argument() { say_fatal "$1 does not take $2" "See autokg $1 --help."; }

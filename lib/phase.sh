@@ -6,10 +6,10 @@ PHASE_FEEDBACK=''
 # Set by a check that calls the agent back with news rather than a fault, which uses up no loop.
 PHASE_HAS_NEWS=''
 
-# Usage: phase_run ROLE CHECK
+# Usage: phase_run ROLE CHECK [WHAT THE FIRST CALL IS TOLD]
 phase_run() {
   local role=$1 check=$2 most=${SETTINGS[${STATE_PHASE}_max_loops]}
-  PHASE_FEEDBACK='' PHASE_HAS_NEWS=''
+  PHASE_FEEDBACK=${3:-} PHASE_HAS_NEWS=''
   checks_reset
   # The attempt that an earlier run was making may have finished its work.
   ((STATE_LOOP > 0)) && "$check" && return

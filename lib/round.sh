@@ -7,7 +7,7 @@ round_step() {
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
-    planning)    phase_run planner checks_plan; approvals_plan; state_enter development ;;
+    planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;
     development) phase_run developer checks_development;    state_enter settle ;;
     settle)      round_settle;                              state_enter review ;;
     review)      phase_run reviewer checks_review;          state_enter retain ;;

@@ -106,6 +106,8 @@ class Approval:
 class Notify:
     # An argument list. It gets the message as its last argument.
     command: list[str] | None = None
+    # Variables that look like secrets are kept from it, except those named here.
+    pass_env: list[str] = field(default_factory=list)
 
 
 @dataclass
