@@ -26,12 +26,14 @@ state_load() {
 }
 
 state_save() {
-  local agent ended text
+  local agent ended text ends=null
+  ((RUN_ENDS == 0)) || ends=$((RUN_ENDS / 1000))
   json_quote agent "$STATE_AGENT"
   json_quote ended "$STATE_ENDED"
   printf -v text '{\n  "version": 1,\n  "round": %d,\n  "phase": "%s",\n  "loop": %d,\n  "pid": %d,\n  "started": %d,
+  "ends": %s,\n  "max_rounds": %s,
   "agent": %s,\n  "waiting": %s,\n  "ended": %s,\n  "max_cost": %s,\n  "history": [%s]\n}' \
-    "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) \
+    "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) "$ends" "${RUN_MAX_ROUNDS:-null}" \
     "$agent" "$STATE_WAITING" "$ended" "$STATE_MAX_COST" "$STATE_HISTORY"
   json_replace "$WORKSPACE/.autokg/round_state.json" "$text"
 }

@@ -16,6 +16,7 @@ class Workspace:
         self.answer = self.state / "status.json"
         self.kill = self.state / ".kill"
         self.heartbeat = self.state / ".heartbeat"
+        self.log = self.state / "run.log"
         self.queue = self.state / "queue"
         self.competition = root / "competition.json"
         self.leaderboard = root / "leaderboard.json"
