@@ -26,26 +26,23 @@ _FIELDS = ("id", "name", "status", "round", "parent", "hypothesis", "cv", "se", 
 
 def rows(workspace: Workspace) -> list[Json]:
     """One row for each experiment, oldest first."""
-    try:
-        index = {row["id"]: row for row in statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])}
-    except (UserError, KeyError, TypeError):
-        index = {}
-    found = []
-    for identity in _ids(workspace):
-        row = index.get(identity)
-        if row is None or row.get("status") in (None, "queued"):
-            try:
-                row = _row(record(workspace, identity))
-            except UserError:
-                continue
-        found.append(row)
+    found, is_behind = _scan(workspace)
+    # Saving the index spares the next reader a file for each experiment. Whoever holds the lock saves it anyway.
+    if is_behind and not statefile.is_locked(workspace.lock("ledger")):
+        with suppress(OSError), statefile.locked(workspace.lock("ledger")):
+            _reindex(workspace)
     return found
 
 
 def ranked(workspace: Workspace, competition: Competition) -> list[Json]:
     """The scored experiments on today's data, folds and metric, best first."""
+    return rank(rows(workspace), competition)
+
+
+def rank(known: list[Json], competition: Competition) -> list[Json]:
+    """The same as `ranked`, for a caller that has read the rows already."""
     current, sign = competition.hash, competition.scoring.sign
-    scored = (row for row in rows(workspace) if row["status"] == "scored" and row["hash"] == current)
+    scored = (row for row in known if row["status"] == "scored" and row["hash"] == current)
     return sorted(scored, key=lambda row: -sign * row["cv"])
 
 
@@ -82,7 +79,7 @@ def enqueue(workspace: Workspace, name: str, source: bytes, request: Json) -> st
         statefile.write(draft / "request.json", {"id": identity, "name": name, "queued": now(), **request})
         (draft / SOURCE).write_bytes(source)
         draft.rename(workspace.models / identity)
-        _reindex(workspace)
+        _reindex(workspace, renewed=identity)
         mark_queued(workspace, identity)
     return identity
 
@@ -116,5 +113,25 @@ def _row(full: Json) -> Json:
     return {name: full.get(name) for name in _FIELDS}
 
 
-def _reindex(workspace: Workspace) -> None:
-    statefile.write(workspace.state / "ledger.json", {"experiments": rows(workspace)}, compact=True)
+def _scan(workspace: Workspace, renewed: str = "") -> tuple[list[Json], bool]:
+    """The rows, and whether the index lacks a result. `renewed` is an id that a removed experiment may have had."""
+    try:
+        index = {row["id"]: row for row in statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])}
+    except (UserError, KeyError, TypeError):
+        index = {}
+    index.pop(renewed, None)
+    found, is_behind = [], False
+    for identity in _ids(workspace):
+        row = index.get(identity)
+        if row is None or row.get("status") in (None, "queued"):
+            try:
+                row = _row(record(workspace, identity))
+            except UserError:
+                continue
+            is_behind |= row["status"] != "queued" and row["id"] == identity
+        found.append(row)
+    return found, is_behind
+
+
+def _reindex(workspace: Workspace, renewed: str = "") -> None:
+    statefile.write(workspace.state / "ledger.json", {"experiments": _scan(workspace, renewed)[0]}, compact=True)
