@@ -1,21 +1,24 @@
 """Runs one fold of one experiment, in a process of its own."""
 
-import importlib.util
 import os
-import random
+import resource
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from autokg.base import statefile
+from autokg.base.statefile import Json
 from autokg.contest.dataset import Dataset
 from autokg.contest.task import Task
-from autokg.referee import failures, ledger, packages, predictions
+from autokg.referee import calling, failures, ledger, packages, predictions, saved
+from autokg.referee.calling import frames
 from autokg.referee.folds import Folds
 
 
@@ -40,49 +43,62 @@ class Order:
         return self.output.with_suffix(".json")
 
 
-def frames(data: Dataset, folds: Folds, fold: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The `train` and `test` of a fold. Validation rows come first in `test`, with only the real test's columns."""
-    fitted, validated = folds.rows(fold)
-    held_out = data.train[list(data.test.columns)].iloc[validated]
-    return data.train.iloc[fitted].reset_index(drop=True), pd.concat([held_out, data.test], ignore_index=True)
-
-
 def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) -> None:
     log = os.open(order.folder / "log.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    pools.limit(limits=order.threads)
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
-        os.environ[name] = str(order.threads)
+    calling.limit_threads(pools, order.threads)
 
     source, loaded = order.folder / ledger.SOURCE, False
+    new_task = partial(
+        Task, data, fold=order.fold, threads=order.threads, seconds=order.seconds, folder=order.folder,
+        shared=order.shared, lasting=order.lasting,
+    )  # fmt: skip
+    # What an export needs, beside the task's own choices, to run this fold again.
+    conditions: Json = {"threads": order.threads, "seconds": order.seconds}
     try:
         train, test = frames(data, folds, order.fold)
-        task = Task(
-            data, fold=order.fold, real_test=np.arange(len(test)) >= len(test) - len(data.test), threads=order.threads,
-            seconds=order.seconds, folder=order.folder, shared=order.shared, lasting=order.lasting,
-        )  # fmt: skip
-        random.seed(task.seed)
-        np.random.seed(task.seed)
-        fit_predict = _load(source, data.files.folder.parent.parent / "src")
+        task = new_task(real_test=calling.real_rows(data, test))
+        calling.seed(task)
+        packages.provide(source.read_text(encoding="utf-8-sig", errors="replace"))
+        module = calling.load(source, data.files.folder.parent.parent / "src")
         loaded = True
-        values = predictions.checked(fit_predict(train, test, task), task)
+        if calling.is_split(module):
+            held_out = test[~task.real_test].copy()
+            values, noted = _apart(module, order, train, task, held_out, data.test.copy(), new_task)
+            conditions |= noted
+        else:
+            values = predictions.checked(module.fit_predict(train, test, task), task)
     except BaseException as error:
         statefile.write(order.report, failures.described(error, source, loaded=loaded))
         return
-    statefile.write(order.report, {"core_seconds": sum(os.times()[:4]), "choices": asdict(task.choices)})
+    choices = {**asdict(task.choices), "conditions": {**conditions, "memory": _peak_bytes()}}
+    statefile.write(order.report, {"core_seconds": sum(os.times()[:4]), "choices": choices})
     with statefile.replacing(order.output) as draft:
-        np.save(draft, values if task.kind == "regression" else values.astype("float32"))
+        np.save(draft, calling.as_stored(values, task.kind))
 
 
-def _load(source: Path, neighbours: Path) -> Any:
-    packages.provide(source.read_text(encoding="utf-8-sig", errors="replace"))
-    sys.path += [str(source.parent), str(neighbours)]
-    sys.dont_write_bytecode = True
-    spec = importlib.util.spec_from_file_location(source.stem, source)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if not callable(getattr(module, "fit_predict", None)):
-        raise AttributeError("the file defines no function fit_predict(train, test, task)")
-    return module.fit_predict
+def _apart(
+    module: ModuleType,
+    order: Order,
+    train: pd.DataFrame,
+    task: Task,
+    held_out: pd.DataFrame,
+    real: pd.DataFrame,
+    new_task: Callable[..., Task],
+) -> tuple[np.ndarray, Json]:
+    """The real test rows are predicted first and by themselves, which is all that an export will do."""
+    model = module.fit(train, task)
+    if unsaved := saved.keep(model, saved.path(order.folder, order.fold)):
+        print(f"autokg: fold {order.fold} is not saved, so an export will train it again: {unsaved}.", flush=True)
+    predicting = new_task(real_test=np.ones(len(real), bool), seconds=task.seconds_left)
+    noted = {"unsaved": unsaved, "predict_seconds": task.seconds_left}
+    values = calling.predicted(module, model, real, predicting)
+    if len(held_out):
+        validating = new_task(real_test=np.zeros(len(held_out), bool), seconds=task.seconds_left)
+        values = np.vstack([calling.predicted(module, model, held_out, validating), values])
+    return values, {**noted, "predict": asdict(predicting.choices)}
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from uv import find_uv_bin
@@ -21,13 +22,24 @@ _HEADER = re.compile(r"(?m)^# /// script\s*\n((?:#.*\n)+?)# ///\s*$")
 _LOADED = ("numpy", "pandas", "scipy", "scikit-learn", "pyarrow", "lightgbm")
 
 
-def provide(source: str) -> None:
-    """Install what is missing into a folder of its own, once, and put that folder on this process's path."""
+def declared(source: str) -> list[str]:
     header = _HEADER.search(source)
-    wanted = tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])).get("dependencies", []) if header else []
-    missing = sorted(text for text in wanted if not _is_met(Requirement(text)))
+    return tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])).get("dependencies", []) if header else []
+
+
+def provide(source: str) -> None:
+    """Put what the header asks for on this process's path."""
+    if folder := installed(source):
+        sys.path.insert(0, str(folder))
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+        importlib.invalidate_caches()
+
+
+def installed(source: str) -> Path | None:
+    """Install what is missing into a folder of its own, once. None where nothing is missing."""
+    missing = sorted(text for text in declared(source) if not _is_met(Requirement(text)))
     if not missing:
-        return
+        return None
     pins = [f"{name}=={importlib.metadata.version(name)}" for name in _LOADED]
     folder = home() / "packages" / hashlib.sha256(repr((missing, pins, sys.version)).encode()).hexdigest()[:16]
     with statefile.locked(folder.with_suffix(".lock")):
@@ -43,9 +55,7 @@ def provide(source: str) -> None:
             if done.returncode:
                 raise ImportError(f"uv could not install {', '.join(missing)}: {done.stderr.strip()}")
             draft.rename(folder)
-    sys.path.insert(0, str(folder))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-    importlib.invalidate_caches()
+    return folder
 
 
 def _is_met(requirement: Requirement) -> bool:

@@ -1,0 +1,85 @@
+"""autokg export"""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autokg.base.text import counted, duration, printable
+from autokg.base.workspace import Workspace
+from autokg.cli import options
+from autokg.referee import export
+
+if TYPE_CHECKING:
+    from autokg.referee.export.check import Outcome
+
+
+def command(
+    which: Annotated[
+        str, typer.Argument(metavar="[ID]", help="An experiment. Default: the entry.", show_default=False)
+    ] = "best",
+    notebook: Annotated[bool, typer.Option("--notebook", help="Write a notebook instead of a script.")] = False,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: export/ in the workspace.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Run it without autokg. Exits 1 if its answers differ.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write the entry as one script or notebook that runs offline, on any test set.
+
+    \b
+    autokg export --check
+    python export/submission.py path/to/data
+    """
+    workspace = Workspace.find()
+    with options.busy("Exporting"):
+        bundle = export.write(workspace, which, (output or workspace.root / "export").absolute(), notebook=notebook)
+    if not as_json:
+        _show(bundle, check)
+    outcome = None
+    if check:
+        from autokg.referee.export import check as checking
+
+        outcome = checking.run(
+            workspace, bundle, lambda line: print(f"  {printable(line)}", file=sys.stderr, flush=True)
+        )
+    if as_json:
+        paths = {"code": str(bundle.code), "models": bundle.models and str(bundle.models)}
+        options.show_json({**asdict(bundle), **paths, "check": outcome and asdict(outcome)})
+    elif outcome:
+        options.show(_verdict(outcome))
+    if outcome and not outcome.reproduced:
+        raise typer.Exit(1)
+
+
+def _show(bundle: export.Bundle, checking: bool) -> None:
+    options.show(f"{bundle.id} is exported as {_near(bundle.code)} ({_size(bundle.code.stat().st_size)}).")
+    if bundle.models:
+        size = _size(sum(path.stat().st_size for path in bundle.models.iterdir()))
+        options.show(f"  Keep {_near(bundle.models)}/ ({size}) beside it or, on Kaggle, attach that as a dataset.")
+    options.show(f"  It needs {', '.join(bundle.needs)}.")
+    for warning in bundle.warnings:
+        options.show(f"Warning: {warning}")
+    options.show("Running it without autokg:" if checking else "To see that it gives the scored answers, add --check.")
+
+
+def _verdict(outcome: "Outcome") -> str:
+    rows, gap = counted(outcome.rows, "row"), outcome.largest_difference
+    size = f", by {gap:.2g} at most" if gap else ""
+    if outcome.reproduced:
+        how = f"to within {gap:.1g}" if gap else "exactly"
+        return f"It reproduces {outcome.compared_with} {how}: {rows} in {duration(outcome.seconds)}."
+    return (
+        f"It differs from {outcome.compared_with} in {outcome.differing_rows:,} of {rows}{size}.\n"
+        "Look for randomness that task.seed does not fix, or for a use of the clock other than task.has_time."
+    )
+
+
+def _near(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _size(size: int) -> str:
+    return f"{max(1, round(size / 1e3))} kB" if size < 1e6 else f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,62 @@
+"""What could keep an export from running on Kaggle, or from giving the entry that was scored."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from autokg.base.text import listing
+from autokg.base.workspace import Workspace
+from autokg.referee.export.contents import Contents, Member
+
+_MOST_BYTES = 1_000_000
+_DOWNLOADERS = {"from_pretrained", "hf_hub_download", "snapshot_download", "SentenceTransformer", "create_model",
+                "load_state_dict_from_url", "urlretrieve", "urlopen", "kagglehub", "hub", "requests"}  # fmt: skip
+_WEIGHT_LIBRARIES = ("transformers", "torchvision.models", "keras.applications", "tabpfn", "model2vec", "fastembed")
+
+
+def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
+    sufferers: dict[str, list[str]] = {}
+    for member in contents.members:
+        for caution in _of_member(workspace, member):
+            sufferers.setdefault(caution, []).append(member.id)
+    found = [f"{listing(names, 3)}: {caution}" for caution, names in sufferers.items()]
+    if (size := code.stat().st_size) > _MOST_BYTES:
+        found.append(f"{code.name} has {size / 1e6:.1f} MB, and Kaggle takes 1 MB. Move data into data/external.")
+    return found
+
+
+def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
+    if member.declared:
+        yield (
+            f"its header asks for {listing(member.declared)}, which an offline notebook cannot install. "
+            "Check that Kaggle's image has it, or attach it to the notebook."
+        )
+    if _downloads(member):
+        yield (
+            "it seems to load pretrained weights or other files from the internet, which an offline notebook cannot. "
+            "Put them in data/external and load them with task.path, so that they are shipped."
+        )
+    if any("seconds_left" in module.names for module in member.code) and len(member.models) < len(member.choices):
+        yield "it reads task.seconds_left, so another machine may train it for more or less. task.has_time repeats."
+    if None in member.choices.values():
+        yield "its folds' choices were not recorded, so its predictions may differ from those that were scored."
+    yield from _unshipped(member)
+    scored = workspace.models / member.id / "result.json"
+    for module in member.neighbours:
+        if scored.exists() and (workspace.src / module.name).stat().st_mtime > scored.stat().st_mtime:
+            yield f"it imports src/{module.name}, which has changed since it was scored. Today's is exported."
+
+
+def _downloads(member: Member) -> bool:
+    if any(part.name.endswith("/pretrained.py") for part in member.parts):
+        return True
+    by_name = any(module.names & _DOWNLOADERS for module in member.code)
+    return by_name or any(name.removeprefix("tensorflow.").startswith(_WEIGHT_LIBRARIES) for name in member.imports)
+
+
+def _unshipped(member: Member) -> Iterator[str]:
+    for fold, choices in member.choices.items():
+        conditions = (choices or {}).get("conditions", {})
+        if "predict" in conditions and fold not in member.models:
+            reason = conditions["unsaved"] or "its saved models have been removed"
+            yield f"it will be trained again, because {reason}."
+            return

@@ -1,0 +1,45 @@
+"""Finds the competition's files and the shipped models."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from autokg.base.errors import UserError
+
+
+def data(told: Path | None, slug: str, train: str) -> Path:
+    if told:
+        if not told.exists():
+            raise UserError(f"{told} does not exist.", "Give the folder or archive of the competition's files.")
+        return told
+    for folder in (_inputs() / slug, _inputs() / "competitions" / slug):
+        if folder.is_dir():
+            return folder
+    # A workspace that was made from a download need not bear the competition's name.
+    name = PurePosixPath(train).name
+    holders = [folder for folder in _attached() if (folder / name).exists() or (folder / f"{name}.zip").exists()]
+    if len(holders) == 1:
+        return holders[0]
+    raise UserError(
+        f"the competition's files are in neither {_inputs() / slug} nor {_inputs() / 'competitions' / slug}.",
+        "Attach the competition to the notebook, or give their folder: python submission.py DATA",
+    )
+
+
+def shipment(told: Path | None, beside: Path, name: str) -> Path | None:
+    if told and not (told / name).is_file():
+        raise UserError(f"{told} does not hold {name}.", "Give --models the folder that was exported with this file.")
+    for folder in [told] if told else [beside / "saved_models", beside, *_attached()]:
+        if (folder / name).is_file():
+            return folder / name
+    return None
+
+
+def _inputs() -> Path:
+    return Path(os.environ.get("AUTOKG_INPUT") or "/kaggle/input").absolute()
+
+
+def _attached() -> Iterator[Path]:
+    """Kaggle mounts what is attached either by its name alone, or under its kind and its owner."""
+    for pattern in ("*", "competitions/*", "datasets/*/*"):
+        yield from (path for path in sorted(_inputs().glob(pattern)) if path.is_dir())
