@@ -1,10 +1,12 @@
 """Where a workspace stands."""
 
+import os
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
-from autokg.base import config, usage
+from autokg.base import config, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration, figure
@@ -13,59 +15,80 @@ from autokg.contest.competition import Competition
 from autokg.referee import board, entry, experiments, ledger
 from autokg.views import layout
 
+_MOST_QUEUED = 5
+
 
 def gather(workspace: Workspace) -> Json:
-    competition, progress, running = Competition.load(workspace), workspace.progress(), workspace.is_running()
-    best, sent, spent = entry.read(workspace, competition) or {}, board.submissions(workspace), usage.spend(workspace)
-    slots = None
-    with suppress(UserError):
-        slots = board.slots_left(workspace, config.load(workspace).kaggle) if competition.host else None
+    # In this order, a run that ends between the two looks is not taken for one that was cut off.
+    running = workspace.is_running()
+    competition, progress = Competition.load(workspace), workspace.progress()
+    best, spent = entry.read(workspace, competition) or {}, usage.spend(workspace)
+    scores = [row["board"] for row in board.submissions(workspace) if row["board"] is not None]
     return {
         "competition": competition.name,
         "metric": competition.metric,
         "direction": competition.direction,
         "running": running,
+        "stopping": running and workspace.kill.exists(),
         "round": progress["round"],
         "phase": progress["phase"],
         "loop": progress["loop"],
-        **{name: progress.get(name) if running else None for name in ("pid", "agent", "waiting")},
+        **{name: progress.get(name) if running else None for name in ("pid", "agent", "waiting", "ends")},
         "started": progress.get("started"),
         "ended": None if running else progress.get("ended"),
+        "last_activity": last_activity(workspace, progress["round"]) if running else _changed(workspace.round_state),
         "best_id": best.get("id"),
         "best_cv": best.get("cv"),
         "best_se": best.get("se"),
-        "board": sent[-1]["board"] if sent else None,
-        "submissions_left_today": slots,
+        "board": scores[-1] if scores else None,
         "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace))),
         "queue": {identity: experiments.progress(workspace, identity) for identity in experiments.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
         "calls": spent.calls,
+        "calls_this_hour": _calls_this_hour(workspace),
         "tokens": spent.tokens,
         "tokens_today": spent.tokens_today,
         "cost": None if spent.calls_of_unknown_cost else spent.known_cost,
         "known_cost": spent.known_cost,
         "calls_of_unknown_cost": spent.calls_of_unknown_cost,
         "max_cost": progress.get("max_cost"),
+        **_limits(workspace, competition, progress.get("max_rounds") if running else None),
     }
+
+
+def last_activity(workspace: Workspace, round_number: int) -> int | None:
+    """When the loop, the agent or the worker last wrote something, in seconds since the epoch."""
+    written = [workspace.round_state, workspace.heartbeat, workspace.state / "ledger.json"]
+    with suppress(OSError):
+        written += workspace.round(round_number).iterdir()
+    return max(filter(None, map(_changed, written)), default=None)
+
+
+def spend(facts: Json) -> usage.Spend:
+    return usage.Spend(*(facts[name] for name in usage.Spend.__dataclass_fields__))
+
+
+def wait_text(waiting: Json) -> str:
+    more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
+    return waiting["cause"] + more
 
 
 def render(facts: Json) -> str:
     rows = [("Competition", f"{facts['competition']} ({facts['direction']} {facts['metric']})"), ("Run", _run(facts))]
-    if waiting := facts["waiting"]:
-        more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
-        rows.append(("Waiting", waiting["cause"] + more))
+    if facts["waiting"]:
+        rows.append(("Waiting", wait_text(facts["waiting"])))
     best = f"{figure(facts['best_cv'], facts['best_se'])}, {facts['best_id']}, in submissions/best.csv"
     rows.append(("Best CV", best if facts["best_id"] else "none yet"))
     if facts["submissions_left_today"] is not None:
-        last = "nothing sent yet" if facts["board"] is None else f"{figure(facts['board'])} for the last submission"
+        last = "no score yet" if facts["board"] is None else f"{figure(facts['board'])} for the last scored submission"
         rows.append(("Board", f"{last}; {facts['submissions_left_today']} left today"))
     rows.append(("Experiments", ", ".join(f"{n} {status}" for status, n in facts["experiments"].items()) or "none"))
-    if facts["queue"]:
-        rows.append(("Queue", layout.table(None, list(facts["queue"].items())[:5])))
+    if queued := list(facts["queue"].items()):
+        more = f"\nand {len(queued) - _MOST_QUEUED} more" if len(queued) > _MOST_QUEUED else ""
+        rows.append(("Queue", layout.table(None, queued[:_MOST_QUEUED]) + more))
     if facts["calls"]:
-        spent = usage.Spend(*(facts[name] for name in usage.Spend.__dataclass_fields__))
         limit = "" if facts["max_cost"] is None else f" (limit ${facts['max_cost']:.2f})"
-        rows.append(("Spent", spent.text() + limit))
+        rows.append(("Spent", spend(facts).text() + limit))
     rows.append(("Comments", f"{facts['unread_comments']} unread"))
     return layout.fields(rows)
 
@@ -75,8 +98,38 @@ def _run(facts: Json) -> str:
         f"after round {facts['round']}" if facts["phase"] == "done" else f"in round {facts['round']}, {facts['phase']}"
     )
     if facts["running"]:
+        now = time.time()
         who = f" ({facts['agent']}, attempt {max(1, facts['loop'])})" if facts["agent"] else ""
-        return f"going for {duration(time.time() - (facts['started'] or time.time()))}, {place}{who}"
+        left = f"; {duration(max(0, facts['ends'] - now))} left" if facts["ends"] else ""
+        asked = "; it has been asked to stop" if facts["stopping"] else ""
+        return f"going for {duration(now - (facts['started'] or now))}, {place}{who}{asked or left}"
     if not facts["started"]:
         return "not started; begin with `autokg run`"
     return f"ended {place}: {facts['ended'] or 'it was cut off'}; `autokg run` goes on from there"
+
+
+def _limits(workspace: Workspace, competition: Competition, max_rounds: int | None) -> Json:
+    """None of them is known while the settings cannot be read, which must not keep the rest from being shown."""
+    try:
+        settings = config.load(workspace)
+    except UserError:
+        return dict.fromkeys(("max_rounds", "max_calls_per_hour", "daily_token_budget", "submissions_left_today"))
+    return {
+        "max_rounds": settings.round.max_rounds if max_rounds is None else max_rounds,
+        "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
+        "daily_token_budget": settings.rate_limiting.daily_token_budget,
+        "submissions_left_today": board.slots_left(workspace, settings.kaggle) if competition.host else None,
+    }
+
+
+def _calls_this_hour(workspace: Workspace) -> int:
+    with suppress(UserError, TypeError):
+        moments = statefile.read(workspace.state / "calls.json", {}).get("calls", [])
+        return sum(abs(time.time() - moment / 1000) < 3600 for moment in moments)
+    return 0
+
+
+def _changed(path: Path) -> int | None:
+    with suppress(OSError):
+        return int(os.stat(path).st_mtime)
+    return None

@@ -1,0 +1,108 @@
+"""A chart in characters: the best CV so far as a line, each experiment as a dot, and board scores as diamonds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from rich.text import Text
+
+from autokg.base.text import counted
+from autokg.views.monitor.lines import line
+
+CV, BOARD = "cyan", "yellow"
+
+# A place in `Series.scores`, and a score.
+Point = tuple[int, float]
+
+
+@dataclass
+class Series:
+    """One value for each scored experiment, oldest first."""
+
+    scores: list[float]
+    best: list[float]
+    board: list[Point]
+
+
+def draw(series: Series, width: int, height: int) -> list[Text]:
+    """The last line is the axis, with the legend."""
+    rows = height - 1
+    if rows < 2 or not series.best:
+        return []
+    low, high = _range(series)
+    labels = _labels(low, high, rows)
+    columns = width - len(labels[0]) - 1
+    if columns < 4:
+        return []
+    count = len(series.best)
+    cells = [[(" ", "")] * columns for _ in range(rows)]
+
+    def row_of(score: float) -> int:
+        return round((high - score) / (high - low) * (rows - 1))
+
+    def put(row: int, column: int, mark: str, style: str) -> None:
+        if 0 <= row < rows:
+            cells[row][column] = mark, style
+
+    def column_of(place: int) -> int:
+        return min(columns - 1, (2 * place + 1) * columns // (2 * count))
+
+    for place, score in enumerate(series.scores):
+        put(row_of(score), column_of(place), "·", "dim")
+    # Each column shows the best up to the last experiment that lies in it or before it.
+    reached = {column_of(place): score for place, score in enumerate(series.best)}
+    levels = [row_of(series.best[0])]
+    for column in range(columns):
+        levels.append(row_of(reached[column]) if column in reached else levels[-1])
+    _steps([max(-1, min(rows, level)) for level in levels], put)
+    for place, score in series.board:
+        put(row_of(score), column_of(place), "◆", f"bold {BOARD}")
+    lines = [line((label, "dim"), ("┤" if label.strip() else "│", "dim"), *_runs(row))
+             for label, row in zip(labels, cells, strict=True)]  # fmt: skip
+    return [*lines, _axis(series, len(labels[0]), columns)]
+
+
+def _range(series: Series) -> tuple[float, float]:
+    """A poor first try may lie off the chart, so that it does not flatten all that came after."""
+    shown = [*series.best[len(series.best) // 8 :], *(score for _, score in series.board)]
+    reach = 2 * (max(shown) - min(shown)) or math.inf
+    shown += [score for score in series.best if abs(score - shown[0]) <= reach]
+    low, high = min(shown), max(shown)
+    margin = 0 if high - low > 1e-9 * abs(high) else abs(high) / 100 or 0.01
+    return low - margin, high + margin
+
+
+def _labels(low: float, high: float, rows: int) -> list[str]:
+    step = (high - low) / (rows - 1)
+    digits = max(0, min(7, 2 - math.floor(math.log10(high - low))))
+    form = f".{digits}f" if max(abs(low), abs(high)) < 1e8 else ".3e"
+    marked = {rows - 1, *range(0, rows - 2, 2 if rows < 9 else 3)} | {0}
+    labels = [format(high - row * step, form) if row in marked else "" for row in range(rows)]
+    return [label.rjust(max(map(len, labels))) for label in labels]
+
+
+def _steps(levels: list[int], put: Callable[[int, int, str, str], None]) -> None:
+    for column, (before, after) in enumerate(pairwise(levels)):
+        for row in range(min(before, after) + 1, max(before, after)):
+            put(row, column, "│", CV)
+        put(before, column, "╯" if after < before else "╮", CV)
+        put(after, column, "─" if after == before else "╭" if after < before else "╰", CV)
+
+
+def _runs(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    runs: list[tuple[str, str]] = []
+    for mark, style in cells:
+        if runs and runs[-1][1] == style:
+            runs[-1] = runs[-1][0] + mark, style
+        else:
+            runs.append((mark, style))
+    return runs
+
+
+def _axis(series: Series, indent: int, columns: int) -> Text:
+    legend = line("  ", ("─ best CV", CV), ("  ◆ board" * bool(series.board), BOARD))
+    count = line((f"  · {counted(len(series.scores), 'experiment')}", "dim"))
+    if legend.cell_len + count.cell_len <= columns:
+        legend = line(legend, count)
+    return line((" " * indent + "└" + "─" * (columns - legend.cell_len), "dim"), legend)

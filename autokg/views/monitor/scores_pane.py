@@ -1,0 +1,125 @@
+"""The scores pane: a chart of how the score has moved, the best experiments, and the submissions."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+
+from rich.text import Text
+
+from autokg.base.statefile import Json
+from autokg.base.text import figure, one_line
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, ledger
+from autokg.views.monitor import chart
+from autokg.views.monitor.lines import apart, beside, fit, line
+from autokg.views.monitor.watched import Watched
+
+_SIDE_BY_SIDE = 100
+_TABLE_WIDTH = 50
+
+
+@dataclass
+class Scores:
+    competition: Competition
+    ranked: list[Json]
+    entry: Json | None
+    submissions: list[Json]
+    series: chart.Series
+
+
+class ScoresPane:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._scores = Watched(lambda: gather(workspace))
+        self._drawn: tuple[Scores, tuple[int, int], list[Text]] | None = None
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        workspace = self._workspace
+        files = [workspace.competition, workspace.leaderboard, workspace.round_state, workspace.models]
+        scores = self._scores.get([*files, workspace.state / "ledger.json", workspace.state / "entry.json"])
+        if not self._drawn or self._drawn[0] is not scores or self._drawn[1] != (width, height):
+            self._drawn = scores, (width, height), _draw(scores, width, height)
+        return self._drawn[2]
+
+
+def gather(workspace: Workspace) -> Scores:
+    competition = Competition.load(workspace)
+    ranked, best = ledger.ranked(workspace, competition), entry.read(workspace, competition)
+    sent = board.submissions(workspace)
+    rows = sorted(ranked, key=lambda row: int(row["id"].partition("-")[0]))
+    better = max if competition.scoring.sign > 0 else min
+    # A round's blend and its submission are drawn at the round's last experiment. A round with none on today's
+    # folds and metric has a blend that cannot be compared with these.
+    last_of = {row["round"]: place for place, row in enumerate(rows)}
+    blends = [(last_of.get(past["round"]), past["best_cv"]) for past in workspace.progress()["history"]]
+    scores = [row["cv"] for row in rows]
+    reached = scores.copy()
+    for place, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
+        if place is not None and score is not None:
+            reached[place] = better(reached[place], score)
+    marks = [
+        (max((place for number, place in last_of.items() if (number or 0) <= (row["round"] or 0)), default=0), score)
+        for row in sent
+        if (score := row["board"]) is not None and math.isfinite(score)
+    ]
+    return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(reached, better)), marks))
+
+
+def _draw(scores: Scores, width: int, height: int) -> list[Text]:
+    if not scores.ranked:
+        return [_headline(scores, width), line(), line(("No experiment has been scored yet.", "dim"))]
+    if width >= _SIDE_BY_SIDE:
+        left = width - _TABLE_WIDTH - 3
+        picture = [_headline(scores, left), *chart.draw(scores.series, left, height - 1)]
+        return beside(picture, left, "   ", _tables(scores, _TABLE_WIDTH, height))
+    lines = [_headline(scores, width), *chart.draw(scores.series, width, min(16, height * 3 // 5))]
+    return lines + _tables(scores, width, height - len(lines))
+
+
+def _headline(scores: Scores, width: int) -> Text:
+    competition, best = scores.competition, scores.series.best
+    gain = line()
+    if best and best[-1] != best[0]:
+        change = best[-1] - best[0]
+        gain = line((f"{'+' * (change > 0)}{figure(change)}", "bold green"), (" since the first", "dim"))
+    higher = competition.direction == "maximize"
+    title = line((competition.metric, "bold"), (f" · {'higher' if higher else 'lower'} is better", "dim"))
+    if title.cell_len + gain.cell_len >= width:
+        title = line((competition.metric, "bold"), (" ↑" if higher else " ↓", "dim"))
+    return apart(title, gain, width)
+
+
+def _tables(scores: Scores, width: int, height: int) -> list[Text]:
+    sent = scores.submissions[::-1][: (height - 3) // 3] if height >= 9 else []
+    lines = _experiments(scores, width, height - (len(sent) + 2 if sent else 0))
+    if sent:
+        rows = [
+            (f"{row['number']}. {row['id']}", figure(row["cv"]),
+             (row.get("status") or "-") if row["board"] is None else figure(row["board"]))
+            for row in sent
+        ]  # fmt: skip
+        lines += [line(), *_table(("submission", "CV", "board"), rows, ("", "", chart.BOARD), width)]
+    return lines
+
+
+def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
+    weights = scores.entry["weights"] if scores.entry else {}
+    rows = [
+        (row["id"], figure(row["cv"]), f"{weights[row['id']]:.0%}" if row["id"] in weights else "", str(row["round"]))
+        for row in scores.ranked[: max(0, height - 1)]
+    ]
+    kept = 4 if width >= _TABLE_WIDTH else 3
+    header, styles = ("experiment", "CV", "blend", "round"), ("", chart.CV, "", "dim")
+    return _table(header[:kept], [row[:kept] for row in rows], styles[:kept], width)
+
+
+def _table(header: tuple[str, ...], rows: list, styles: tuple[str, ...], width: int) -> list[Text]:
+    """The first column takes the room that the figures leave."""
+    widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)][1:]
+
+    def one(cells: tuple[str, ...], looks: tuple[str, ...]) -> Text:
+        figures = [(cell.rjust(room), look) for cell, room, look in zip(cells[1:], widths, looks[1:], strict=True)]
+        return line(fit(line((one_line(cells[0]), looks[0])), width - sum(widths)), *figures)
+
+    return [one(header, ("dim underline",) * len(header)), *(one(row, styles) for row in rows)]
