@@ -1,6 +1,7 @@
 """What the worker does for others besides experiments. `queue.ask` is the other end."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from autokg.base import statefile
@@ -8,7 +9,7 @@ from autokg.base.errors import describe
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest import checks, profile, submission
-from autokg.referee import selection
+from autokg.referee import exploration, selection
 from autokg.referee.scorer import Scorer
 
 
@@ -18,6 +19,9 @@ def do(request: Path, workspace: Workspace, scorer: Scorer) -> None:
         _reply(request, {"value": _CHORES[asked["chore"]](workspace, scorer, **asked["arguments"])})
     except Exception as error:
         refuse(request, describe(error))
+    # After the reply, so that nobody waits for it. If it fails, `autokg report` tries again and says why.
+    with suppress(Exception):
+        exploration.sketch(workspace, scorer.data)
 
 
 def refuse(request: Path, reason: str) -> None:
@@ -36,6 +40,11 @@ def _explore(workspace: Workspace, scorer: Scorer) -> Json:
     return {"checks": checked}
 
 
+def _study(workspace: Workspace, scorer: Scorer) -> Json:
+    exploration.study(workspace, scorer.data)
+    return {}
+
+
 def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:
     submission.write(scorer.data, scorer.test_answers(*selection.stored(workspace, identity)), Path(path))
     return {}
@@ -44,5 +53,6 @@ def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path:
 _CHORES: dict[str, Callable[..., Json]] = {
     "explore": _explore,
     "settle": selection.settle,
+    "study": _study,
     "write_submission": _write_submission,
 }

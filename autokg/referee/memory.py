@@ -9,7 +9,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import decode
 from autokg.base.workspace import Workspace, home
 from autokg.contest.competition import Competition
-from autokg.referee import entry, ledger, noise
+from autokg.referee import entry, ledger, noise, reuse
 
 
 def case_base(settings: cbr.Settings) -> cbr.Memory:
@@ -35,17 +35,20 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
     current = competition.hash
     rows = [row for row in ledger.rows(workspace) if row["hash"] == current and row["status"] != "cancelled"]
     memory, task, sign = case_base(settings), problem(competition), competition.scoring.sign
-    decisions, leader = [], None
+    decisions, leader, adapted = [], None, {}
     for row in rows:
         if row["id"] not in keys:
             experiment = _experiment(workspace, row["id"], leader["id"] if leader else None, sign)
             decisions.append(memory.retain(task, experiment, notes))
             keys[row["id"]] = experiment.key
+            if experiment.adapted_from:
+                adapted[row["id"]] = experiment.adapted_from
             if row["status"] == "scored":
                 for failed in _failed_before(row, rows):
                     memory.failures.record_fix(keys[failed], experiment.source)
         if row["status"] == "scored" and (leader is None or sign * (row["cv"] - leader["cv"]) > 0):
             leader = row
+    reuse.record(workspace, memory, adapted)
     if decisions:
         ranked = [row["id"] for row in ledger.ranked(workspace, competition) if row["id"] in keys]
         weights = (entry.read(workspace, competition) or {}).get("weights", {})

@@ -1,0 +1,155 @@
+"""The figures behind the report's pictures of the data. They come from a sample, and cost a few milliseconds each."""
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from autokg.base.statefile import Json
+from autokg.contest import splits
+from autokg.contest.dataset import Dataset
+
+_ROWS = 5000
+_MOST_TARGETS = 4
+_MOST_CLASSES = 12
+_PICTURED = 8
+_BINS = 12
+_BARS = 24
+_LEVELS = 5
+
+
+class Sample:
+    """Some rows of both tables. Whatever is worked out of a column has the train rows first."""
+
+    def __init__(self, data: Dataset, rows: int) -> None:
+        random = np.random.RandomState(0)
+        self._data = data
+        # Left in random order, so that any slice of the train rows can be held out.
+        self._train, self._test = (random.permutation(len(table))[:rows] for table in (data.train, data.test))
+        self.rows, self.test_rows = len(self._train), len(self._test)
+        self.targets = _centred(data.truth[self._train])
+
+    def values(self, name: str) -> tuple[ndarray, list[str] | None]:
+        """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
+        kind = self._data.competition.columns[name]
+        cells = [self._data.train[name].take(self._train), self._data.test[name].take(self._test)]
+        if kind in ("number", "date"):
+            numbers = np.concatenate([splits.clock(part) for part in cells])
+            return np.where(np.isfinite(numbers), numbers, np.nan), None
+        both = pd.concat(cells, ignore_index=True)
+        if kind in ("text", "list"):
+            return np.array([len(cell) if isinstance(cell, str | list) else np.nan for cell in both.tolist()]), None
+        codes, levels = pd.factorize(both)
+        order = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(levels)), kind="stable")
+        return np.append(np.argsort(order), np.nan)[codes], [str(level) for level in levels[order[:_LEVELS]]]
+
+
+def gather(data: Dataset, most_columns: int) -> Json:
+    sample, kinds = Sample(data, _ROWS), data.competition.columns
+    names = [name for name, kind in kinds.items() if kind != "file"][:most_columns]
+    columns = [{"name": name, "type": kinds[name], **_measured(sample, name)} for name in names]
+    shifted = sorted((one for one in columns if one["shift"] >= 0.05), key=lambda one: -one["shift"])[: _PICTURED // 2]
+    telling = sorted((one for one in columns if one not in shifted), key=lambda one: -one["signal"])
+    for column in [*shifted, *telling][:_PICTURED]:
+        column["picture"] = _picture(sample, column["name"], column["type"])
+    return {"rows": sample.rows, "test_rows": sample.test_rows, "targets": _targets(data), "columns": columns}
+
+
+def _centred(truth: ndarray) -> ndarray:
+    """A column for each of the commonest classes, or for each target by rank, so that no outlier decides."""
+    if truth.ndim == 1:
+        commonest = np.argsort(-np.bincount(truth), kind="stable")
+        columns = (truth[:, None] == commonest[: 1 if len(commonest) == 2 else _MOST_TARGETS]).astype(float)
+    else:
+        columns = pd.DataFrame(truth[:, :_MOST_TARGETS]).rank(pct=True).to_numpy()
+    return columns - columns.mean(axis=0)
+
+
+def _measured(sample: Sample, name: str) -> Json:
+    values, levels = sample.values(name)
+    absent, rows = np.isnan(values), sample.rows
+    if levels is None and not absent.all():
+        ordered = np.sort(values[~absent])
+        cuts = np.unique(ordered[np.arange(_BINS) * len(ordered) // _BINS])
+        # A cut has a bin of its own, or a value that fills most of a column would swallow its neighbours.
+        values = np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right")
+    bins = np.where(absent, -1, values).astype(int) + 1
+    coarse = np.minimum(bins, 2 * _BINS + 1)
+    return {
+        "missing": round(float(absent[:rows].mean()), 4),
+        "missing_in_test": round(float(absent[rows:].mean()), 4),
+        "signal": round(_signal(bins[:rows], sample.targets), 4),
+        "shift": round(_shift(coarse[:rows], coarse[rows:]), 4),
+    }
+
+
+def _signal(bins: ndarray, targets: ndarray) -> float:
+    """The share of the target's variance that the bins' means explain, on rows that they were not taken from."""
+    size, left = bins.max() + 1, 0.0
+    counts = np.bincount(bins[::2], minlength=size) + 1
+    for target in targets.T:
+        left += ((target[1::2] - (np.bincount(bins[::2], target[::2], size) / counts)[bins[1::2]]) ** 2).sum()
+    total = (targets[1::2] ** 2).sum()
+    return max(0.0, float(1 - left / total)) if total else 0.0
+
+
+def _shift(train: ndarray, test: ndarray) -> float:
+    """The total variation distance, less what two samples of one distribution would show by chance."""
+    size = max(train.max(), test.max()) + 1
+    first, second = np.bincount(train, minlength=size), np.bincount(test, minlength=size)
+    share = (first + second) / (len(train) + len(test))
+    chance = np.sqrt(2 / np.pi * share * (1 - share) * (1 / len(train) + 1 / len(test))).sum() / 2
+    distance = np.abs(first / len(train) - second / len(test)).sum() / 2
+    return max(0.0, float((distance - chance) / (1 - chance))) if chance < 1 else 0.0
+
+
+def _picture(sample: Sample, name: str, kind: str) -> Json | None:
+    values, levels = sample.values(name)
+    parts = [part[~np.isnan(part)] for part in np.split(values, [sample.rows])]
+    if not any(map(len, parts)):
+        return None
+    if levels is None:
+        (train, test), low, high = _histograms(parts)
+        ends = [str(np.datetime64(int(end), "D")) if kind == "date" else _spelled(end) for end in (low, high)]
+        return {"train": train, "test": test, "from": ends[0], "to": ends[1]}
+    levels += ["(others)"] if np.nanmax(values) >= _LEVELS else []
+    train, test = (_shares(np.minimum(part, _LEVELS).astype(int), len(levels)) for part in parts)
+    return {"train": train, "test": test, "levels": levels}
+
+
+def _targets(data: Dataset) -> list[Json]:
+    competition, truth = data.competition, data.truth
+    if competition.kind == "regression":
+        pictures = []
+        for name, column in zip(
+            competition.targets[:_MOST_TARGETS], truth[:: len(truth) // 50_000 + 1].T, strict=False
+        ):
+            (shares,), low, high = _histograms([column])
+            ends = {"from": _spelled(low), "to": _spelled(high), "median": _spelled(np.median(column))}
+            pictures.append({"name": name, "train": shares, **ends})
+        return pictures
+    if truth.ndim == 2:
+        title, names, shares = "Rows that have each label", competition.targets, truth.mean(axis=0).tolist()
+    else:
+        title, names, shares = competition.targets[0], competition.classes, _shares(truth, competition.width)
+    kept = sorted(np.argsort(-np.array(shares), kind="stable")[:_MOST_CLASSES])
+    levels = {"levels": [names[at] for at in kept], "train": [shares[at] for at in kept]}
+    return [{"name": title, **levels, "left_out": len(names) - len(kept)}]
+
+
+def _histograms(parts: list[ndarray]) -> tuple[list[list[float]], float, float]:
+    """On one scale. The outer hundredths join the bars at the ends, and a few whole numbers get a bar each."""
+    both = np.concatenate(parts)
+    low, high = np.quantile(both, [0.01, 0.99], method="nearest")
+    if low == high:
+        low, high = both.min(), both.max()
+    bars = int(high - low) + 1 if high - low < 2 * _BARS and not (both % 1).any() else _BARS
+    places = [((part.clip(low, high) - low) / (high - low or 1) * bars).astype(int).clip(0, bars - 1) for part in parts]
+    return [_shares(place, bars) for place in places], float(low), float(high)
+
+
+def _shares(codes: ndarray, size: int) -> list[float]:
+    return (np.bincount(codes, minlength=size) / max(1, len(codes))).round(5).tolist()
+
+
+def _spelled(number: float) -> str:
+    return f"{number:,.0f}" if 10_000 <= abs(number) < 1e12 else f"{number:.4g}"

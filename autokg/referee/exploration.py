@@ -1,0 +1,64 @@
+"""The figures of the data that the report draws, kept in .autokg/exploration.json."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import queue
+
+if TYPE_CHECKING:
+    from autokg.contest.dataset import Dataset
+
+_COLUMNS_IN_A_RUN = 80
+_COLUMNS_ON_REQUEST = 1000
+
+
+def read(workspace: Workspace, competition: Competition) -> Json | None:
+    """None unless they are of today's data and task."""
+    with suppress(UserError):
+        found = statefile.read(workspace.state / "exploration.json")
+        if found.get("of") == _subject(competition):
+            return found
+    return None
+
+
+def sketch(workspace: Workspace, data: "Dataset") -> None:
+    """The figures that are cheap enough for a run, unless they are there."""
+    from autokg.contest import figures
+
+    if read(workspace, data.competition) is None:
+        _write(workspace, data.competition, figures.gather(data, _COLUMNS_IN_A_RUN))
+
+
+def study(workspace: Workspace, data: "Dataset") -> None:
+    """All the figures, those that need a model too."""
+    from autokg.contest import figures, importance
+
+    found = figures.gather(data, _COLUMNS_ON_REQUEST)
+    _write(workspace, data.competition, found | importance.gather(data, found["columns"]))
+
+
+def is_complete(workspace: Workspace, competition: Competition) -> bool:
+    return "importance" in (read(workspace, competition) or {})
+
+
+def complete(workspace: Workspace, competition: Competition) -> None:
+    """A worker that is running has the data loaded, and a second copy might not fit in memory."""
+    if queue.worker_pids(workspace):
+        queue.ask(workspace, "study")
+    else:
+        from autokg.contest.dataset import Dataset
+
+        study(workspace, Dataset.load(workspace, competition))
+
+
+def _write(workspace: Workspace, competition: Competition, found: Json) -> None:
+    statefile.write(workspace.state / "exploration.json", {"of": _subject(competition), **found}, compact=True)
+
+
+def _subject(competition: Competition) -> Json:
+    return {"hash": competition.hash, "columns": competition.columns}

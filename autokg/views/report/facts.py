@@ -1,0 +1,136 @@
+"""What the page is drawn from. A damaged file costs its own part of the page, and is named there."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from autokg.base import secrets, statefile, usage
+from autokg.base.errors import UserError, describe
+from autokg.base.statefile import Json
+from autokg.base.text import clip, decode
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import board, entry, ledger, noise
+from autokg.views.report.markup import Html, tag
+
+_LONGEST_FILE = 40_000
+# Only these leave leaderboard.json, so a private score that a host adds to it cannot reach the page.
+_PUBLIC = ("number", "id", "round", "at", "rank", "status", "reason", "sha256")
+
+T = TypeVar("T")
+
+
+class Facts:
+    def __init__(self, workspace: Workspace, ended: str | None = None) -> None:
+        """`ended` is why the run is ending, which the loop has not yet written down."""
+        self.workspace = workspace
+        self.competition = Competition.load(workspace)
+        self.sign = self.competition.scoring.sign
+        self.problems: list[str] = []
+        self._redact = secrets.redactor()
+
+        self.progress: Json = self.guarded("round_state.json", self._progress, {"round": 0, "history": []})
+        self.is_running = ended is None and workspace.is_running()
+        self.ended = ended or self.progress.get("ended")
+        self.rows: list[Json] = self.guarded("ledger.json", self._rows, [])
+        self.by_id = {row["id"]: row for row in self.rows}
+        current = self.competition.hash
+        self.scored = [row for row in self.rows if row["cv"] is not None and row["hash"] == current]
+        self.ranked = sorted(self.scored, key=lambda row: -self.sign * row["cv"])
+        self.entry: Json | None = self.guarded("entry.json", self._entry, None)
+        self.weights: dict[str, float] = self.entry["weights"] if self.entry else {}
+        self.submissions: list[Json] = self.guarded("leaderboard.json", self._submissions, [])
+        self.comments: list[Json] = self.guarded("master_comments.json", self._comments, [])
+        self.spend = self.guarded("usage.json", lambda: usage.spend(workspace), None)
+        self.usage = usage.rows(workspace) if self.spend else []
+
+    def guarded(self, name: str, read: Callable[[], T], otherwise: T) -> T:
+        try:
+            return read()
+        except (UserError, OSError) as error:
+            self.problems.append(self.shareable(error.cause if isinstance(error, UserError) else describe(error)))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            self.problems.append(f"{name} does not hold what it should.")
+        return otherwise
+
+    def shareable(self, text: str) -> str:
+        """Without this machine's keys, or the workspace's place on it."""
+        return self._redact(text.replace(f"{self.workspace.root}/", ""))
+
+    def text(self, path: Path) -> str:
+        """An agent's file, which may be missing, huge or no text at all."""
+        with suppress(OSError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    whole = decode(file.read(1 << 20)).replace("\r\n", "\n")
+                return clip(self.shareable(whole), _LONGEST_FILE).strip()
+        return ""
+
+    def link(self, identity: str) -> Html:
+        return tag("a.id", identity, href=f"#e{identity}") if identity in self.by_id else tag("span.id", identity)
+
+    def lead_over(self, row: Json) -> tuple[float, float | None]:
+        """The entry's gain over an experiment, and the standard error of that."""
+        assert self.entry
+        error = None
+        with suppress(UserError, LookupError, TypeError):
+            error = noise.paired_error(self.entry["left_out"], ledger.record(self.workspace, row["id"])["left_out"])
+        return self.sign * (self.entry["cv"] - row["cv"]), error
+
+    def _progress(self) -> Json:
+        progress = self.workspace.progress()
+        history = [{**line, "best_cv": number(line["best_cv"])} for line in progress["history"]]
+        return {**progress, "round": int(progress["round"]), "history": history}
+
+    def _rows(self) -> list[Json]:
+        rows = [dict(row) for row in ledger.rows(self.workspace)]
+        for row in rows:
+            row.update({name: number(row.get(name)) for name in ("cv", "se", "gain", "gain_se", "seconds")})
+            row.update({name: str(row.get(name) or "") for name in ("id", "status", "parent")})
+            row.update({name: self.shareable(str(row.get(name) or "")) for name in ("hypothesis", "error")})
+        with suppress(OSError):
+            folders = {name for name in os.listdir(self.workspace.models) if re.match(r"\d{4,}-", name)}
+            for name in sorted(folders - {row["id"] for row in rows})[:3]:
+                # It may only have been queued a moment ago.
+                self.guarded(name, lambda: ledger.record(self.workspace, name), None)  # noqa: B023
+        return rows
+
+    def _entry(self) -> Json | None:
+        statefile.read(self.workspace.state / "entry.json", {})
+        found = entry.read(self.workspace, self.competition)
+        if not found or not found["weights"]:
+            return None
+        weights = {name: float(weight) for name, weight in found["weights"].items()}
+        return {
+            **found,
+            "id": str(found["id"]),
+            "cv": float(found["cv"]),
+            "se": number(found["se"]),
+            "weights": weights,
+        }
+
+    def _submissions(self) -> list[Json]:
+        return [
+            {name: row.get(name) for name in _PUBLIC} | {name: number(row.get(name)) for name in ("cv", "se", "board")}
+            for row in board.submissions(self.workspace)
+        ]
+
+    def _comments(self) -> list[Json]:
+        comments = statefile.read(self.workspace.comments, {}).get("comments", [])
+        return [{**one, "id": one["id"], "text": self.shareable(one["text"]), "read": one["read"]} for one in comments]
+
+
+def number(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def moment(text: Any) -> float | None:
+    """In seconds since the epoch."""
+    with suppress(TypeError, ValueError):
+        return datetime.fromisoformat(text).timestamp()
+    return None

@@ -1,0 +1,47 @@
+"""The dear parts of the page, an experiment's code and a round's notes: kept between refreshes, and rationed."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.views.report.markup import Html
+
+
+class Fragments:
+    """A page holds about `most` characters of these, and makes about `most_new` of them anew.
+
+    The caller asks for the most important first. A fragment is made again when one of its files has changed.
+    """
+
+    def __init__(self, most: float, most_new: float = math.inf) -> None:
+        self._most, self._most_new = most, most_new
+        self._kept: dict[object, Html] = {}
+        self.begin()
+
+    def begin(self) -> None:
+        """Start a page. What the last one did not use is forgotten."""
+        self._earlier, self._kept = self._kept, {}
+        self._room, self._new_room = self._most, self._most_new
+
+    def get(self, files: Sequence[Path], make: Callable[[], Html]) -> Html | None:
+        """None once the ration is used up."""
+        if self._room <= 0:
+            return None
+        key = tuple(map(_stamp, files))
+        fragment = self._earlier.get(key)
+        if fragment is None:
+            if self._new_room <= 0:
+                return None
+            fragment = make()
+            self._new_room -= len(fragment)
+        self._kept[key] = fragment
+        self._room -= len(fragment)
+        return fragment
+
+
+def _stamp(path: Path) -> object:
+    with suppress(OSError):
+        status = path.stat()
+        return str(path), status.st_mtime_ns, status.st_size
+    return str(path)

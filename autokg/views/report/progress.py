@@ -1,0 +1,143 @@
+"""The score over time, and CV against the board."""
+
+from bisect import bisect_right
+from itertools import pairwise
+from statistics import median
+
+from autokg.base.statefile import Json
+from autokg.base.text import counted, figure
+from autokg.views.report import plots
+from autokg.views.report.facts import Facts, moment
+from autokg.views.report.markup import Html, card, command, joined, note, table, tag
+from autokg.views.report.plots import Scale
+from autokg.views.report.timeline import Timeline
+
+# Beyond this many, experiments are specks with no title or link, and only those of the entry have error bars.
+_MOST_DOTS = 250
+_MOST_SUBMISSIONS = 8
+
+
+def scale(facts: Facts, *others: float) -> Scale:
+    """For scores. One wild experiment must not flatten the rest, so the far side of the worst is left off."""
+    merits = [facts.sign * row["cv"] for row in facts.ranked]
+    middle, error = median(merits), median(row["se"] or 0 for row in facts.ranked)
+    reach = 5 * max(merits[0] - middle, error)
+    kept = [row for row in facts.ranked if facts.sign * row["cv"] >= middle - reach or not reach]
+    ends = [row["cv"] + side * min(row["se"] or 0, 3 * error) for row in kept for side in (-1, 1)]
+    return Scale.around([*ends, *others])
+
+
+def over_time(facts: Facts) -> Html:
+    title, better = "Score over time", "Higher" if facts.sign > 0 else "Lower"
+    runs = sorted(((at, row) for row in facts.scored if (at := moment(row["finished"]))), key=lambda one: one[0])
+    if not runs:
+        return card(title, note("No experiment has been scored yet."))
+    sent = [(at, row) for row in facts.submissions if row["board"] is not None and (at := moment(row["at"]))]
+    sent = [(at, row) for at, row in sent if at >= runs[0][0]]
+    entries = _entries(facts, [at for at, _ in runs])
+    clock = Timeline(at for at, _ in (*runs, *sent))
+    y = scale(facts, *(row["board"] for _, row in sent), *([facts.entry["cv"]] if facts.entry else []))
+
+    bars, specks, dots = [], [], []
+    for at, row in runs:
+        x, cv, is_member = clock.place(at), row["cv"], row["id"] in facts.weights
+        if len(runs) > _MOST_DOTS and not is_member:
+            specks.append(f"M{x} {y.down(cv)}h.01")
+            continue
+        is_on_scale = y.low <= cv <= y.high
+        if row["se"] and is_on_scale:
+            bars.append(f"M{x} {y.down(cv - row['se'])}V{y.down(cv + row['se'])}")
+        kind = "member" if is_member else "run" if is_on_scale else "beyond"
+        dots.append(plots.dot(kind, x, y.down(cv), f"{row['id']}: {figure(cv, row['se'])}", f"#e{row['id']}"))
+    for at, row in sent:
+        dots.append(plots.dot("board", clock.place(at), y.down(row["board"]), _sent(row)))
+    line = [f"M{clock.place(at)} {y.down(cv)}" for at, cv in entries[:1]]
+    line += [f"H{clock.place(at)}V{y.down(cv)}" for at, cv in entries[1:]]
+    chart = plots.frame(
+        f"{counted(len(runs), 'experiment')}; the best scores {figure(facts.ranked[0]['cv'])}",
+        clock.ticks(), y.ticks(6),
+        plots.path("pause", (f"M{place} 0V100" for place in clock.pauses)), plots.path("specks", specks),
+        plots.path("error", bars), plots.path("entry", [*line, "H100"]) if line else None, dots,
+    )  # fmt: skip
+    keys = plots.legend(
+        ("run", "Experiment, ± 1 standard error" if len(runs) <= _MOST_DOTS else "Experiment"),
+        ("member", "In the entry") if facts.weights else None,
+        ("entry", "The entry's CV") if line else None,
+        ("board", "Public board") if sent else None,
+        ("beyond", "Off the scale") if not specks and not y.low <= facts.ranked[-1]["cv"] <= y.high else None,
+        ("pause", "A pause, cut out") if clock.pauses else None,
+    )
+    return card(title, chart, keys, about=f"Cross-validated {facts.competition.scoring.title}. {better} is better.")
+
+
+def against_the_board(facts: Facts) -> Html:
+    title = "CV against the board"
+    if not facts.submissions:
+        hint = ("Nothing has been submitted yet. ", command("autokg submit"), " sends the entry.")
+        return card(title, note(hint if facts.competition.host else "This workspace has no host to score an entry."))
+    scored = [row for row in facts.submissions if row["cv"] is not None and row["board"] is not None]
+    latest = facts.submissions[::-1]
+    listed = _submissions(facts, latest[:_MOST_SUBMISSIONS])
+    if earlier := latest[_MOST_SUBMISSIONS:]:
+        listed = joined(
+            listed, tag("details.more", tag("summary", f"{len(earlier)} earlier"), _submissions(facts, earlier))
+        )
+    return card(title, _scatter(scored) if scored else None, listed, about=_agreement(facts, scored))
+
+
+def _entries(facts: Facts, finishes: list[float]) -> list[tuple[float, float]]:
+    """The entry's CV after each round and now, from the last experiment that went into it.
+
+    A round that ended before the first ranked experiment was scored on other folds.
+    """
+    history = [(moment(line.get("finished")) or 0, line["best_cv"]) for line in facts.progress["history"]]
+    entries = [(finishes[bisect_right(finishes, at) - 1], cv) for at, cv in history if at >= finishes[0]]
+    entries += [(finishes[-1], facts.entry["cv"])] if facts.entry else []
+    return [(at, cv) for at, cv in entries if cv is not None]
+
+
+def _scatter(scored: list[Json]) -> Html:
+    spans = [(row["cv"] - (row["se"] or 0), row["cv"] + (row["se"] or 0)) for row in scored]
+    both = Scale.around([*(end for span in spans for end in span), *(row["board"] for row in scored)])
+    heights = [both.down(row["board"]) for row in scored]
+    bars = (f"M{both.across(low)} {y}H{both.across(high)}" for (low, high), y in zip(spans, heights, strict=True))
+    dots = (plots.dot("board", both.across(row["cv"]), both.down(row["board"]), _sent(row)) for row in scored)
+    chart = plots.frame(
+        f"CV and board score of {counted(len(scored), 'submission')}", both.ticks(4), both.ticks(5),
+        plots.path("pause", ["M0 100L100 0"]), plots.path("error", bars), dots,
+        tag("text.first.title", "↑ Board", x=4, y=-4), tag("text.last.title", "CV →", x="100%", y="100%", dy=-6),
+    )  # fmt: skip
+    return joined(chart, plots.legend(("board", "Submission, ± 1 standard error"), ("pause", "Board equals CV")))
+
+
+def _submissions(facts: Facts, rows: list[Json]) -> Html:
+    has_ranks = any(row["rank"] for row in facts.submissions)
+    cells = []
+    for row in rows:
+        gap = "" if None in (row["cv"], row["board"]) else signed(row["board"] - row["cv"], row["cv"])
+        score = (row["status"] or "no score") if row["board"] is None else figure(row["board"])
+        name = tag("span", facts.link(str(row["id"])), title=facts.shareable(str(row["reason"] or "")) or None)
+        cells.append([row["number"], name, figure(row["cv"]), score, gap, *([row["rank"]] if has_ranks else [])])
+    return table(["#", "Entry", ">CV", ">Board", ">Gap", *([">Rank"] if has_ranks else [])], cells)
+
+
+def _agreement(facts: Facts, scored: list[Json]) -> str:
+    if not scored:
+        return "No submission has a public score yet."
+    gap = facts.sign * sum(row["board"] - row["cv"] for row in scored) / len(scored)
+    text = f"The public score is {abs(gap):.2g} {'better' if gap >= 0 else 'worse'} than CV"
+    moves = [(b["cv"] - a["cv"]) * (b["board"] - a["board"]) for a, b in pairwise(scored) if a["cv"] != b["cv"]]
+    if not moves:
+        return f"{text}."
+    return (
+        f"{text} on average, and followed CV in {sum(move > 0 for move in moves)} of {counted(len(moves), 'change')}."
+    )
+
+
+def _sent(row: Json) -> str:
+    return f"Submission {row['number']}, {row['id']}: {figure(row['board'])} on the board, {figure(row['cv'])} in CV"
+
+
+def signed(change: float, score: float) -> str:
+    """A change, to as many places as the score that it is a change of."""
+    return f"{change:+.{len(figure(score).partition('.')[2])}f}".replace("-", "−")
