@@ -155,6 +155,7 @@ class Steps:
     def conclude(self, code: str, reason: str) -> None:
         entry.settle(self._workspace)
         self._remember(self._workspace.progress()["round"])
+        report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, int(code), reason)))
 
     def stop_worker(self) -> None:
