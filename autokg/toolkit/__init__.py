@@ -13,9 +13,10 @@ from autokg.toolkit.models import Forest, Kernel, Linear, Neighbours, NeuralNet
 from autokg.toolkit.text import NaiveBayes, Tfidf
 from autokg.toolkit.trend import Residuals, Seasons
 from autokg.toolkit.images import ImageFeatures
+from autokg.toolkit.pretrained import ImageEmbeddings, TextEmbeddings
 
 __all__ = [
     "Booster", "Counts", "Forest", "ImageFeatures", "Kernel", "Linear", "NaiveBayes", "Neighbours", "NeuralNet",
     "Pairs", "Ratios", "Residuals", "RowTotals", "Scaled", "Seasons", "TableFeatures", "TargetEncoding", "Tfidf",
-    "fit_and_predict",
+    "ImageEmbeddings", "TextEmbeddings", "fit_and_predict",
 ]  # fmt: skip
