@@ -45,8 +45,12 @@ source "$AUTOKG_ROOT/lib/run.sh"
 source "$AUTOKG_ROOT/lib/detach.sh"
 source "$AUTOKG_ROOT/lib/monitor.sh"
 source "$AUTOKG_ROOT/lib/demo.sh"
+source "$AUTOKG_ROOT/lib/completion.sh"
 
-# Options may come before the command. Those that take a value are known here, so that it is not taken for one.
+[[ ${1:-} != __complete ]] || { completion_words "${@:2}"; exit 0; }
+
+# Options may come before the command. Those whose value could be taken for one are known here. After any other, a
+# word is its value if it is no command and one follows.
 options=()
 while [[ ${1:-} == -* ]]; do
   case $1 in
@@ -56,7 +60,13 @@ while [[ ${1:-} == -* ]]; do
       (($# > 1)) || say_fatal "$1 needs a value." 'See autokg --help.'
       options+=("$1" "$2")
       shift 2 ;;
-    *) options+=("$1"); shift ;;
+    *)
+      if (($# > 2)) && [[ $1 != *=* && $2 != -* ]] && ! help_has_command "$2" && help_has_command "${@:3}"; then
+        options+=("$1")
+        shift
+      fi
+      options+=("$1")
+      shift ;;
   esac
 done
 if (($#)); then command=$1; shift; else command=${options[0]:---help}; options=("${options[@]:1}"); fi
@@ -75,7 +85,8 @@ case $command in
   demo) demo_main "$@" ;;
   --kill) stop_main "$@" ;;
   --now) [[ ${1:-} == --kill ]] || help_unknown --now; stop_main --now "${@:2}" ;;
-  --reset-rate-limit) limits_reset ;;
+  --reset-rate-limit) limits_reset "$@" ;;
+  completion) completion_main "$@" ;;
   --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")" ;;
   --help | -h) help_main ;;
   help) (($#)) && exec "$BASH" "$self" "$@" --help; help_main ;;

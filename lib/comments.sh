@@ -1,12 +1,10 @@
 # shellcheck shell=bash
 # Usage: autokg comment "TEXT"
 #        autokg comments [--json]
-#        autokg comments withdraw ID
+#        autokg comments withdraw ID [--json]
 #
 # `comment` leaves guidance for the agents. It reaches the next agent call, stays unread until a plan answers it,
 # and holds from then on. `comments` lists each with the plan's answer, and `withdraw` takes one back.
-#
-#   --json   print JSON
 #
 # Examples:
 #   autokg comment "Try a linear model on the log of Fare"

@@ -3,6 +3,11 @@
 #
 # Makes a practice competition in DIR (default: autokg-demo) from a table that scikit-learn ships, and lets
 # autopilot work on it briefly. It needs no key and no network. Given the same DIR again, it goes on from there.
+# It takes the options of `autokg run`.
+#
+# Examples:
+#   autokg demo
+#   autokg demo /tmp/trial --time-limit 1m
 
 demo_main() {
   local folder=autokg-demo options=() status

@@ -1,7 +1,13 @@
 # shellcheck shell=bash
+# Usage: autokg --reset-rate-limit
+#
+# Forgets this hour's agent calls, and has a run that is waiting try again now.
+#
+# Examples:
+#   autokg --reset-rate-limit      once you have logged in again
+
 # The user's own limits on agent calls: per hour, tokens per day, and cost. All are counted in files, so they hold
 # across restarts.
-
 LIMITS_HOUR=3600000
 LIMITS_DAY=86400000
 
@@ -43,6 +49,8 @@ limits_count_call() {
 }
 
 limits_reset() {
+  help_if_asked limits "$@"
+  (($# == 0)) || help_unknown_argument --reset-rate-limit "$1"
   workspace_find
   rm -f "$WORKSPACE/.autokg/calls.json"
   json_replace "$WORKSPACE/.autokg/.wake" '' || exit 1

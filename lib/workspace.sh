@@ -15,3 +15,11 @@ workspace_find() {
 workspace_is_running() {
   ! "$AUTOKG_PYTHON" -I -S -c 'import fcntl; fcntl.flock(7, fcntl.LOCK_SH | fcntl.LOCK_NB)' 7<"$WORKSPACE" 2>/dev/null
 }
+
+# Usage: workspace_await_end SECONDS. Fails if the run outlasts them.
+workspace_await_end() {
+  "$AUTOKG_PYTHON" -I -S -c 'import fcntl, signal, sys
+signal.signal(signal.SIGALRM, lambda *_: sys.exit(1))
+signal.alarm(int(sys.argv[1]))
+fcntl.flock(7, fcntl.LOCK_SH)' "$1" 7<"$WORKSPACE" 2>/dev/null
+}

@@ -8,7 +8,11 @@ from autokg.views import results
 
 
 def command(as_json: options.AsJson = False) -> None:
-    """Blend the scored experiments, and bring submissions/best.csv up to date. A run does this each round."""
+    """Blend the scored experiments, and bring submissions/best.csv up to date. A run does this each round.
+
+    \b
+    autokg blend
+    """
     workspace = Workspace.find()
     best = entry.settle(workspace)
     if as_json:

@@ -21,8 +21,8 @@ def command(
     time_limit: Annotated[str | None, typer.Option(metavar="8h", help="For all of them, over all restarts.")] = None,
     max_cost: Annotated[float | None, typer.Option(metavar="USD", min=0, help="For all of them.")] = None,
     max_rounds: Annotated[int | None, typer.Option(metavar="N", min=0, help="For each of them.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="TOOL")] = None,
-    model: Annotated[str | None, typer.Option(metavar="MODEL")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="TOOL", help="For every role.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="MODEL", help="For every role.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Only print where the campaign stands, as JSON.")] = False,
 ) -> None:
     """Work through several competitions under one budget and one memory, the easiest first.

@@ -1,11 +1,16 @@
 """autokg cases and autokg knowledge: the `cbr` command, under this workspace's settings if there is one."""
 
+import argparse
 import sys
 
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from cbr import cli
+
+
+def parser() -> argparse.ArgumentParser:
+    return cli.parser("autokg cases")
 
 
 def main(arguments: list[str], prog: str = "autokg cases") -> None:

@@ -29,6 +29,10 @@ def command(
     """Check the agents, their logins and who is billed, MCP servers, Kaggle and dependencies.
 
     Exits with 1 if a run could not start.
+
+    \b
+    autokg check
+    autokg check --agent codex --live
     """
     found = preflight.inspect(agent, model, live, mcp_timeout)
     report = {heading: [_safe(finding) for finding in findings] for heading, findings in found.items()}
@@ -52,7 +56,7 @@ def _safe(finding: Finding) -> Finding:
 
 
 def _show(report: preflight.Report) -> None:
-    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     for heading, findings in report.items():
         typer.secho(heading, bold=True, color=coloured)
         for finding in findings:

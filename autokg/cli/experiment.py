@@ -25,7 +25,7 @@ _PROGRESS_EVERY = 5
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Defines fit_predict(train, test, task).")],
     parent: Annotated[str | None, typer.Option(metavar="ID", help="What it builds on, and is compared with.")] = None,
-    case: Annotated[str | None, typer.Option(metavar="ID", help="The remembered case that it adapts.")] = None,
+    case: Annotated[str | None, typer.Option(metavar="CASE", help="The remembered case that it adapts.")] = None,
     time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
     as_json: options.AsJson = False,
@@ -34,6 +34,7 @@ def run(
 
     \b
     autokg experiment run src/deck.py --parent 3
+    autokg experiment run src/network.py --detach --time-limit 2h
     """
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
@@ -44,14 +45,23 @@ def run(
 
 @app.command("list")
 def list_(as_json: options.AsJson = False) -> None:
-    """List every experiment, oldest first."""
+    """List every experiment, oldest first.
+
+    \b
+    autokg experiment list
+    """
     rows = ledger.rows(Workspace.find())
     options.show_json(rows) if as_json else options.show(experiment_view.table(rows) or "No experiment has been run.")
 
 
 @app.command()
 def show(which: Which, as_json: options.AsJson = False) -> None:
-    """Show one experiment: its score by fold, or why it failed."""
+    """Show one experiment: its score by fold, or why it failed.
+
+    \b
+    autokg experiment show 3
+    autokg experiment show deck --json
+    """
     workspace = Workspace.find()
     record = ledger.record(workspace, ledger.find(workspace, which))
     options.show_json(record) if as_json else options.show(experiment_view.details(workspace, record))
@@ -62,7 +72,12 @@ def wait(
     which: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: all that are queued.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Wait for queued experiments to end. Exits 1 if one fails."""
+    """Wait for queued experiments to end. Exits 1 if one fails.
+
+    \b
+    autokg experiment wait
+    autokg experiment wait deck
+    """
     workspace = Workspace.find()
     identities = [ledger.find(workspace, which)] if which else experiments.pending(workspace)
     if not identities and not as_json:
@@ -72,7 +87,11 @@ def wait(
 
 @app.command()
 def cancel(which: Which) -> None:
-    """End a queued or running experiment."""
+    """End a queued or running experiment.
+
+    \b
+    autokg experiment cancel 7
+    """
     workspace = Workspace.find()
     record = ledger.record(workspace, ledger.find(workspace, which))
     if record["status"] != "queued":

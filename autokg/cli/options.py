@@ -2,7 +2,8 @@
 
 import json
 import re
-from contextlib import AbstractContextManager
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
 
 import typer
@@ -65,9 +66,12 @@ def seconds(text: str) -> float:
 
 def busy(doing: str) -> AbstractContextManager[object]:
     """A spinner on stderr, if that is a terminal."""
+    if not sys.stderr.isatty():
+        return nullcontext()
     from rich.console import Console
+    from rich.text import Text
 
-    return Console(stderr=True).status(doing)
+    return Console(stderr=True).status(Text(printable(doing)))
 
 
 def show(text: str) -> None:
