@@ -89,7 +89,7 @@ def _apart(
 ) -> tuple[np.ndarray, Json]:
     """The real test rows are predicted first and by themselves, which is all that an export will do."""
     model = module.fit(train, task)
-    if unsaved := saved.keep(model, saved.path(order.folder, order.fold)):
+    if unsaved := saved.keep(model, order.folder, order.fold):
         print(f"autokg: fold {order.fold} is not saved, so an export will train it again: {unsaved}.", flush=True)
     predicting = new_task(real_test=np.ones(len(real), bool), seconds=task.seconds_left)
     noted = {"unsaved": unsaved, "predict_seconds": task.seconds_left}

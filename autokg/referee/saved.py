@@ -1,4 +1,4 @@
-"""The models that an experiment's `fit` returned, kept in models/<id>/saved/."""
+"""The models that an experiment's `fit` returned, kept in models/<id>/artifacts/saved/."""
 
 import pickle
 from pathlib import Path
@@ -10,17 +10,18 @@ from autokg.contest.task import Task
 
 
 def path(folder: Path, fold: int) -> Path:
-    return folder / "saved" / f"fold-{fold}.pkl"
+    return folder / "artifacts" / "saved" / f"fold-{fold}.pkl"
 
 
-def keep(model: Any, target: Path) -> str | None:
-    """Save a model, or say why that cannot be done."""
+def keep(model: Any, folder: Path, fold: int) -> str | None:
+    """Save a model in its experiment's folder, or say why that cannot be done."""
+    target = path(folder, fold)
     target.unlink(missing_ok=True)
     if model is None:
         return "fit returned nothing. End it with `return model`"
     try:
         with statefile.replacing(target) as draft, draft.open("wb") as file:
-            _Pickler(file, protocol=5).dump(model)
+            _Pickler(file, folder.parent.parent).dump(model)
     except OSError as error:
         return f"the model could not be written ({one_line(str(error))})"
     except Exception as error:
@@ -31,15 +32,27 @@ def keep(model: Any, target: Path) -> str | None:
     return None
 
 
-def restore(file: IO[bytes], task: Task) -> Any:
+def restore(file: IO[bytes], task: Task, root: Path) -> Any:
+    """`root` is laid out as the workspace in which the model was saved."""
+
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, _name: Any) -> Task:
-            return task
+        def persistent_load(self, stand_in: Any) -> Any:
+            kind, place = stand_in
+            return {"task": task, "path": root / place, "text": str(root / place)}[kind]
 
     return Unpickler(file).load()
 
 
 class _Pickler(pickle.Pickler):
-    def persistent_id(self, value: Any) -> str | None:
-        """The toolkit's parts hold the task, whose paths and clock belong to one run. They get the next run's."""
-        return "task" if isinstance(value, Task) else None
+    """Leaves out what belongs to one run: the task, which the toolkit's parts hold, and where the workspace lies."""
+
+    def __init__(self, file: IO[bytes], root: Path) -> None:
+        super().__init__(file, protocol=5)
+        self._root = f"{root}/"
+
+    def persistent_id(self, value: Any) -> tuple[str, str] | None:
+        if isinstance(value, Task):
+            return "task", ""
+        if (type(value) is str or isinstance(value, Path)) and str(value).startswith(self._root):
+            return "path" if isinstance(value, Path) else "text", str(value).removeprefix(self._root).lstrip("/")
+        return None

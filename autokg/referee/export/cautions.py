@@ -9,8 +9,10 @@ from autokg.referee.export.contents import Contents, Member
 
 _MOST_BYTES = 1_000_000
 _DOWNLOADERS = {"from_pretrained", "hf_hub_download", "snapshot_download", "SentenceTransformer", "create_model",
-                "load_state_dict_from_url", "urlretrieve", "urlopen", "kagglehub", "hub", "requests"}  # fmt: skip
-_WEIGHT_LIBRARIES = ("transformers", "torchvision.models", "keras.applications", "tabpfn", "model2vec", "fastembed")
+                "load_state_dict_from_url", "urlretrieve", "urlopen", "kagglehub"}  # fmt: skip
+_WEIGHT_LIBRARIES = ("transformers", "torchvision.models", "torch.hub", "keras.applications", "tabpfn", "model2vec",
+                     "fastembed", "requests")  # fmt: skip
+_WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5", ".keras", ".gguf")
 
 
 def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
@@ -30,13 +32,15 @@ def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
             f"its header asks for {listing(member.declared)}, which an offline notebook cannot install. "
             "Check that Kaggle's image has it, or attach it to the notebook."
         )
-    if _downloads(member):
+    if _loads_weights(member) and not any(name.endswith(_WEIGHT_FILES) for name in member.external):
         yield (
             "it seems to load pretrained weights or other files from the internet, which an offline notebook cannot. "
             "Put them in data/external and load them with task.path, so that they are shipped."
         )
-    if any("seconds_left" in module.names for module in member.code) and len(member.models) < len(member.choices):
+    if "seconds_left" in member.names and len(member.models) < len(member.choices):
         yield "it reads task.seconds_left, so another machine may train it for more or less. task.has_time repeats."
+    if any(f"{workspace.root}/" in text for module in member.code for text in module.strings):
+        yield "it names a file by this workspace's own path, which no other machine has. Use task.path."
     if None in member.choices.values():
         yield "its folds' choices were not recorded, so its predictions may differ from those that were scored."
     yield from _unshipped(member)
@@ -46,11 +50,11 @@ def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
             yield f"it imports src/{module.name}, which has changed since it was scored. Today's is exported."
 
 
-def _downloads(member: Member) -> bool:
+def _loads_weights(member: Member) -> bool:
     if any(part.name.endswith("/pretrained.py") for part in member.parts):
         return True
-    by_name = any(module.names & _DOWNLOADERS for module in member.code)
-    return by_name or any(name.removeprefix("tensorflow.").startswith(_WEIGHT_LIBRARIES) for name in member.imports)
+    imports = (name.removeprefix("tensorflow.") for name in member.imports)
+    return bool(member.names & _DOWNLOADERS) or any(name.startswith(_WEIGHT_LIBRARIES) for name in imports)
 
 
 def _unshipped(member: Member) -> Iterator[str]:

@@ -18,7 +18,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest import submission
 from autokg.contest.dataset import Dataset
 from autokg.referee import entry, ledger, packages
-from autokg.referee.export import Bundle
+from autokg.referee.export import Bundle, contents
 from autokg.referee.folds import Folds
 from autokg.referee.scorer import Scorer
 
@@ -101,9 +101,8 @@ def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, 
     if current and current["id"] == identity and current["file"] == entry.digest(workspace.best):
         answers = submission.read(data.competition, data.ids, workspace.best)
         return "submissions/best.csv", list(current["weights"]), answers
-    folder = workspace.models / identity
-    if not folder.is_dir():
+    if not (workspace.models / identity).is_dir():
         raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
     scorer = Scorer(data, Folds.load(workspace, data))
-    answers = scorer.test_answers(np.load(folder / "oof.npy"), np.load(folder / "test.npy"))
+    answers = scorer.test_answers(*(contents.stored(workspace, identity, name) for name in ("oof.npy", "test.npy")))
     return f"the scored predictions of {identity}", [identity], answers

@@ -4,7 +4,7 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,9 +55,21 @@ class Module:
         kinds = (ast.FunctionDef, ast.ClassDef)
         return {node.name for node in self.tree.body if isinstance(node, kinds) and not node.name.startswith("_")}
 
-    def imports(self, *, top_only: bool = False) -> Iterator[str]:
+    def imports(self) -> Iterator[str]:
+        return self._imported(ast.walk(self.tree))
+
+    def top_imports(self) -> Iterator[str]:
+        return self._imported(self.tree.body)
+
+    def imports_for(self, used: set[str]) -> Iterator[str]:
+        """Less the imports inside public functions and classes that are not used."""
+        unused = self.defines - used
+        kept = (node for node in self.tree.body if getattr(node, "name", None) not in unused)
+        return self._imported(inner for node in kept for inner in ast.walk(node))
+
+    def _imported(self, nodes: Iterable[ast.AST]) -> Iterator[str]:
         """Dotted names. `from a import b` gives a and a.b, since b may be a module."""
-        for node in self.tree.body if top_only else ast.walk(self.tree):
+        for node in nodes:
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -1,6 +1,6 @@
 """Gathers from a workspace all that an export holds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -31,16 +31,24 @@ _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-pyt
 class Member:
     id: str
     source: Module
-    # The modules of src/ that it imports, and those of the toolkit whose parts it names.
+    # The modules of src/ that it imports.
     neighbours: list[Module]
-    parts: list[Module]
     # For each fold that predicts the test rows: what it chose when it was scored, and its saved model if it has one.
     choices: dict[int, Json | None]
     models: dict[int, Path]
+    artifacts: dict[str, Path] = field(default_factory=dict)
+    # The files of data/external whose name, or whose folder's name, is in one of its strings.
+    external: dict[str, Path] = field(default_factory=dict)
+    # The toolkit's modules whose parts it names.
+    parts: list[Module] = field(default_factory=list)
 
     @property
     def code(self) -> list[Module]:
         return [self.source, *self.neighbours]
+
+    @property
+    def names(self) -> set[str]:
+        return {name for module in self.code for name in module.names}
 
     @property
     def imports(self) -> list[str]:
@@ -58,16 +66,18 @@ class Contents:
     folds: Folds
     members: list[Member]
     library: list[Module]
-    # The files of data/external that a member names, by their paths there.
-    external: dict[str, Path]
+
+    @property
+    def external(self) -> dict[str, Path]:
+        return {name: path for member in self.members for name, path in member.external.items()}
 
     @property
     def needs(self) -> list[str]:
         # What the toolkit imports inside a function is needed only by those who use that part.
-        imports = [name for module in self.library for name in module.imports(top_only=True)]
+        imports = [name for module in self.library for name in module.top_imports()]
         carried = list(self.library)
         for member in self.members:
-            imports += [*member.imports, *(name for part in member.parts for name in part.imports())]
+            imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
             carried += member.code
         names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, carried)}
         names |= {Requirement(text).name for member in self.members for text in member.declared}
@@ -87,8 +97,19 @@ def gather(workspace: Workspace, what: str) -> Contents:
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:
-        member.parts = [part for part in toolkit if any(part.defines & module.names for module in member.code)]
-    return Contents(competition, entry, folds, members, library, _external(workspace, members))
+        member.parts = [part for part in toolkit if part.defines & member.names]
+    return Contents(competition, entry, folds, members, library)
+
+
+def stored(workspace: Workspace, identity: str, name: str) -> np.ndarray:
+    try:
+        return np.load(workspace.models / identity / name)
+    except FileNotFoundError:
+        raise UserError(f"the predictions of {identity} have been removed.", _score_again(identity)) from None
+
+
+def _score_again(identity: str) -> str:
+    return f"Score it again: autokg experiment run models/{identity}/{ledger.SOURCE}"
 
 
 def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
@@ -110,17 +131,14 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     if record["status"] != "scored":
         raise UserError(f"{record['id']} is {record['status']}, and has no score.", "See `autokg experiment list`.")
     if record["hash"] != competition.hash:
-        raise UserError(
-            f"{record['id']} was scored on other data, folds or metric.",
-            f"Score it again: autokg experiment run models/{record['id']}/{ledger.SOURCE}",
-        )
+        raise UserError(f"{record['id']} was scored on other data, folds or metric.", _score_again(record["id"]))
     return {"id": record["id"], "weights": {record["id"]: 1.0}, "cv": record["cv"], "se": record["se"]}
 
 
 def _rule(workspace: Workspace, scorer: Scorer, entry: Json, names: list[str]) -> decisions.Rule:
     if not decisions.is_learnt(scorer.competition):
         return decisions.Rule()
-    oof = {name: np.load(workspace.models / name / "oof.npy") for name in names}
+    oof = {name: stored(workspace, name, "oof.npy") for name in names}
     return scorer.rule(mixing.combine(scorer.competition, entry, oof))
 
 
@@ -133,17 +151,18 @@ def _member(workspace: Workspace, identity: str, folds: Folds) -> Member:
     predicting = [folds.count - 1] if folds.forward else range(folds.count)
     models = {fold: saved.path(folder, fold) for fold in predicting if saved.path(folder, fold).is_file()}
     choices = {fold: recorded.get(fold) for fold in predicting}
-    return Member(identity, source, closure.reached(wanted, workspace.src), [], choices, models)
+    member = Member(identity, source, closure.reached(wanted, workspace.src), choices, models)
+    # A model that does not pickle well may have been written there by `fit`, for `predict` to read.
+    artifacts = _files(folder / "artifacts") if models else {}
+    pickles = {saved.path(folder, fold) for fold in range(folds.count)}
+    member.artifacts = {name: path for name, path in artifacts.items() if path not in pickles}
+    named = {part for module in member.code for text in module.strings for part in text.split("/")}
+    for name, path in _files(workspace.raw.with_name("external")).items():
+        if named & {*name.split("/"), path.stem}:
+            member.external[name] = path
+    return member
 
 
-def _external(workspace: Workspace, members: list[Member]) -> dict[str, Path]:
-    """Those whose name, or whose folder's name, is in a string of some member."""
-    folder = workspace.raw.with_name("external")
-    strings = {text for member in members for module in member.code for text in module.strings}
-    named = {part for text in strings for part in text.split("/")}
-    found = {}
-    for path in archives.visible_files(folder) if folder.is_dir() else []:
-        relative = path.relative_to(folder)
-        if named & {*relative.parts, relative.stem}:
-            found[relative.as_posix()] = path
-    return found
+def _files(folder: Path) -> dict[str, Path]:
+    found = archives.visible_files(folder) if folder.is_dir() else []
+    return {path.relative_to(folder).as_posix(): path for path in found}

@@ -1,4 +1,4 @@
-"""Packs what is too big for a script: saved models, and files of data/external."""
+"""Packs what is too big for a script: saved models with their artifacts, and files of data/external."""
 
 import hashlib
 import zipfile
@@ -18,7 +18,8 @@ def write(contents: Contents, folder: Path) -> Path | None:
     """The file's name stands for what is in it, so that a script never picks up another entry's models."""
     files = {f"data/external/{name}": path for name, path in contents.external.items()}
     for member in contents.members:
-        files |= {f"models/{member.id}/{fold}.pkl": path for fold, path in member.models.items()}
+        files |= {f"saved/{member.id}/{fold}.pkl": path for fold, path in member.models.items()}
+        files |= {f"models/{member.id}/artifacts/{name}": path for name, path in member.artifacts.items()}
     facts = [(name, path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()]
     target = folder / _NAME.format(hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
     if files:

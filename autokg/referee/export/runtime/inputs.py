@@ -41,8 +41,7 @@ def lay_out(work: Path, source: Path, shipment: Path | None, plan: Json) -> None
         raw.symlink_to(source)
 
     if shipment:
-        with zipfile.ZipFile(shipment) as archive:
-            archive.extractall(work, [f"data/external/{name}" for name in plan["external"]])
+        _unpack(shipment, work)
     elif plan["external"]:
         raise UserError(
             f"{plan['shipment']}, which holds {listing(plan['external'], 3)}, was not found.",
@@ -70,6 +69,15 @@ def folds(data: Dataset, plan: Json) -> Folds:
         return Folds.make(data)
     assignment = np.frombuffer(lzma.decompress(base64.b64decode(plan["folds"])), "<i2").reshape(plan["folds_shape"])
     return Folds(assignment, np.zeros(len(data.train), "int16"), data.competition.validation.scheme == "time")
+
+
+def _unpack(shipment: Path, work: Path) -> None:
+    """The saved models are read from where they are."""
+    try:
+        with zipfile.ZipFile(shipment) as archive:
+            archive.extractall(work, [name for name in archive.namelist() if not name.startswith("saved/")])
+    except zipfile.BadZipFile as error:
+        raise UserError(f"{shipment} is damaged ({error}).", "Copy or upload it again.") from None
 
 
 def _is_archive(path: Path) -> bool:
@@ -119,7 +127,7 @@ def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Serie
             f"most of the test table's {column.name} is no {kind} ({listing(map(repr, found), 3)}).",
             "Give a test table in the form of the original.",
         )
-    print(f"note: {column.name} has {counted(int(stray.sum()), 'cell')} that are no {kind}, and count as missing.")
+    print(f"note: {column.name}: {counted(int(stray.sum()), 'cell')} cannot be read as a {kind}, and will be missing.")
     return text.mask(stray, "")
 
 

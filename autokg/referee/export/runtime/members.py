@@ -141,9 +141,9 @@ class Replay:
                 predicting = for_predicting()
                 with (
                     zipfile.ZipFile(self._shipment) as shipped,
-                    shipped.open(f"models/{fold.member}/{fold.number}.pkl") as file,
+                    shipped.open(f"saved/{fold.member}/{fold.number}.pkl") as file,
                 ):
-                    model = saved.restore(file, predicting)
+                    model = saved.restore(file, predicting, self._work)
                 return calling.predicted(module, model, data.test.copy(), predicting)
             except Exception as error:
                 # Most often, it was saved by another version of its library.

@@ -1,18 +1,28 @@
-"""Makes pandas 2, which Kaggle's image has, behave as pandas 3 did when the experiments were scored."""
+"""Makes the older libraries of Kaggle's image behave as those did with which the experiments were scored."""
 
+import importlib.metadata
+import re
 from typing import Any
 
 import pandas as pd
 
 
 def adapt() -> None:
-    version = tuple(int(part) for part in pd.__version__.split(".")[:2])
-    if version >= (3, 0):
-        return
-    pd.set_option("mode.copy_on_write", True)
-    pd.set_option("future.infer_string", True)
-    if version < (2, 3):
+    if _is_before("pandas", 3, 0):
+        pd.set_option("mode.copy_on_write", True)
+        pd.set_option("future.infer_string", True)
+    if _is_before("pandas", 2, 3):
         _name_the_string_dtype()
+    if _is_before("lightgbm", 4, 6):
+        _keep_categories_of_subsets()
+
+
+def _is_before(package: str, major: int, minor: int) -> bool:
+    try:
+        version = importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return False
+    return [int(number) for number in re.findall(r"\d+", version)[:2]] < [major, minor]
 
 
 def _name_the_string_dtype() -> None:
@@ -23,3 +33,17 @@ def _name_the_string_dtype() -> None:
         return cls("pyarrow_numpy") if isinstance(string, str) and string == "str" else by_name(string)
 
     pd.StringDtype.construct_from_string = classmethod(construct_from_string)
+
+
+def _keep_categories_of_subsets() -> None:
+    """`train` resets a Dataset's categories to "auto", which a subset answers with an error."""
+    import lightgbm
+
+    dataset: Any = lightgbm.Dataset
+    change = dataset.set_categorical_feature
+
+    def set_categorical_feature(self: Any, categorical_feature: Any) -> Any:
+        is_default = isinstance(categorical_feature, str) and categorical_feature == "auto"
+        return self if is_default else change(self, categorical_feature)
+
+    dataset.set_categorical_feature = set_categorical_feature
