@@ -67,9 +67,12 @@ def _opened(path: Path) -> bool:
     """Not with `webbrowser`, which without a display takes over the terminal with a text browser."""
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     system = ["open"] if sys.platform == "darwin" else ["wslview", "xdg-open" if has_display else ""]
-    for program in filter(None, map(shutil.which, [*os.environ.get("BROWSER", "").split(os.pathsep), *system])):
-        quiet = subprocess.DEVNULL
-        opener = subprocess.Popen([program, path], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+    for spoken in (*os.environ.get("BROWSER", "").split(os.pathsep), *system):
+        program, *words = [spoken] if shutil.which(spoken) else spoken.split() or [""]
+        if not shutil.which(program):
+            continue
+        line, quiet = [program, *(word for word in words if word != "%s"), str(path)], subprocess.DEVNULL
+        opener = subprocess.Popen(line, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
         try:
             if opener.wait(_OPENING_SECONDS) == 0:
                 return True

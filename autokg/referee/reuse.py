@@ -27,8 +27,9 @@ def record(workspace: Workspace, base: "cbr.Memory", adapted: Mapping[str, str])
     if not shown and not adapted:
         return
     cases = {}
-    with suppress(UserError, AttributeError):
-        cases = {name: case for name, case in read(workspace).items() if case.keys() == _blank().keys()}
+    # A damaged record starts again, and does not stop the run.
+    with suppress(UserError, AttributeError, LookupError, TypeError, ValueError):
+        cases = {name: _checked(case) for name, case in read(workspace).items()}
     for identity, name, competition, similarity in shown:
         case = cases.setdefault(identity, _blank())
         case |= {"name": name, "competition": competition, "similarity": float(similarity)}
@@ -41,6 +42,10 @@ def record(workspace: Workspace, base: "cbr.Memory", adapted: Mapping[str, str])
                 found = base.find(identity)[0]
                 case |= {"name": found.solution.name, "competition": found.problem.competition}
     statefile.write(workspace.state / "reuse.json", {"cases": cases}, compact=True)
+
+
+def _checked(case: Json) -> Json:
+    return _blank() | case | {"rounds": [*map(int, case["rounds"])], "adapted_by": [*map(str, case["adapted_by"])]}
 
 
 def _blank() -> Json:

@@ -16,14 +16,18 @@ def weights(facts: Facts) -> Html:
     members = sorted(facts.weights.items(), key=lambda member: -member[1])
     shares = plots.bars([(facts.link(name), [weight], f"{weight:.0%}") for name, weight in members])
     leaders = [
-        [facts.link(row["id"]), figure(row["cv"]), progress.signed(row["cv"] - facts.entry["cv"], row["cv"])]
+        [facts.link(row["id"]), figure(row["cv"]), _against(facts, row["cv"] - facts.entry["cv"], row["cv"])]
         for row in facts.ranked[:_LEADERS]
     ]
-    best = (tag("h4", "The best on their own"), table(["Experiment", ">CV", ">From the entry"], leaders))
+    best = (tag("h4", "The best on their own"), table(["Experiment", ">CV", ">Against the entry"], leaders))
     remark = results.why_not_the_leader(facts.sign, facts.entry, facts.ranked).replace("`", "")
     return card(
         "The blend", shares, best if len(leaders) > 1 else None, note(remark) if remark else None, about=_about(facts)
     )
+
+
+def _against(facts: Facts, difference: float, score: float) -> str:
+    return progress.gained(facts.sign * difference, score) if difference else "the same"
 
 
 def _about(facts: Facts) -> str:
@@ -32,10 +36,7 @@ def _about(facts: Facts) -> str:
         return f"The entry, in submissions/best.csv, is {facts.entry['id']}."
     kind = "stack" if facts.entry.get("stack") else "blend"
     gain, error = facts.lead_over(facts.ranked[0])
-    verdict = (
-        ""
-        if error is None
-        else ", which is " + ("within" if noise.verdict(gain, error) == "within noise" else "beyond") + " noise"
-    )
+    side = "within" if noise.verdict(gain, error) == "within noise" else "beyond"
+    verdict = "" if error is None else f", which is {side} noise"
     lead = f"{abs(gain):.2g} {'better' if gain >= 0 else 'worse'} than the best single experiment"
     return f"The entry, {facts.entry['id']}, is a {kind} of {len(facts.weights)}. It is {lead}{verdict}."

@@ -20,7 +20,7 @@ from autokg.views.report.markup import Html, tag
 
 _LONGEST_FILE = 40_000
 # Only these leave leaderboard.json, so a private score that a host adds to it cannot reach the page.
-_PUBLIC = ("number", "id", "round", "at", "rank", "status", "reason", "sha256")
+_PUBLIC = ("number", "id", "at", "rank", "status", "detail", "reason")
 
 T = TypeVar("T")
 

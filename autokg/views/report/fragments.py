@@ -1,9 +1,9 @@
 """The dear parts of the page, an experiment's code and a round's notes: kept between refreshes, and rationed."""
 
 import math
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from autokg.views.report.markup import Html
 
@@ -24,11 +24,11 @@ class Fragments:
         self._earlier, self._kept = self._kept, {}
         self._room, self._new_room = self._most, self._most_new
 
-    def get(self, files: Sequence[Path], make: Callable[[], Html]) -> Html | None:
+    def get(self, folder: str, files: Iterable[str], make: Callable[[], Html]) -> Html | None:
         """None once the ration is used up."""
         if self._room <= 0:
             return None
-        key = tuple(map(_stamp, files))
+        key = folder, *(_stamp(f"{folder}/{name}") for name in files)
         fragment = self._earlier.get(key)
         if fragment is None:
             if self._new_room <= 0:
@@ -40,8 +40,8 @@ class Fragments:
         return fragment
 
 
-def _stamp(path: Path) -> object:
+def _stamp(path: str) -> tuple[int, int] | None:
     with suppress(OSError):
-        status = path.stat()
-        return str(path), status.st_mtime_ns, status.st_size
-    return str(path)
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_size
+    return None

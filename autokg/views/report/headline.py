@@ -36,9 +36,8 @@ def notices(facts: Facts) -> Html:
 
 def _verdict(facts: Facts) -> tuple[str, str, object]:
     if facts.is_running and (waiting := facts.progress.get("waiting")):
-        until = (
-            time.strftime(" It goes on by %d %b %H:%M.", time.localtime(waiting["until"])) if waiting["until"] else ""
-        )
+        ends = waiting.get("until")
+        until = time.strftime(" It tries again on %d %b at %H:%M.", time.localtime(ends)) if ends else ""
         return "wary", "Waiting.", facts.shareable(one_line(waiting["cause"], 300)).rstrip(".") + "." + until
     if not facts.is_running and str(facts.ended).startswith("an error"):
         return "bad", "Stopped by an error.", ("Mend its cause, and ", command("autokg run"), " goes on from there.")

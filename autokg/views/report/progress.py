@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 from autokg.base.statefile import Json
-from autokg.base.text import counted, figure
+from autokg.base.text import counted, figure, one_line
 from autokg.views.report import plots
 from autokg.views.report.facts import Facts, moment
 from autokg.views.report.markup import Html, card, command, joined, note, table, tag
@@ -117,7 +117,17 @@ def _submissions(facts: Facts, rows: list[Json]) -> Html:
         gap = "" if None in (row["cv"], row["board"]) else signed(row["board"] - row["cv"], row["cv"])
         score = (row["status"] or "no score") if row["board"] is None else figure(row["board"])
         name = tag("span", facts.link(str(row["id"])), title=facts.shareable(str(row["reason"] or "")) or None)
-        cells.append([row["number"], name, figure(row["cv"]), score, gap, *([row["rank"]] if has_ranks else [])])
+        why = row["board"] is None and row["detail"] and facts.shareable(one_line(str(row["detail"]), 200))
+        cells.append(
+            [
+                row["number"],
+                (name, tag("small", why) if why else None),
+                figure(row["cv"]),
+                score,
+                gap,
+                *([row["rank"]] if has_ranks else []),
+            ]
+        )
     return table(["#", "Entry", ">CV", ">Board", ">Gap", *([">Rank"] if has_ranks else [])], cells)
 
 
@@ -136,6 +146,11 @@ def _agreement(facts: Facts, scored: list[Json]) -> str:
 
 def _sent(row: Json) -> str:
     return f"Submission {row['number']}, {row['id']}: {figure(row['board'])} on the board, {figure(row['cv'])} in CV"
+
+
+def gained(gain: float, score: float) -> str:
+    """In words, since a sign would mean one thing for accuracy and another for an error."""
+    return f"{signed(gain, score)[1:]} {'better' if gain >= 0 else 'worse'}"
 
 
 def signed(change: float, score: float) -> str:

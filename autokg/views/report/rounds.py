@@ -28,11 +28,14 @@ def section(facts: Facts, fragments: Fragments) -> Html:
         usage[row["round"]].append(row)
     items = []
     for number in numbers:
-        files = [facts.workspace.round(number) / name for name in _PAGES.values()]
-        pages = fragments.get(files, partial(_pages, facts, files))
+        folder = facts.workspace.round(number)
+        pages = fragments.get(str(folder), _PAGES.values(), partial(_pages, facts, folder))
         elsewhere = note(f"Its notes are in rounds/round_{number}; ", command("autokg report --all"), " has them too.")
         what = [counted(tried[number], "experiment"), *([spend.cost(usage[number])] if usage[number] else [])]
-        head = tag("strong", f"Round {number}"), tag("small", " · ".join(what)), _score(facts, scores, number)
+        head = (
+            tag("span", tag("strong", f"Round {number}"), tag("small", " · ".join(what))),
+            _score(facts, scores, number),
+        )
         inside = tag("div.inside", pages or elsewhere, id=f"r{number}")
         items.append(tag("details.round", tag("summary", head), inside, open=number == numbers[0]))
     rounds = tag("div.boxed" if len(items) > _MOST_UNBOXED else "div", items) if items else note("None yet.")
@@ -44,14 +47,14 @@ def _score(facts: Facts, scores: dict[int, float | None], number: int) -> Html |
     if now is None:
         return None
     gain = 0 if before is None else facts.sign * (now - before)
-    change = tag("small.better" if gain > 0 else "small", progress.signed(gain, now), " ") if gain else None
-    return tag("span.number", change, figure(now))
+    change = tag("small.better" if gain > 0 else "small", progress.gained(gain, now)) if gain else None
+    return tag("span.number", figure(now), change)
 
 
-def _pages(facts: Facts, files: list[Path]) -> Html:
+def _pages(facts: Facts, folder: Path) -> Html:
     pages = []
-    for title, path in zip(_PAGES, files, strict=True):
-        if text := facts.text(path):
+    for title, name in _PAGES.items():
+        if text := facts.text(folder / name):
             # A title that only names the round says nothing under the round's own.
             text = re.sub(r"\A# [A-Za-z ]{0,24}[Rr]ound \d+\n", "", text)
             pages.append(tag("article", tag("h4", title), prose.rendered(text)))

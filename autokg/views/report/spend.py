@@ -45,7 +45,7 @@ def _grouped(usage: list[Json], by: str) -> Html:
         for name, rows in sorted(groups.items(), key=lambda group: -_sum(group[1], *measures))
     ]
     lines.append([tag("strong", cell) for cell in ("All", *_cells(usage))])
-    return table([by.capitalize(), ">Calls", ">In", ">Out", ">Cached", ">Cost"], lines)
+    return table([by.capitalize(), ">Cost", ">Calls", ">In", ">Out", ">Cached"], lines)
 
 
 def _cells(rows: list[Json]) -> list[str]:
@@ -54,7 +54,7 @@ def _cells(rows: list[Json]) -> list[str]:
         _sum(rows, "output_tokens"),
         _sum(rows, "cache_read_tokens"),
     )
-    return [f"{_sum(rows, 'calls'):,}", *(short(int(count)) if any(tokens) else "–" for count in tokens), cost(rows)]
+    return [cost(rows), f"{_sum(rows, 'calls'):,}", *(short(int(count)) if any(tokens) else "–" for count in tokens)]
 
 
 def _sum(rows: list[Json], *names: str) -> float:

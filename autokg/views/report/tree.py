@@ -3,7 +3,6 @@
 from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache, partial
-from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -18,13 +17,15 @@ from autokg.views.report.plots import Scale
 
 _MOST_UNBOXED = 40
 _LEADERS = 20
+_FILES = "result.json", ledger.SOURCE
 
 
 def section(facts: Facts, fragments: Fragments) -> Html:
     if not facts.rows:
         return tag("div.card", note("None yet. ", command("autokg experiment run FILE"), " runs one of your own."))
     insides = {
-        row["id"]: fragments.get(_files(facts, row), partial(_inside, facts, row)) for row in _by_interest(facts)
+        row["id"]: fragments.get(f"{facts.workspace.models}/{row['id']}", _FILES, partial(_inside, facts, row))
+        for row in _by_interest(facts)
     }
     ranked, scale = {row["id"] for row in facts.ranked}, progress.scale(facts) if facts.ranked else None
     nodes = {}
@@ -34,7 +35,7 @@ def section(facts: Facts, fragments: Fragments) -> Html:
         inside = insides[identity] or f"Its code is in models/{identity}/{ledger.SOURCE}."
         nodes[identity] = mood, tag("details", head, tag("div.inside", inside, id=f"e{identity}"))
     about: list[object] = [
-        "Each descends from the one above it on its line. A gain is over the parent, and positive is better."
+        "Each descends from the one above it on its line, and is compared with that. Open one to read it."
     ]
     if left_out := sum(inside is None for inside in insides.values()):
         about += [f" To keep this page light, {left_out:,} lesser ones come without their code; "]
@@ -85,7 +86,7 @@ def _shown(row: Json) -> Json:
 def _head(scale: Scale | None, weight: float | None, **row: object) -> tuple[str, Html]:
     """`scale` is None for one that is not ranked."""
     cv, error, gain, gain_error = (number(row[name]) for name in ("cv", "se", "gain", "gain_se"))
-    status, verdict = str(row["status"]), noise.verdict(gain, gain_error).replace("within noise", "noise")
+    status, verdict = str(row["status"]), noise.verdict(gain, gain_error)
     mood = "member" if weight else "failed" if status in ("failed", "rejected") else "run" if scale else "idle"
     place = None
     if scale and cv is not None:
@@ -94,7 +95,8 @@ def _head(scale: Scale | None, weight: float | None, **row: object) -> tuple[str
     share = tag("em", f"{weight:.0%} of the entry") if weight else None
     remark = tag("small", "other folds") if cv is not None and not scale else None
     if scale and cv is not None and gain is not None:
-        remark = tag(f"small.{verdict}", progress.signed(gain, cv), " noise" if verdict == "noise" else f" {verdict}")
+        is_clear = verdict != "within noise"
+        remark = tag(f"small.{verdict}", progress.gained(gain, cv)) if is_clear else tag("small", verdict)
     fault = tag("small.worse", one_line(str(row["error"]), 200)) if row["error"] else None
     return mood, tag(
         "summary",
@@ -102,11 +104,6 @@ def _head(scale: Scale | None, weight: float | None, **row: object) -> tuple[str
         tag("span.place", place),
         tag("span.number", status if cv is None else figure(cv), remark),
     )
-
-
-def _files(facts: Facts, row: Json) -> list[Path]:
-    folder = facts.workspace.models / row["id"]
-    return [folder / "result.json", folder / ledger.SOURCE]
 
 
 def _inside(facts: Facts, row: Json) -> Html:
@@ -120,6 +117,7 @@ def _inside(facts: Facts, row: Json) -> Html:
         "Round": str(row["round"]),
         "Time": row["seconds"] is not None and duration(row["seconds"]),
         "Parent": parent and facts.link(parent),
+        "Gain over it": row["gain"] is not None and figure(row["gain"], row["gain_se"]),
         "Adapts case": record.get("case"),
         "By fold": isinstance(folds, list) and "  ".join(figure(number(score)) for score in folds[:30]),
     }
