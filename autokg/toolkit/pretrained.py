@@ -147,12 +147,12 @@ class ImageEmbeddings(_Embeddings):
         net = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
         net.eval().to(device, memory_format=torch.channels_last)
         trained = net.pretrained_cfg
-        size = trained["input_size"][:0:-1] if trained.get("fixed_input_size") else (setting, setting)
+        size: Any = tuple(trained["input_size"][:0:-1]) if trained.get("fixed_input_size") else (setting, setting)
         mean, spread = (torch.tensor(trained[name], device=device)[:, None, None] for name in ("mean", "std"))
         step = max(1, _PIXELS_A_BATCH // (size[0] * size[1])) * (1 if device == "cpu" else 8)
 
         def batch(paths: list[str]) -> ndarray:
-            pixels, readable = zip(*(_opened(path, tuple(size)) for path in paths), strict=True)
+            pixels, readable = zip(*(_opened(path, size) for path in paths), strict=True)
             images = torch.from_numpy(np.array(pixels)).to(device).permute(0, 3, 1, 2)
             with torch.inference_mode():
                 rows = torch.cat(_pooled_stages(net, (images / 255 - mean) / spread), dim=1).cpu().numpy()
