@@ -1,77 +1,167 @@
 """Enters each competition of a folder with autopilot and no hints, and compares the entries with the peers'.
 
     .venv/bin/python benchmarks/competitions.py FOLDER [--seconds 60] [--only NAME ...] [--keep DIR]
+        [--peers NAME ... [--peer-python PATH]] [--json FILE] [--plot FILE.svg]
+    .venv/bin/python benchmarks/competitions.py --from FILE [--plot FILE.svg]
 
-FOLDER holds judge.py, peers.tsv and, for each competition, public/, answers.csv and truth.json.
+FOLDER holds judge.py and, for each competition, public/, answers.csv and truth.json. The peers that --peers names run
+after autokg, one at a time, with the same time and cores. Without it, their scores come from FOLDER/peers.tsv.
+--from never runs autokg: it prints saved results again and, with FOLDER and --peers, adds those peers to them.
 """
 
 import argparse
 import csv
 import json
-import statistics
+import os
+import shutil
+import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from runner import autokg, judged
+import joblib
+import peer_task
+import peers
+import ratio_plot
+import standings
+from runner import autokg, judged, timed
+from standings import US, Contest, Entry, Results
+
+from autokg.base.errors import UserError, reported
+from autokg.base.text import one_line
+from autokg.contest import metrics
 
 
-def enter(competition: Path, workspace: Path, seconds: int) -> dict[str, Any]:
+def enter(competition: Path, workspace: Path, seconds: int) -> Contest:
+    truth = json.loads((competition / "truth.json").read_text())
+    metric = truth["metric"]
+    contest = Contest(competition.name, metric, metrics.named(metric).higher_is_better, "unknown", {})
     workspace.mkdir(parents=True)
-    autokg(workspace, "init", competition.name, "--data", competition / "public", "--agent", "autopilot")
-    ran = autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22))
+    try:
+        autokg(workspace, "init", competition.name, "--data", competition / "public", "--agent", "autopilot")
+        task = json.loads((workspace / "competition.json").read_text())
+        contest.kind = standings.kind_of(task)
+        ran = autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22))
+    except RuntimeError as error:
+        (workspace / "run.log").write_text(str(error))
+        contest.entries[US] = _crashed(str(error))
+        return contest
     (workspace / "run.log").write_text(ran.output)
-    verdict = judged(competition, workspace)
-    task, truth = (
-        json.loads(path.read_text()) for path in (workspace / "competition.json", competition / "truth.json")
-    )
-    task["id"] = task["id_column"]
     status = json.loads(autokg(workspace, "status", "--json").output)
-    understood = all(task[name] == value for name, value in truth.items())
-    return {**verdict, "understood": understood, "wall": ran.seconds, "cv": status["best_cv"], **status["experiments"]}
+    results = [json.loads(path.read_text()) for path in workspace.glob("models/*/result.json")]
+    contest.entries[US] = {
+        **judged(competition, workspace),
+        **status["experiments"],
+        "understood": all({**task, "id": task["id_column"]}[name] == value for name, value in truth.items()),
+        "cv": status["best_cv"],
+        "wall": ran.seconds,
+        "core_seconds": sum(result.get("core_seconds") or 0 for result in results),
+    }
+    return contest
 
 
-def main() -> None:
+def enter_peer(peer: str, python: str, competition: Path, folder: Path, results: Results) -> Entry:
+    folder.mkdir(parents=True)
+    ran = timed([python, peers.__file__, peer, str(competition), str(results.seconds), str(results.cores)], folder)
+    (folder / "run.log").write_text(ran.output)
+    verdict = _crashed(ran.output) if ran.code else judged(competition, folder, "submission.csv")
+    return {**verdict, "wall": ran.seconds}
+
+
+def _crashed(output: str) -> Entry:
+    return {"valid": False, "why": one_line(output.strip().rpartition("\n")[2], 200) or "it died without a word"}
+
+
+def _recorded(table: Path) -> dict[str, dict[str, Entry]]:
+    """The peers' entries for each competition."""
+    entries: dict[str, dict[str, Entry]] = {}
+    for row in csv.DictReader(table.read_text().splitlines() if table.exists() else [], delimiter="\t"):
+        scores = {name: float(row[name]) for name in ("score", "error")}
+        entries.setdefault(row["competition"], {})[row["peer"]] = {"valid": True, **scores}
+    return entries
+
+
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of the competitions to run")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to keep the workspaces")
+    parser.add_argument("--peers", nargs="+", default=[], choices=peers.PEERS, metavar="NAME", help="%(choices)s")
+    parser.add_argument("--peer-python", default=sys.executable, help="the Python that has the peers installed")
+    parser.add_argument("--json", type=Path, help="a file in which to save the results as they come")
+    parser.add_argument("--from", type=Path, dest="saved", help="a file that --json wrote")
+    parser.add_argument("--plot", type=Path, help="an SVG file to draw the error ratios in")
     options = parser.parse_args()
-    folder = options.folder.resolve()
-    peers: dict[str, dict[str, float]] = {}
-    with (folder / "peers.tsv").open() as table:
-        for row in csv.DictReader(table, delimiter="\t"):
-            peers.setdefault(row["competition"], {})[row["peer"]] = float(row["error"])
-    names = sorted(path.parent.name for path in folder.glob("*/truth.json"))
-
-    print("| competition | metric | CV | test score | error ÷ LightGBM's | error ÷ best peer's | scored | seconds |")
-    print("|---|---|---|---|---|---|---|---|")
-    results = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in (name for name in names if any(part in name for part in options.only)):
-            result = enter(folder / name, (options.keep or Path(scratch)).resolve() / name, options.seconds)
-            results.append(result)
-            if not result["valid"]:
-                print(f"| {name} | invalid: {result['why']} |")
-                continue
-            if rivals := peers.get(name):
-                result["ratios"] = [result["error"] / rivals["lightgbm"], result["error"] / min(rivals.values())]
-            ratios = " | ".join([f"{ratio:.3f}" for ratio in result.get("ratios", [])] or ["", ""])
-            scores = f"{result['metric']} | {result['cv']:.5g} | {result['score']:.5g}"
-            print(f"| {name} | {scores} | {ratios} | {result.get('scored', 0)} | {result['wall']:.1f} |", flush=True)
-    _sum_up(results, options.seconds)
+    if not options.folder and (options.peers or not options.saved):
+        parser.error("name the FOLDER of competitions")
+    if options.plot and options.plot.suffix != ".svg":
+        parser.error("--plot needs a name that ends in .svg")
+    for file in filter(None, (options.json, options.plot)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    options.peers = list(dict.fromkeys(options.peers))
+    return options
 
 
-def _sum_up(results: list[dict[str, Any]], seconds: int) -> None:
-    valid, understood, failed = (sum(row.get(key, 0) for row in results) for key in ("valid", "understood", "failed"))
-    print(f"\nOf {len(results)}: {valid} valid, {understood} inferred as in truth.json. Failed experiments: {failed}.")
-    shares = [row["wall"] / seconds for row in results]
-    print(f"Runs took from {min(shares):.1%} to {max(shares):.1%} of the time limit.")
-    for place, peer in enumerate(("plain LightGBM", "the best peer")):
-        if ratios := [row["ratios"][place] for row in results if "ratios" in row]:
-            wins, mean = sum(ratio < 1 for ratio in ratios), statistics.geometric_mean(ratios)
-            print(f"Against {peer}: {wins} wins of {len(ratios)}, and a geometric mean error ratio of {mean:.3f}.")
+def _peer_python(options: argparse.Namespace, scratch: Path) -> str:
+    """A peer that is not installed should stop the benchmark at once, and not lose every competition."""
+    if not (found := shutil.which(options.peer_python)):
+        raise UserError(f"there is no Python at {options.peer_python}.", "Check --peer-python.")
+    # Resolving the link would leave its virtual environment.
+    python = os.path.abspath(found)
+    for module in sorted({peers.PEERS[peer][0] for peer in options.peers}):
+        if timed([python, "-c", f"import pandas, sklearn, {module}"], scratch).code:
+            raise UserError(f"{python} cannot import {module}.", "Install it there, or name another --peer-python.")
+    return python
+
+
+def _saved(file: Path) -> Results:
+    try:
+        return Results.load(file)
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{file} holds no results.", "Name a file that --json wrote.") from None
+
+
+def _compete(options: argparse.Namespace, scratch: Path) -> Results:
+    """Prints each competition's row, and saves it, as soon as it is known."""
+    folder, kept = (options.folder or scratch).resolve(), (options.keep or scratch).resolve()
+    python, recorded = _peer_python(options, scratch), {} if options.peers else _recorded(folder / "peers.tsv")
+    if options.saved:
+        results = _saved(options.saved)
+        names = [one.name for one in results.contests]
+        results.recorded = [peer for peer in results.recorded if peer not in options.peers]
+    else:
+        results = Results(options.seconds, joblib.cpu_count(), [], sorted(set().union(*recorded.values())))
+        names = sorted(path.parent.name for path in folder.glob("*/truth.json"))
+    results.peers = sorted({*results.peers, *results.recorded, *options.peers})
+    if not (names := [name for name in names if any(part in name for part in options.only)]):
+        raise UserError(f"found no competition in {options.saved or folder}.", "Check that path, and --only.")
+    if not options.saved and (taken := [name for name in names if (kept / name).exists()]):
+        raise UserError(f"{kept / taken[0]} exists.", "Name an empty folder with --keep.")
+
+    print(standings.head(results), flush=True)
+    contests, shown = {one.name: one for one in results.contests}, []
+    for name in names:
+        if not (contest := contests.get(name)):
+            contest = enter(folder / name, kept / name, results.seconds)
+            contest.entries |= recorded.get(name, {})
+            results.contests.append(contest)
+        for peer in options.peers if peer_task.has_tables(folder / name) else []:
+            contest.entries[peer] = enter_peer(peer, python, folder / name, kept / peer / name, results)
+        if options.json:
+            results.save(options.json)
+        print(standings.row(results, contest), flush=True)
+        shown.append(contest)
+    results.contests = shown
+    return results
+
+
+def main() -> None:
+    options = _options()
+    with reported(), tempfile.TemporaryDirectory() as scratch:
+        results = _compete(options, Path(scratch))
+        print(f"\n{standings.summary(results)}")
+        if options.plot:
+            options.plot.write_text(ratio_plot.svg(results), encoding="utf-8")
 
 
 if __name__ == "__main__":

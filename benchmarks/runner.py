@@ -12,6 +12,8 @@ from typing import Any
 AUTOKG = Path(__file__).resolve().parent.parent / "autokg.sh"
 # Where a benchmark's workspace has its own case base.
 AUTOKG_HOME = ".home/.local/share/autokg"
+# What the pretrained extras need to find their models, in a cache or on the hub.
+_PASSED_ON = ("HF_HOME", "HF_HUB_", "HF_ENDPOINT", "SSL_CERT_", "REQUESTS_CA_BUNDLE")
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Ran:
 
 def timed(command: list[str], folder: Path) -> Ran:
     env = {
+        **{name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)},
         "PATH": os.environ["PATH"],
         "HOME": str(folder / ".home"),
         "LANG": "C.UTF-8",
@@ -40,7 +43,7 @@ def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,)) -> R
     return ran
 
 
-def judged(competition: Path, workspace: Path) -> dict[str, Any]:
+def judged(competition: Path, workspace: Path, submission: str = "submissions/best.csv") -> dict[str, Any]:
     """What the folder's own judge says of the workspace's entry."""
-    judge = [sys.executable, str(competition.parent / "judge.py"), str(competition), "submissions/best.csv"]
+    judge = [sys.executable, str(competition.parent / "judge.py"), str(competition), submission]
     return json.loads(timed(judge, workspace).output.splitlines()[-1])

@@ -1,0 +1,97 @@
+"""A competition as the peers are given it, with the hints that a person would give, and their submission.
+
+It runs under the peers' Python, and so imports nothing of autokg.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+_ON_VALUES = {"rmse", "rmsle", "mae", "median_ae", "r2", "smape"}
+_ON_LABELS = {"accuracy", "f1", "f1_micro", "qwk"}
+_RELATIVE = {"rmsle", "smape"}
+
+
+@dataclass
+class PeerTask:
+    metric: str
+    # The inputs: no id, and no column that the test set lacks.
+    train: pd.DataFrame
+    test: pd.DataFrame
+    # Each target as the peer learns it: values, their logs, or places in `classes`.
+    targets: dict[str, np.ndarray]
+    classes: dict[str, np.ndarray]
+    ids: pd.Series
+    header: list[str]
+
+    @classmethod
+    def read(cls, competition: Path) -> "PeerTask":
+        truth, public = json.loads((competition / "truth.json").read_text()), competition / "public"
+        metric, identity = truth["metric"], truth["id"]
+        train, test = (
+            pd.read_csv(public / f"{side}.csv", dtype=dict.fromkeys([identity, *truth["targets"]], str))
+            for side in ("train", "test")
+        )
+        targets, classes = {}, {}
+        for name in truth["targets"]:
+            if metric in _ON_VALUES:
+                values = train[name].to_numpy(float)
+                targets[name] = np.log1p(values) if metric in _RELATIVE else values
+            else:
+                spelled = train[name].unique()
+                # Kappa needs the classes in the order of their values.
+                classes[name] = np.array(sorted(spelled, key=float if metric == "qwk" else str))
+                targets[name] = pd.Index(classes[name]).get_indexer(train[name])
+        shared = [name for name in test.columns if name in train.columns and name not in targets]
+        inputs = _hinted(pd.concat([train[shared], test[shared]], ignore_index=True), identity)
+        header = list(pd.read_csv(competition / "answers.csv", nrows=0).columns.drop("Usage"))
+        return cls(metric, inputs[: len(train)], inputs[len(train) :], targets, classes, test[identity], header)
+
+    def submission(self, predictions: dict[str, np.ndarray]) -> pd.DataFrame:
+        """From each target's values, or its probabilities with a column for each class."""
+        id_header, *headers = self.header
+        if len(headers) > len(self.targets):
+            ((name, chances),) = predictions.items()
+            places = {label: at for at, one in enumerate(self.classes[name]) for label in (f"{name}_{one}", one)}
+            columns = {header: chances[:, places[header]] for header in headers}
+        else:
+            names = headers if set(headers) == set(self.targets) else list(self.targets)
+            columns = {head: self._answers(name, predictions[name]) for head, name in zip(headers, names, strict=True)}
+        return pd.DataFrame({id_header: self.ids.to_numpy(), **columns})
+
+    def _answers(self, name: str, predicted: np.ndarray) -> np.ndarray:
+        if self.metric in _ON_VALUES:
+            return np.expm1(predicted).clip(0) if self.metric in _RELATIVE else predicted
+        if self.metric in _ON_LABELS:
+            return self.classes[name][predicted.argmax(axis=1)]
+        if self.metric.startswith("map@"):
+            ranked = np.argsort(-predicted, axis=1)[:, : int(self.metric.removeprefix("map@"))]
+            return np.array([" ".join(row) for row in self.classes[name][ranked]])
+        return predicted[:, -1]
+
+
+def has_tables(competition: Path) -> bool:
+    """The peers take no images."""
+    return all((competition / "public" / f"{side}.csv").exists() for side in ("train", "test"))
+
+
+def _hinted(inputs: pd.DataFrame, identity: str) -> pd.DataFrame:
+    for name in list(inputs.columns):
+        cells = inputs[name].dropna().astype(str)
+        if len(cells) and cells.str.match(r"\d{4}-\d\d-\d\d").all():
+            inputs[name] = pd.to_datetime(inputs[name], format="ISO8601")
+            if inputs[name].dt.hour.nunique() > 1:
+                inputs[f"{name} hour"] = inputs[name].dt.hour
+        elif name == identity:
+            del inputs[name]
+    # Where a table has nothing but large whole numbers that repeat, they are names and not amounts.
+    if all(
+        pd.api.types.is_integer_dtype(column) and column.median() >= 1000 and column.nunique() < len(column) / 2
+        for _, column in inputs.items()
+    ):
+        inputs = inputs.astype("category")
+    # LightGBM refuses some characters in a column's name.
+    return inputs.set_axis([f"x{at}" for at in range(inputs.shape[1])], axis=1)
