@@ -4,6 +4,8 @@ import pickle
 from pathlib import Path
 from typing import IO, Any
 
+import pandas as pd
+
 from autokg.base import statefile
 from autokg.base.text import one_line
 from autokg.contest.task import Task
@@ -47,7 +49,8 @@ class _Pickler(pickle.Pickler):
     """Leaves out what belongs to one run: the task, which the toolkit's parts hold, and where the workspace lies."""
 
     def __init__(self, file: IO[bytes], root: Path) -> None:
-        super().__init__(file, protocol=5)
+        # With protocol 5, numpy 2 writes arrays that numpy 1 cannot read.
+        super().__init__(file, protocol=4)
         self._root = f"{root}/"
 
     def persistent_id(self, value: Any) -> tuple[str, str] | None:
@@ -56,3 +59,11 @@ class _Pickler(pickle.Pickler):
         if (type(value) is str or isinstance(value, Path)) and str(value).startswith(self._root):
             return "path" if isinstance(value, Path) else "text", str(value).removeprefix(self._root).lstrip("/")
         return None
+
+    def reducer_override(self, value: Any) -> Any:
+        """pandas 3 pickles its text in a form that pandas 2, which Kaggle's image has, cannot read."""
+        if isinstance(value, pd.StringDtype) and value == "str":
+            return pd.api.types.pandas_dtype, ("str",)
+        if isinstance(value, pd.arrays.ArrowStringArray) and value.dtype == "str":
+            return pd.array, (value.tolist(), "str")
+        return NotImplemented

@@ -3,7 +3,9 @@
 import base64
 import lzma
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -21,6 +23,8 @@ from autokg.contest.tables import as_text
 from autokg.referee.folds import Folds
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
+# Beyond this many different ones, the column has another form, and finding each would take long.
+_MOST_STRAYS = 2000
 
 
 def lay_out(work: Path, source: Path, shipment: Path | None, plan: Json) -> None:
@@ -107,24 +111,23 @@ def _located(index: FileIndex, files: Files) -> Files:
 def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Series:
     """One stray cell in a hidden test set must not cost the submission, so it counts as missing."""
 
-    def strays(cells: pd.Series) -> list[str]:
+    def strays(cells: pd.Series) -> Iterator[str]:
         try:
             columns.convert("", cells, kind, date_format)
         except UserError:
             half = len(cells) // 2
-            return strays(cells.iloc[:half]) + strays(cells.iloc[half:]) if half else list(cells)
-        return []
+            yield from chain(strays(cells.iloc[:half]), strays(cells.iloc[half:])) if half else cells
 
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
     text = as_text(column)
-    found = strays(text.drop_duplicates())
+    found = list(islice(strays(text.drop_duplicates()), _MOST_STRAYS + 1))
     if not found:
         return column
     stray = text.isin(found)
-    if stray.mean() > 0.5:
+    if stray.mean() > 0.5 or len(found) > _MOST_STRAYS:
         raise UserError(
-            f"most of the test table's {column.name} is no {kind} ({listing(map(repr, found), 3)}).",
+            f"much of the test table's {column.name} is no {kind} ({listing(map(repr, found), 3)}).",
             "Give a test table in the form of the original.",
         )
     print(f"note: {column.name}: {counted(int(stray.sum()), 'cell')} cannot be read as a {kind}, and will be missing.")

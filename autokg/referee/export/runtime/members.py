@@ -118,7 +118,7 @@ class Replay:
 
     def _predict(self, fold: _Fold) -> np.ndarray:
         data, folder, conditions = self._data, self._output(fold).parent, fold.conditions
-        seconds = conditions.get("seconds", _UNRECORDED_SECONDS)
+        seconds: float = conditions.get("seconds", _UNRECORDED_SECONDS)
         new_task = partial(
             Task, data, fold=fold.number, threads=self._threads(fold), folder=folder, shared=folder / "shared",
             lasting=self._work / "cache",

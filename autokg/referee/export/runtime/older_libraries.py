@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import re
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,8 @@ def adapt() -> None:
     if _is_before("pandas", 3, 0):
         pd.set_option("mode.copy_on_write", True)
         pd.set_option("future.infer_string", True)
+        # They announce pandas 3, for which this code was written.
+        warnings.filterwarnings("ignore", category=FutureWarning, module=r"autokg\.")
     if _is_before("pandas", 2, 3):
         _name_the_string_dtype()
     if _is_before("lightgbm", 4, 6):
