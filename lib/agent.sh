@@ -17,7 +17,7 @@ AGENT_LONGEST_BLOCK=21600000
 agent_call() {
   local role=$1 tool attempt=''
   ((STATE_LOOP < 2)) || attempt=", attempt $STATE_LOOP"
-  until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; done
+  until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; board_tend; done
   tool=${AGENT_CHOSEN%% *}
   say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
   [[ $tool == autopilot ]] || limits_count_call
@@ -47,6 +47,7 @@ agent_call_once() {
 agent_deadline() {
   AGENT_DEADLINE=$RUN_WORK_ENDS
   [[ $1 != reviewer ]] || ((RUN_ENDS == 0)) || AGENT_DEADLINE=$((RUN_ENDS - 300))
+  ((BOARD_WORK_ENDS == 0 || AGENT_DEADLINE < BOARD_WORK_ENDS)) || AGENT_DEADLINE=$BOARD_WORK_ENDS
 }
 
 agent_end_run_if_due() {

@@ -1,1 +1,119 @@
 # shellcheck shell=bash
+# The loop's dealings with the host: research, submissions and the deadline. No failure here may end a run, so
+# nothing here uses clerk_require.
+
+# The competition's deadline, and when work must stop so that the last entry is in by then. 0 is never.
+BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
+# From the last look: the statuses of the open submissions, and `outage` or `refusal` if the host is in the way.
+BOARD_OPEN='' BOARD_TROUBLE=''
+BOARD_STATUS='' BOARD_LINE='' BOARD_COMPLAINT=''
+# How long a score is waited for before the rounds go on without it.
+BOARD_PATIENCE=$((4 * ${AUTOKG_BACK_OFF_MS:-30000}))
+
+# A deadline that had passed when the run began is no limit: Kaggle scores late submissions.
+board_mind_deadline() {
+  local margin=${SETTINGS[deadline_margin]} left=$((${SETTINGS[deadline]} - RUN_BEGAN))
+  BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
+  if ((left > 0)); then
+    BOARD_DEADLINE=${SETTINGS[deadline]}
+    BOARD_WORK_ENDS=$((BOARD_DEADLINE - (margin < left / 2 ? margin : left / 2)))
+  fi
+  run_plan_time
+}
+
+board_research() {
+  [[ ${SETTINGS[host]} == kaggle ]] || return 0
+  board_ask research "round=$STATE_ROUND" "until=$RUN_WORK_ENDS"
+  # It may have learnt of a new deadline.
+  settings_load
+}
+
+# Moves the open submissions along. It never waits for a notebook, a score or a slot.
+board_tend() {
+  BOARD_OPEN='' BOARD_TROUBLE=''
+  [[ -n ${SETTINGS[host]} ]] && board_ask tend "until=$RUN_ENDS" || return 0
+  BOARD_OPEN=${CLERK[open]} BOARD_TROUBLE=${CLERK[trouble]}
+}
+
+# Usage: board_submit WHAT REASON. The reviewer's request. Sets BOARD_STATUS and BOARD_LINE, or fails with CLERK[error].
+board_submit() {
+  local number is_new
+  clerk_ask board.request "what=$1" "reason=$2" by=reviewer || return
+  number=${CLERK[number]} is_new=${CLERK[is_new]}
+  board_say "${CLERK[news]}"
+  board_tend
+  agent_deadline reviewer
+  clock_read
+  [[ ${SETTINGS[takes]} == notebooks ]] ||
+    board_wait 'sending|pending' "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$AGENT_DEADLINE")"
+  clerk_ask board.outcome "number=$number" "is_new=$is_new" || return
+  BOARD_STATUS=${CLERK[status]} BOARD_LINE=${CLERK[line]}
+  [[ -n $is_new ]] || say "$BOARD_LINE"
+}
+
+# With no round left to go on with, a notebook that is running is worth waiting for.
+board_see_through() {
+  board_tend
+  board_wait 'building|sending' "$RUN_WORK_ENDS"
+  clock_read
+  board_wait pending "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$RUN_WORK_ENDS")"
+}
+
+board_end_run_at_deadline() {
+  local until
+  until=$(board_sooner "$BOARD_DEADLINE" "$RUN_ENDS")
+  say "Work stops here: the deadline is ${SETTINGS[deadline_text]}"
+  if board_ask entry && [[ -n ${CLERK[is_unsent]} ]]; then
+    if [[ ${SETTINGS[submit]} == auto ]]; then
+      board_ask request what=best 'reason=the last entry before the deadline' by=deadline
+    else
+      say "The best entry has not been sent, since kaggle.submit is ${SETTINGS[submit]}. Send it now: autokg submit"
+      notify_send needs_you "The best entry has not been sent, and the deadline is ${SETTINGS[deadline_text]}. Run: autokg submit"
+    fi
+  fi
+  board_tend
+  # Now an outage is waited out, and so is the day if another begins in time.
+  while board_may_yet_send && board_wait_a_moment "$until" 'the last submission'; do :; done
+  state_wait
+  clock_read
+  board_wait pending "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$until")"
+  notify_send needs_you "Tick your final submissions before ${SETTINGS[deadline_text]}. See: autokg finals"
+  run_end 22 "the competition's deadline is near"
+}
+
+board_may_yet_send() {
+  [[ $BOARD_OPEN =~ building|sending && ${SETTINGS[submit]} != never ]] && return
+  [[ $BOARD_OPEN == *waiting* && ${SETTINGS[submit]} != never ]] || return
+  clock_read
+  [[ -n $BOARD_TROUBLE ]] || ((CLOCK / LIMITS_DAY < (BOARD_DEADLINE - 1) / LIMITS_DAY))
+}
+
+# Usage: board_wait STATUSES MOMENT. Waits while a submission has one of these statuses and Kaggle is answering.
+board_wait() {
+  while [[ $BOARD_OPEN =~ $1 && -z $BOARD_TROUBLE ]] && board_wait_a_moment "$2" 'a submission'; do :; done
+  [[ $STATE_WAITING == null ]] || state_wait
+}
+
+# Usage: board_wait_a_moment MOMENT WHAT. Fails once that moment has come, or the run is asked to stop.
+board_wait_a_moment() {
+  if stop_is_asked || clock_is_past "$1"; then return 1; fi
+  [[ $STATE_WAITING == *"Kaggle, with $2"* ]] || state_wait "Kaggle, with $2"
+  sleep 0.25
+  board_tend
+}
+
+# Prints the sooner of two moments, of which 0 is never.
+board_sooner() { printf '%s\n' $(($2 == 0 || ($1 > 0 && $1 < $2) ? $1 : $2)); }
+
+# Usage: board_ask STEP [NAME=VALUE]... Says the step's news or, once, why it failed.
+board_ask() {
+  if clerk_ask "board.$1" "${@:2}"; then board_say "${CLERK[news]:-}"; return 0; fi
+  [[ ${CLERK[error]} == "$BOARD_COMPLAINT" ]] || board_say "Trouble with the board: ${CLERK[error]}"
+  BOARD_COMPLAINT=${CLERK[error]}
+  return 1
+}
+
+board_say() {
+  local line
+  [[ -z $1 ]] || while IFS= read -r line; do say "$line"; done <<<"$1"
+}

@@ -36,6 +36,7 @@ checks_plan() {
   if [[ ${SETTINGS[planner]}/${SETTINGS[developer]} == autopilot/autopilot && $(checks_answer exhausted) == true ]]; then
     waits_for_experiments
     state_enter planning
+    board_see_through
     run_end 0 'autopilot has nothing left to try'
   fi
   checks_file plan.md || return
@@ -50,7 +51,7 @@ checks_development() {
 }
 
 checks_review() {
-  if [[ ${SETTINGS[submit]} == auto && -z $CHECKS_SUBMISSION_IS_SETTLED ]]; then
+  if [[ ${SETTINGS[submit]} != never && -z $CHECKS_SUBMISSION_IS_SETTLED ]]; then
     checks_submission || return
   fi
   checks_file review.md
@@ -58,16 +59,30 @@ checks_review() {
 
 # The reviewer asks and the loop acts. The reviewer then hears the result, so that its review can weigh it.
 checks_submission() {
-  local wanted
+  local wanted description
   wanted=$(checks_answer submit)
   case $wanted in
     '') checks_fail '.autokg/status.json holds no decision. Write {"submit": "best"} or {"submit": false} there.'; return ;;
     false) CHECKS_SUBMISSION_IS_SETTLED=1; return ;;
     true) wanted=best ;;
   esac
-  clerk_ask submit "what=$wanted" "reason=$(checks_answer reason)" ||
-    checks_fail "The submission was not sent: ${CLERK[error]}" || return
-  say "${CLERK[news]}"
+  if [[ ${SETTINGS[submit]} == ask ]]; then
+    clerk_ask board.preview "what=$wanted" || checks_fail "The submission was not sent: ${CLERK[error]}" || return
+    # What is sent is what was approved, even if the entry changes meanwhile.
+    wanted=${CLERK[id]} description=${CLERK[description]}
+    if [[ -z ${CLERK[is_known]} ]] && ! approvals_wait submission "$description"; then
+      checks_tell "The user rejected that submission${APPROVALS_REASON:+, saying: $APPROVALS_REASON}"
+      return
+    fi
+  fi
+  board_submit "$wanted" "$(checks_answer reason)" || checks_fail "The submission was not sent: ${CLERK[error]}" || return
+  CHECKS_SUBMISSION_IS_SETTLED=1
+  # With no outcome yet, the reviewer has nothing to add. Later briefs show it.
+  [[ $BOARD_STATUS =~ waiting|building|sending|pending ]] || checks_tell "$BOARD_LINE"
+}
+
+# Calls the reviewer back, which uses up no loop.
+checks_tell() {
   CHECKS_SUBMISSION_IS_SETTLED=1 PHASE_HAS_NEWS=1
-  checks_fail "${CLERK[news]} Finish review.md with this in mind. Ask for no further submission."
+  checks_fail "$1"$'\n''Finish review.md with this in mind. Ask for no further submission.'
 }

@@ -2,9 +2,12 @@
 # The state machine: what each phase of a round does, and which comes next.
 
 round_step() {
+  waits_for_disk
   settings_load
   ROUND_FOLDER=rounds/round_$STATE_ROUND
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
+  [[ $STATE_PHASE != planning ]] || board_research
+  board_tend
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
     planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;

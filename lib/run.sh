@@ -13,16 +13,17 @@
 #   --monitor      run it in the dashboard, which you can leave and come back to
 #   --detach       run it in the background, where it outlives this terminal
 #
+# Examples:
 #   autokg run --time-limit 10m
 #   autokg --monitor run --agent claude --model opus --max-cost 25
 #
 # Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 21 at the round limit, and
-# 22 at the time or cost limit.
+# 22 at the time or cost limit, or just before the competition's deadline.
 
 RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
 RUN_BEGAN=0 RUN_BEGAN_SECONDS=0
 # When the run must be over, and when work must stop so that the last blend fits. 0 is never.
-RUN_ENDS=0 RUN_WORK_ENDS=0
+RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
 RUN_IS_ENDING=''
 
 run_main() {
@@ -56,7 +57,7 @@ run_parse() {
         (($# > 1)) || say_fatal "$1 needs a value." 'See autokg run --help.'
         flag=$1 value=$2
         shift 2 ;;
-      *) say_fatal "run does not take $1" 'See autokg run --help.' ;;
+      *) help_unknown_argument run "$1" ;;
     esac
     case $flag in
       --agent) RUN_AGENT=$value ;;
@@ -96,13 +97,20 @@ run_begin() {
 
 # Keeps time back for the last blend and review, given how many milliseconds a blend takes.
 run_reserve() {
-  local reserve=$((900 + $1 * 3 / 2))
-  ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (reserve < RUN_LENGTH / 3 ? reserve : RUN_LENGTH / 3)))
+  RUN_RESERVE=$((900 + $1 * 3 / 2))
+  run_plan_time
+}
+
+run_plan_time() {
+  RUN_WORK_ENDS=0
+  ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (RUN_RESERVE < RUN_LENGTH / 3 ? RUN_RESERVE : RUN_LENGTH / 3)))
+  ((BOARD_WORK_ENDS == 0 || (RUN_WORK_ENDS > 0 && RUN_WORK_ENDS < BOARD_WORK_ENDS))) || RUN_WORK_ENDS=$BOARD_WORK_ENDS
 }
 
 # Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
 run_end_if_due() {
   stop_is_asked && run_end 0 'stopped on request'
+  clock_is_past "$BOARD_WORK_ENDS" && board_end_run_at_deadline
   clock_is_past "$1" && run_end 22 'the time limit is reached'
   return 0
 }
@@ -117,6 +125,7 @@ run_interrupt() {
 
 run_end_at_round_limit() {
   waits_for_experiments
+  board_see_through
   run_end 21 "the round limit (${SETTINGS[max_rounds]}) is reached"
 }
 

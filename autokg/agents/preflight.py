@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from autokg.agents import call, preflight_machine, preflight_mcp
+from autokg.agents import call, preflight_kaggle, preflight_machine, preflight_mcp
 from autokg.agents.adapters import adapter_for, claude
 from autokg.agents.adapters.contract import Finding, Request
 from autokg.agents.adapters.program import Program
@@ -36,7 +36,10 @@ def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float)
                 if not set(duties) & set(ROLES):
                     report[heading] = [_softened(finding) for finding in report[heading]]
             report["MCP servers"] = preflight_mcp.findings(workspace, config, mcp_seconds)
-    return report | {"Kaggle": [preflight_machine.kaggle()], "Dependencies": preflight_machine.dependencies()}
+    return report | {
+        "Kaggle": preflight_kaggle.findings(workspace, config or Config()),
+        "Dependencies": preflight_machine.dependencies(),
+    }
 
 
 def _settings(spare: Path, tool: str | None, model: str | None) -> tuple[Workspace, Config | None, list[Finding]]:

@@ -4,16 +4,15 @@ import os
 import re
 import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from autokg.agents.adapters.contract import Finding
-from autokg.agents.adapters.events import Event
 from autokg.agents.adapters.login import ask
-from autokg.base.text import decode, one_line
+from autokg.base import kaggle_login
+from autokg.base.kaggle_login import HOW_TO_LOG_IN
+from autokg.base.text import one_line
 
 _VERSION = re.compile(r"(\d+)\.(\d+)[\w.]*")
-_NEW_TOKEN = "Make a token at https://www.kaggle.com/settings, and export it as KAGGLE_API_TOKEN."
 
 
 def search_path() -> str:
@@ -27,7 +26,7 @@ def dependencies() -> list[Finding]:
         _needed("jq", "jq", (1, 6)),
         _lightgbm(),
         _optional("uv", "--version", "experiments cannot ask for extra packages", "Install it: pip install uv"),
-        _optional("tmux", "-V", "you need another way to keep a run going after you log out", _install("tmux")),
+        _optional("tmux", "-V", "the dashboard has no panes (autokg --monitor)", _install("tmux")),
     ]
 
 
@@ -68,50 +67,11 @@ def _install(package: str) -> str:
 
 
 def kaggle() -> Finding:
-    """Which login Kaggle's precedence picks. Nothing is sent, and no run needs one, so a lack is only a warning."""
-    token, key = _token_source(), _key_source()
-    if token and key:
-        detail = f"{token}. It wins over {key}, even if it is stale"
-        return Finding("login", "warn", detail, "If Kaggle refuses the login, remove one of the two.")
-    oauth = Path.home() / ".kaggle" / "credentials.json"
-    if found := token or key or (_has_text(oauth) and f"the OAuth login in {oauth}"):
-        return Finding("login", "ok", f"{found} (not tried)")
-    lack = "none found"
-    if any(os.environ.get(name) for name in ("KAGGLE_USERNAME", "KAGGLE_KEY")):
-        lack = "KAGGLE_USERNAME and KAGGLE_KEY work only together"
-    elif _key_file().exists():
-        lack = f"{_key_file()} does not hold a username and a key"
-    return Finding("login", "warn", f"{lack}. A run from --data needs none", _NEW_TOKEN)
-
-
-def _token_source() -> str | None:
-    if os.environ.get("KAGGLE_API_TOKEN"):
-        return "the token in KAGGLE_API_TOKEN"
-    files = (Path.home() / ".kaggle" / name for name in ("access_token", "access_token.txt"))
-    return next((f"the token in {path}" for path in files if _has_text(path)), None)
-
-
-def _key_source() -> str | None:
-    stored = Event.parse(_text(_key_file()))
-    if not (os.environ.get("KAGGLE_USERNAME") or stored.text("username")):
-        return None
-    if os.environ.get("KAGGLE_KEY"):
-        return "the key in KAGGLE_KEY"
-    return f"the key in {_key_file()}" if stored.text("key") else None
-
-
-def _key_file() -> Path:
-    folder = Path.home() / ".kaggle"
-    if sys.platform == "linux" and not folder.exists():
-        folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "kaggle"
-    return Path(os.environ.get("KAGGLE_CONFIG_DIR") or folder) / "kaggle.json"
-
-
-def _has_text(path: Path) -> bool:
-    return bool(_text(path).strip())
-
-
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        return decode(path.read_bytes())
-    return ""
+    """Which login is used. Nothing is sent, and no run needs one, so a lack is only a warning."""
+    found = kaggle_login.logins()
+    if not found:
+        return Finding("login", "warn", f"{kaggle_login.lack()}. A run from --data needs none", HOW_TO_LOG_IN)
+    if [login.kind for login in found[:2]] == ["token", "key"]:
+        detail = f"{found[0].source}. It wins over {found[1].source}, which is tried if Kaggle refuses it"
+        return Finding("login", "warn", detail, "If they belong to different accounts, remove one.")
+    return Finding("login", "ok", f"{found[0].source} (not tried)")

@@ -94,6 +94,12 @@ class RateLimiting:
 class Kaggle:
     daily_submission_limit: int = 5
     submit: Literal["auto", "ask", "never"] = "auto"
+    # Slots of each day that the reviewer may not use. `autokg submit` and the last entry before the deadline may.
+    reserved_submissions: int = 0
+    # How long before the deadline work stops and the entry is sent. With no figure: 30, or 180 for a notebook.
+    deadline_margin_minutes: Annotated[float, POSITIVE] | None = None
+    # How often notebooks and forum threads are looked for. With no figure, never.
+    research_every_hours: Annotated[float, POSITIVE] | None = 6
 
 
 @dataclass

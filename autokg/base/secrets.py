@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable, Collection
 
+from autokg.base import kaggle_login
+
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
@@ -18,8 +20,10 @@ def environment_without_secrets(keep: Collection[str] = ()) -> dict[str, str]:
 
 
 def redactor() -> Callable[[str], str]:
-    """A function that replaces the value of each secret variable with its name."""
-    known = {
+    """A function that replaces the value of each secret variable with its name, and a stored Kaggle login too."""
+    stored = (secret for login in kaggle_login.logins() for secret in login.secrets)
+    known = {secret: "[Kaggle login]" for secret in stored if len(secret) >= _SHORTEST_SECRET}
+    known |= {
         value: f"[{name}]"
         for name, value in os.environ.items()
         if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name)

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def main() -> None:
     steps = Steps(workspace, agent=sys.argv[1], model=sys.argv[2])
     for name, *arguments in _requests():
         try:
-            facts = getattr(steps, name)(**dict(argument.split("=", 1) for argument in arguments)) or {}
+            facts = attrgetter(name)(steps)(**dict(argument.split("=", 1) for argument in arguments)) or {}
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 sys.excepthook(type(error), error, error.__traceback__)

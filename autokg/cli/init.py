@@ -1,5 +1,6 @@
 """autokg init"""
 
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +12,15 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Overrides
+from autokg.contest.hosts import kaggle
 from autokg.views import task as task_view
+
+# Where a download lies until the workspace is made, so that a second try can go on with it.
+_DOWNLOADS = ".autokg-download"
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What to call the competition.")],
+    name: Annotated[str, typer.Argument(metavar="NAME|URL", help="A competition on Kaggle, or a name for your own.")],
     data: Annotated[Path | None, typer.Option(metavar="DIR|ZIP", help="The competition's files.")] = None,
     from_table: Annotated[Path | None, typer.Option(metavar="FILE", help="A labelled table to practise on.")] = None,
     spec: Annotated[Path | None, typer.Option(metavar="FILE", help="The overview, if it is not in the data.")] = None,
@@ -38,23 +43,36 @@ def command(
     """Make the current folder a workspace. The task is inferred from the files; flags override what is inferred.
 
     \b
+    autokg init titanic
+    autokg init https://www.kaggle.com/competitions/spaceship-titanic
     autokg init titanic --data ~/Downloads/titanic.zip
     autokg init churn --from-table customers.csv --target churned --metric auc
     """
     told = options.overridden(Overrides(), locals())
-    if (data is None) == (from_table is None):
-        raise UserError(
-            "init needs either --data or --from-table.",
-            "Download the competition's files from Kaggle, then: autokg init NAME --data DIR|ZIP",
-        )
+    if data and from_table:
+        raise UserError("--data and --from-table exclude each other.", "Give one of them, or neither to use Kaggle.")
+    is_on_kaggle = data is None and from_table is None
+    if is_on_kaggle and answers:
+        raise UserError("Kaggle has its own answers.", "Leave out --answers, or give the files with --data.")
+    if is_on_kaggle or "kaggle.com/" in name:
+        name = kaggle.slug_of(name)
     if from_table and answers:
         raise UserError("--from-table makes its own answers.", "Leave out --answers.")
     tool, why = (schema.convert(Tool, agent, "--agent"), "--agent") if agent else _default_agent()
     workspace = Workspace(Path.cwd())
-    with options.busy("Copying and reading the data"):
-        from autokg.contest.creation import Origin, create
+    from autokg.contest.creation import Origin, create, require_room
 
-        competition = create(workspace, name, Origin(data, from_table, spec, answers), told, tool)
+    require_room(workspace)
+    origin = Origin(data, from_table, answers=answers)
+    if is_on_kaggle:
+        from autokg.cli.fetching import fetch
+
+        origin = fetch(name, workspace.root / _DOWNLOADS)
+    origin.spec = spec
+    with options.busy("Copying and reading the data"):
+        competition = create(workspace, name, origin, told, tool)
+    if is_on_kaggle:
+        shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
     options.show(task_view.understood(competition, agent=(tool, why)))
     options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
 

@@ -9,6 +9,7 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
+from autokg.referee import board
 from autokg.views import scores
 
 
@@ -17,7 +18,12 @@ def command(
     private: Annotated[bool, typer.Option("--private", help="Reveal a local host's private scores.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show the entry, the experiments by cross-validation score, and the submissions."""
+    """Show the entry, the experiments by cross-validation score, and the submissions with their rank.
+
+    \b
+    autokg scores
+    autokg scores --all --json
+    """
     workspace = Workspace.find()
     facts = scores.gather(workspace)
     if private:
@@ -27,6 +33,6 @@ def command(
         from autokg.contest.hosts.local import open_host
 
         host = open_host(competition)
-        for row in filter(None, (*facts["submissions"], facts["entry"])):
+        for row in filter(None, (*board.scored(facts["submissions"]), facts["entry"])):
             row["private"] = host.score(workspace.root / row["file"], "private")
     options.show_json(facts) if as_json else options.show(scores.render(facts, None if everything else 20))

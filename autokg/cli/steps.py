@@ -20,8 +20,9 @@ from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
+from autokg.cli.board_steps import BoardSteps
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, experiments, ledger, memory, queue
+from autokg.referee import entry, experiments, ledger, memory, queue
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
 
@@ -36,6 +37,7 @@ class Steps:
         self._overrides = agent, model
         self._config: Config | None = None
         self._complaint = ""
+        self.board = BoardSteps(workspace, self._settings)
 
     def lock(self) -> None:
         # `status` holds the lock for an instant when it looks, and a killed run until its agent has been ended.
@@ -63,12 +65,11 @@ class Steps:
 
     def settings(self) -> Json:
         settings = self._settings(again=True)
-        has_host = Competition.load(self._workspace).host is not None
         facts = {
             **asdict(settings.round),
             "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
             "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
-            "submit": settings.kaggle.submit if has_host else "never",
+            **self.board.terms(),
             "approve_plan": "yes" if settings.approval.plan else "",
             "unread_comments": " ".join(comment["id"] for comment in self._workspace.unread_comments()),
         }
@@ -143,9 +144,6 @@ class Steps:
     def notify(self, event: str, message: str) -> None:
         notify.send(self._workspace, self._settings().notify, event, message)
 
-    def submit(self, what: str, reason: str) -> Json:
-        return {"news": results.submission_line(*board.submit(self._workspace, self._settings().kaggle, what, reason))}
-
     def retain(self, round: str) -> Json:
         history = summary.write(self._workspace, int(round))
         self._remember(int(round))
@@ -153,7 +151,7 @@ class Steps:
         return {"history": json.dumps(history)}
 
     def conclude(self, code: str, reason: str) -> None:
-        entry.settle(self._workspace)
+        self.settle()
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, int(code), reason)))

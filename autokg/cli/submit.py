@@ -1,25 +1,80 @@
 """autokg submit"""
 
 import os
+import time
 from typing import Annotated
 
 import typer
 
 from autokg.base import config
+from autokg.base.config import Kaggle
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
-from autokg.referee import board
+from autokg.contest.hosts import Unreachable, back_off
+from autokg.referee import board, requesting, sending
 from autokg.views import results
+
+_UNDER_WAY = ("building", "sending", "pending")
 
 
 def command(
     what: Annotated[str, typer.Argument(metavar="[ID]", help="An experiment. Default: the entry.")] = "best",
+    time_limit: Annotated[str, typer.Option(metavar="LENGTH", help="How long to wait for the score.")] = "2m",
     as_json: options.AsJson = False,
 ) -> None:
-    """Have the host score the entry, or one experiment. This uses one of the day's submissions."""
+    """Have the host score the entry, or one experiment. This uses one of the day's submissions.
+
+    No file is ever sent twice, so after a failure or a long wait it is safe to run this again.
+
+    \b
+    Examples:
+      autokg submit
+      autokg submit 0012-booster --time-limit 1h
+    """
     if os.environ.get("AUTOKG_ROLE"):
         raise UserError("agents do not submit.", 'The reviewer asks, with {"submit": "best"} in .autokg/status.json.')
-    workspace = Workspace.find()
-    row, is_new = board.submit(workspace, config.load(workspace).kaggle, what, "by hand")
-    options.show_json({**row, "sent": is_new}) if as_json else options.show(results.submission_line(row, is_new))
+    until, workspace = time.time() + options.seconds(time_limit), Workspace.find()
+    settings = config.load(workspace).kaggle
+    with options.busy("Submitting, and waiting for the score"):
+        row, is_new = requesting.request(workspace, what, "by hand", "hand")
+        row, trouble = _followed(workspace, settings, row, until)
+    line = results.submission_line(row, is_new)
+    if as_json:
+        options.show_json({**row, "sent": is_new and row["status"] in board.ARRIVED and not row.get("found")})
+    if row["status"] in ("error", "refused"):
+        raise UserError(line)
+    if row["status"] in ("waiting", "sending"):
+        raise _held_up(row, line, trouble)
+    if not as_json:
+        for warning in row.get("warnings", []) if is_new else []:
+            options.show(f"Warning: {warning}")
+        more = "" if row["status"] == "scored" else "\nA run sees it through, and so does this command, run again."
+        options.show(line + more)
+
+
+def _followed(workspace: Workspace, settings: Kaggle, row: Json, until: float) -> tuple[Json, UserError | None]:
+    pause = back_off() / 30
+    while True:
+        progress = sending.advance(workspace, settings, until)
+        row = next((other for other in progress.rows if other["number"] == row["number"]), row)
+        trouble = progress.trouble
+        is_in_line = row["status"] == "waiting" and any(other["status"] == "sending" for other in progress.rows)
+        may_pass = trouble is None or isinstance(trouble, Unreachable)
+        pause = max(pause, trouble.pause if isinstance(trouble, Unreachable) else 0)
+        if not (may_pass and (row["status"] in _UNDER_WAY or is_in_line)) or time.time() + pause > until:
+            return row, trouble
+        time.sleep(pause)
+        pause = min(pause * 1.5, back_off() / 2)
+
+
+def _held_up(row: Json, line: str, trouble: UserError | None) -> UserError:
+    kept = "The request is kept. A run sends it when it can, and so does this command, run again."
+    if trouble:
+        return UserError(f"{trouble.cause}\n{line}", f"{trouble.remedy}\n{kept}".strip())
+    if "used up" in row["detail"]:
+        return UserError(
+            line, f"There are more from 00:00 UTC. Your own limit is kaggle.daily_submission_limit.\n{kept}"
+        )
+    return UserError(line, kept)

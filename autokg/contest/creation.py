@@ -4,7 +4,7 @@ import filecmp
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autokg.base import statefile
@@ -28,14 +28,23 @@ class Origin:
     table: Path | None = None
     spec: Path | None = None
     answers: Path | None = None
+    # What a host has said of it.
+    host: dict[str, str] | None = None
+    overview: str = ""
+    rules: str = ""
+    warnings: list[str] = field(default_factory=list)
 
 
-def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, tool: Tool) -> Competition:
+def require_room(workspace: Workspace) -> None:
     if workspace.competition.exists() or workspace.round_state.exists():
         raise UserError(
             f"{workspace.root} is already a workspace, and init never overwrites one.",
             "Go on with `autokg run`, correct it with `autokg task`, or run init in an empty folder.",
         )
+
+
+def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, tool: Tool) -> Competition:
+    require_room(workspace)
     with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
         draft, answers = Workspace(Path(folder) / "workspace"), origin.answers
         with stage("files"):
@@ -45,13 +54,16 @@ def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, too
             else:
                 assert origin.data
                 archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
-            text = _overview(draft.raw, origin.spec)
-        data = understand(name, draft.raw, text, told)
+            text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
+        data = understand(name, draft.raw, text, told, origin.host)
+        data.competition.warnings += origin.warnings
         if origin.table:
             # These are no guesses about someone else's competition.
             for topic in ("id", "submission"):
                 del data.competition.evidence[topic]
         _furnish(draft, text, tool)
+        if origin.rules:
+            statefile.write_text(draft.research / "rules.md", origin.rules)
         moves = _moves(draft.root, workspace.root)
         if answers:
             data.competition.host = local.create(data, answers)
@@ -64,10 +76,8 @@ def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, too
 
 def revise(workspace: Workspace, before: Competition, told: Overrides) -> Competition:
     page = workspace.research / "overview.md"
-    competition = understand(
-        before.name, workspace.raw, decode(page.read_bytes()) if page.exists() else "", told
-    ).competition
-    competition.host = before.host
+    text = decode(page.read_bytes()) if page.exists() else ""
+    competition = understand(before.name, workspace.raw, text, told, before.host).competition
     competition.save(workspace)
     return competition
 

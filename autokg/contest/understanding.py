@@ -6,7 +6,7 @@ import numpy as np
 
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
-from autokg.contest import checks, columns, kinds, sources, splits, targets
+from autokg.contest import checks, columns, host_metric, kinds, sources, splits, targets
 from autokg.contest.competition import Competition, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset, joined
 from autokg.contest.media import FileIndex
@@ -15,7 +15,7 @@ from autokg.contest.stages import stage
 from autokg.contest.tables import required
 
 
-def understand(name: str, raw: Path, overview: str, told: Overrides) -> Dataset:
+def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None = None) -> Dataset:
     index = FileIndex(raw)
     with stage("files"):
         files = sources.locate(index, told)
@@ -26,13 +26,14 @@ def understand(name: str, raw: Path, overview: str, told: Overrides) -> Dataset:
     with stage("inputs and targets"):
         wanted = targets.infer_targets(tables, identity, header, source, told.targets)
     with stage("metric"):
-        goal = kinds.infer(tables.train, wanted, tables.sample, overview, told)
+        named = (host or {}).get("metric", "")
+        goal, doubt = host_metric.goal(named, tables.train, wanted, tables.sample, overview, told)
     with stage("submission"):
         form = _format(identity, wanted, goal, header)
     competition = Competition(
         name, goal.kind, identity.column, wanted.columns, goal.classes, goal.metric.name, files, form, Validation(),
         columns={}, train_only={}, date_formats={}, train_rows=0, test_rows=len(tables.test),
-        data_hash=sources.fingerprint(raw, files), overrides=told,
+        data_hash=sources.fingerprint(raw, files), overrides=told, warnings=[doubt] if doubt else [], host=host,
     )  # fmt: skip
     with stage("inputs and targets"):
         _type_columns(competition, tables, index)

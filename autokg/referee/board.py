@@ -1,75 +1,101 @@
-"""Sends submissions to the host within the daily limit, and keeps their scores in leaderboard.json."""
+"""leaderboard.json: every submission from the request to its score, and how many more today allows.
 
-import shutil
+A row's status is one of these. `sending.py` moves it along, and nothing here needs the network.
+
+    waiting    asked for; kept under `waiting`, apart from the `submissions`, until there is a slot and an answer
+    building   the host is running its notebook
+    sending    it may or may not have arrived, so it is looked for on the host before anything else is sent
+    pending    the host is scoring it
+    scored     `board` holds the public score
+    error      the host could not score it
+    refused    it never became a submission
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from autokg.base import statefile
 from autokg.base.config import Kaggle
-from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.workspace import Workspace
+from autokg.base.workspace import Workspace, home
 from autokg.contest.competition import Competition
-from autokg.contest.hosts import host_of
-from autokg.referee import entry, ledger, queue
+from autokg.contest.hosts import kaggle
+from cbr.quota import Quota
+
+OPEN = ("waiting", "building", "sending", "pending")
+# The host has these.
+ARRIVED = ("pending", "scored", "error")
+
+
+def everything(workspace: Workspace) -> list[Json]:
+    """The submissions, and then the requests that wait."""
+    stored = statefile.read(workspace.leaderboard, {})
+    return [
+        {"status": "scored", "key": row.get("sha256"), "detail": "", **row}
+        for row in (*stored.get("submissions", []), *stored.get("waiting", []))
+    ]
 
 
 def submissions(workspace: Workspace) -> list[Json]:
-    return statefile.read(workspace.leaderboard, {}).get("submissions", [])
+    """Oldest first. `board` is None in a row that has no score, or none yet."""
+    return [row for row in everything(workspace) if row["status"] != "waiting"]
+
+
+def scored(rows: list[Json]) -> list[Json]:
+    return [row for row in rows if row["board"] is not None]
+
+
+@contextmanager
+def changing(workspace: Workspace) -> Iterator[list[Json]]:
+    """All rows, for one process at a time to change and `save`."""
+    with statefile.locked(workspace.lock("board")):
+        yield everything(workspace)
+
+
+def save(workspace: Workspace, rows: list[Json]) -> None:
+    sent = sorted((row for row in rows if row["status"] != "waiting"), key=lambda row: row["at"])
+    waiting = [row for row in rows if row["status"] == "waiting"]
+    statefile.write(workspace.leaderboard, {"submissions": sent, **({"waiting": waiting} if waiting else {})})
+
+
+def now() -> str:
+    """By the quota's clock, so that the two agree on the day."""
+    return datetime.fromtimestamp(time.time(), UTC).isoformat(timespec="seconds")
+
+
+def key_of(competition: Competition, members: Json, file_digest: str) -> str:
+    """What makes two submissions the same one. The test set that a notebook shows may be too small to tell."""
+    if not kaggle.runs_code(competition):
+        return file_digest
+    return hashlib.sha256(json.dumps([file_digest, members], sort_keys=True).encode()).hexdigest()
+
+
+def row_of_entry(rows: list[Json], competition: Competition, best: Json) -> Json | None:
+    """The latest request for this very entry."""
+    key = key_of(competition, best["weights"], best["file"])
+    return next((row for row in reversed(rows) if row["key"] == key), None)
+
+
+def quota(competition: Competition) -> Quota:
+    host = competition.host or {}
+    return Quota(home(), f"{host.get('kind')}-{host.get('slug') or host.get('key')}")
+
+
+def daily_limit(competition: Competition, settings: Kaggle) -> int:
+    hosts_own = (competition.host or {}).get("daily_limit", "")
+    return min(settings.daily_submission_limit, int(hosts_own) if hosts_own.isdecimal() else 10**9)
 
 
 def slots_left(workspace: Workspace, settings: Kaggle) -> int:
-    """For this UTC day."""
-    today = ledger.now()[:10]
-    return max(0, settings.daily_submission_limit - sum(sent["at"][:10] == today for sent in submissions(workspace)))
+    """For this UTC day, the reserved ones included, and as far as is known without asking the host."""
+    return slots_given(Competition.load(workspace), settings, everything(workspace))
 
 
-def submit(workspace: Workspace, settings: Kaggle, what: str = "best", reason: str = "") -> tuple[Json, bool]:
-    """Send the entry, or one experiment. Returns its row, and False if that very file had been sent before."""
-    competition = Competition.load(workspace)
-    host = host_of(competition)
-    if host is None:
-        raise UserError("this workspace has no host to score submissions.", "Upload submissions/best.csv by hand.")
-    draft = workspace.submissions / ".sending.csv"
-    with statefile.locked(workspace.lock("board")):
-        try:
-            record = _write(workspace, competition, what)
-            sent, file = submissions(workspace), entry.digest(draft)
-            if same := next((row for row in sent if row["sha256"] == file), None):
-                return same, False
-            if not slots_left(workspace, settings):
-                raise UserError(
-                    f"today's {settings.daily_submission_limit} submissions are used up.",
-                    "The next UTC day brings more. The limit is kaggle.daily_submission_limit.",
-                )
-            verdict = host.submit(draft)
-            kept = draft.replace(workspace.submissions / f"{len(sent) + 1:03d}-{record['id']}.csv")
-        finally:
-            draft.unlink(missing_ok=True)
-        row = {
-            "number": len(sent) + 1,
-            "id": record["id"],
-            "round": workspace.progress()["round"],
-            "at": ledger.now(),
-            "cv": record["cv"],
-            "se": record["se"],
-            "board": verdict.public_score,
-            "gap": None if record["cv"] is None else verdict.public_score - record["cv"],
-            "rank": verdict.rank,
-            "reason": reason,
-            "file": kept.relative_to(workspace.root).as_posix(),
-            "sha256": file,
-        }
-        statefile.write(workspace.leaderboard, {"submissions": [*sent, row]})
-    return row, True
-
-
-def _write(workspace: Workspace, competition: Competition, what: str) -> Json:
-    draft = workspace.submissions / ".sending.csv"
-    if what == "best" or what == (entry.read(workspace, competition) or {}).get("id"):
-        record = entry.settle(workspace)
-        shutil.copyfile(workspace.best, draft)
-        return record
-    record = ledger.record(workspace, ledger.find(workspace, what))
-    if record["status"] != "scored" or record["hash"] != competition.hash:
-        raise UserError(f"{record['id']} has no score on today's folds and metric.", "Run it again, or submit `best`.")
-    queue.ask(workspace, "write_submission", identity=record["id"], path=str(draft))
-    return record
+def slots_given(competition: Competition, settings: Kaggle, rows: list[Json]) -> int:
+    today = now()[:10]
+    own = sum(row["at"][:10] == today and row["status"] in ("sending", "pending", "scored") for row in rows)
+    return quota(competition).left(daily_limit(competition, settings), at_least_used=own)

@@ -3,6 +3,7 @@
 Every part has a size limit, so a brief is no larger in round 200 than in round 10.
 """
 
+import json
 import os
 import re
 import shutil
@@ -18,7 +19,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import clip, duration, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger, memory
+from autokg.contest.hosts import kaggle
+from autokg.referee import agreement, board, entry, ledger, memory, research, standing
 from autokg.views import catalogue, experiment, results, scores, summary, task
 from cbr import CbrError
 
@@ -56,7 +58,6 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     this_round = [row for row in rows if row["round"] == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
-    may_submit = competition.host is not None and settings.kaggle.submit == "auto"
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
@@ -77,15 +78,35 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "leaders": experiment.table(ranked[:8]),
         "queued": ", ".join([row["id"] for row in rows if row["status"] == "queued"][:10]),
         "this_round": experiment.table(this_round[-20:]),
-        "submissions": scores.submissions(board.submissions(workspace)[-6:]),
-        "slots": str(board.slots_left(workspace, settings.kaggle)) if may_submit else "",
         "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
         "plan": clip(summary.read(folder / "plan.md"), 8000),
         "dev_log": clip(summary.read(folder / "dev_log.md"), 5000),
         **_failure(workspace, this_round),
+        **_board(workspace, settings, competition, now),
     }
     return values | _remembered(workspace, settings, competition, now, values)
+
+
+def _board(workspace: Workspace, settings: Config, competition: Competition, now: Situation) -> dict[str, str]:
+    sent, ends = board.everything(workspace), standing.deadline(workspace, competition) or 0
+    may_submit = competition.host is not None and settings.kaggle.submit != "never"
+    reserved = standing.reserved_slots(workspace, competition, settings.kaggle)
+    slots = max(0, board.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
+    # The study of round 0 is about the data, so what was fetched for it is still news in round 1.
+    news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
+    return {
+        "submissions": scores.submissions(sent[-6:]),
+        "disagreement": agreement.warning(sent, competition),
+        "slots": "" if slots is None else str(slots),
+        "no_slot": "yes" if slots == 0 else "",
+        "deadline": task.moment(ends) or "" if ends > time.time() else "",
+        "runs_code": "yes" if kaggle.runs_code(competition) else "",
+        "new_research": "\n".join(
+            f"- `research/{path}`, {item['votes']} votes: {json.dumps(item['title'], ensure_ascii=False)}"
+            for path, item in news
+        ),
+    }
 
 
 def _remembered(

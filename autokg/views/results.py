@@ -5,6 +5,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, figure
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
+from autokg.contest.hosts import kaggle
 from autokg.referee import board, entry, experiments, ledger
 from autokg.views import layout
 
@@ -32,35 +33,68 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
     return f"{ranked[0]['id']} leads only within noise, and the entry's predictions are closer to the truth."
 
 
-def submission_line(row: Json, is_new: bool) -> str:
-    scores = f"{figure(row['board'])} on the public board, against {figure(row['cv'], row['se'])} in CV"
-    if is_new:
-        return f"Submitted {row['id']}: {scores}."
-    return f"Not sent again, since this very file was submission {row['number']}: {scores}."
+def submission_line(row: Json, is_new: bool = True) -> str:
+    name, status, detail = row["id"], row["status"], row["detail"].rstrip(".")
+    if status in board.ARRIVED:
+        place = f", rank {row['rank']:,}" if row["rank"] else ""
+        outcome = {
+            "pending": "Kaggle is scoring it",
+            "error": f"Kaggle could not score it: {detail}",
+            "scored": "Kaggle shows no score for it"
+            if row["board"] is None
+            else f"{figure(row['board'])} on the public board{place}, against {figure(row['cv'], row['se'])} in CV",
+        }[status]
+        if row.get("found"):
+            return f"Not sent again, since Kaggle had this very file already ({name}): {outcome}."
+        if not is_new:
+            return f"Not sent again, since this very file was submission {row['number']}: {outcome}."
+        return f"Submitted {name}: {outcome}."
+    return {
+        "waiting": f"{name} waits to be sent{': ' if detail else ''}{detail}.",
+        "building": f"Kaggle is running the notebook of {name}, which is submitted once it has finished.",
+        "sending": f"It is not known yet whether {name} reached Kaggle. It is sent again only if it did not.",
+        "refused": f"{name} was not submitted: {detail}.",
+    }[status]
 
 
 def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     competition = Competition.load(workspace)
-    best, sent, spent = entry.read(workspace, competition), board.submissions(workspace), usage.spend(workspace)
+    best, sent, spent = entry.read(workspace, competition), board.everything(workspace), usage.spend(workspace)
     assert best
     ranked = ledger.ranked(workspace, competition)
     headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
     rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
     rows.append(("File", str(workspace.best)))
-    same = next((row for row in sent if row["sha256"] == best["file"]), None)
-    if sent:
-        row = same or sent[-1]
-        rows.append(("Board", f"{figure(row['board'])} for {'this file' if same else 'the earlier ' + row['id']}"))
+    same = board.row_of_entry(sent, competition, best)
+    if lines := _board_lines(sent, same):
+        rows.append(("Board", "\n".join(lines)))
     if spent.calls:
         rows.append(("Spent", spent.text()))
     if queued := experiments.pending(workspace):
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
-    steps = ["autokg scores", "see every experiment"], _going_on(code, reason, workspace.progress()["round"])
-    sending = [] if same or not competition.host else [["autokg submit", "have the host score this file"]]
+    steps = [["autokg scores", "see every experiment"]]
+    if competition.host and (same is None or same["status"] == "refused"):
+        steps.insert(0, ["autokg submit", "have the host score this file"])
+    elif same and same["status"] in board.OPEN:
+        steps.insert(0, ["autokg submit", "see this submission through"])
+    if kaggle.is_host_of(competition) and board.scored(sent):
+        steps.append(["autokg finals", "choose the two entries that count"])
+    if "deadline" not in reason:
+        steps.append(_going_on(code, reason, workspace.progress()["round"]))
     upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
-    rows.append(("Next", upload + layout.table(None, [*sending, *steps])))
+    rows.append(("Next", upload + layout.table(None, steps)))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
+
+
+def _board_lines(sent: list[Json], same: Json | None) -> list[str]:
+    lines = [submission_line(row) for row in sent if row["status"] in board.OPEN or (row is same and row["detail"])]
+    for row in [same] if same and same["board"] is not None else board.scored(sent)[-1:]:
+        place = f", rank {row['rank']:,}" if row["rank"] else ""
+        lines.insert(
+            0, f"{figure(row['board'])} for {'this file' if row is same else 'the earlier ' + row['id']}{place}"
+        )
+    return lines
 
 
 def _going_on(code: int, reason: str, round_number: int) -> list[str]:

@@ -1,25 +1,58 @@
 """The entry, the ranked experiments and the submissions."""
 
+import time
+
 from autokg.base.statefile import Json
-from autokg.base.text import figure
+from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger
-from autokg.views import experiment, layout, results
+from autokg.referee import agreement, board, entry, ledger, standing
+from autokg.views import experiment, layout, results, task
 
 
 def gather(workspace: Workspace) -> Json:
-    competition, rows = Competition.load(workspace), ledger.rows(workspace)
-    best, ranked = entry.read(workspace, competition), ledger.ranked(workspace, competition)
+    competition, rows, sent = Competition.load(workspace), ledger.rows(workspace), board.everything(workspace)
+    best, ranked = entry.read(workspace, competition), ledger.rank(rows, competition)
+    now, sign = standing.read(workspace), competition.scoring.sign
+    top = max((row["board"] for row in board.scored(sent)), key=lambda score: sign * score, default=None)
     return {
         "metric": competition.metric,
         "direction": competition.direction,
         "entry": best and results.entry_facts(best),
-        "note": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
+        "note": results.why_not_the_leader(sign, best, ranked) if best else "",
         "experiments": ranked,
         "failed": sum(row["status"] in ("failed", "rejected") for row in rows),
         "outdated": sum(row["status"] == "scored" for row in rows) - len(ranked),
-        "submissions": board.submissions(workspace),
+        "submissions": _placed([row for row in sent if row["status"] != "waiting"], now, sign),
+        "waiting": [row for row in sent if row["status"] == "waiting"],
+        "standing": _standing(top, now, competition) if top is not None and now.scores else None,
+        "warning": agreement.warning(sent, competition),
+        "deadline": task.moment(standing.deadline(workspace, competition)),
+    }
+
+
+def _placed(rows: list[Json], now: standing.Standing, sign: int) -> list[Json]:
+    """Ranks are those on the latest board, since a score sinks as others improve."""
+    placed, earlier = [], None
+    for row in rows:
+        place = now.place(row["board"], sign)
+        placed.append(
+            {**row, **place, "rank": place["rank"] or row["rank"], "trend": agreement.trend(row, earlier, sign)}
+        )
+        earlier = earlier if row["board"] is None else row
+    return placed
+
+
+def _standing(top: float, now: standing.Standing, competition: Competition) -> Json:
+    place = now.place(top, competition.scoring.sign)
+    zones = standing.medal_ranks(place["teams"])
+    ahead = [(name, rank) for name, rank in zones.items() if 0 < rank < place["rank"]]
+    return {
+        "board": top,
+        **place,
+        "next_medal": {"medal": ahead[-1][0], "board": now.scores[ahead[-1][1] - 1]} if ahead else None,
+        "awards_medals": (competition.host or {}).get("medals") == "yes",
+        "at": task.moment(now.at),
     }
 
 
@@ -51,14 +84,48 @@ def render(facts: Json, most: int | None) -> str:
     }
     if any(others.values()):
         parts.append("Not shown: " + "; ".join(f"{n} {what}" for what, n in others.items() if n) + ".")
-    parts.append(submissions(facts["submissions"][-(most or 0) :]))
+    parts.append(submissions([*facts["submissions"][-(most or 0) :], *facts["waiting"]]))
+    parts.append("\n".join(filter(None, [_standing_lines(facts["standing"]), _deadline(facts["deadline"])])))
+    parts.append(facts["warning"] and f"Warning: {facts['warning']}")
     return "\n\n".join(filter(None, parts))
 
 
 def submissions(rows: list[Json]) -> str:
-    extra = ["private"] if rows and "private" in rows[0] else []
-    return layout.table(
-        ["submission", "round", "cv", "board", "gap", *extra],
-        [[f"{row['number']}. {row['id']}", row["round"], *(figure(row[n]) for n in ("cv", "board", "gap", *extra))]
-         for row in rows],
-    )  # fmt: skip
+    """A table, less the columns that are empty, and below it what went wrong or holds a row up."""
+    cells = [
+        {
+            "submission": f"{row['number']}. {row['id']}",
+            "round": str(row["round"]),
+            "cv": figure(row["cv"], row["se"]),
+            "board": figure(row["board"]) if row["status"] == "scored" else row["status"],
+            "gap": figure(row["gap"]),
+            "private": figure(row["private"]) if "private" in row else "",
+            "rank": f"{row['rank']:,}" if row["rank"] else "",
+            "percentile": "" if row.get("percentile") is None else f"{row['percentile']:.1f}",
+            "medal zone": row.get("medal") or "",
+            "trend": row.get("trend") or "",
+        }
+        for row in rows
+    ]
+    header = [name for name in (cells[0] if cells else ()) if any(row[name] for row in cells)]
+    details = [f"{row['number']}. {row['status']}: {one_line(row['detail'], 300)}" for row in rows if row["detail"]]
+    return "\n".join([layout.table(header, [[row[name] for name in header] for row in cells]), *details])
+
+
+def _standing_lines(now: Json | None) -> str:
+    if now is None:
+        return ""
+    zone = f"in the {now['medal']} zone" if now["medal"] else "outside the medal zones"
+    if goal := now["next_medal"]:
+        zone += f"; {goal['medal']} needs {figure(goal['board'])}"
+    return (
+        f"Best on the board: {figure(now['board'])}, rank {now['rank']:,} of {now['teams']:,} at {now['at']}\n"
+        f"That is {zone}{'' if now['awards_medals'] else ' (this competition awards none)'}."
+    )
+
+
+def _deadline(text: str | None) -> str:
+    if text is None:
+        return ""
+    is_past = text < (task.moment(time.time()) or "")
+    return f"The deadline was {text}: late submissions are scored, but not ranked." if is_past else f"Deadline: {text}"

@@ -1,9 +1,13 @@
 """What was understood about the task, and from what evidence."""
 
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import get_args
 
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.competition import ColumnType, Competition
+from autokg.contest.hosts import kaggle
 from autokg.views import layout
 
 _KINDS = {
@@ -38,7 +42,9 @@ def understood(
     ]
     if competition.train_only:
         rows.append(("Train only", listing(competition.train_only, most)))
-    if competition.host:
+    if competition.host and kaggle.is_host_of(competition):
+        rows.append(("Host", _on_kaggle(competition.host, bare)))
+    elif competition.host:
         rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
     if agent:
         rows.append(("Agent", because(*agent)))
@@ -46,6 +52,25 @@ def understood(
         rows.append(("Checks", evidence.get("checks", "")))
     rows += [("Warning", warning) for warning in competition.warnings]
     return layout.fields(rows)
+
+
+def moment(seconds: float | None) -> str | None:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if seconds else None
+
+
+def _on_kaggle(host: dict[str, str], bare: bool) -> str:
+    lines = [kaggle.link(host["slug"])]
+    if host.get("takes") == "notebooks":
+        lines.append("a code competition: the entry is sent as a notebook, which runs offline on a hidden test set")
+    if host.get("daily_limit") and not bare:
+        lines.append(f"Kaggle allows {host['daily_limit']} submissions a day")
+    with suppress(ValueError):
+        ends = datetime.fromisoformat(host.get("deadline", "")).timestamp()
+        if ends < time.time():
+            lines.append(f"it closed at {moment(ends)}: late submissions are scored, but not ranked")
+        elif not bare:
+            lines.append(f"the deadline is {moment(ends)}")
+    return "\n".join(lines)
 
 
 def validation(competition: Competition) -> str:

@@ -4,7 +4,7 @@ from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
-from autokg.referee import board, noise
+from autokg.referee import board, noise, standing
 
 # Slots that only a clear gain, or the end of the run, may use.
 _RESERVE = 2
@@ -12,7 +12,7 @@ _LAST_SECONDS = 15
 
 
 def play(position: Position) -> None:
-    sent = board.submissions(position.workspace)
+    sent = board.everything(position.workspace)
     submit, reason = _decision(position, sent)
     statefile.write(position.workspace.answer, {"submit": "best" if submit else False, "reason": reason})
 
@@ -32,7 +32,7 @@ def play(position: Position) -> None:
             (insights if row["id"] in weights else failures).append(
                 f"- {row['id']} scores {figure(row['cv'])}{verdict}, and {share}."
             )
-    for row in sent[-1:]:
+    for row in board.scored(sent)[-1:]:
         if row["round"] == position.round:
             insights.append(f"- {row['id']} scores {figure(row['board'])} on the board, and {figure(row['cv'])} in CV.")
     sections = [f"# Review of round {position.round}", f"Submission: {'asked for' if submit else 'none'}. {reason}"]
@@ -50,13 +50,19 @@ def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:
         return False, "This workspace has no host to score one."
     if best is None or not best["weights"]:
         return False, "No experiment has been scored."
-    if any(row["sha256"] == best["file"] for row in sent):
-        return False, "The board has scored this entry."
-    slots = board.slots_left(position.workspace, position.settings.kaggle)
-    if not slots:
-        return False, "Today's slots are used up."
+    if same := board.row_of_entry(sent, position.competition, best):
+        return False, "The board has scored this entry." if same["status"] == "scored" else "It has been asked for."
+    if any(row["status"] == "building" for row in sent):
+        return False, "Kaggle is still running an earlier entry's notebook."
+    limits = position.settings.kaggle
+    reserved = standing.reserved_slots(position.workspace, position.competition, limits)
+    slots = board.slots_given(position.competition, limits, sent) - reserved
+    sent = [row for row in sent if row["status"] not in ("error", "refused") and row["cv"] is not None]
+    sent = [row for row in sent if row.get("hash", best["hash"]) == best["hash"]]
     if not sent:
         return True, "The first one shows whether the board agrees with CV."
+    if sent[-1]["status"] == "waiting":
+        return True, "It takes the place of the entry that was waiting to be sent."
     gain = position.competition.scoring.sign * (best["cv"] - sent[-1]["cv"])
     if gain > (best["se"] or 0) or (gain > 0 and (slots > _RESERVE or position.seconds_left < _LAST_SECONDS)):
         return True, f"The entry has gained {gain:.3g} in CV since the last one."

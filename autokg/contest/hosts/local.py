@@ -14,12 +14,14 @@ from autokg.base.workspace import home
 from autokg.contest import formulas, submission, tables
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, encode
-from autokg.contest.hosts import Verdict
+from autokg.contest.hosts import Parcel, Refused, Verdict
 
 _USAGES = ("public", "private", "ignored")
 
 
 class LocalHost:
+    is_remote = False
+
     def __init__(self, competition: Competition, answers: pd.DataFrame) -> None:
         self._competition = competition
         usage = tables.match("Usage", answers.columns)
@@ -38,8 +40,23 @@ class LocalHost:
         if not known.all():
             self._allow_for_unseen_classes(known)
 
-    def submit(self, path: Path) -> Verdict:
-        return Verdict(self.score(path, "public"))
+    def allowance(self) -> None:
+        return None
+
+    def stage(self, parcel: Parcel) -> str:
+        return str(parcel.file)
+
+    def submit(self, staged: str, key: str, note: str) -> Verdict:
+        try:
+            return Verdict("scored", public_score=self.score(Path(staged), "public"))
+        except UserError as error:
+            raise Refused(error.cause, error.remedy) from None
+
+    def find(self, key: str) -> None:
+        """It remembers nothing, so a score that was lost in a crash is simply worked out again."""
+
+    def verdict(self, ref: int) -> Verdict:
+        raise Refused("a local host has no pending submissions.")
 
     def score(self, path: Path, usage: str) -> float:
         answers, rows = submission.read(self._competition, self.ids, path), (self._usage == usage).to_numpy()
@@ -59,7 +76,7 @@ class LocalHost:
             self._truth[~known] = len(self._competition.classes)
 
 
-def open_host(competition: Competition) -> LocalHost:
+def open_host(competition: Competition, until: float | None = None) -> LocalHost:
     assert competition.host
     path = _kept(competition.host["key"])
     if not path.exists():

@@ -1,0 +1,45 @@
+"""Kaggle as a host. Importing this package loads none of Kaggle's client, which its modules do."""
+
+import re
+from typing import TYPE_CHECKING
+
+from autokg.base.errors import UserError
+from autokg.base.text import one_line
+from autokg.contest.competition import Competition
+
+if TYPE_CHECKING:
+    from autokg.contest.hosts.kaggle.submissions import KaggleHost
+
+_ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?kaggle\.com/(?:competitions|c)/([^/?#]+)(?:[/?#].*)?", re.IGNORECASE)
+
+
+def open_host(competition: Competition, until: float | None = None) -> "KaggleHost":
+    from autokg.contest.hosts.kaggle.client import Client
+    from autokg.contest.hosts.kaggle.submissions import KaggleHost
+
+    assert competition.host
+    return KaggleHost(Client(until), competition.host["slug"])
+
+
+def is_host_of(competition: Competition) -> bool:
+    return competition.host is not None and competition.host["kind"] == "kaggle"
+
+
+def runs_code(competition: Competition) -> bool:
+    return (competition.host or {}).get("takes") == "notebooks"
+
+
+def slug_of(spoken: str) -> str:
+    """A competition's name, from that name or the address of any of its pages."""
+    address = _ADDRESS.fullmatch(spoken.strip())
+    slug = address[1] if address else spoken.strip()
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,199}", slug):
+        raise UserError(
+            f"{one_line(spoken, 100)!r} is neither the name nor the address of a Kaggle competition.",
+            f"The name is the last part of {link('NAME')}. For files of your own, add --data DIR|ZIP.",
+        )
+    return slug
+
+
+def link(slug: str, page: str = "") -> str:
+    return f"https://www.kaggle.com/competitions/{slug}/{page}".rstrip("/")

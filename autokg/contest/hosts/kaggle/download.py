@@ -1,0 +1,142 @@
+"""Downloads a competition's data. It goes on from where an earlier try stopped, and checks what has arrived."""
+
+import base64
+import hashlib
+import re
+import shutil
+import time
+import zipfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+import requests
+from kagglesdk.competitions.types import competition_api_service as wire
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import listing
+from autokg.contest.hosts import Unreachable, back_off
+from autokg.contest.hosts.kaggle import entering, link
+from autokg.contest.hosts.kaggle.client import Client, Denied, translated
+
+_FRUITLESS_TRIES = 4
+# A competition of images lists each of them, and the archive's own checksums cover those.
+_LISTED_PAGES = 5
+
+# Is told the bytes so far, and the total if it is known.
+Progress = Callable[[int, int | None], None]
+
+
+def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path:
+    """Returns the file, in `folder`. After a failure the folder holds what a later call goes on from."""
+    part, fruitless, furthest = folder / f"{slug}.part", 0, 0
+    while True:
+        try:
+            about = _transfer(client, slug, part, progress)
+            break
+        except Denied as denied:
+            if denied.is_forbidden:
+                raise entering.rules_not_accepted(slug) from None
+            raise UserError(f"Kaggle has no data to download for {slug}.", f"See {link(slug, 'data')}") from None
+        except Unreachable as error:
+            fruitless, furthest = 1 if _size(part) > furthest else fruitless + 1, max(furthest, _size(part))
+            if fruitless >= _FRUITLESS_TRIES:
+                raise Unreachable(
+                    f"the download stopped after {_size(part):,} bytes: {error.cause}",
+                    "Run the same command again, and it goes on from there.",
+                ) from None
+            time.sleep(min(error.pause, 60) or back_off() / 30 * 2 ** (fruitless - 1))
+    _verify(part, about)
+    whole = folder / "whole" / (f"{slug}.zip" if zipfile.is_zipfile(part) else about["name"])
+    whole.parent.mkdir(exist_ok=True)
+    whole.unlink(missing_ok=True)
+    # The part stays too, so that an init which fails later need not download anything again.
+    try:
+        whole.hardlink_to(part)
+    except OSError:
+        shutil.copyfile(part, whole)
+    return whole
+
+
+def differences(client: Client, slug: str, archive: Path) -> str:
+    """How the archive differs from Kaggle's list of the files, in words. Empty if it does not, or cannot be told."""
+    with suppress(UserError, zipfile.BadZipFile), zipfile.ZipFile(archive) as zipped:
+        sizes = {item.filename: item.file_size for item in zipped.infolist()}
+        listed = client.pages(
+            "competitions.list_data_files", wire.ApiListDataFilesRequest, "files", most=_LISTED_PAGES,
+            competition_name=slug, page_size=200,
+        )  # fmt: skip
+        if odd := [one.name for one in listed if one.name not in sizes or one.total_bytes not in (0, sizes[one.name])]:
+            return f"The download differs from Kaggle's list of files in {listing(odd, 3)}. See {link(slug, 'data')}"
+    return ""
+
+
+def _transfer(client: Client, slug: str, part: Path, progress: Progress) -> Json:
+    note = part.with_suffix(".json")
+    # The address is signed for a short time, so each try asks for a new one.
+    response = client.call("competitions.download_data_files", wire.ApiDownloadDataFilesRequest, competition_name=slug)
+    about, have = _about(response), 0
+    with suppress(UserError):
+        if about["size"] and about["stamp"] and statefile.read(note) == about and _size(part) <= about["size"]:
+            have = _size(part)
+    if have:
+        response.close()
+        if have == about["size"]:
+            return about
+        with translated():
+            asked = {"Range": f"bytes={have}-", "If-Range": about["stamp"]}
+            response = client.storage.get(response.url, headers=asked, stream=True)
+            response.raise_for_status()
+        have = have if response.status_code == 206 else 0
+    part.parent.mkdir(parents=True, exist_ok=True)
+    if (about["size"] or 0) - have > shutil.disk_usage(part.parent).free:
+        raise UserError(f"the data has {about['size']:,} bytes, more than the disk has free.", "Make room first.")
+    with translated(), closing(response), part.open("ab" if have else "wb") as file:
+        statefile.write(note, about)
+        progress(have, about["size"])
+        for chunk in response.iter_content(1 << 16):
+            have += file.write(chunk)
+            progress(have, about["size"])
+    if about["size"] and have != about["size"]:
+        raise Unreachable("the connection ended early.")
+    return about
+
+
+def _about(response: requests.Response) -> Json:
+    headers = response.headers
+    # With an encoding, the length and the checksum are those of other bytes than the ones that are kept.
+    is_plain = headers.get("Content-Encoding", "identity") == "identity"
+    size, md5 = headers.get("Content-Length", ""), re.search(r"md5=([\w+/=]+)", headers.get("x-goog-hash", ""))
+    name = re.sub(r"[^\w.-]", "_", PurePosixPath(urlsplit(response.url).path).name).lstrip(".")
+    return {
+        "name": name[-100:] or "data.zip",
+        "size": int(size) if is_plain and size.isdecimal() else None,
+        "md5": md5[1] if is_plain and md5 else None,
+        "stamp": headers.get("ETag") or headers.get("Last-Modified"),
+    }
+
+
+def _verify(part: Path, about: Json) -> None:
+    if about["md5"]:
+        with part.open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).digest()
+        is_sound = base64.b64encode(digest).decode() == about["md5"]
+    else:
+        is_sound = not about["name"].endswith(".zip") or _is_sound_zip(part)
+    if not is_sound:
+        part.unlink()
+        raise UserError("the download is damaged: its checksum is wrong.", "It was removed. Run the command again.")
+
+
+def _is_sound_zip(path: Path) -> bool:
+    # Damage shows as whatever error the decompressor happens to meet.
+    with suppress(Exception), zipfile.ZipFile(path) as zipped:
+        return zipped.testzip() is None
+    return False
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

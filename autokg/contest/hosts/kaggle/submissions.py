@@ -1,0 +1,108 @@
+"""The host protocol, on Kaggle's competition service."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kagglesdk.competitions.types import competition_api_service as wire
+
+from autokg.base.text import one_line
+from autokg.contest.hosts import Allowance, NeedsUser, Parcel, Refused, Verdict
+from autokg.contest.hosts.kaggle import link, notebooks
+from autokg.contest.hosts.kaggle.client import Client, Denied, moment, number
+
+# The name that nearly every competition wants, and that some insist on.
+_FILE_NAME = "submission.csv"
+_NOTEBOOK = "notebook "
+
+
+class KaggleHost:
+    is_remote = True
+
+    def __init__(self, client: Client, slug: str) -> None:
+        self.client = client
+        self._slug = slug
+
+    def allowance(self) -> Allowance | None:
+        counts = self._call("get_submission_limits", wire.ApiGetSubmissionLimitsRequest)
+        # Someone who has no team yet is given zeros all through, and may submit.
+        if not (counts.num_today or counts.num_total or counts.num_allowed_now):
+            return None
+        return Allowance(counts.num_today, counts.num_allowed_now)
+
+    def stage(self, parcel: Parcel) -> str | None:
+        if parcel.code:
+            finished = notebooks.run(self.client, self._slug, parcel)
+            return finished and _NOTEBOOK + finished
+        size, changed = parcel.file.stat().st_size, int(parcel.file.stat().st_mtime)
+        place = self._call(
+            "start_submission_upload", wire.ApiStartSubmissionUploadRequest,
+            file_name=_FILE_NAME, content_length=size, last_modified_epoch_seconds=changed,
+        )  # fmt: skip
+        self.client.upload(parcel.file, place.create_url)
+        return place.token
+
+    def submit(self, staged: str, key: str, note: str) -> Verdict:
+        # Kaggle takes no idempotency key, so the description carries one.
+        description = f"{_mark(key)} {one_line(note, 200)}"
+        if staged.startswith(_NOTEBOOK):
+            owner, name, version = staged.removeprefix(_NOTEBOOK).split("/")
+            made = self._call(
+                "create_code_submission", wire.ApiCreateCodeSubmissionRequest, submission_description=description,
+                kernel_owner=owner, kernel_slug=name, kernel_version=int(version), file_name=_FILE_NAME,
+            )  # fmt: skip
+        else:
+            made = self._call(
+                "create_submission", wire.ApiCreateSubmissionRequest,
+                submission_description=description, blob_file_tokens=staged,
+            )  # fmt: skip
+        if made.ref:
+            return Verdict("pending", made.ref)
+        if found := self.find(key):
+            return found
+        raise Refused(f"Kaggle made no submission: {one_line(made.message, 400) or 'it gave no reason.'}")
+
+    def find(self, key: str) -> Verdict | None:
+        with self._explained():
+            listed = self.client.pages(
+                "competitions.list_submissions", wire.ApiListSubmissionsRequest, "submissions", most=200,
+                competition_name=self._slug, page=1, page_size=100,
+            )  # fmt: skip
+            return next((_verdict(one) for one in listed if _mark(key) in one.description), None)
+
+    def verdict(self, ref: int) -> Verdict:
+        try:
+            found = self.client.call("competitions.get_submission", wire.ApiGetSubmissionRequest, ref=ref)
+        except Denied as denied:
+            if denied.is_forbidden:
+                raise
+            # A new submission takes a moment to appear.
+            return Verdict("pending", ref)
+        found.ref = ref
+        return _verdict(found)
+
+    def _call(self, method: str, request_type: type, **fields: Any) -> Any:
+        with self._explained():
+            return self.client.call(f"competitions.{method}", request_type, competition_name=self._slug, **fields)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Denied as denied:
+            if denied.is_forbidden:
+                raise NeedsUser(denied.cause, f"Accept the rules at {link(self._slug, 'rules')}") from None
+            raise Refused(f"{denied.cause} The competition may have closed: see {link(self._slug)}") from None
+
+
+def _mark(key: str) -> str:
+    return f"[autokg {key[:16]}]"
+
+
+def _verdict(found: Any) -> Verdict:
+    at = moment(found.date)
+    if found.status.name == "ERROR":
+        return Verdict("error", found.ref, error=one_line(found.error_description, 400) or "no reason given", at=at)
+    if found.status.name == "COMPLETE":
+        return Verdict("scored", found.ref, number(found.public_score), at=at)
+    return Verdict("pending", found.ref, at=at)

@@ -1,0 +1,341 @@
+"""A stand-in for Kaggle's API on loopback, for the real client to talk to.
+
+It scores submissions against answers that only it has, really runs the notebooks that are pushed to it, and records
+every duplicate and every submission over the limit. `fail` scripts faults. `env` points the client here: the client
+has no setting for its address, so it is told to use localhost, through this server as its proxy.
+"""
+
+import base64
+import hashlib
+import io
+import json
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from collections import defaultdict, deque
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+SLUG, USER, TOKEN, KEY, REFRESH = "towns", "ada", "KGAT_made-up-token", "made-up-legacy-key", "made-up-refresh-token"
+EVALUATION = "<h2>How</h2><p>Submissions are evaluated on <b>area under the ROC curve</b>.</p><script>x()</script>"
+
+
+class Refusal(Exception):
+    def __init__(self, code, message, headers=None):
+        self.code, self.message, self.headers = code, message, headers or {}
+
+
+def stamp(seconds):
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return buffer.getvalue()
+
+
+class Kaggle:
+    def __init__(self, download, scratch):
+        """`download` is a folder that samples.write has made."""
+        self.scratch = scratch
+        self.files = {path.name: path.read_bytes() for path in sorted(download.glob("*.csv"))}
+        self.hidden_files = {}
+        self.archive = zipped(self.files)
+        self.gives_md5 = True
+        self.answers = pd.read_csv(download.parent / "answers.csv")
+        self.competition = {
+            "title": "Towns", "evaluationMetric": "Roc Auc Score", "deadline": stamp(time.time() + 30 * 86400),
+            "maxDailySubmissions": 5, "userHasEntered": True, "awardsPoints": True,
+        }  # fmt: skip
+        self.pages = {"rules": "One account each.", "Evaluation": EVALUATION, "Description": "Predict *y*."}
+        self.board = [round(0.9995 - n / 2000, 4) for n in range(450)]
+        self.notebooks = {f"writer{n}/trees-{n}": {"votes": 90 - n, "version": 1, "code": f"fit({n})"} for n in (1, 2)}
+        self.topics = {7: {"title": "Height matters", "posts": ["Use the height."]}}
+        self.page_size = 200
+        # How many looks a submission stays pending, and a notebook running.
+        self.pending_looks = self.running_looks = 0
+        self.scoring_error = ""
+        self.submissions, self.duplicates, self.over_limit = [], [], []
+        self.kernels, self.datasets, self.blobs = {}, {}, {}
+        self.calls, self.logins, self.ranges = [], [], []
+        self.faults = defaultdict(deque)
+        self.is_down = False
+        self.lock = threading.RLock()
+        self.closing = threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.kaggle = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.env = {"KAGGLE_API_ENVIRONMENT": "LOCALHOST", "http_proxy": self.url}
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, method, *faults, after=False):
+        """Spoil the next calls of a method (or of "upload" or "download"), before or `after` they have taken effect.
+
+        A fault is a Refusal, "drop", "hang", "html", a body to answer with, a number of bytes after which a download
+        ends, or a function, which is called before the connection is dropped. None lets a call pass.
+        """
+        self.faults[method].extend((fault, after) for fault in faults)
+
+    def used_today(self):
+        return sum(one["at"] // 86400 == time.time() // 86400 and not one["error"] for one in self.submissions)
+
+    def accept(self, content, description="by a teammate", identity=None):
+        identity = identity or content
+        if self.used_today() >= self.competition["maxDailySubmissions"]:
+            self.over_limit.append(description)
+            limit = self.competition["maxDailySubmissions"]
+            raise Refusal(400, f"Submission not allowed: Your team has used its daily Submission allowance ({limit})")
+        if any(one["identity"] == identity for one in self.submissions):
+            self.duplicates.append(description)
+        one = {"ref": 9000 + len(self.submissions), "at": time.time(), "description": description, "content": content}
+        one |= {"identity": identity, "looks": self.pending_looks, "error": self.scoring_error, "score": None}
+        if content.startswith(b"id,"):
+            both = self.answers.merge(pd.read_csv(io.BytesIO(content)), on="id").query("Usage == 'Public'")
+            one["score"] = round(roc_auc_score(both.y_x, both.y_y), 5)
+        self.submissions.append(one)
+        return {"ref": one["ref"], "message": "Successfully submitted"}
+
+    def answer(self, method, body, login):
+        if method == "GenerateAccessToken":
+            if body["refreshToken"] != REFRESH:
+                raise Refusal(401, "Unauthenticated")
+            return {"token": TOKEN, "expiresIn": 3600}
+        if login not in (f"Bearer {TOKEN}", "Basic " + base64.b64encode(f"{USER}:{KEY}".encode()).decode()):
+            raise Refusal(401, "Unauthenticated")
+        if body.get("competitionName", SLUG) != SLUG:
+            raise Refusal(403, "Permission 'competitions.participate' was denied")
+        if not self.competition["userHasEntered"] and ("Submission" in method or method == "DownloadDataFiles"):
+            raise Refusal(403, "You must accept this competition's rules")
+        return getattr(self, method)(body)
+
+    def _page(self, name, items, body):
+        start = int(body.get("pageToken") or 0)
+        end = start + min(body.get("pageSize", 20), self.page_size)
+        return {name: items[start:end], "nextPageToken": str(end) if end < len(items) else ""}
+
+    def _shown(self, one):
+        status = "PENDING" if one["looks"] > 0 else "ERROR" if one["error"] else "COMPLETE"
+        shown = {"ref": one["ref"], "date": stamp(one["at"]), "description": one["description"], "status": status}
+        score = f"{one['score'] or 0.5:.5f}" if status == "COMPLETE" else ""
+        return shown | {"publicScore": score, "errorDescription": one["error"] if status == "ERROR" else ""}
+
+    def _blob(self, body):
+        token = f"blob{len(self.blobs)}"
+        self.blobs[token] = None
+        return {"token": token, "createUrl": f"{self.url}/storage/{token}?signature=made-up-signature"}
+
+    StartSubmissionUpload = StartBlobUpload = _blob
+
+    def IntrospectToken(self, body):
+        return {"active": body["token"] == TOKEN, "username": USER}
+
+    def GetCompetition(self, body):
+        return self.competition
+
+    def ListCompetitionPages(self, body):
+        return {"pages": [{"name": name, "content": text} for name, text in self.pages.items()]}
+
+    def ListDataFiles(self, body):
+        return self._page("files", [{"name": name, "totalBytes": len(one)} for name, one in self.files.items()], body)
+
+    def DownloadDataFiles(self, body):
+        raise Refusal(302, "", {"Location": f"{self.url}/storage/archive.zip?signature=made-up-signature"})
+
+    def GetSubmissionLimits(self, body):
+        if not self.submissions:
+            return {}
+        left = self.competition["maxDailySubmissions"] - self.used_today()
+        return {"numToday": self.used_today(), "numTotal": len(self.submissions), "numAllowedNow": left}
+
+    def CreateSubmission(self, body):
+        if self.competition.get("isKernelsSubmissionsOnly"):
+            raise Refusal(400, "Submission not allowed: This competition only accepts Submissions from Notebooks.")
+        return self.accept(self.blobs[body["blobFileTokens"]], body["submissionDescription"])
+
+    def ListSubmissions(self, body):
+        return self._page("submissions", [self._shown(one) for one in reversed(self.submissions)], body)
+
+    def GetSubmission(self, body):
+        one = self.submissions[body["ref"] - 9000]
+        one["looks"] -= 1
+        return self._shown(one)
+
+    def GetLeaderboard(self, body):
+        return self._page("submissions", [{"teamName": "t", "score": str(score)} for score in self.board], body)
+
+    def DownloadLeaderboard(self, body):
+        rows = "".join(f"{rank},Team {rank},{score}\n" for rank, score in enumerate(self.board, 1))
+        return zipped({"board.csv": f"\ufeffRank,TeamName,Score\n0,Benchmark,0.5\n{rows}"})
+
+    def ListKernels(self, body):
+        listed = [
+            {
+                "ref": ref,
+                "title": one.get("title", ref),
+                "totalVotes": one["votes"],
+                "currentVersionNumber": one["version"],
+            }
+            for ref, one in self.notebooks.items()
+        ]
+        return {"kernels": listed}
+
+    def GetKernel(self, body):
+        ref = f"{body['userName']}/{body['kernelSlug']}"
+        if ref in self.kernels:
+            return {"metadata": {"ref": ref, "currentVersionNumber": self.kernels[ref]["version"]}}
+        if ref not in self.notebooks:
+            raise Refusal(403, "Permission 'kernels.get' was denied")
+        cell = {"cell_type": "code", "source": [self.notebooks[ref]["code"]], "outputs": [{"text": "an output"}]}
+        return {"blob": {"source": json.dumps({"cells": [cell]})}}
+
+    def ListCompetitionTopics(self, body):
+        return {
+            "topics": [{"id": n, "title": t["title"], "commentCount": len(t["posts"])} for n, t in self.topics.items()]
+        }
+
+    def ListTopicMessages(self, body):
+        first, *replies = (
+            {"rawMarkdown": text, "authorName": "Writer"} for text in self.topics[body["topicId"]]["posts"]
+        )
+        return {"messages": [first | {"replies": replies}]}
+
+    def CreateDataset(self, body):
+        ref = f"{body['ownerSlug']}/{body['slug']}"
+        if ref in self.datasets or not 6 <= len(body["slug"]) <= 50:
+            return {"status": "error", "error": "The slug is already in use" if ref in self.datasets else "Bad slug"}
+        self.datasets[ref] = body | {"archive": self.blobs[body["files"][0]["token"]], "looks": 0}
+        return {"ref": ref, "status": "ok"}
+
+    def GetDatasetStatus(self, body):
+        dataset = self.datasets.get(f"{body['ownerSlug']}/{body['datasetSlug']}")
+        if dataset is None:
+            raise Refusal(404, "Not found")
+        dataset["looks"] += 1
+        return {"status": "READY" if dataset["looks"] > 1 else "BLOBS_RECEIVED"}
+
+    def SaveKernel(self, body):
+        if body["newTitle"].replace(" ", "-") != body["slug"].partition("/")[2] or len(body["newTitle"]) > 50:
+            return {"error": "The title does not resolve to the slug"}
+        unready = [ref for ref in body.get("datasetDataSources", []) if self.datasets.get(ref, {}).get("looks", 0) < 2]
+        version = self.kernels.get(body["slug"], {}).get("version", 0) + 1
+        self.kernels[body["slug"]] = body | {"version": version, "looks": self.running_looks}
+        return {"versionNumber": version, "invalidDatasetSources": unready}
+
+    def GetKernelSessionStatus(self, body):
+        kernel = self.kernels[f"{body['userName']}/{body['kernelSlug']}"]
+        kernel["looks"] -= 1
+        return {"status": "RUNNING" if kernel["looks"] >= 0 else "COMPLETE"}
+
+    def CreateCodeSubmission(self, body):
+        kernel = self.kernels[f"{body['kernelOwner']}/{body['kernelSlug']}"]
+        if kernel["looks"] >= 0 or kernel.get("enableInternet", True) or body["kernelVersion"] != kernel["version"]:
+            raise Refusal(400, "Submission not allowed: The notebook must have finished, with internet off.")
+        return self.accept(self.run_notebook(kernel, body["fileName"]), body["submissionDescription"], kernel["text"])
+
+    def run_notebook(self, kernel, output):
+        """On the hidden files, laid out as Kaggle does."""
+        root = self.scratch / f"run{len(self.submissions)}"
+        for folder in (root / "input" / SLUG, root / "working"):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, content in (self.files | self.hidden_files).items():
+            (root / "input" / SLUG / name).write_bytes(content)
+        for ref in kernel.get("datasetDataSources", []):
+            zipfile.ZipFile(io.BytesIO(self.datasets[ref]["archive"])).extractall(root / "input" / ref.split("/")[1])
+        cells = (cell["source"] for cell in json.loads(kernel["text"])["cells"] if cell["cell_type"] == "code")
+        (root / "notebook.py").write_text("\n".join(cells).replace("/kaggle/", f"{root}/"))
+        ran = subprocess.run(
+            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env={"HOME": str(root)},
+            capture_output=True, text=True, check=False,
+        )  # fmt: skip
+        if ran.returncode:
+            raise Refusal(400, f"Submission not allowed: the notebook failed: {ran.stderr[-300:]}")
+        return (root / "working" / output).read_bytes()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_POST(self):
+        method, body = urlsplit(self.path).path.rpartition("/")[2], json.loads(self._body())
+        self.server.kaggle.logins.append(login := self.headers.get("Authorization"))
+        self._serve(method, lambda kaggle: (200, kaggle.answer(method, body, login), {}))
+
+    def do_PUT(self):
+        content = self._body()
+
+        def store(kaggle):
+            if self.headers.get("Authorization"):
+                raise Refusal(400, "A signed address takes no login")
+            kaggle.blobs[urlsplit(self.path).path.rpartition("/")[2]] = content
+            return 200, {}, {}
+
+        self._serve("upload", store)
+
+    def do_GET(self):
+        def send(kaggle):
+            md5 = hashlib.md5(kaggle.archive)
+            headers = {"ETag": f'"{md5.hexdigest()}"', "Accept-Ranges": "bytes"}
+            if kaggle.gives_md5:
+                headers["x-goog-hash"] = f"crc32c=AAAAAA==, md5={base64.b64encode(md5.digest()).decode()}"
+            if self.headers.get("Range") and self.headers.get("If-Range") == headers["ETag"]:
+                kaggle.ranges.append(start := int(self.headers["Range"].removeprefix("bytes=").rstrip("-")))
+                return 206, kaggle.archive[start:], headers
+            return 200, kaggle.archive, headers
+
+        self._serve("download", send)
+
+    def _body(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def _serve(self, method, act):
+        kaggle = self.server.kaggle
+        with kaggle.lock:
+            kaggle.calls.append(method)
+            fault, after = kaggle.faults[method].popleft() if kaggle.faults[method] else (None, False)
+            fault = Refusal(503, "Service unavailable") if kaggle.is_down else fault
+            try:
+                reply = act(kaggle) if fault is None or after or isinstance(fault, int) or fault == "garble" else None
+            except Refusal as refusal:
+                fault = refusal
+        if isinstance(fault, Refusal):
+            error = {"error": {"code": fault.code, "message": fault.message, "status": "FAILED_PRECONDITION"}}
+            self._reply(fault.code, error, fault.headers)
+        elif fault is None or isinstance(fault, int):
+            self._reply(*reply, cut=fault)
+        elif fault == "garble":
+            self._reply(reply[0], reply[1][:200] + b"?" + reply[1][201:], reply[2])
+        elif fault == "html":
+            self._reply(200, b"<html>Checking your browser</html>", {"Content-Type": "text/html"})
+        elif isinstance(fault, dict):
+            self._reply(200, fault, {})
+        elif fault == "hang":
+            kaggle.closing.wait(60)
+        elif callable(fault):
+            fault()
+
+    def _reply(self, code, body, headers, cut=None):
+        kind = "application/zip" if isinstance(body, bytes) else "application/json"
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            self.send_response(code)
+            for name, value in {"Content-Type": kind, "Content-Length": str(len(content)), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content[:cut])
+        except OSError:
+            pass
