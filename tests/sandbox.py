@@ -9,7 +9,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = "bash sh env jq cat cp mv rm ln ls mkdir mktemp date sleep sed grep head tail tr wc tee touch true false \
-dirname basename readlink chmod kill ps uname nohup find sort cut id"
+dirname basename readlink chmod kill ps uname nohup find sort cut id df"
 
 
 class Sandbox:
@@ -33,6 +33,8 @@ class Sandbox:
     def program(self, name, body, interpreter="bash"):
         """Put a script on the sandbox's PATH."""
         path = self.bin / name
+        # Writing through an allowed program's link would overwrite the machine's own.
+        path.unlink(missing_ok=True)
         path.write_text(f"#!{sys.executable if interpreter == 'python' else '/usr/bin/env bash'}\n{body}\n")
         path.chmod(0o755)
         return path
