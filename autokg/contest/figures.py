@@ -97,9 +97,11 @@ def _shift(train: ndarray, test: ndarray) -> float:
     size = max(train.max(), test.max()) + 1
     first, second = np.bincount(train, minlength=size), np.bincount(test, minlength=size)
     share = (first + second) / (len(train) + len(test))
-    chance = np.sqrt(2 / np.pi * share * (1 - share) * (1 / len(train) + 1 / len(test))).sum() / 2
+    variances = share * (1 - share) * (1 / len(train) + 1 / len(test))
+    chance, spread = np.sqrt(2 / np.pi * variances).sum() / 2, np.sqrt((1 - 2 / np.pi) * variances.sum()) / 2
     distance = np.abs(first / len(train) - second / len(test)).sum() / 2
-    return max(0.0, float((distance - chance) / (1 - chance))) if chance < 1 else 0.0
+    # Among a hundred columns of a small table, some are always a few deviations out.
+    return float((distance - chance) / (1 - chance)) if distance > chance + 4 * spread else 0.0
 
 
 def _picture(sample: Sample, name: str, kind: str) -> Json | None:

@@ -32,7 +32,7 @@ def gather(data: Dataset, columns: list[Json]) -> Json:
 
 
 def _losses(table: ndarray, targets: ndarray, categories: list[int]) -> dict[int, float]:
-    """The share of the target's variance that is no longer explained, on held-out rows, once a column is shuffled."""
+    """What shuffling each column adds to the squared error on held-out rows, over the target's variance."""
     cut = len(table) * 3 // 4
     models = [_fitted(table[:cut], target[:cut], categories) for target in targets.T]
 

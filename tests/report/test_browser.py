@@ -37,7 +37,7 @@ def test_a_real_run_leaves_a_current_page_that_shows_hostile_text_as_text(box, v
     )
     developer = DEVELOPER.replace("run src/prior.py", f"run src/prior.py --parent 1 --case {case}")
     developer = developer.replace("import numpy as np", f"import numpy as np  # code {HOSTILE}")
-    reviewer = REVIEWER.replace('"submit": false', '"submit": "best"')
+    reviewer = REVIEWER.replace('"submit": false', '"submit": "best"') + "autokg report --output asked.html"
     # The page as it stood during round 1 is the one that round 0 left.
     planner = 'cp plan "rounds/round_$AUTOKG_ROUND/plan.md"; [[ $AUTOKG_ROUND == 0 ]] || cp report.html during.html'
     roles = f"planner) {planner};;\ndeveloper) {developer};;\nreviewer) {reviewer};;"
@@ -47,6 +47,7 @@ def test_a_real_run_leaves_a_current_page_that_shows_hostile_text_as_text(box, v
 
     assert "report.html" not in ran.stdout
     assert "The run is going, after round 0" in box.read("during.html")
+    assert "explains alone" in box.read("during.html") and "LightGBM model" in box.read("asked.html")
     page = visit(workspace.report, width=360)
     page.evaluate(UNFOLD)
     entry, board = box.read(".autokg/entry.json"), box.read("leaderboard.json")["submissions"][0]["board"]

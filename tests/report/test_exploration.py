@@ -31,7 +31,7 @@ def test_planted_signal_shift_and_gaps_are_found(tmp_path):
     )
     # Two normal distributions that are two deviations apart differ by 0.68.
     assert columns["moved"]["shift"] == pytest.approx(0.68, abs=0.06)
-    assert max(columns[name]["shift"] for name in ("alone", "noise", "town")) < 0.03
+    assert max(columns[name]["shift"] for name in ("alone", "noise", "town")) == 0
     assert (columns["gaps"]["missing"], columns["gaps"]["missing_in_test"]) == pytest.approx((0.1, 0.5), abs=0.05)
     assert columns["town"]["picture"]["levels"][-1] == "(others)" and sum(
         found["targets"][0]["train"]

@@ -7,7 +7,7 @@ from autokg.views.report import plots, progress
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, card, note, table, tag
 
-_LEADERS = 5
+_LEADERS = 8
 
 
 def weights(facts: Facts) -> Html:

@@ -28,10 +28,14 @@ def section(facts: Facts) -> Html:
     which = "" if len(columns) == len(competition.columns) else f"{len(columns):,} of "
     rows = f"{found['rows']:,} train and {found['test_rows']:,} test rows"
     pictures = tag("div.gallery", (_picture(column) for column in columns if column.get("picture")))
+    importance, missing, shift = _importance(found), _missing(columns), _shift(found)
+    pairs: list[object] = [tag("div.pair", target, shift), tag("div.pair", importance, missing)]
+    if not any(column["missing"] or column["missing_in_test"] for column in columns):
+        pairs = [tag("div.pair", tag("div.stacked", target, shift), tag("div.stacked", importance, missing))]
     return joined(
         notices,
-        tag("div.pair", _importance(found), tag("div.stacked", target, _shift(found))),
-        tag("div.pair", _missing(columns), card("Columns that matter or differ", pictures, _TABLES)),
+        pairs,
+        card("Columns that matter or differ", pictures, _TABLES, about="The outer hundredths join the end bars."),
         note(f"From {rows}, and {which}{counted(len(competition.columns), 'column')}."),
     )
 
@@ -48,7 +52,7 @@ def _target(target: Json) -> Html:
 def _importance(found: Json) -> Html:
     alone = {column["name"]: column["signal"] for column in found["columns"]}
     shares = found.get("importance") or alone
-    about: object = "The share of the target's variance that a small LightGBM model loses when the column is shuffled."
+    about: object = "What shuffling a column adds to a small LightGBM model's error, against a constant's error."
     if shares is alone:
         more = "" if "importance" in found else (" ", command("autokg report"), " weighs them with a model.")
         about = ("The share of the target's variance that each column explains alone.", more)
@@ -61,7 +65,7 @@ def _missing(columns: list[Json]) -> Html:
     shares = [(column["name"], column["missing"], column["missing_in_test"]) for column in columns]
     gaps = sorted((one for one in shares if any(one[1:])), key=lambda one: -max(one[1:]))
     if not gaps:
-        return card("Missing values", note("No cell is missing."))
+        return card("Missing values", note("No cell of the sample is missing."))
     rows = [(_name(name), [a, b], f"{_percent(a)} · {_percent(b)}") for name, a, b in gaps[: _MOST_BARS + 2]]
     about = f"{len(gaps):,} of {counted(len(columns), 'column')} {'has' if len(gaps) == 1 else 'have'} some."
     return card("Missing values", plots.bars(rows, full=0.1), _TABLES, about=about)
@@ -75,7 +79,7 @@ def _shift(found: Json) -> Html:
     if (auc := found.get("apart")) is not None:
         ease = "cannot tell" if auc < 0.56 else "can partly tell" if auc < 0.8 else "can easily tell"
         apart = note(f"A model {ease} test rows from train rows: its AUC is {auc:.2f}, where 0.50 is chance.")
-    chart = plots.bars(rows, full=0.5) if rows else note(f"No column differs by {_LEAST_SHIFT:.0%} or more.")
+    chart = plots.bars(rows, full=0.5) if rows else note("No single column differs clearly.")
     return card("Shift between train and test", chart, apart, about=about if rows else None)
 
 

@@ -14,7 +14,8 @@ from autokg.views.report.timeline import Timeline
 
 # Beyond this many, experiments are specks with no title or link, and only those of the entry have error bars.
 _MOST_DOTS = 250
-_MOST_SUBMISSIONS = 8
+_MOST_LARGE_DOTS = 40
+_MOST_SUBMISSIONS = 6
 
 
 def scale(facts: Facts, *others: float) -> Scale:
@@ -49,8 +50,7 @@ def over_time(facts: Facts) -> Html:
             bars.append(f"M{x} {y.down(cv - row['se'])}V{y.down(cv + row['se'])}")
         kind = "member" if is_member else "run" if is_on_scale else "beyond"
         dots.append(plots.dot(kind, x, y.down(cv), f"{row['id']}: {figure(cv, row['se'])}", f"#e{row['id']}"))
-    for at, row in sent:
-        dots.append(plots.dot("board", clock.place(at), y.down(row["board"]), _sent(row)))
+    dots += [_sent(row, clock.place(at), y.down(row["board"]), among=len(sent)) for at, row in sent]
     line = [f"M{clock.place(at)} {y.down(cv)}" for at, cv in entries[:1]]
     line += [f"H{clock.place(at)}V{y.down(cv)}" for at, cv in entries[1:]]
     chart = plots.frame(
@@ -101,7 +101,7 @@ def _scatter(scored: list[Json]) -> Html:
     both = Scale.around([*(end for span in spans for end in span), *(row["board"] for row in scored)])
     heights = [both.down(row["board"]) for row in scored]
     bars = (f"M{both.across(low)} {y}H{both.across(high)}" for (low, high), y in zip(spans, heights, strict=True))
-    dots = (plots.dot("board", both.across(row["cv"]), both.down(row["board"]), _sent(row)) for row in scored)
+    dots = (_sent(row, both.across(row["cv"]), both.down(row["board"]), among=len(scored)) for row in scored)
     chart = plots.frame(
         f"CV and board score of {counted(len(scored), 'submission')}", both.ticks(4), both.ticks(5),
         plots.path("pause", ["M0 100L100 0"]), plots.path("error", bars), dots,
@@ -144,8 +144,9 @@ def _agreement(facts: Facts, scored: list[Json]) -> str:
     )
 
 
-def _sent(row: Json) -> str:
-    return f"Submission {row['number']}, {row['id']}: {figure(row['board'])} on the board, {figure(row['cv'])} in CV"
+def _sent(row: Json, x: float, y: float, among: int) -> Html:
+    title = f"Submission {row['number']}, {row['id']}: {figure(row['board'])} on the board, {figure(row['cv'])} in CV"
+    return plots.dot("board.many" if among > _MOST_LARGE_DOTS else "board", x, y, title)
 
 
 def gained(gain: float, score: float) -> str:
