@@ -98,7 +98,7 @@ make_link() {
   fi
   mkdir -p "$folder"
   ln -sf "$root/autokg.sh" "$link"
-  say "Installed $link. Try: autokg demo"
+  say "Installed $link. Try: autokg demo" 'For completion with Tab, see: autokg completion --help'
   [[ :$PATH: == *":$folder:"* ]] ||
     say "$folder is not on your PATH yet. Add this line to your shell's start-up file:" "  export PATH=\"$folder:\$PATH\""
 }

@@ -85,7 +85,7 @@ approvals_wait() {
 
 # Waits until APPROVALS_VERDICT is set: by the user's command, or by a change of the setting that made it ask.
 approvals_await() {
-  local what=$1 subject seen='' now question settings cause
+  local what=$1 subject seen='' now question settings cause ticks=0
   local -A CLERK=()
   # The file must give the subject back exactly as it is, so it is one line of sound UTF-8.
   # shellcheck disable=SC2016
@@ -107,6 +107,8 @@ approvals_await() {
       fi
       seen=$now
     fi
+    # The wait may last all night, and earlier submissions need not.
+    ((++ticks % 40)) || board_tend
     waits_tick
   done
   state_wait

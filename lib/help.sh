@@ -27,6 +27,7 @@ Look
   autokg --monitor [run]                 the dashboard: the live transcript, the status and the scores
   autokg status [--json]                 what it is doing, and the best score
   autokg scores [--json]                 every experiment and submission
+  autokg report [--open]                 one HTML page: scores, experiments, the data, each round, the cost
   autokg knowledge [--category C]        what this workspace has found out; also: add, search
   autokg cases                           what all workspaces remember; also: show, search, forget, export, import
 
@@ -35,6 +36,8 @@ Take part
   autokg blend                           bring submissions/best.csv up to date
   autokg validate FILE                   check a submission
   autokg submit [ID]                     have the host score the entry, or one experiment
+  autokg finals                          which two submissions should count
+  autokg export [ID] [--notebook]        the entry as one script or notebook that runs offline
 
 Keep house
   autokg clean [--yes]                   remove empty runs, and the bulky files of losing experiments

@@ -4,6 +4,7 @@ the opening comment of its Bash file. Completion is built on this, and so cannot
 
 import argparse
 import re
+import textwrap
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
@@ -13,7 +14,7 @@ import typer
 
 from autokg.base.workspace import shipped
 
-_EXAMPLES = re.compile(r"\n*\x08\n((?:autokg .*\n?(?: .*\n?)*)+)$")
+_EXAMPLES = re.compile(r"\n*\x08\n(?:Examples?:\n)?( *autokg .*)", re.DOTALL)
 
 
 @dataclass
@@ -26,14 +27,14 @@ class Syntax:
 
 
 def of(name: str) -> Syntax:
-    if lines := _usage_in_bash(name):
+    if lines := usage_in_bash(name):
         return _of_usage(lines)
     module = import_module(f"autokg.cli.{name}")
     return _of_parser(module.parser()) if hasattr(module, "parser") else _of_typer(typer_command(module))
 
 
 def typer_command(module: ModuleType) -> Any:
-    """The module's `app` or `command`. The `autokg` lines that end a docstring, after \\b, become its examples."""
+    """The module's `app` or `command`. What ends a docstring, from \\b and an `autokg` line on, is its examples."""
     app = getattr(module, "app", None)
     if app is None:
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -47,7 +48,7 @@ def _set_examples_apart(command: Any) -> list[str]:
     """A group with no examples of its own shows the first of each subcommand."""
     inner = [_set_examples_apart(one) for one in getattr(command, "commands", {}).values()]
     found = _EXAMPLES.search(command.help or "")
-    examples = found[1].splitlines() if found else [lines[0] for lines in inner if lines]
+    examples = textwrap.dedent(found[1]).splitlines() if found else [lines[0] for lines in inner if lines]
     if found:
         command.help = command.help[: found.start()]
     if examples:
@@ -81,7 +82,7 @@ def _of_parser(parser: argparse.ArgumentParser) -> Syntax:
     return syntax
 
 
-def _usage_in_bash(name: str) -> list[str]:
+def usage_in_bash(name: str) -> list[str]:
     """What follows `autokg NAME` in each usage line that has it."""
     lines = []
     for path in sorted(shipped("lib").glob("*.sh")):

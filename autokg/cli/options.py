@@ -1,6 +1,7 @@
 """The options and the ways of printing that commands share."""
 
 import json
+import os
 import re
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -66,12 +67,12 @@ def seconds(text: str) -> float:
 
 def busy(doing: str) -> AbstractContextManager[object]:
     """A spinner on stderr, if that is a terminal."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         return nullcontext()
     from rich.console import Console
     from rich.text import Text
 
-    return Console(stderr=True).status(Text(printable(doing)))
+    return Console(stderr=True, no_color=bool(os.environ.get("NO_COLOR"))).status(Text(printable(doing)))
 
 
 def show(text: str) -> None:

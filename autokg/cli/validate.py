@@ -10,7 +10,11 @@ from autokg.cli import options
 
 
 def command(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: options.AsJson = False) -> None:
-    """Check a submission's header, ids and values. Exits 1 if it is invalid. The file is never changed."""
+    """Check a submission's header, ids and values. Exits 1 if it is invalid. The file is never changed.
+
+    \b
+    autokg validate submissions/best.csv
+    """
     workspace = Workspace.find()
     from autokg.contest import submission
     from autokg.contest.dataset import Dataset

@@ -98,7 +98,7 @@ def _needed(workspace: Workspace, rows: list[Json], best: Json | None) -> set[st
     needed |= {row["parent"] for row in rows if row["status"] == "queued" and row["parent"]}
     if workspace.is_running():
         needed |= {row["id"] for row in rows if row["round"] == workspace.progress()["round"]}
-    for sent in filter(None, (best, *board.submissions(workspace))):
+    for sent in filter(None, (best, *board.everything(workspace))):
         name = sent.get("id") or ""
         needed |= {name, *(sent.get("weights") or ())}
         if not sent.get("weights") and (mixed := re.fullmatch(r"(?:blend|stack)-(\d+)", name)):

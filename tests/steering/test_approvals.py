@@ -1,8 +1,11 @@
 """The run waits for a person, after planning and before submitting."""
 
 from sandbox import until
+from steering.test_stopping import TRUTH
 
-ANSWERING = """grep -o '^- C[0-9]*:' <<<"$prompt" | sed 's/$/ I will./' > $here/plan.md; echo '1. **prior**' >> $here/plan.md"""
+ANSWERING = (
+    """grep -o '^- C[0-9]*:' <<<"$prompt" | sed 's/$/ I will./' > $here/plan.md; echo '1. **prior**' >> $here/plan.md"""
+)
 
 
 def test_a_plan_is_rejected_replanned_edited_and_approved_across_restarts(steered):
@@ -43,3 +46,33 @@ def test_a_plan_is_rejected_replanned_edited_and_approved_across_restarts(steere
     assert "Try my own idea." in box.read("rounds/round_1/developer_1.prompt.md")
     assert "only the user" in box.read("rounds/round_1/refusal")
     assert "nothing waits" in box.run("approve", code=1).stderr
+
+
+def test_an_approval_is_for_one_submission_and_the_wait_obeys_the_settings_and_the_time_limit(steered):
+    box = steered
+    ask = """echo '{"submit": "best"}' > .autokg/status.json; echo reviewed > $here/review.md"""
+    box.agent(reviewer=ask)
+    box.configure(approval={"plan": True}, kaggle={"submit": "ask"})
+    run = box.start("run")
+    box.waiting(run, "approval of the plan")
+    box.configure(approval={"plan": False})
+    box.waiting(run, "approval of the submission")
+    run.kill()
+    box.finish(run, None)
+    assert "time limit" in box.run("run", "--time-limit", "2s", code=22).stdout
+
+    # The entry changes between the approval and the run that would act on it.
+    assert "truth" not in box.run("approve").stdout
+    box.run("experiment", "run", box.write("src/truth.py", TRUTH))
+    run = box.start("run", "--max-rounds", "2")
+    box.waiting(run, "0003")
+    box.run("reject", "Not today")
+    until(lambda: box.calls().count("reviewer 2"))
+    assert box.waiting(run, "approval of the submission")["round"] == 2
+    assert "Not today" in box.read("rounds/round_1/reviewer_2.prompt.md")
+    assert box.read("leaderboard.json")["submissions"] == []
+    approved = box.run("approve").stdout
+    box.finish(run, 21)
+    (sent,) = box.read("leaderboard.json")["submissions"]
+    assert sent["id"] in approved
+    until(lambda: any(line.startswith("board: ") for line in box.notified()))

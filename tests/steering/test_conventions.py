@@ -1,0 +1,112 @@
+"""Help, suggestions and plain output, over every command."""
+
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from sandbox import REPOSITORY
+
+from autokg.agents.adapters.contract import Finding
+from autokg.cli import check, grammar, options
+
+ROUTING = (REPOSITORY / "autokg.sh").read_text().partition("\ncase $command in\n")[2].replace("\\\n", "")
+ROUTED = {
+    word for names in re.findall(r"(?m)^  ([a-z|\s-]+?)\)", ROUTING.replace("-V", "-v")) for word in names.split()
+}
+COMMANDS = sorted(ROUTED - {"|", "-h", "-v", "--now", "--help", "--version", "help"})
+
+
+def paths(syntax, path):
+    yield path, syntax
+    for name, inner in syntax.subcommands.items():
+        yield from paths(inner, [*path, name])
+
+
+def help_of(box, path, monkeypatch, capsys):
+    """Those in Python run in this process, which spares dozens of starts."""
+    if grammar.usage_in_bash(path[0]):
+        return box.run(*path, "--help").stdout
+    monkeypatch.chdir(box.workspace)
+    monkeypatch.setattr(sys, "argv", ["autokg", *path, "--help"])
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_module("autokg.cli")
+    assert not stop.value.code
+    return capsys.readouterr().out
+
+
+def test_the_list_of_commands_is_what_is_routed(box):
+    listed = box.run("__complete", "").stdout.split() + box.run("__complete", "-").stdout.split()
+    assert set(listed) == {*COMMANDS, "--help", "--version", "help"} and len(COMMANDS) > 20
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_and_subcommand_has_examples_that_it_would_take(box, command, monkeypatch, capsys):
+    syntaxes = {" ".join(path): syntax for path, syntax in paths(grammar.of(command), [command])}
+    for name, syntax in syntaxes.items():
+        text = help_of(box, name.split(), monkeypatch, capsys)
+        examples = re.findall(
+            rf"autokg {name}\b(.*?)(?:  |&&|[>)]|$)", text.partition("\nExamples:\n")[2], re.MULTILINE
+        )
+        assert examples and "\x1b" not in text, text
+        inner = (option for _, below in paths(syntax, []) for option in below.options)
+        known = {*inner, *(grammar.of("run").options if command in ("demo", "--monitor") else ())}
+        for example in examples:
+            assert {word for word in shlex.split(example) if word.startswith("--")} <= known, example
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("stauts", "status"),
+        ("exper list", "experiment"),
+        ("stop", "--kill"),
+        ("--kil", "--kill"),
+        ("--kill --nwo", "--now"),
+        ("run --max-ronds=3", "--max-rounds"),
+        ("comments withdrw C1", "withdraw"),
+        ("comments --jsno", "--json"),
+        ("completion bsh", "bash"),
+        ("experiment shw 1", "show"),
+        ("clean --yse", "--yes"),
+        ("cases serch x", "search"),
+        ("knowledge --categry forum", "--category"),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(box, typed, meant):
+    assert re.search(rf"(Did you mean|Possible options:) '?{meant}\b", box.run(*typed.split(), code=1).stderr)
+
+
+@pytest.mark.parametrize("typed", ["xyzzy", "*", "a[$(touch pwned)]", "\x1b]0;title\x07\u009b2J", ""])
+def test_nonsense_gets_no_suggestion_and_stays_text(box, typed):
+    said = box.run(typed, code=1).stderr
+    assert "unknown command" in said and "Did you mean" not in said and not {"\x1b", "\x9b"} & set(said)
+    assert list(box.workspace.iterdir()) == []
+
+
+def test_any_option_may_come_before_its_command(box):
+    assert "--mcp-timeout" in box.run("--mcp-timeout", "0", "check", code=1).stderr
+    assert box.run("help", "experiment", "show").stdout.startswith("Usage: autokg experiment show")
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "env", "is_coloured"),
+    [
+        (True, {}, True),
+        (True, {"NO_COLOR": "1"}, False),
+        (True, {"TERM": "dumb"}, False),
+        (False, {"FORCE_COLOR": "1"}, False),
+    ],
+)
+def test_colour_is_only_for_a_terminal_that_wants_it(monkeypatch, capsys, is_terminal, env, is_coloured):
+    monkeypatch.setattr("os.environ", {"TERM": "xterm", **env})
+    monkeypatch.setattr(check.preflight, "inspect", lambda *_: {"Dependencies": [Finding("jq", "ok", "1.6")]})
+    for stream in (sys.stdout, sys.stderr):
+        monkeypatch.setattr(stream, "isatty", lambda: is_terminal)
+    with options.busy("[/no markup]"):
+        pass
+    check.command()
+    said = capsys.readouterr()
+    assert "jq" in said.out and bool(re.search(r"\x1b\[3\dm", said.out + said.err)) == is_coloured
+    assert is_terminal or "\x1b" not in said.out + said.err
