@@ -48,7 +48,7 @@ board_submit() {
     board_wait 'sending|pending' "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$AGENT_DEADLINE")"
   clerk_ask board.outcome "number=$number" "is_new=$is_new" || return
   BOARD_STATUS=${CLERK[status]} BOARD_LINE=${CLERK[line]}
-  [[ -n $is_new ]] || say "$BOARD_LINE"
+  [[ -n $is_new && -z $BOARD_TROUBLE ]] || say "$BOARD_LINE"
 }
 
 # With no round left to go on with, a notebook that is running is worth waiting for.

@@ -7,7 +7,8 @@ autokg enters a Kaggle competition and keeps improving its entry, unattended.
 
 Start
   autokg demo [DIR]                      a short run on a small table; needs no key
-  autokg init NAME --data DIR|ZIP        make this folder a workspace, from a competition's files
+  autokg init NAME|URL                   make this folder a workspace, for a competition on Kaggle
+  autokg init NAME --data DIR|ZIP        or from a competition's files
   autokg init NAME --from-table FILE --target T
                                          or cut a practice competition from a labelled table
   autokg task [--metric M ...]           show what was inferred, or correct it

@@ -63,7 +63,8 @@ class BoardSteps:
         return {"id": record["id"], "description": description, "is_known": "yes" if is_known else ""}
 
     def request(self, what: str, reason: str, by: Asker) -> Json:
-        row, is_new = requesting.request(self._workspace, what, reason, by)
+        # Under `ask`, the loop comes here only with the user's approval.
+        row, is_new = requesting.request(self._workspace, what, reason, by, self._settings().kaggle.submit == "ask")
         self._is_urgent = by == "deadline"
         if self._is_urgent or not self._trouble:
             self._pause = self._look_at = 0

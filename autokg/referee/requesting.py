@@ -17,13 +17,14 @@ Asker = Literal["reviewer", "hand", "deadline"]
 
 
 def preview(workspace: Workspace, what: str) -> tuple[Json, bool]:
-    """The id and scores of what a request would send, and whether it has been asked for already."""
+    """The id and scores of what a request would send, and whether that is past needing an approval."""
     competition = _hosted(workspace)
     with board.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, _):
-        return record, _earlier(rows, record["key"]) is not None
+        row = _earlier(rows, record["key"])
+        return record, row is not None and (row["status"] not in ("waiting", "building") or row.get("approved", False))
 
 
-def request(workspace: Workspace, what: str, reason: str, by: Asker) -> tuple[Json, bool]:
+def request(workspace: Workspace, what: str, reason: str, by: Asker, is_approved: bool = False) -> tuple[Json, bool]:
     """Ask for the entry, or one experiment. Returns its row, and False if the host has that very file already."""
     competition = _hosted(workspace)
     with board.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, draft):
@@ -43,6 +44,8 @@ def request(workspace: Workspace, what: str, reason: str, by: Asker) -> tuple[Js
             return row, False
         elif by != "reviewer":
             row["by"] = by
+        if is_approved:
+            row["approved"] = True
         board.save(workspace, [other for other in rows if other not in outdated])
         for other in outdated:
             (workspace.root / other["file"]).unlink(missing_ok=True)

@@ -84,7 +84,10 @@ class _Courier:
                 self._take_back(row)
 
     def _is_due(self, row: Json) -> bool:
-        if row["by"] != "hand" and self._settings.submit == "never":
+        # The setting may have changed since the request was made.
+        mode = self._settings.submit
+        if row["by"] != "hand" and (mode == "never" or (mode == "ask" and not row.get("approved"))):
+            self._update(row, status="waiting", detail=f"kaggle.submit is now {mode}")
             return False
         if row["status"] == "building":
             return True

@@ -1,6 +1,7 @@
 """Where a score stands among the other teams, and when the competition ends, as Kaggle last said."""
 
 import time
+from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -30,11 +31,14 @@ class Standing:
         """The rank that the team would have with this score, the share of teams behind it, and its medal zone."""
         if score is None or not self.scores:
             return {"rank": None, "teams": None, "percentile": None, "medal": None}
-        others = list(self.scores)
-        own = others.pop(self.own_rank - 1) if 0 < self.own_rank <= len(others) else None
         # A tie goes to whoever came first.
-        rank = self.own_rank if score == own else 1 + sum(sign * other >= sign * score for other in others)
-        teams = len(others) + 1
+        ahead = bisect_right(self.scores, -sign * score, key=lambda other: -sign * other)
+        is_listed = 0 < self.own_rank <= len(self.scores)
+        if is_listed and score == self.scores[self.own_rank - 1]:
+            rank = self.own_rank
+        else:
+            rank = 1 + ahead - (is_listed and self.own_rank <= ahead)
+        teams = len(self.scores) + (not is_listed)
         percentile = round(100 * (teams - rank) / teams, 1)
         return {"rank": rank, "teams": teams, "percentile": percentile, "medal": medal(rank, teams)}
 

@@ -258,11 +258,11 @@ class Kaggle:
         cells = (cell["source"] for cell in json.loads(kernel["text"])["cells"] if cell["cell_type"] == "code")
         (root / "notebook.py").write_text("\n".join(cells).replace("/kaggle/", f"{root}/"))
         ran = subprocess.run(
-            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env={"HOME": str(root)},
+            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env={"HOME": str(root), "AUTOKG_INPUT": str(root / "input")},
             capture_output=True, text=True, check=False,
         )  # fmt: skip
         if ran.returncode:
-            raise Refusal(400, f"Submission not allowed: the notebook failed: {ran.stderr[-300:]}")
+            raise Refusal(400, f"Submission not allowed: the notebook failed: {(ran.stdout + ran.stderr)[-300:]}")
         return (root / "working" / output).read_bytes()
 
 
