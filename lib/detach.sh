@@ -49,6 +49,7 @@ detach_start() {
     wait "$DETACH_PROCESS"
     status=$?
     cat "$draft" >&2
+    ! workspace_is_running || echo 'To see that run in the dashboard: autokg --monitor' >&2
     rm -f "$draft"
     exit "$status"
   fi

@@ -107,16 +107,23 @@ monitor_make_window() {
     name=${name:0:24}-$MONITOR_MARK
     # The name may still be taken by windows that the person opened beside an earlier dashboard.
     ! tmux has-session -t "=$name" 2>/dev/null || name+=-$$
-    made=$(tmux -u new-session "${report[@]}" -s "$name" -x $((${columns:-0} > 0 ? columns : 80)) \
-      -y $((${rows:-0} > 1 ? rows - 1 : 23)) "${MONITOR_COMMAND[@]}" \; set-option -t "=$name:" destroy-unattached off \; \
-      set-option -t "=$name:" detach-on-destroy on \; set-option -t "=$name:" status-left ' ' \; \
-      set-option -t "=$name:" status-right '#{prefix} d detaches; the run goes on ' \; \
-      set-option -t "=$name:" status-style reverse) || return
+    made=$(monitor_without_secrets tmux -u new-session "${report[@]}" -s "$name" \
+      -x $((${columns:-0} > 0 ? columns : 80)) -y $((${rows:-0} > 1 ? rows - 1 : 23)) "${MONITOR_COMMAND[@]}" \; \
+      set-option -t "=$name:" destroy-unattached off \; set-option -t "=$name:" detach-on-destroy on \; \
+      set-option -t "=$name:" status-style 'default,dim' \; set-option -t "=$name:" status-left '' \; \
+      set-option -t "=$name:" status-right '#{prefix} d detaches, and the run goes on ') || return
   fi
   read -r MONITOR_WINDOW status <<<"$made"
   monitor_split "$status" && return
   tmux kill-window -t "$MONITOR_WINDOW" 2>/dev/null
   return 1
+}
+
+# A tmux server that starts here may live for months, and would hand the caller's keys to every later window.
+monitor_without_secrets() {
+  "$AUTOKG_PYTHON" -P -c 'import os, sys
+from autokg.base.secrets import environment_without_secrets
+os.execvpe(sys.argv[1], sys.argv[1:], environment_without_secrets())' "$@"
 }
 
 # Usage: monitor_split STATUS_PANE. Scores go to its right, and the runner below both. The status pane sets the sizes.

@@ -1,6 +1,5 @@
 """Where a workspace stands."""
 
-import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 from autokg.base import config, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.text import duration, figure
+from autokg.base.text import duration, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.referee import board, entry, experiments, ledger
@@ -23,7 +22,8 @@ def gather(workspace: Workspace) -> Json:
     running = workspace.is_running()
     competition, progress = Competition.load(workspace), workspace.progress()
     best, spent = entry.read(workspace, competition) or {}, usage.spend(workspace)
-    scores = [row["board"] for row in board.submissions(workspace) if row["board"] is not None]
+    sent = board.everything(workspace)
+    scored, unfinished = board.scored(sent), [row for row in sent if row["status"] in board.OPEN]
     return {
         "competition": competition.name,
         "metric": competition.metric,
@@ -40,7 +40,8 @@ def gather(workspace: Workspace) -> Json:
         "best_id": best.get("id"),
         "best_cv": best.get("cv"),
         "best_se": best.get("se"),
-        "board": scores[-1] if scores else None,
+        "board": scored[-1]["board"] if scored else None,
+        "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace))),
         "queue": {identity: experiments.progress(workspace, identity) for identity in experiments.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
@@ -64,31 +65,30 @@ def last_activity(workspace: Workspace, round_number: int) -> int | None:
     return max(filter(None, map(_changed, written)), default=None)
 
 
-def spend(facts: Json) -> usage.Spend:
-    return usage.Spend(*(facts[name] for name in usage.Spend.__dataclass_fields__))
-
-
-def wait_text(waiting: Json) -> str:
-    more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
-    return waiting["cause"] + more
+def submission_text(row: Json) -> str:
+    return f"{row['id']}, {row['status']}" + (f": {one_line(row['detail'])}" if row["detail"] else "")
 
 
 def render(facts: Json) -> str:
     rows = [("Competition", f"{facts['competition']} ({facts['direction']} {facts['metric']})"), ("Run", _run(facts))]
-    if facts["waiting"]:
-        rows.append(("Waiting", wait_text(facts["waiting"])))
+    if waiting := facts["waiting"]:
+        more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
+        rows.append(("Waiting", waiting["cause"] + more))
     best = f"{figure(facts['best_cv'], facts['best_se'])}, {facts['best_id']}, in submissions/best.csv"
     rows.append(("Best CV", best if facts["best_id"] else "none yet"))
     if facts["submissions_left_today"] is not None:
         last = "no score yet" if facts["board"] is None else f"{figure(facts['board'])} for the last scored submission"
         rows.append(("Board", f"{last}; {facts['submissions_left_today']} left today"))
+    if facts["open_submissions"]:
+        rows.append(("Submitting", "\n".join(map(submission_text, facts["open_submissions"]))))
     rows.append(("Experiments", ", ".join(f"{n} {status}" for status, n in facts["experiments"].items()) or "none"))
     if queued := list(facts["queue"].items()):
         more = f"\nand {len(queued) - _MOST_QUEUED} more" if len(queued) > _MOST_QUEUED else ""
         rows.append(("Queue", layout.table(None, queued[:_MOST_QUEUED]) + more))
     if facts["calls"]:
+        spent = usage.Spend(*(facts[name] for name in usage.Spend.__dataclass_fields__))
         limit = "" if facts["max_cost"] is None else f" (limit ${facts['max_cost']:.2f})"
-        rows.append(("Spent", spend(facts).text() + limit))
+        rows.append(("Spent", spent.text() + limit))
     rows.append(("Comments", f"{facts['unread_comments']} unread"))
     return layout.fields(rows)
 
@@ -131,5 +131,5 @@ def _calls_this_hour(workspace: Workspace) -> int:
 
 def _changed(path: Path) -> int | None:
     with suppress(OSError):
-        return int(os.stat(path).st_mtime)
+        return int(path.stat().st_mtime)
     return None

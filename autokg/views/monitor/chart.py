@@ -30,7 +30,7 @@ def draw(series: Series, width: int, height: int) -> list[Text]:
     rows = height - 1
     if rows < 2 or not series.best:
         return []
-    low, high = _range(series)
+    low, high = _range(series, rows)
     labels = _labels(low, high, rows)
     columns = width - len(labels[0]) - 1
     if columns < 4:
@@ -63,14 +63,17 @@ def draw(series: Series, width: int, height: int) -> list[Text]:
     return [*lines, _axis(series, len(labels[0]), columns)]
 
 
-def _range(series: Series) -> tuple[float, float]:
+def _range(series: Series, rows: int) -> tuple[float, float]:
     """A poor first try may lie off the chart, so that it does not flatten all that came after."""
     shown = [*series.best[len(series.best) // 8 :], *(score for _, score in series.board)]
     reach = 2 * (max(shown) - min(shown)) or math.inf
     shown += [score for score in series.best if abs(score - shown[0]) <= reach]
     low, high = min(shown), max(shown)
-    margin = 0 if high - low > 1e-9 * abs(high) else abs(high) / 100 or 0.01
-    return low - margin, high + margin
+    if high - low > 1e-9 * max(1e-3, abs(high)):
+        return low, high
+    # All one score: it gets the middle row exactly.
+    step = max(1e-3, abs(high)) / 200
+    return high - step * (rows // 2), high + step * ((rows - 1) // 2)
 
 
 def _labels(low: float, high: float, rows: int) -> list[str]:

@@ -43,6 +43,8 @@ class Dashboard:
             "status": StatusPane(workspace),
             "scores": ScoresPane(workspace),
         }
+        # By pane: what it last drew, at what size, and that with its margins.
+        self._framed: dict[str, tuple[object, list[Text]]] = {}
         self._hint = Watched(self._find_hint)
         self._has_runner = part in ("runner", "all")
 
@@ -124,7 +126,10 @@ class Dashboard:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 raise
             lines = wrap(line((describe(error), "red")), room)
-        return block([line(" " * margin, text) for text in block(lines, room, height)], width, height)
+        if name not in self._framed or self._framed[name][0] != (lines, width, height):
+            framed = block([line(" " * margin, text) for text in block(lines, room, height)], width, height)
+            self._framed[name] = (lines, width, height), framed
+        return list(self._framed[name][1])
 
     def _is_own_run(self) -> bool:
         """Ctrl-C stops a run that was started in the dashboard. Where it only watches, Ctrl-C closes it."""

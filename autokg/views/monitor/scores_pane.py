@@ -1,6 +1,5 @@
 """The scores pane: a chart of how the score has moved, the best experiments, and the submissions."""
 
-import math
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -15,8 +14,8 @@ from autokg.views.monitor import chart
 from autokg.views.monitor.lines import apart, beside, fit, line
 from autokg.views.monitor.watched import Watched
 
-_SIDE_BY_SIDE = 100
-_TABLE_WIDTH = 50
+_SIDE_BY_SIDE = 80
+_TABLE_WIDTHS = 38, 50
 
 
 @dataclass
@@ -46,7 +45,7 @@ class ScoresPane:
 def gather(workspace: Workspace) -> Scores:
     competition = Competition.load(workspace)
     ranked, best = ledger.ranked(workspace, competition), entry.read(workspace, competition)
-    sent = board.submissions(workspace)
+    sent = board.everything(workspace)
     rows = sorted(ranked, key=lambda row: int(row["id"].partition("-")[0]))
     better = max if competition.scoring.sign > 0 else min
     # A round's blend and its submission are drawn at the round's last experiment. A round with none on today's
@@ -58,21 +57,22 @@ def gather(workspace: Workspace) -> Scores:
     for place, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
         if place is not None and score is not None:
             reached[place] = better(reached[place], score)
-    marks = [
-        (max((place for number, place in last_of.items() if (number or 0) <= (row["round"] or 0)), default=0), score)
-        for row in sent
-        if (score := row["board"]) is not None and math.isfinite(score)
-    ]
+    marks = [(_place_of(row["round"], last_of), row["board"]) for row in board.scored(sent)]
     return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(reached, better)), marks))
+
+
+def _place_of(round_number: int | None, last_of: dict[int, int]) -> int:
+    return max((place for number, place in last_of.items() if (number or 0) <= (round_number or 0)), default=0)
 
 
 def _draw(scores: Scores, width: int, height: int) -> list[Text]:
     if not scores.ranked:
         return [_headline(scores, width), line(), line(("No experiment has been scored yet.", "dim"))]
     if width >= _SIDE_BY_SIDE:
-        left = width - _TABLE_WIDTH - 3
+        right = _TABLE_WIDTHS[width >= 2 * _TABLE_WIDTHS[1] + 10]
+        left = width - right - 3
         picture = [_headline(scores, left), *chart.draw(scores.series, left, height - 1)]
-        return beside(picture, left, "   ", _tables(scores, _TABLE_WIDTH, height))
+        return beside(picture, left, "   ", _tables(scores, right, height))
     lines = [_headline(scores, width), *chart.draw(scores.series, width, min(16, height * 3 // 5))]
     return lines + _tables(scores, width, height - len(lines))
 
@@ -87,6 +87,8 @@ def _headline(scores: Scores, width: int) -> Text:
     title = line((competition.metric, "bold"), (f" · {'higher' if higher else 'lower'} is better", "dim"))
     if title.cell_len + gain.cell_len >= width:
         title = line((competition.metric, "bold"), (" ↑" if higher else " ↓", "dim"))
+    if title.cell_len + gain.cell_len >= width:
+        gain = gain[: gain.plain.find(" ")]
     return apart(title, gain, width)
 
 
@@ -96,7 +98,7 @@ def _tables(scores: Scores, width: int, height: int) -> list[Text]:
     if sent:
         rows = [
             (f"{row['number']}. {row['id']}", figure(row["cv"]),
-             (row.get("status") or "-") if row["board"] is None else figure(row["board"]))
+             row["status"] if row["board"] is None else figure(row["board"]))
             for row in sent
         ]  # fmt: skip
         lines += [line(), *_table(("submission", "CV", "board"), rows, ("", "", chart.BOARD), width)]
@@ -109,7 +111,7 @@ def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
         (row["id"], figure(row["cv"]), f"{weights[row['id']]:.0%}" if row["id"] in weights else "", str(row["round"]))
         for row in scores.ranked[: max(0, height - 1)]
     ]
-    kept = 4 if width >= _TABLE_WIDTH else 3
+    kept = 4 if width >= _TABLE_WIDTHS[1] else 3
     header, styles = ("experiment", "CV", "blend", "round"), ("", chart.CV, "", "dim")
     return _table(header[:kept], [row[:kept] for row in rows], styles[:kept], width)
 
@@ -122,4 +124,6 @@ def _table(header: tuple[str, ...], rows: list, styles: tuple[str, ...], width: 
         figures = [(cell.rjust(room), look) for cell, room, look in zip(cells[1:], widths, looks[1:], strict=True)]
         return line(fit(line((one_line(cells[0]), looks[0])), width - sum(widths)), *figures)
 
-    return [one(header, ("dim underline",) * len(header)), *(one(row, styles) for row in rows)]
+    top = one(header, ("dim",) * len(header))
+    top.stylize("dim underline")
+    return [top, *(one(row, styles) for row in rows)]

@@ -1,5 +1,6 @@
 """The status pane: whether the run is working, what it waits for, and what it has cost."""
 
+import re
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,9 @@ from autokg.views.monitor.watched import Watched
 _NAME_WIDTH = 9
 _QUIET_SECONDS = 600
 _MOST_COMMENTS = 3
+# The causes, as the loop words them, of the waits that time alone will not end.
+_APPROVAL = "approval of "
+_NEEDS_A_PERSON = re.compile(rf"{_APPROVAL}|low disk|\S+: (logged out|out of credit|misconfigured)")
 
 
 @dataclass
@@ -58,14 +62,14 @@ class StatusPane:
 
 
 def asks_approval(waiting: Json | None) -> bool:
-    return waiting is not None and "autokg approve" in waiting["cause"]
+    return waiting is not None and waiting["cause"].startswith(_APPROVAL)
 
 
 def _condition(facts: Json) -> tuple[str, str]:
     if facts["running"]:
         if facts["stopping"]:
             return "STOPPING", "yellow"
-        if asks_approval(facts["waiting"]):
+        if facts["waiting"] and _NEEDS_A_PERSON.match(facts["waiting"]["cause"]):
             return "NEEDS YOU", "magenta"
         return ("WAITING", "yellow") if facts["waiting"] else ("RUNNING", "green")
     if not facts["started"]:
@@ -101,11 +105,13 @@ def _now(facts: Json, colour: str) -> list[_Field]:
 def _so_far(facts: Json) -> list[_Field]:
     error = figure(facts["best_cv"], facts["best_se"]).removeprefix(figure(facts["best_cv"]))
     best = line((figure(facts["best_cv"]), "bold cyan"), (error, "dim")) if facts["best_id"] else line("none yet")
-    fields = [_Field("Best CV", best, 2)]
+    fields = [_Field("Entry CV", best, 2)]
     slots = facts["submissions_left_today"]
     if slots is not None or facts["board"] is not None:
         score = "no score" if facts["board"] is None else (figure(facts["board"]), "bold yellow")
         fields.append(_Field("Board", line(score, "" if slots is None else f" · {slots} left today"), 5))
+    if facts["open_submissions"]:
+        fields.append(_Field("Sending", line(status.submission_text(facts["open_submissions"][-1])), 4))
     ended = [f"{n:,} {name}" for name, n in facts["experiments"].items() if name != "queued"]
     queued = [f"{name} ({progress})".replace(" done)", ")") for name, progress in list(facts["queue"].items())[:3]]
     count = f"{len(facts['queue'])}: " if len(queued) > 1 else ""
@@ -129,7 +135,7 @@ def _limits(facts: Json) -> Text:
 
 
 def _spent(facts: Json) -> Text:
-    limit = "" if facts["max_cost"] is None else f" of ${facts['max_cost']:.2f}"
+    limit = "" if facts["max_cost"] is None else f" of ${facts['max_cost']:.2f}".removesuffix(".00")
     if not facts["calls"]:
         return line(("$0.00", "bold"), limit, (" · no model calls", "dim"))
     tokens = f" · {_short(facts['tokens'])} tokens" if facts["tokens"] else ""
@@ -162,7 +168,9 @@ def _comments(facts: Json, width: int) -> list[Text]:
     for comment in reversed(facts["comments"]):
         lines.append(line((f"{comment['id']} ", "magenta"), one_line(comment["text"], width)))
         if answer := comment.get("answer"):
-            lines.append(line((f"   ↳ {one_line(answer, 400).lstrip('-* ')}", "dim")))
+            # A plan's answer begins with the id, and often quotes the comment, both of which stand just above.
+            said = re.sub(rf"^\W*{re.escape(comment['id'])}\b[*:. ]*", "", answer).removeprefix(f'"{comment["text"]}"')
+            lines.append(line((f"   ↳ {one_line(said.strip() or answer, width)}", "dim")))
     return lines
 
 

@@ -23,7 +23,7 @@ class Terminal:
         self._keys = Keys()
         self._console = Console(color_system=None)
         self._has_colour = not os.environ.get("NO_COLOR")
-        self._rows: list[str] = []
+        self._rows: list[Text] = []
         self._cursor: tuple[int, int] | None = None
         self._settings = termios.tcgetattr(0)
         self.is_spoiled = True
@@ -63,12 +63,15 @@ class Terminal:
 
     def paint(self, lines: list[Text], cursor: tuple[int, int] | None) -> None:
         """Sends only the rows that have changed, so that a still screen costs tmux and the network nothing."""
-        rows = [self._escaped(text) for text in lines]
-        changed = [f"\x1b[{n + 1};1H\x1b[2K{row}" for n, row in enumerate(rows) if self._rows[n : n + 1] != [row]]
+        changed = [
+            f"\x1b[{row + 1};1H\x1b[2K{self._escaped(text)}"
+            for row, text in enumerate(lines)
+            if self._rows[row : row + 1] != [text]
+        ]
         if changed or cursor != self._cursor:
             place = f"\x1b[{cursor[1] + 1};{cursor[0] + 1}H\x1b[?25h" if cursor else ""
             _write("\x1b[?25l" + "".join(changed) + place)
-        self._rows, self._cursor = rows, cursor
+        self._rows, self._cursor = lines, cursor
 
     def _escaped(self, text: Text) -> str:
         parts = []

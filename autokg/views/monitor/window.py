@@ -7,7 +7,7 @@ from contextlib import suppress
 
 def status_size(width: int, height: int) -> tuple[int, int]:
     """How much of a screen the status takes. The scores lie to its right, and the runner below both."""
-    return min(60, max(39, width * 36 // 100), width // 2), min(24, max(12, height * 46 // 100), height * 2 // 3)
+    return min(60, max(39, width * 36 // 100), width // 2), min(24, max(12, height // 2), height * 2 // 3)
 
 
 class Window:
