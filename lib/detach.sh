@@ -40,7 +40,7 @@ detach_start() {
   { mkdir -p "$state" && : >"$draft"; } 2>/dev/null ||
     say_fatal "the run's log cannot be written in $state." "Check the folder's permissions, and the free space."
   trap '' HUP
-  AUTOKG_PYTHON=$AUTOKG_PYTHON "$AUTOKG_PYTHON" -I -S -c "$DETACH_LAUNCHER" \
+  "$AUTOKG_PYTHON" -I -S -c "$DETACH_LAUNCHER" \
     "$BASH" "$AUTOKG_ROOT/autokg.sh" run "${@:2}" </dev/null >>"$draft" 2>&1 &
   DETACH_PROCESS=$!
   trap 'kill -TERM "$DETACH_PROCESS" 2>/dev/null; wait "$DETACH_PROCESS"; rm -f "$draft"; exit 130' INT TERM

@@ -55,7 +55,7 @@ monitor_has_terminal() { [[ -t 0 && -t 1 && ${TERM:-} != dumb ]]; }
 
 monitor_has_tmux() { [[ ${AUTOKG_TMUX:-} != 0 ]] && command -v tmux >/dev/null; }
 
-monitor_show() { AUTOKG_PYTHON=$AUTOKG_PYTHON "$AUTOKG_PYTHON" -P -m autokg.cli.monitor all "$WORKSPACE"; }
+monitor_show() { "$AUTOKG_PYTHON" -P -m autokg.cli.monitor all "$WORKSPACE"; }
 
 monitor_open() {
   if ! monitor_has_tmux; then
