@@ -83,6 +83,7 @@ approvals_wait() {
   [[ $APPROVALS_VERDICT == approved ]]
 }
 
+# Usage: approvals_await WHAT SUBJECT [HINT]
 # Waits until APPROVALS_VERDICT is set: by the user's command, or by a change of the setting that made it ask.
 approvals_await() {
   local what=$1 subject seen='' now question settings cause ticks=0
@@ -90,7 +91,7 @@ approvals_await() {
   # The file must give the subject back exactly as it is, so it is one line of sound UTF-8.
   # shellcheck disable=SC2016
   subject=$(jq -rn --arg text "+$2" '$text[1:] | gsub("[[:cntrl:]]"; " ")')
-  cause="approval of the $what: $subject. Type \`autokg approve\`, or \`autokg reject \"REASON\"\`"
+  cause="approval of the $what: $subject. ${3:-}Type \`autokg approve\`, or \`autokg reject \"REASON\"\`"
   while :; do
     question='' settings=''
     [[ ! -f .autokg/approval.json ]] || IFS= read -r -d '' question <.autokg/approval.json
@@ -134,7 +135,7 @@ approvals_has_plan() {
 approvals_plan() {
   local plan=$ROUND_FOLDER/plan.md kept number
   while [[ -n ${SETTINGS[approve_plan]} ]] || approvals_has_plan; do
-    approvals_await plan "$plan (you may edit it first)"
+    approvals_await plan "$plan" 'Edit it if you like. '
     [[ $APPROVALS_VERDICT == rejected ]] || break
     for ((number = 1; ; number++)); do
       kept=$ROUND_FOLDER/rejected_plan_$number.md

@@ -106,6 +106,7 @@ def test_everything_works_afterwards(steered):
     weigh(box)
     ranking = box.json("scores", "--all")["experiments"]
     assert "autokg clean --yes" in box.run("clean").stdout
+    (box.workspace / "report.html").unlink(missing_ok=True)
     planned = box.json("clean")
     assert not planned["removed"] and box.json("clean", "--yes") == {**planned, "removed": True}
     assert "nothing to remove" in box.run("clean").stdout
@@ -117,5 +118,5 @@ def test_everything_works_afterwards(steered):
     box.agent()
     box.run("run", "--max-rounds", "1", code=21)
     assert "0001" in "".join(box.read(".autokg/entry.json")["weights"])
-    for command in (["blend"], ["report"], ["export"], ["experiment", "show", weak[0]]):
-        box.run(*command)
+    assert weak[0] in box.read("report.html") and weak[0] in box.run("experiment", "show", weak[0]).stdout
+    box.run("export")
