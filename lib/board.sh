@@ -12,10 +12,11 @@ BOARD_PATIENCE=$((4 * ${AUTOKG_BACK_OFF_MS:-30000}))
 
 # A deadline that had passed when the run began is no limit: Kaggle scores late submissions.
 board_mind_deadline() {
-  local margin=${SETTINGS[deadline_margin]} left=$((${SETTINGS[deadline]} - RUN_BEGAN))
+  local deadline=${SETTINGS[deadline]} margin=${SETTINGS[deadline_margin]} left
+  left=$((deadline - RUN_BEGAN))
   BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
   if ((left > 0)); then
-    BOARD_DEADLINE=${SETTINGS[deadline]}
+    BOARD_DEADLINE=$deadline
     BOARD_WORK_ENDS=$((BOARD_DEADLINE - (margin < left / 2 ? margin : left / 2)))
   fi
   run_plan_time
@@ -57,6 +58,7 @@ board_see_through() {
   board_wait 'building|sending' "$RUN_WORK_ENDS"
   clock_read
   board_wait pending "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$RUN_WORK_ENDS")"
+  if clock_is_past "$BOARD_WORK_ENDS"; then board_end_run_at_deadline; fi
 }
 
 board_end_run_at_deadline() {

@@ -85,7 +85,8 @@ def _refresh_items(
 ) -> list[str]:
     from autokg.contest.hosts.kaggle import community
 
-    slug, known, fresh = (competition.host or {})["slug"], _read(workspace), []
+    slug, known = (competition.host or {})["slug"], _read(workspace)
+    fresh: list[str] = []
     listings = (
         community.notebooks(client, slug, competition.scoring.higher_is_better),
         community.threads(client, slug),

@@ -6,7 +6,6 @@ has no setting for its address, so it is told to use localhost, through this ser
 """
 
 import base64
-import hashlib
 import io
 import json
 import subprocess
@@ -16,19 +15,14 @@ import time
 import zipfile
 from collections import defaultdict, deque
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from http.server import ThreadingHTTPServer
 
 import pandas as pd
 from sklearn.metrics import roc_auc_score
+from standins.kaggle_wires import Handler, Refusal
 
 SLUG, USER, TOKEN, KEY, REFRESH = "towns", "ada", "KGAT_made-up-token", "made-up-legacy-key", "made-up-refresh-token"
 EVALUATION = "<h2>How</h2><p>Submissions are evaluated on <b>area under the ROC curve</b>.</p><script>x()</script>"
-
-
-class Refusal(Exception):
-    def __init__(self, code, message, headers=None):
-        self.code, self.message, self.headers = code, message, headers or {}
 
 
 def stamp(seconds):
@@ -71,7 +65,7 @@ class Kaggle:
         self.is_down = False
         self.lock = threading.RLock()
         self.closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.kaggle = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.env = {"KAGGLE_API_ENVIRONMENT": "LOCALHOST", "http_proxy": self.url}
@@ -257,85 +251,11 @@ class Kaggle:
             zipfile.ZipFile(io.BytesIO(self.datasets[ref]["archive"])).extractall(root / "input" / ref.split("/")[1])
         cells = (cell["source"] for cell in json.loads(kernel["text"])["cells"] if cell["cell_type"] == "code")
         (root / "notebook.py").write_text("\n".join(cells).replace("/kaggle/", f"{root}/"))
+        env = {"HOME": str(root), "AUTOKG_INPUT": str(root / "input")}
         ran = subprocess.run(
-            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env={"HOME": str(root), "AUTOKG_INPUT": str(root / "input")},
+            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env=env,
             capture_output=True, text=True, check=False,
         )  # fmt: skip
         if ran.returncode:
             raise Refusal(400, f"Submission not allowed: the notebook failed: {(ran.stdout + ran.stderr)[-300:]}")
         return (root / "working" / output).read_bytes()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def do_POST(self):
-        method, body = urlsplit(self.path).path.rpartition("/")[2], json.loads(self._body())
-        self.server.kaggle.logins.append(login := self.headers.get("Authorization"))
-        self._serve(method, lambda kaggle: (200, kaggle.answer(method, body, login), {}))
-
-    def do_PUT(self):
-        content = self._body()
-
-        def store(kaggle):
-            if self.headers.get("Authorization"):
-                raise Refusal(400, "A signed address takes no login")
-            kaggle.blobs[urlsplit(self.path).path.rpartition("/")[2]] = content
-            return 200, {}, {}
-
-        self._serve("upload", store)
-
-    def do_GET(self):
-        def send(kaggle):
-            md5 = hashlib.md5(kaggle.archive)
-            headers = {"ETag": f'"{md5.hexdigest()}"', "Accept-Ranges": "bytes"}
-            if kaggle.gives_md5:
-                headers["x-goog-hash"] = f"crc32c=AAAAAA==, md5={base64.b64encode(md5.digest()).decode()}"
-            if self.headers.get("Range") and self.headers.get("If-Range") == headers["ETag"]:
-                kaggle.ranges.append(start := int(self.headers["Range"].removeprefix("bytes=").rstrip("-")))
-                return 206, kaggle.archive[start:], headers
-            return 200, kaggle.archive, headers
-
-        self._serve("download", send)
-
-    def _body(self):
-        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-
-    def _serve(self, method, act):
-        kaggle = self.server.kaggle
-        with kaggle.lock:
-            kaggle.calls.append(method)
-            fault, after = kaggle.faults[method].popleft() if kaggle.faults[method] else (None, False)
-            fault = Refusal(503, "Service unavailable") if kaggle.is_down else fault
-            try:
-                reply = act(kaggle) if fault is None or after or isinstance(fault, int) or fault == "garble" else None
-            except Refusal as refusal:
-                fault = refusal
-        if isinstance(fault, Refusal):
-            error = {"error": {"code": fault.code, "message": fault.message, "status": "FAILED_PRECONDITION"}}
-            self._reply(fault.code, error, fault.headers)
-        elif fault is None or isinstance(fault, int):
-            self._reply(*reply, cut=fault)
-        elif fault == "garble":
-            self._reply(reply[0], reply[1][:200] + b"?" + reply[1][201:], reply[2])
-        elif fault == "html":
-            self._reply(200, b"<html>Checking your browser</html>", {"Content-Type": "text/html"})
-        elif isinstance(fault, dict):
-            self._reply(200, fault, {})
-        elif fault == "hang":
-            kaggle.closing.wait(60)
-        elif callable(fault):
-            fault()
-
-    def _reply(self, code, body, headers, cut=None):
-        kind = "application/zip" if isinstance(body, bytes) else "application/json"
-        content = body if isinstance(body, bytes) else json.dumps(body).encode()
-        try:
-            self.send_response(code)
-            for name, value in {"Content-Type": kind, "Content-Length": str(len(content)), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content[:cut])
-        except OSError:
-            pass
