@@ -28,6 +28,7 @@ def run(
     case: Annotated[str | None, typer.Option(metavar="CASE", help="The remembered case that it adapts.")] = None,
     time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
+    cut_short: Annotated[bool, typer.Option("--cut-short", help="Cancel it if two folds show it hopeless.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a file on the fixed folds. Exits 1 if the experiment fails.
@@ -39,7 +40,7 @@ def run(
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
-    identity = experiments.start(workspace, file, parent=parent, case=adapted, time_limit=limit)
+    identity = experiments.start(workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short)
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 

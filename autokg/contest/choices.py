@@ -20,11 +20,11 @@ class Recorder:
         self.choices = earlier or Choices()
         self._repeats = earlier is not None
         self._calls = 0
-        self._is_finding = False
+        self.is_finding = False
 
     def answer(self, has_time: bool) -> bool:
         # A repeat skips the finding, and so must not count its calls.
-        if self._is_finding:
+        if self.is_finding:
             return has_time
         self._calls += 1
         if self._repeats:
@@ -35,9 +35,9 @@ class Recorder:
 
     def value(self, name: str, find: Callable[[], Any]) -> Any:
         if name not in self.choices.values:
-            before, self._is_finding = self._is_finding, True
+            before, self.is_finding = self.is_finding, True
             try:
                 self.choices.values[name] = find()
             finally:
-                self._is_finding = before
+                self.is_finding = before
         return self.choices.values[name]

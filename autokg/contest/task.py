@@ -5,6 +5,7 @@ import inspect
 import json
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,6 +58,8 @@ class Task:
         self.real_test = real_test
         # How many models have still to share `seconds_left`, for code that fits one for each target.
         self.fits_left = 1
+        # Where the folds keep groups whole, a number for each train row's group. `fit_and_predict` sets it.
+        self.groups: np.ndarray | None = None
         self._ends = time.monotonic() + seconds
         self._files = data.files
         self._labelled = {competition.files.train, competition.files.labels}
@@ -64,6 +67,7 @@ class Task:
         self._shared = shared
         self._lasting = lasting or shared
         self._recorder = Recorder(earlier)
+        self._asked: Counter[str] = Counter()
 
     @property
     def choices(self) -> Choices:
@@ -78,10 +82,18 @@ class Task:
         """Whether more than this many seconds are left. The answers are recorded, and an export repeats them."""
         return self._recorder.answer(self.seconds_left > seconds)
 
-    def once(self, name: str, find: Callable[[], T]) -> T:
+    def once(self, name: str, find: Callable[[], T], *, each: bool = False) -> T:
         """A setting, such as a number of rounds, that the first fold to ask finds for all. It may use that fold's
-        labels, so it must be no more than a few JSON values.
+        labels, so it must be no more than a few JSON values. With `each`, a fold's second call is another setting.
         """
+        if self._recorder.is_finding:
+            return find()
+        if each:
+            self._asked[name] += 1
+            name += f" #{self._asked[name]}"
+        # Forward folds differ in size, and a later one has seen an earlier one's future.
+        if self.validation.scheme == "time":
+            name += f" in fold {self.fold}"
         stored = self._shared / hashlib.sha256(name.encode()).hexdigest()[:24]
 
         def as_text() -> str:

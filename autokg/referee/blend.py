@@ -4,9 +4,9 @@ import numpy as np
 from numpy import ndarray
 from scipy.optimize import minimize
 
+from autokg.contest import mixing
 from autokg.referee.scorer import Scorer
 
-_IN_LOGS = {"rmsle", "msle"}
 _ABSOLUTE = {"mae", "median_ae", "mape", "smape", "wape"}
 _RELATIVE = {"mape", "smape", "rmspe"}
 _LEAST_WEIGHT = 0.01
@@ -21,9 +21,8 @@ class Blender:
         self._scorer = scorer
         family, truth = scorer.metric.family, scorer.truth
         self._by_class = scorer.competition.kind != "regression" and family != "qwk"
-        self._in_logs = family in _IN_LOGS
         self._absolute = family in _ABSOLUTE
-        self._target = np.log1p(truth) if self._in_logs else truth.reshape(len(truth), -1).astype(float)
+        self._target = self._linear(truth.reshape(len(truth), -1))
         self._importance = np.ones_like(self._target)
         if family in _RELATIVE:
             size = np.maximum(np.abs(self._target), 0.01 * np.abs(self._target).mean())
@@ -35,10 +34,21 @@ class Blender:
 
     def mix(self, members: list[ndarray], weights: ndarray) -> ndarray:
         total = sum(weight * self._linear(member) for weight, member in zip(weights, members, strict=True) if weight)
-        return np.expm1(total) if self._in_logs else np.asarray(total)
+        return mixing.from_linear(self._scorer.competition, np.asarray(total))
 
     def row_losses(self, oof: ndarray) -> ndarray:
         return (self._losses(self._reduced(oof), self._target)[0] * self._importance).mean(axis=(0, 2))
+
+    def slopes(self, scores: ndarray, rows: ndarray | slice) -> tuple[float, ndarray]:
+        """The total loss of these rows' predictions on a stack's scale, and its slope in each of them."""
+        competition, truth, importance = self._scorer.competition, self._scorer.truth[rows], self._importance[rows]
+        if competition.kind == "regression":
+            losses, slopes = self._losses(scores, self._target[rows])
+            return float((losses * importance).sum()), slopes * importance
+        chances = mixing.from_scores(competition, scores)
+        happened = truth if truth.ndim == 2 else np.eye(scores.shape[-1])[truth]
+        of_truth = np.abs(1 - happened - chances) if truth.ndim == 2 else chances[:, np.arange(len(truth)), truth, None]
+        return float(-(np.log(of_truth + 1e-12) * importance).sum()), (chances - happened) * importance
 
     def fit(self, members: list[ndarray]) -> tuple[ndarray, ndarray]:
         """The weights from all rows, and out-of-fold predictions whose weights never saw their own rows."""
@@ -51,7 +61,7 @@ class Blender:
         return weights, held_out
 
     def _linear(self, predictions: ndarray) -> ndarray:
-        return np.log1p(np.maximum(predictions, 0)) if self._in_logs else predictions.astype(float)
+        return mixing.to_linear(self._scorer.competition, predictions)
 
     def _reduced(self, oof: ndarray) -> ndarray:
         """The probability of the truth, the expected class number, or the value."""

@@ -14,6 +14,9 @@ from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
 from autokg.referee import ledger, queue
 
+# How the reason begins where the referee cancelled an experiment as hopeless.
+CUT_SHORT = "cut short"
+
 
 def start(
     workspace: Workspace,
@@ -24,8 +27,12 @@ def start(
     case: str | None = None,
     time_limit: float | None = None,
     budget: float | None = None,
+    cut_short: bool = False,
 ) -> str:
-    """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says."""
+    """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
+
+    With `cut_short`, it is cancelled if its first folds show that it cannot help the entry.
+    """
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     source = path.read_bytes()
@@ -37,6 +44,7 @@ def start(
         "case": case,
         "time_limit": time_limit,
         "budget": budget,
+        "cut_short": cut_short,
         "deadline": deadline(),
     }
     identity = ledger.enqueue(workspace, name, source, request)
@@ -65,6 +73,10 @@ def wait(workspace: Workspace, identities: Collection[str], carry_on: Callable[[
 
 def cancel(workspace: Workspace, identity: str, reason: str) -> None:
     ledger.finish(workspace, identity, {"status": "cancelled", "error": reason})
+
+
+def was_cut_short(row: Json) -> bool:
+    return row["status"] == "cancelled" and (row["error"] or "").startswith(CUT_SHORT)
 
 
 def pending(workspace: Workspace) -> list[str]:

@@ -16,13 +16,20 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
+from autokg.contest.task import IDLE
 from autokg.referee import ledger, noise
+from autokg.referee.blend import Blender
+from autokg.referee.experiments import CUT_SHORT
 from autokg.referee.fold import Order
 from autokg.referee.forks import Fork
+from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
 
 _LOG_BYTES = 10 << 20
 _GB = 1 << 30
+_FOLDS_TO_JUDGE = 2
+# A fold that takes more than this share of its time has most likely been held back by it.
+_RUSHED = 0.7
 
 
 class Job:
@@ -32,6 +39,7 @@ class Job:
         # The most that one of its folds has needed, and how many of them may run at once.
         self.peak_memory = 0
         self.at_once = scorer.folds.count
+        # Why it ends without a score.
         self.failure: Json | None = None
         self._workspace = workspace
         self._scorer = scorer
@@ -39,18 +47,35 @@ class Job:
         self._folder = workspace.models / identity
         self._request = ledger.record(workspace, identity)
         self._time_limit = self._request.get("time_limit") or limits.timeout_minutes * 60
-        self._began: float | None = None
+        # Its clock runs only while a fold of it does.
+        self._since: float | None = None
+        self._seconds = 0.0
+        self._starts: dict[int, float] = {}
+        self._was_rushed = False
+        self._is_on_trial = bool(self._request.get("cut_short")) and not scorer.folds.forward
         self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
 
     @property
     def has_ended(self) -> bool:
         return self.failure is not None or not (self.waiting or self.running)
 
+    @property
+    def idle(self) -> list[Order]:
+        """Folds that only wait for another to find something that they share."""
+        return [order for order, _ in self.running.values() if (order.shared / f"{order.fold}{IDLE}").exists()]
+
+    def source(self) -> bytes:
+        with suppress(OSError):
+            return (self._folder / ledger.SOURCE).read_bytes()
+        return b""
+
     def start_fold(self, threads: int, cores: int, work: Callable[[Order], None]) -> None:
-        self._began = self._began or time.monotonic()
+        self._since = self._since or time.monotonic()
         waves = math.ceil((len(self.waiting) + len(self.running)) / min(self.at_once, max(1, cores // threads)))
         order = self._order(self.waiting.pop(0), threads, self._seconds_left() / waves)
         order.report.unlink(missing_ok=True)
+        (order.shared / f"{order.fold}{IDLE}").unlink(missing_ok=True)
+        self._starts[order.fold] = time.monotonic()
         self.running[order.fold] = order, Fork(lambda: work(order))
         self._note_progress()
 
@@ -58,10 +83,21 @@ class Job:
         for fold, (order, fork) in list(self.running.items()):
             if (code := fork.exit_code) is None:
                 continue
+            self._was_rushed |= time.monotonic() - self._starts[fold] > _RUSHED * order.seconds
             self._stop_fold(fold)
             if not order.output.exists() and not self.failure:
                 self.failure = {**statefile.read(order.report, {"stage": "model", "error": _death(code)}), "fold": fold}
             self._note_progress()
+
+    def judge(self, prospects: Prospects) -> None:
+        """Cut it short if its first folds show that it cannot help the entry, and enough is left to be worth saving."""
+        count = self._scorer.folds.count
+        done = [fold for fold in range(count) if fold not in self.waiting and fold not in self.running]
+        if self._is_on_trial and not self.failure and len(done) >= _FOLDS_TO_JUDGE and len(self.waiting) >= 2:
+            self._is_on_trial = False
+            if prospects.are_hopeless({fold: np.load(self._order(fold).output) for fold in done}):
+                reason = f"{CUT_SHORT} after {len(done)} of {count} folds: any share of it would harm the entry"
+                self.failure = {"status": "cancelled", "error": reason}
 
     def enforce(self, memory_limit: float) -> None:
         if not self.running:
@@ -90,7 +126,10 @@ class Job:
     def finish(self) -> None:
         self.stop()
         result = {"status": "failed", **self.failure} if self.failure else self._scored()
-        ledger.finish(self._workspace, self.identity, {**result, "hash": self._hash, "seconds": self._elapsed()})
+        orders = [self._order(fold) for fold in range(self._scorer.folds.count)]
+        cores = sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
+        spent = {"seconds": self._elapsed(), "core_seconds": cores, "rushed": self._was_rushed}
+        ledger.finish(self._workspace, self.identity, {**result, "hash": self._hash, **spent})
         self.discard_folds()
 
     def discard_folds(self) -> None:
@@ -115,8 +154,8 @@ class Job:
                 np.save(draft, values)
         reports = [statefile.read(order.report, {}) for order in orders]
         statefile.write(self._folder / "choices.json", {"folds": [one.get("choices") for one in reports]}, compact=True)
-        spent = sum(report.get("core_seconds", 0) for report in reports)
-        return {"status": "scored", **score, **self._gain(score), "core_seconds": spent}
+        loss = float(Blender(self._scorer).row_losses(oof).mean())
+        return {"status": "scored", **score, **self._gain(score), "loss": loss}
 
     def _gain(self, score: Json) -> Json:
         """Over its parent, counted so that more is better whichever way the metric runs."""
@@ -133,9 +172,11 @@ class Job:
 
     def _stop_fold(self, fold: int) -> None:
         self.running.pop(fold)[1].end()
+        if not self.running:
+            self._seconds, self._since = self._elapsed(), None
 
     def _elapsed(self) -> float:
-        return time.monotonic() - self._began if self._began else 0.0
+        return self._seconds + (time.monotonic() - self._since if self._since else 0.0)
 
     def _seconds_left(self) -> float:
         left = min(self._time_limit, self._request.get("budget") or math.inf) - self._elapsed()

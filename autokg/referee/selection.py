@@ -1,4 +1,4 @@
-"""Chooses the entry from the one so far, the best experiment and a new blend, and writes best.csv."""
+"""Chooses the entry from the one so far, the best experiment, a new blend and a stack, and writes best.csv."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy import ndarray
 
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import checks, decisions, submission
-from autokg.referee import entry, ledger, noise
+from autokg.contest import checks, decisions, mixing, submission
+from autokg.referee import entry, ledger, noise, stack
 from autokg.referee.blend import Blender
 from autokg.referee.scorer import Scorer
 
@@ -27,7 +28,11 @@ class _Candidate:
 
 def stored(workspace: Workspace, identity: str) -> Predictions:
     """An experiment's out-of-fold and test predictions."""
-    return np.load(workspace.models / identity / "oof.npy"), np.load(workspace.models / identity / "test.npy")
+    try:
+        return np.load(workspace.models / identity / "oof.npy"), np.load(workspace.models / identity / "test.npy")
+    except (OSError, ValueError, EOFError):
+        remedy = f"To make them again: autokg experiment run models/{identity}/{ledger.SOURCE}"
+        raise UserError(f"the predictions of {identity} have been removed or damaged.", remedy) from None
 
 
 def settle(workspace: Workspace, scorer: Scorer) -> Json:
@@ -51,10 +56,18 @@ def settle(workspace: Workspace, scorer: Scorer) -> Json:
     if len(members) > 1 and scorer.blocks.any():
         weights, oof = blender.fit([oof for oof, _ in members.values()])
         shares = {name: float(weight) for name, weight in zip(members, weights, strict=True) if weight}
-        test = blender.mix([test for _, test in members.values()], weights)
         newest = max(int(row["id"].partition("-")[0]) for row in rows)
+        tests = {name: test for name, (_, test) in members.items()}
         if len(shares) > 1:
+            test = mixing.combine(competition, {"weights": shares}, tests)
             candidates.append(_judged(scorer, blender, f"blend-{newest:04d}", shares, (oof, test)))
+        if stacked := stack.fit(scorer, blender, {name: oof for name, (oof, _) in members.items()}, shares, oof):
+            made, oof = stacked
+            test = mixing.combine(competition, made, tests)
+            candidate = _judged(scorer, blender, f"stack-{newest:04d}", made["weights"], (oof, test))
+            candidate.record["stack"] = made["stack"]
+            if _is_clearly_better(scorer, candidate.record, candidates[-1].record):
+                candidates.append(candidate)
 
     chosen = candidates[0]
     for challenger in candidates[1:]:
@@ -75,7 +88,7 @@ def _members(workspace: Workspace, rows: list[Json], blended: Json) -> dict[str,
     members = {}
     for place, row in enumerate(rows):
         if place < _MOST_MEMBERS // 2 or row in newest or row["id"] in blended:
-            with suppress(OSError, ValueError, EOFError):
+            with suppress(UserError):
                 members[row["id"]] = stored(workspace, row["id"])
     return members
 
@@ -97,3 +110,16 @@ def _is_better(scorer: Scorer, challenger: Json, holder: Json) -> bool:
         if abs(drop) > (noise.paired_error(challenger["loss_left_out"], holder["loss_left_out"]) or 0):
             return drop > 0
     return gain > 0
+
+
+def _is_clearly_better(scorer: Scorer, challenger: Json, holder: Json) -> bool:
+    """Beyond noise. A stack has more freedom than a blend, and so has more to prove."""
+    if challenger["cv"] is None or holder["cv"] is None:
+        return False
+    gain = scorer.metric.sign * (challenger["cv"] - holder["cv"])
+    if noise.verdict(gain, noise.paired_error(challenger["left_out"], holder["left_out"])) == "better":
+        return True
+    error = noise.paired_error(challenger["loss_left_out"], holder["loss_left_out"])
+    return (
+        scorer.metric.is_stepped and gain > 0 and noise.verdict(holder["loss"] - challenger["loss"], error) == "better"
+    )

@@ -8,6 +8,7 @@ import importlib
 import signal
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import wait
@@ -26,10 +27,14 @@ from autokg.referee import chores, experiments, fold, ledger
 from autokg.referee.folds import Folds
 from autokg.referee.forks import Fork
 from autokg.referee.job import Job
+from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
 
 # What most experiments import. One that is missing or broken fails only the experiments that use it.
 _WARM = ("lightgbm", "sklearn.ensemble", "sklearn.linear_model", "autokg.toolkit")
+# These are imported once an experiment's source names them.
+_WARM_ON_DEMAND = {b"catboost": "catboost", b"xgboost": "xgboost", b"optuna": "optuna", b"tuned(": "optuna"}
+_CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
 _LIMITS_EVERY = 0.2
 # On less data than this, another thread costs more than it saves.
@@ -51,6 +56,7 @@ class Worker:
         for row in ledger.rows(self._workspace):
             if row["status"] == "queued":
                 ledger.mark_queued(self._workspace, row["id"])
+        _prune(self._workspace.state / "cache")
         with suppress(UserError):
             self._prepare()
         try:
@@ -84,6 +90,7 @@ class Worker:
             self._scorer = None
             data = Dataset.load(self._workspace, competition)
             self._scorer = Scorer(data, Folds.load(self._workspace, data))
+            self._prospects = Prospects(self._workspace, self._scorer)
             # Otherwise each fork's first collection would touch, and so copy, all that it inherited.
             gc.freeze()
         return self._scorer
@@ -111,7 +118,9 @@ class Worker:
             if identity not in self._jobs:
                 try:
                     scorer = self._prepare()
-                    self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
+                    job = self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
+                    source = job.source().lower()
+                    _import(module for word, module in _WARM_ON_DEMAND.items() if word in source)
                 except UserError as error:
                     self._fail(identity, error)
 
@@ -120,6 +129,7 @@ class Worker:
             self._checked = time.monotonic()
         for job in self._jobs.values():
             job.collect()
+            job.judge(self._prospects)
             if check_limits and job.running:
                 job.enforce((self._limits.memory_gb or 0) * 2**30 or 0.8 * psutil.virtual_memory().total)
         ended = [self._jobs.pop(job.identity) for job in list(self._jobs.values()) if job.has_ended]
@@ -132,11 +142,16 @@ class Worker:
                 self._fail(job.identity, error)
 
     def _start_folds(self) -> None:
-        """Folds run side by side on a core each, which beats threads. Spare cores become threads."""
+        """Folds run side by side on a core each, which beats threads. Spare cores become threads.
+
+        A fold that waits for another lends its core to the next experiment.
+        """
         jobs, cores = list(self._jobs.values()), self._limits.cores or self._machine_cores
+        lent = {job.identity: sum(order.threads for order in job.idle) for job in jobs}
         for job in jobs:
-            while job.waiting and len(job.running) < job.at_once:
-                free = cores - sum(order.threads for other in jobs for order, _ in other.running.values())
+            while job.waiting and len(job.running) < job.at_once and not lent[job.identity]:
+                taken = sum(order.threads for other in jobs for order, _ in other.running.values())
+                free = cores + sum(lent.values()) - taken
                 if free < 1 or (free < cores and psutil.virtual_memory().available < job.peak_memory):
                     return
                 ready = sum(min(len(other.waiting), other.at_once - len(other.running)) for other in jobs)
@@ -152,12 +167,26 @@ class Worker:
         wait([fork.sentinel for fork in forks], 0.02 if time.monotonic() - self._busy < 10 else 0.15)
 
 
+def _import(modules: Iterable[str]) -> None:
+    for module in modules:
+        with suppress(Exception):
+            importlib.import_module(module)
+
+
+def _prune(cache: Path) -> None:
+    """Keep the newest of what the toolkit has stored. No fold may be running."""
+    with suppress(OSError):
+        total = 0
+        for path in sorted(cache.iterdir(), key=lambda path: -path.stat().st_mtime):
+            total += path.stat().st_size
+            if total > _CACHE_BYTES:
+                path.unlink()
+
+
 def main() -> None:
     Fork.private = (int(sys.argv[1]),)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    for module in _WARM:
-        with suppress(ImportError, OSError):
-            importlib.import_module(module)
+    _import(_WARM)
     Worker(Workspace(Path.cwd())).serve()
 
 

@@ -17,6 +17,8 @@ def entry_facts(best: Json) -> Json:
 def made_of(best: Json) -> str:
     if not best["weights"]:
         return "a constant, as no experiment has been scored"
+    if best.get("stack"):
+        return f"a stack of {len(best['weights'])}"
     return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
 
 
