@@ -5,11 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from autokg.toolkit.parts import Transformer, numbers_of, with_columns
-
-_RANKING_ROWS = 4000
+from autokg.toolkit.selection import usefulness
 
 
 class RowTotals(Transformer):
@@ -34,24 +32,19 @@ class RowTotals(Transformer):
 
 
 class Ratios(Transformer):
-    """Adds the ratio, sum and difference of each pair of the `top` most useful numbers. It ranks them by the labels,
-    so it belongs in the model's pipeline.
+    """Adds the ratio, product, sum and difference of each pair of the `top` most useful numbers. It ranks them by the
+    labels, so it belongs in the model's pipeline.
     """
 
     def __init__(self, top: int = 5) -> None:
         self.top = top
 
     def fit(self, x: pd.DataFrame, y: Any) -> Self:
-        step, y = len(x) // _RANKING_ROWS + 1, np.asarray(y)
-        few = x[numbers_of(x)].iloc[::step]
-        few = few.loc[:, few.nunique() > 5]
-        self.spreads_ = few.std()
-        self.names_: list[str] = []
-        if few.shape[1] > 1:
-            trees = ExtraTreesRegressor if y.dtype.kind == "f" else ExtraTreesClassifier
-            ranker = trees(20, min_samples_leaf=10, max_features=0.5, random_state=0)
-            usefulness = ranker.fit(few.fillna(few.median()).to_numpy(), y[::step]).feature_importances_
-            self.names_ = list(few.columns[np.argsort(-usefulness)[: self.top]])
+        numbers = x[numbers_of(x)]
+        numbers = numbers.loc[:, numbers.head(5000).nunique() > 5]
+        self.spreads_ = numbers.std()
+        ranked = numbers.columns[np.argsort(-usefulness(numbers, y))] if numbers.shape[1] > 1 else []
+        self.names_ = list(ranked[: self.top])
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
@@ -59,6 +52,7 @@ class Ratios(Transformer):
         for first, second in combinations(self.names_, 2):
             a, b = x[first] / self.spreads_[first], x[second] / self.spreads_[second]
             added[f"{first} / {second}"] = (a / b.where(b != 0)).clip(-1e30, 1e30)
+            added[f"{first} * {second}"] = (a * b).clip(-1e30, 1e30)
             added[f"{first} + {second}"] = a + b
             added[f"{first} - {second}"] = a - b
         return with_columns(x, added)

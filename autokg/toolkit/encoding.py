@@ -14,6 +14,28 @@ from autokg.toolkit.parts import Transformer, categories_of, numbers_of, with_co
 
 _DENSE_CELLS = 20_000_000
 _DENSE_COLUMNS = 600
+_MOST_RAMPS = 400
+
+
+class Codes(Transformer):
+    """Adds a category beside each number whose values recur, at least `rows` times on average, so that encodings can
+    treat its exact values as codes. Label-free.
+    """
+
+    def __init__(self, rows: int = 8, most: int = 30) -> None:
+        self.rows = rows
+        self.most = most
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        values = {name: pd.Index(np.unique(x[name].dropna())) for name in numbers_of(x)}
+        recurring = [name for name in values if 6 < len(values[name]) <= len(x) / self.rows]
+        self.values_ = {
+            name: values[name] for name in sorted(recurring, key=lambda name: -len(values[name]))[: self.most]
+        }
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(x, {f"{name}: code": _category(values, x[name]) for name, values in self.values_.items()})
 
 
 class Pairs(Transformer):
@@ -29,11 +51,8 @@ class Pairs(Transformer):
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
-        added = {}
-        for pair, values in self.values_.items():
-            codes = values.get_indexer(_paired(x, *pair))
-            added[" & ".join(pair)] = pd.Categorical.from_codes(codes, pd.RangeIndex(len(values)))
-        return with_columns(x, added)
+        pairs = self.values_.items()
+        return with_columns(x, {" & ".join(pair): _category(values, _paired(x, *pair)) for pair, values in pairs})
 
 
 class Counts(Transformer):
@@ -53,6 +72,41 @@ class Counts(Transformer):
         return with_columns(x, {f"{name}: count": counts[_codes(x[name])] for name, counts in self.counts_.items()})
 
 
+class GroupStatistics(Transformer):
+    """For each of the `groups` richest categories, adds the mean of up to `columns` numbers within the row's group and
+    the row's distance from it, and how many values each other category has there. Label-free.
+    """
+
+    def __init__(self, groups: int = 4, columns: int = 6) -> None:
+        self.groups = groups
+        self.columns = columns
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        distinct = x.nunique().sort_values(ascending=False, kind="stable")
+        categories, numbers = set(categories_of(x)), set(numbers_of(x))
+        keys = [name for name, count in distinct.items() if name in categories and 2 < count < 0.9 * len(x)]
+        amounts = [name for name, count in distinct.items() if name in numbers and count > 2][: self.columns]
+        self.means_, self.varieties_ = {}, {}
+        for key in keys[: self.groups]:
+            grouped, every = x.groupby(_codes(x[key])), range(_size(x[key]))
+            self.means_[key] = grouped[amounts].mean().reindex(every)
+            self.varieties_[key] = (
+                grouped[[name for name in keys[: self.columns] if name != key]].nunique().reindex(every)
+            )
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        added = {}
+        for key, means in self.means_.items():
+            codes = _codes(x[key])
+            for name, column in means.items():
+                mean = added[f"{name}: mean by {key}"] = column.to_numpy(float)[codes]
+                added[f"{name}: from mean by {key}"] = x[name] - mean
+            for name, column in self.varieties_[key].items():
+                added[f"{name}: values by {key}"] = column.to_numpy(float)[codes]
+        return with_columns(x, added)
+
+
 class TargetEncoding(Transformer):
     """Replaces categories with at least `fewest` values by their smoothed target means, cross-fitted on the train
     rows. It uses labels, so it belongs in the model's pipeline and not in `features`.
@@ -63,7 +117,7 @@ class TargetEncoding(Transformer):
         self.smoothing = smoothing
 
     def fit(self, x: pd.DataFrame, y: Any) -> Self:
-        target = _columns_of(y)
+        target = target_columns(y)
         names = [name for name in categories_of(x) if _size(x[name]) > self.fewest]
         self.means_ = {name: self._means(_codes(x[name]), target, _size(x[name])) for name in names}
         return self
@@ -73,7 +127,7 @@ class TargetEncoding(Transformer):
 
     def fit_transform(self, x: pd.DataFrame, y: Any) -> pd.DataFrame:
         self.fit(x, y)
-        target, encoded = _columns_of(y), {}
+        target, encoded = target_columns(y), {}
         parts = list(KFold(min(10, len(x)), shuffle=True, random_state=0).split(target))
         for name, means in self.means_.items():
             codes, encoded[name] = _codes(x[name]), np.empty(target.shape)
@@ -92,28 +146,35 @@ class TargetEncoding(Transformer):
 
 class Scaled(Transformer):
     """A matrix for linear, kernel and neural models: numbers unskewed, filled in and standardised, and categories
-    one-hot. `knots` adds splines of each number, so that a linear model can bend. Label-free.
+    one-hot. `knots` adds splines of each number, so that a linear model can bend, and `ramps` adds a ramp between
+    each two of its quantiles, so that a neural net can take sharp steps. Label-free.
     """
 
-    def __init__(self, knots: int = 0, fewest_rows: int = 2) -> None:
+    def __init__(self, knots: int = 0, fewest_rows: int = 2, ramps: int = 0) -> None:
         self.knots = knots
         self.fewest_rows = fewest_rows
+        self.ramps = ramps
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         numbers = x[numbers_of(x)]
         self.gaps_ = numbers.isna().mean().to_numpy() > 0.005
         self.medians_ = numbers.median().fillna(0).to_numpy()
-        self.skewed_ = ((numbers.skew() > 1) & (numbers.min() >= 0) & (numbers.nunique() > 2)).to_numpy(bool)
+        distinct = numbers.nunique().to_numpy()
+        self.skewed_ = ((numbers.skew() > 1) & (numbers.min() >= 0)).to_numpy(bool) & (distinct > 2)
         self.units_ = np.minimum(numbers[numbers > 0].quantile(0.1).fillna(1).to_numpy(), 1e30)
         values = self._unskewed(numbers.to_numpy(float))
         self.centres_, self.spreads_ = values.mean(axis=0), np.maximum(values.std(axis=0), 1e-12)
         # Scaling a rare flag to unit variance would let it outweigh everything else.
-        flags = (numbers.nunique() <= 2).to_numpy(bool)
+        flags = distinct <= 2
         self.spreads_[flags] = np.maximum(np.ptp(values[:, flags], axis=0) / 2, 1e-12)
-        self.curved_ = (numbers.nunique() > 4).to_numpy(bool) & bool(self.knots)
+        self.curved_ = (distinct > 4) & bool(self.knots)
+        stepped = np.flatnonzero(distinct > 2) if self.ramps else []
+        shares = np.linspace(0, 1, min(self.ramps, max(2, _MOST_RAMPS // max(1, len(stepped)))) + 1)
+        standard = self._standard(values)
+        self.edges_ = {at: np.unique(np.quantile(standard[:, at], shares, method="nearest")) for at in stepped}
         if self.curved_.any():
             self.splines_ = SplineTransformer(self.knots, degree=2, knots="quantile", extrapolation="constant")
-            self.splines_.fit(self._standard(values)[:, self.curved_])
+            self.splines_.fit(standard[:, self.curved_])
         self.kept_ = {
             name: np.flatnonzero(np.bincount(_codes(x[name]), minlength=_size(x[name])) >= self.fewest_rows)
             for name in categories_of(x)
@@ -128,12 +189,15 @@ class Scaled(Transformer):
         blocks = [values, np.isnan(raw[:, self.gaps_])]
         if self.curved_.any():
             blocks.append(self.splines_.transform(values[:, self.curved_]))
+        blocks += [
+            ((values[:, [at]] - edges[:-1]) / np.diff(edges)).clip(0, 1) - 0.5 for at, edges in self.edges_.items()
+        ]
         numbers = np.hstack(blocks, dtype=float)
+        if self.dense_:
+            return np.hstack([numbers, *(_codes(x[name])[:, None] == kept for name, kept in self.kept_.items())])
         hot = [
             sparse.identity(_size(x[name]), format="csr")[:, kept][_codes(x[name])] for name, kept in self.kept_.items()
         ]
-        if self.dense_:
-            return np.hstack([numbers, *(block.toarray() for block in hot)])
         return sparse.hstack([sparse.csr_matrix(numbers), *hot], format="csr")
 
     def _unskewed(self, raw: ndarray) -> ndarray:
@@ -145,23 +209,27 @@ class Scaled(Transformer):
         return ((values - self.centres_) / self.spreads_).clip(-6, 6)
 
 
+def _category(values: pd.Index, column: Any) -> pd.Categorical:
+    return pd.Categorical.from_codes(values.get_indexer(column), pd.RangeIndex(len(values)))
+
+
 def _codes(column: pd.Series) -> ndarray:
     """0 stands for a missing value."""
-    return column.cat.codes.to_numpy("int64") + 1
+    return column.array.codes.astype("int64") + 1
 
 
 def _size(column: pd.Series) -> int:
-    return len(column.cat.categories) + 1
+    return len(column.dtype.categories) + 1
 
 
 def _paired(x: pd.DataFrame, first: str, second: str) -> ndarray:
     return _codes(x[first]) * _size(x[second]) + _codes(x[second])
 
 
-def _columns_of(y: Any) -> ndarray:
+def target_columns(y: Any) -> ndarray:
     """The centred target: its value, or a flag for each of the commoner classes."""
     y = np.asarray(y)
-    if y.dtype.kind == "f":
+    if y.dtype.kind == "f" or y.ndim == 2:
         columns = y.reshape(len(y), -1)
     else:
         classes, counts = np.unique(y, return_counts=True)

@@ -1,7 +1,8 @@
 """What the toolkit's transformers and models share."""
 
-import time
-from typing import Any, Self
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,13 @@ from numpy import ndarray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from autokg.contest.task import Task
+
+T = TypeVar("T")
+ABSOLUTE = ("mae", "median_ae", "wape", "mape", "smape")
+
+_PARTS = 5
+# Held-out rows beyond this many tell a model little more about its own settings.
+_ENOUGH_ROWS = 2500
 
 
 class Transformer(TransformerMixin, BaseEstimator):
@@ -21,15 +29,15 @@ class Model(BaseEstimator):
 
     task: Task
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
         self.classifies_ = y.dtype.kind != "f"
-        # Predicting a row can take nearly as long as fitting one.
-        share = 0.9 * len(y) / (len(y) + 0.5 * len(self.task.real_test))
-        self._ends = time.monotonic() + share * self.task.seconds_left / self.task.fits_left
-        if self.classifies_:
+        # Predicting a row can take a good part of the time that fitting one does.
+        share = 0.92 * len(y) / (len(y) + 0.3 * len(self.task.real_test))
+        self._reserve = self.task.seconds_left * (1 - share / self.task.fits_left)
+        if self.classifies_ and y.ndim == 1:
             self.classes_, y = np.unique(y, return_inverse=True)
-        self._fit(x, y)
+        self._fit(x, y, sample_weight)
         return self
 
     def predict_proba(self, x: Any) -> ndarray:
@@ -38,26 +46,59 @@ class Model(BaseEstimator):
     def predict(self, x: Any) -> ndarray:
         return self.classes_[self._predict(x).argmax(axis=1)] if self.classifies_ else self._predict(x)
 
-    def _fit(self, x: Any, y: ndarray) -> None:
-        self.model_ = self._estimator(x, y).fit(x, y)
-
-    def _estimator(self, x: Any, y: ndarray) -> Any:
+    def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         raise NotImplementedError
 
     def _predict(self, x: Any) -> ndarray:
-        return self.model_.predict_proba(x) if self.classifies_ else self.model_.predict(x)
+        return self.model_.predict_proba(x) if self.classifies_ else self.model_.predict(x)  # type: ignore[attr-defined]
 
-    def _held_out(self, y: ndarray, share: float) -> ndarray:
-        """A mask of rows for the model's own checks. Every class keeps rows to learn from."""
-        order = np.lexsort((np.random.RandomState(self.task.seed).rand(len(y)), y))
-        mask = np.zeros(len(y), bool)
-        mask[order[np.arange(1, len(y) - 1, 1 / share).astype(int)]] = True
-        if self.classifies_:
-            mask[order[np.searchsorted(y[order], np.unique(y))]] = False
-        return mask
+    def _once(self, find: Callable[[], T]) -> T:
+        """A setting that one fold finds for all."""
+        return self.task.once(f"{type(self).__name__} of {self._description()}", find, each=True)
+
+    def _description(self) -> str:
+        plain = int | float | str | tuple | dict
+        return repr([value for value in self.get_params(deep=False).values() if isinstance(value, plain)])
+
+    def _checks(self, y: ndarray, most: int = 4) -> list[ndarray]:
+        """Masks of rows for the model's own checks: several where one would be too small to trust."""
+        # With few folds to share what is found, more checks would cost as much as the fits.
+        most = min(most, 2 * self.task.validation.repeats, math.ceil(_ENOUGH_ROWS * _PARTS / len(y)))
+        return list(held_out(self.task, y))[:most]
+
+    def _has_time(self, seconds: float = 0) -> bool:
+        return self.task.has_time(self._reserve + seconds)
 
     def _seconds_left(self) -> float:
-        return self._ends - time.monotonic()
+        """Only for use within `_once`. An export could not repeat anything else that went by it."""
+        return max(0.0, self.task.seconds_left - self._reserve)
+
+
+def held_out(task: Task, y: ndarray) -> Iterator[ndarray]:
+    """Masks of a fifth of the rows each, spread over the target. Groups stay whole, and each class keeps a row."""
+    dice, key = np.random.RandomState(task.seed), y.reshape(len(y), -1)[:, 0]
+    order = np.lexsort((dice.rand(len(y)), key))
+    part = np.empty(len(y), int)
+    part[order] = np.arange(len(y)) % _PARTS
+    if task.groups is not None and len(task.groups) == len(y):
+        names, groups = np.unique(task.groups, return_inverse=True)
+        if len(names) >= 2 * _PARTS:
+            part = dice.permutation(len(names))[groups] % _PARTS
+    if y.dtype.kind != "f":
+        part[order[np.searchsorted(key[order], np.unique(key))]] = -1
+    return (part == number for number in range(_PARTS) if 0 < (part == number).sum() < len(y) - 1)
+
+
+def loss_of(predicted: ndarray, y: ndarray, metric: str) -> float:
+    """A smooth stand-in for the metric, for class numbers or for values."""
+    if y.dtype.kind != "f":
+        return float(-np.log(predicted[np.arange(len(y)), y] + 1e-9).mean())
+    return float((np.abs(predicted - y) ** (1 if metric in ABSOLUTE else 2)).mean())
+
+
+def rows_of(values: Any, rows: ndarray) -> Any:
+    """Of a table, a matrix, or weights that may be None."""
+    return None if values is None else values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows]
 
 
 def categories_of(table: pd.DataFrame) -> list[str]:
@@ -65,10 +106,29 @@ def categories_of(table: pd.DataFrame) -> list[str]:
 
 
 def numbers_of(table: pd.DataFrame) -> list[str]:
-    names = [name for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)]
-    if raw := [name for name in names if not pd.api.types.is_numeric_dtype(table[name])]:
+    types = {name: dtype for name, dtype in table.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)}
+    if raw := [name for name, dtype in types.items() if not pd.api.types.is_numeric_dtype(dtype)]:
         raise TypeError(f"{raw[0]} is neither a number nor a category. Put TableFeatures(task) first in the pipeline")
-    return names
+    return list(types)
+
+
+def as_matrix(x: Any) -> Any:
+    """Plain numbers, with categories as their codes. Boosters refuse many of the column names that people use."""
+    if not isinstance(x, pd.DataFrame):
+        return x
+    matrix = np.empty(x.shape, order="F")
+    for at, (_, column) in enumerate(x.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes = column.array.codes
+            matrix[:, at] = np.where(codes < 0, np.nan, codes)
+        else:
+            matrix[:, at] = column
+    return matrix
+
+
+def category_places(x: Any) -> list[int]:
+    types = x.dtypes if isinstance(x, pd.DataFrame) else []
+    return [at for at, dtype in enumerate(types) if isinstance(dtype, pd.CategoricalDtype)]
 
 
 def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:

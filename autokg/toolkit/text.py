@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 from scipy import sparse, special
+from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 from autokg.contest.task import Task
-from autokg.toolkit.parts import Model, Transformer
+from autokg.toolkit.parts import Model, Transformer, rows_of
 
 _MOST_TERMS = 200_000
 _MOST_CHARACTERS = 5000
@@ -36,16 +39,56 @@ class Tfidf(Transformer):
         for name in (name for name in x.columns if self.task.columns.get(name) in ("text", "list")):
             # Every fold sees the same texts in another order, so sorting them lets the folds share the work.
             places, texts = pd.factorize(_cleaned(x[name]), sort=True)
-            self.vectorisers_[name], matrix = self.task.cache(_vectorised, list(texts), self.unit)
+            self.vectorisers_[name], matrix = self._learnt(list(texts))
             blocks.append(matrix[places])
         if not blocks:
             raise ValueError("Tfidf found no text column. `autokg task --type COLUMN=text` makes one")
-        return sparse.hstack(blocks, format="csr")
+        return self._joined(blocks)
 
     def transform(self, x: pd.DataFrame) -> Any:
-        return sparse.hstack(
-            [one.transform(_cleaned(x[name])) for name, one in self.vectorisers_.items()], format="csr"
-        )
+        return self._joined([one.transform(_cleaned(x[name])) for name, one in self.vectorisers_.items()])
+
+    def _learnt(self, texts: list[str]) -> tuple[Any, Any]:
+        return self.task.cache(_vectorised, texts, self.unit)
+
+    def _joined(self, blocks: list[Any]) -> Any:
+        return sparse.hstack(blocks, format="csr")
+
+
+class Topics(Tfidf):
+    """A table of `count` numbers for each text column, the main directions of its Tfidf. Trees and neural nets can
+    use them, and Joined puts them beside the other columns. Label-free.
+    """
+
+    def __init__(self, task: Task, count: int = 64) -> None:
+        self.task = task
+        self.count = count
+
+    def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        return pd.DataFrame(super().fit_transform(x), index=x.index).add_prefix("topic ")
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(super().transform(x), index=x.index).add_prefix("topic ")
+
+    def _learnt(self, texts: list[str]) -> tuple[Any, Any]:
+        return self.task.cache(_condensed, texts, self.count)
+
+    def _joined(self, blocks: list[Any]) -> Any:
+        return np.hstack(blocks)
+
+
+class Telling(Transformer):
+    """Scales each term of a Tfidf matrix by how unevenly the classes use it, which gives a Linear model naive Bayes'
+    head start. It uses labels, so it belongs in the model's pipeline.
+    """
+
+    def fit(self, x: Any, y: Any) -> Self:
+        logs = MultinomialNB(alpha=1.0).fit(x > 0, y).feature_log_prob_
+        self.weights_ = sparse.diags(np.sqrt(np.ptp(logs, axis=0)), format="csr")
+        return self
+
+    def transform(self, x: Any) -> Any:
+        return normalize((x > 0) @ self.weights_)
 
 
 class NaiveBayes(Model):
@@ -55,15 +98,14 @@ class NaiveBayes(Model):
         self.task = task
         self.smoothing = smoothing
 
-    def _fit(self, x: Any, y: ndarray) -> None:
-        held_out, self.sharpness_ = self._held_out(y, 0.15), 1.0
-        if held_out.any():
-            logs = MultinomialNB(alpha=self.smoothing).fit(x[~held_out], y[~held_out]).predict_log_proba(x[held_out])
-            truth = np.arange(len(logs)), y[held_out]
-            self.sharpness_ = max(
-                np.geomspace(0.1, 5, 30), key=lambda by: special.log_softmax(by * logs, 1)[truth].sum()
-            )
-        self.model_ = MultinomialNB(alpha=self.smoothing).fit(x, y)
+    def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
+        self.sharpness_ = 1.0
+        for rows in self._checks(y, most=1):
+            model = MultinomialNB(alpha=self.smoothing).fit(x[~rows], y[~rows], rows_of(weights, ~rows))
+            logs, truth = model.predict_log_proba(x[rows]), (np.arange(rows.sum()), y[rows])
+            tried = np.geomspace(0.1, 5, 30)
+            self.sharpness_ = tried[np.argmax([special.log_softmax(by * logs, 1)[truth].sum() for by in tried])]
+        self.model_ = MultinomialNB(alpha=self.smoothing).fit(x, y, weights)
 
     def _predict(self, x: Any) -> ndarray:
         return special.softmax(self.sharpness_ * self.model_.predict_log_proba(x), axis=1)
@@ -76,3 +118,9 @@ def _cleaned(column: pd.Series) -> pd.Series:
 def _vectorised(texts: list[str], unit: str) -> tuple[TfidfVectorizer, Any]:
     vectoriser = TfidfVectorizer(min_df=min(2, len(texts)), max_features=_MOST_TERMS, sublinear_tf=True, **_UNITS[unit])
     return vectoriser, vectoriser.fit_transform(texts)
+
+
+def _condensed(texts: list[str], count: int) -> tuple[Any, ndarray]:
+    vectoriser, matrix = _vectorised(texts, "words")
+    directions = TruncatedSVD(max(1, min(count, min(matrix.shape) - 1)), n_iter=3, random_state=0)
+    return make_pipeline(vectoriser, directions), directions.fit_transform(matrix.astype("float32"))

@@ -7,6 +7,8 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, clone
 
+from autokg.contest.task import Task
+from autokg.toolkit.fitting import in_logs
 from autokg.toolkit.parts import Transformer, categories_of, with_columns
 
 _MOST_SERIES = 30
@@ -60,6 +62,54 @@ class Residuals(BaseEstimator):
 
     def predict(self, x: Any) -> ndarray:
         return self.first_.predict(x) + self.second_.predict(x)
+
+
+class Shares(BaseEstimator):
+    """Forecasts many series through their common level: `model` learns the mean of each date, and each series keeps
+    the share of it that it has had lately. `memory` is the days after which a share counts half. Takes a table.
+    """
+
+    def __init__(self, task: Task, model: Any, memory: float = 365) -> None:
+        self.task = task
+        self.model = model
+        self.memory = memory
+
+    def fit(self, x: pd.DataFrame, y: Any) -> Self:
+        clocks = [name for name in x.columns if name.endswith(": days")]
+        if not clocks:
+            raise ValueError("Shares needs a date column, and TableFeatures before it")
+        self.clock_ = next((name for name in clocks if name == f"{self.task.validation.column}: days"), clocks[0])
+        days, y = x[self.clock_].fillna(x[self.clock_].min()).to_numpy(), pd.Series(np.asarray(y, float))
+        within_a_date = x.groupby(days).nunique().mean()
+        self.series_ = [name for name in categories_of(x) if within_a_date[name] > max(1, x[name].nunique() / 2)]
+        self.common_ = [name for name in x.columns if within_a_date[name] <= 1]
+        # Where the metric is relative, `y` holds logarithms, in which a share is a difference.
+        self.multiplies_ = not in_logs(self.task.metric) and y.min() >= 0 and y.mean() > 0
+
+        series = self._series(x)
+        # Series come and go, so the level is found from what is left once each one's usual size is taken out.
+        usual = y.groupby(series).transform("mean")
+        if self.multiplies_:
+            level = y.groupby(days).transform("sum") / usual.groupby(days).transform("sum").clip(lower=1e-12)
+        else:
+            level = (y - usual).groupby(days).transform("mean")
+        first = ~pd.Series(days).duplicated().to_numpy()
+        self.model_ = clone(self.model).fit(x.loc[first, self.common_], level[first].to_numpy())
+
+        recency = pd.Series(0.5 ** np.minimum((days.max() - days) / self.memory, 100))
+        above, below = (y, level) if self.multiplies_ else (y - level, 1.0)
+        self.shares_ = (above * recency).groupby(series).sum() / (below * recency).groupby(series).sum()
+        return self
+
+    def predict(self, x: pd.DataFrame) -> ndarray:
+        shares = self.shares_.reindex(self._series(x)).fillna(self.shares_.median()).to_numpy()
+        level = self.model_.predict(x[self.common_])
+        return shares * level.clip(0) if self.multiplies_ else shares + level
+
+    def _series(self, x: pd.DataFrame) -> ndarray:
+        if not self.series_:
+            return np.zeros(len(x), "uint64")
+        return pd.util.hash_pandas_object(x[self.series_], index=False).to_numpy()
 
 
 def _category(values: ndarray, count: int) -> pd.Categorical:

@@ -24,7 +24,7 @@ def test_autopilot_plays_all_three_roles_and_beats_its_baseline(entry):
 
 
 def test_it_stops_when_it_has_nothing_left_to_try(entry):
-    entry.run("comment", "No boosting, forests, neural nets, kernels or neighbours")
+    entry.run("comment", "No boosting, forests, neural nets, kernels, neighbours or pseudo-labels")
     for _ in range(2):
         assert "nothing left to try" in entry.run("run").stdout
         assert [row["name"] for row in entry.json("experiment", "list")] == ["booster", "linear"]

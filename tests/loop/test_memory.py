@@ -65,7 +65,7 @@ def test_the_off_switch_stops_injection_and_keeps_storing(second):
     assert len(second.json("cases")) > before
 
 
-def test_autopilot_tries_first_what_won_on_a_similar_task(entry):
+def test_autopilot_plans_what_won_on_a_similar_task(entry):
     entry.run("comment", "Try a kernel. No boosting, neural nets, forests, neighbours or linear models")
     entry.run("run", "--max-rounds", "1", code=21)
     assert entry.json("scores")["experiments"][0]["name"] == "kernel"
@@ -76,7 +76,7 @@ def test_autopilot_tries_first_what_won_on_a_similar_task(entry):
     entry.configure(agent={"cli_by_role": {"developer": "command"}, "command": ["stop"]})
     entry.run("run")
     plan = entry.read("rounds/round_1/plan.md")
-    assert "1. **kernel**" in plan and "It did well on similar tasks" in plan
+    assert "It did well on similar tasks" in plan.partition("**kernel**")[2].splitlines()[1]
 
 
 def test_a_memory_that_cannot_be_written_ends_no_run(entry):

@@ -1,1 +1,1 @@
-"""The agent that needs no model: it works through a table of moves, and then varies those that did best."""
+"""The agent that needs no model: it works through a table of moves, and then refines and tunes the best."""

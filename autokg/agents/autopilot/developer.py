@@ -1,5 +1,6 @@
 """Autopilot as the developer."""
 
+import math
 import re
 import time
 from contextlib import suppress
@@ -7,25 +8,32 @@ from itertools import count
 from pathlib import Path
 
 from autokg.agents.autopilot import policy, source
-from autokg.agents.autopilot.moves import BASELINE, Move, Shape
+from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, duration, figure, one_line
 from autokg.referee import experiments, ledger
 
-# With a second one waiting, no core idles while the first finishes its last fold.
-_IN_FLIGHT = 2
 # One experiment's most of the time that is left, unless it is the last.
 _SHARE = 0.35
+_LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
+# With less time left than this, another round is not worth its paperwork.
+_ANOTHER_ROUND = 6
 
 
 def play(position: Position) -> None:
     workspace, moves = position.workspace, _moves(position)
-    # Those that an earlier call left behind.
-    running = [row["id"] for row in position.rows if row["status"] == "queued" and row["round"] == position.round]
-    due = time.monotonic() + _PROGRESS_EVERY
+    position.playbook.add(moves)
+    # Those that an earlier call left running.
+    running = [position.tried[move.name]["id"] for move in position.under_way]
+    inherited, first, finished = list(running), moves[:1], 0
+    # With one more waiting, no core idles while another finishes its last fold or searches for all its folds.
+    most = 1 + math.ceil(position.cores / position.folds)
+    began = time.monotonic()
+    due = began + _PROGRESS_EVERY
 
     def may_go_on() -> bool:
         return position.seconds_left > 0 and not workspace.kill.exists()
@@ -37,19 +45,28 @@ def play(position: Position) -> None:
             print(f"{running[0]}: {experiments.progress(workspace, running[0])}")
         return may_go_on()
 
-    began = time.monotonic()
     while may_go_on() and (moves or running):
-        while moves and len(running) < _IN_FLIGHT:
-            running.append(_start(position, moves.pop(0), is_last=not moves))
+        while moves and len(running) < most:
+            move = moves.pop(0)
+            running.append(_start(position, move, is_last=not moves, may_be_cut=move not in first))
+        if not moves and _may_hand_over(position, finished):
+            break
         if result := experiments.wait(workspace, running, keep_waiting):
             running.remove(result["id"])
+            finished += 1
             due = time.monotonic() + _PROGRESS_EVERY
             print(_outcome(result))
     # After a stop they keep their finished folds for the next run. Past the deadline they have only been rushed.
     if position.seconds_left <= 0:
         for identity in running:
             experiments.cancel(workspace, identity, "the run's time was up")
-    _write_log(position)
+    _write_log(position, inherited)
+
+
+def _may_hand_over(position: Position, finished: int) -> bool:
+    """Against the clock, the last experiments train on while autopilot reviews this round and plans the next."""
+    is_own_plan = position.playbook.round == position.round
+    return is_own_plan and finished > 0 and _ANOTHER_ROUND < position.seconds_left < math.inf
 
 
 def _moves(position: Position) -> list[Move]:
@@ -59,21 +76,27 @@ def _moves(position: Position) -> list[Move]:
     named: list[str] = []
     with suppress(OSError):
         named = re.findall(r"\*\*(\w+)\*\*", decode((position.folder / "plan.md").read_bytes()))
-    left = {move.name: move for move in policy.open_moves(position)}
+    left = {move.name: move for move in policy.open_moves(position, []) if move.settings is None}
+    left |= {name: move for name, move in position.playbook.saved.items() if name not in position.done}
     planned = [left[name] for name in dict.fromkeys(named) if name in left]
     has_begun = any(row["round"] == position.round and row["status"] in ("scored", "queued") for row in position.rows)
     return planned or ([] if has_begun else policy.choose(position))
 
 
-def _start(position: Position, move: Move, *, is_last: bool) -> str:
-    text = source.written(move, Shape(position.competition))
-    parent = next((row["id"] for row in reversed(ledger.rows(position.workspace)) if row["name"] == move.parent), None)
-    share = 2 * _SHARE if is_last and position.round else _SHARE
-    budget = share * position.seconds_left if experiments.deadline() else None
+def _start(position: Position, move: Move, *, is_last: bool, may_be_cut: bool) -> str:
+    text = source.written(move, position.shape)
+    rows = reversed(ledger.rows(position.workspace))
+    parent = next((row["id"] for row in rows if row["name"] == move.parent and row["status"] != "cancelled"), None)
+    share = 1.5 * _SHARE if is_last and position.round else _SHARE
+    budget = max(share * position.seconds_left, _LEAST_BUDGET) if experiments.deadline() else None
     advice = position.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
+    # Models of text often help only in a stack, which the first folds cannot tell.
+    cut_short = may_be_cut and move.name not in position.playbook.requested and "Tfidf" not in move.parts
     path = _saved(position, move, text)
-    return experiments.start(position.workspace, path, name=move.name, parent=parent, case=case, budget=budget)
+    return experiments.start(
+        position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short
+    )
 
 
 def _saved(position: Position, move: Move, text: str) -> Path:
@@ -92,8 +115,8 @@ def _outcome(row: Json) -> str:
     return f"{row['id']:<28}{row['status']}" + (f": {one_line(row['error'])}" if row["error"] else "")
 
 
-def _write_log(position: Position) -> None:
-    rows = [row for row in ledger.rows(position.workspace) if row["round"] == position.round]
+def _write_log(position: Position, inherited: list[str]) -> None:
+    rows = [row for row in ledger.rows(position.workspace) if row["round"] == position.round or row["id"] in inherited]
     lines = [f"- {' '.join(_outcome(row).split())}\n  {row['hypothesis']}" for row in rows]
     text = f"# Development log of round {position.round}\n\n" + "\n".join(lines or ["Nothing was run."]) + "\n"
     statefile.write_text(position.folder / "dev_log.md", text)

@@ -1,8 +1,8 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import policy
-from autokg.agents.autopilot.moves import Move
+from autokg.agents.autopilot import policy, wishes
 from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.recipe import LIBRARIES, Move
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing, one_line
@@ -10,7 +10,10 @@ from autokg.base.text import figure, listing, one_line
 
 def play(position: Position) -> None:
     moves = policy.choose(position)
-    answers = [_answer(comment, moves) for comment in position.comments if not comment["read"]]
+    asked, playbook = wishes.asked(position.comments), position.playbook
+    playbook.round, playbook.requested = position.round, [move.name for move in moves if move.parts & asked]
+    playbook.add(moves)
+    answers = [_answer(position, comment, moves) for comment in position.comments if not comment["read"]]
     lines = [f"# Plan for round {position.round}", ""]
     if best := position.entry:
         lines += [f"The entry to beat: {position.competition.metric} {figure(best['cv'], best['se'])}.", ""]
@@ -28,16 +31,22 @@ def play(position: Position) -> None:
         lines.append("None: every move that suits this task has been tried.")
         statefile.write(position.workspace.answer, {"exhausted": True})
     statefile.write_text(position.folder / "plan.md", "\n".join(lines) + "\n")
-    print(*answers, f"Plan: {listing(move.name for move in moves) or 'nothing is left'}", sep="\n")
+    print(*answers, f"Plan: {', '.join(move.name for move in moves) or 'nothing is left'}", sep="\n")
 
 
-def _answer(comment: Json, moves: list[Move]) -> str:
-    wanted, unwanted = policy.wishes(comment["text"])
-    planned = [move.name for move in moves if move.model in wanted]
-    parts = [f"Leaving out {listing(sorted(unwanted))} from now on."] if unwanted else []
-    if planned:
-        parts.append(f"Trying {listing(planned)}.")
-    elif wanted:
-        parts.append(f"No untried move with {listing(sorted(wanted))} suits this task and the time that is left.")
-    reply = " ".join(parts) or "Autopilot cannot follow this: it understands only the names of its own models."
+def _answer(position: Position, comment: Json, moves: list[Move]) -> str:
+    wanted, unwanted = wishes.of(comment["text"])
+    planned = [move for move in moves if move.parts & wanted]
+    said = [f"Leaving out {listing(sorted(unwanted))} from now on."] if unwanted else []
+    said += [f"Trying {listing(move.name for move in planned)}."] if planned else []
+    for part in sorted(wanted.difference(*(move.parts for move in planned))):
+        if part in position.unusable:
+            said.append(f"{part} needs the package {LIBRARIES[part]}, which is missing here or has failed.")
+        else:
+            said.append(f"No untried move with {part} suits this task.")
+    if wishes.ENSEMBLES.search(comment["text"]):
+        said.append("The referee blends after every round, and stacks where that is better beyond noise.")
+    reply = (
+        " ".join(said) or "Autopilot cannot follow this: it understands only the names of its models and techniques."
+    )
     return f'- {comment["id"]}: "{one_line(comment["text"], 80)}" {reply}'

@@ -1,98 +1,91 @@
-"""Which moves come next."""
+"""Which moves come next: those with the most expected gain for each second."""
 
 import math
-import random
-import re
 from dataclasses import replace
-from typing import Any
 
-from autokg.agents.autopilot.moves import BASELINE, KNOBS, MOVES, SPOKEN, TAILORED, Move, Shape
+from autokg.agents.autopilot import refinements, tuning, wishes
+from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.recipe import Move
 
-_MOVES_A_ROUND = 5
-_VARIATIONS_OF_A_MOVE = 6
-# How much advice it takes to overturn the table's order, which holds experience too.
-_HEAD_START = 0.7
-_REFUSAL = re.compile(r"\b(?:no|not|don.?t|never|avoid|skip|stop|without|instead of)\b", re.IGNORECASE)
+_MOVES_A_ROUND = 7
+# The more time is left, the less a few seconds matter: this share of it, up to a limit, is added to every cost.
+_SLACK, _MOST_SLACK = 0.06, 60
+# Each move of the same model that has no result yet leaves this much of the next one's gain.
+_CROWDING = 0.7
+# What is left of a move's gain where its kind has earned no place in the entry, and what a whole entry would add.
+_DOUBT, _TRUST = 0.15, 2.0
+# Advice runs from about -0.3 to 0.5.
+_MEMORY = 2.0
 
 
 def choose(position: Position) -> list[Move]:
-    """What the user asked for, then the untried moves that fit in the time, then variations of those that paid off."""
-    asked = {model for comment in position.comments if not comment["read"] for model in wishes(comment["text"])[0]}
-    moves = sorted(open_moves(position), key=lambda move: move.model not in asked)
+    """What the user asked for, and then the best buys that fit in the time."""
     chosen: list[Move] = []
-    seconds = position.seconds_left
-    for move in moves:
-        # Models cut themselves short when time is up, so half of the estimate is enough to be worth a start.
-        if len(chosen) < _MOVES_A_ROUND and seconds > _estimate(position, move) / 2:
-            chosen.append(move)
-            seconds -= _estimate(position, move)
-    return chosen or sorted(moves, key=lambda move: _estimate(position, move))[:1]
+    asked = wishes.asked(position.comments)
+    seconds = position.seconds_left - sum(seconds_for(position, move) for move in position.under_way) / 2
+    while len(chosen) < _MOVES_A_ROUND or asked:
+        moves = sorted(open_moves(position, chosen), key=lambda move: -_worth(position, move, chosen))
+        requested = [move for move in moves if move.parts & asked]
+        # Models fit themselves into their time, so half of the estimate is enough to be worth a start.
+        affordable = [move for move in moves if move.gain and seconds > seconds_for(position, move) / 2]
+        if not requested and (not affordable or len(chosen) >= _MOVES_A_ROUND):
+            quickest = sorted((move for move in moves if move.gain), key=lambda move: seconds_for(position, move))
+            chosen = chosen or quickest[:1]
+            break
+        chosen.append(_most_direct(requested, asked) if requested else affordable[0])
+        asked -= chosen[-1].parts
+        seconds -= seconds_for(position, chosen[-1])
+    return [tuning.suggested(move, position.trials(move.family)) if move.settings == {} else move for move in chosen]
 
 
-def open_moves(position: Position) -> list[Move]:
-    """Every move that is left, the most promising first."""
-    refused: set[str] = set()
-    for comment in position.comments:
-        wanted, unwanted = wishes(comment["text"])
-        refused = (refused - wanted) | unwanted
-    shape = Shape(position.competition)
-    table = [move for move in MOVES if move.suits(shape) and move.model not in refused]
-    moves = [*table, *_variations(position, table)]
-
-    def promise(place: int) -> float:
-        """With no advice, this keeps the table's order."""
-        if moves[place] in (BASELINE, *TAILORED):
-            return math.inf
-        advice = position.advice.get(moves[place].name)
-        return _HEAD_START / (place + 1) + (advice.score if advice else 0)
-
-    in_order = (moves[place] for place in sorted(range(len(moves)), key=promise, reverse=True))
-    return [move for move in in_order if move.name not in position.tried]
-
-
-def wishes(comment: str) -> tuple[set[str], set[str]]:
-    """The models that a comment asks for, and those that it rules out."""
-    wanted: set[str] = set()
-    unwanted: set[str] = set()
-    for clause in re.split(r"(?i)[.;\n]|\bbut\b|(?:,|\band) (?=try|use|more)", comment):
-        before, *after = _REFUSAL.split(clause, maxsplit=1)
-        for found, text in ((wanted, before), (unwanted, "".join(after))):
-            found.update(model for model, words in SPOKEN.items() if re.search(rf"(?i)\b(?:{words})\b", text))
-    return wanted - unwanted, unwanted
+def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
+    """Every move that could be made next: the table's, additions to the best trees, polish, and tuning."""
+    shape, barred = position.shape, position.barred
+    taken = position.done | {move.name for move in chosen}
+    moves = [move for move in MOVES if move.suits(shape)]
+    leaders = position.leaders
+    trees = next((move for move in leaders if move.model == "Booster" and not move.wrappers), None)
+    moves += refinements.additions(trees, shape) if trees else []
+    for leader in leaders:
+        moves += refinements.polishes(leader, shape)
+        number = 1
+        while f"{leader.family}_{number}" in taken:
+            number += 1
+        # Features that helped one library's trees should help another's.
+        if trees and leader.model in ("CatBoost", "XGBoost") and set(leader.features) < set(trees.features):
+            leader = replace(leader, features=trees.features, steps=trees.steps)
+        if trial := tuning.next_trial(leader, number):
+            moves.append(replace(trial, gain=0) if len(position.judged) == 1 else trial)
+    return [kept for move in moves if move.name not in taken and (kept := wishes.without(move, barred))]
 
 
-def _variations(position: Position, table: list[Move]) -> list[Move]:
-    """Of moves that lead or are in the blend, in proportion to their weight, and those that have won elsewhere."""
-    weights = position.entry["weights"] if position.entry else {}
-    sign = position.competition.scoring.sign
-    leaders = sorted(position.scored.values(), key=lambda row: -sign * row["cv"])[:2]
-    found = []
-    for move in table:
-        family = [row for name, row in position.scored.items() if re.fullmatch(rf"{move.name}(_\d+)?", name)]
-        worth = sum(weights.get(row["id"], 0) + 0.2 * (row in leaders) for row in family)
-        drawn = [move.arguments]
-        for number in range(1, _VARIATIONS_OF_A_MOVE + 1) if move.model in KNOBS else []:
-            name = f"{move.name}_{number}"
-            arguments = _drawn(move.arguments, KNOBS[move.model], random.Random(f"{move.name} {number}"))
-            has_won = name in position.advice and position.advice[name].score > 0
-            if arguments not in drawn and (worth >= 0.05 or has_won):
-                hypothesis = f"Other settings of {move.name} may suit this data better."
-                varied = replace(move, name=name, hypothesis=hypothesis, arguments=arguments, cost=1.5 * move.cost)
-                found.append((worth / number, replace(varied, parent=move.name)))
-            drawn.append(arguments)
-    return [move for _, move in sorted(found, key=lambda item: -item[0])]
+def seconds_for(position: Position, move: Move) -> float:
+    """From the nearest move that has run: its parent, one of its family or model, or else the first."""
+    timed = position.timed
+    if not timed:
+        return move.cost
+    like = max(timed, key=lambda one: (one.model == move.model, one.name == move.parent, one.family == move.family))
+    is_set_up = any(one.features == move.features for one in timed)
+    setup = 0 if is_set_up else move.setup * (position.competition.train_rows + position.competition.test_rows)
+    return position.seconds_of(like) * move.cost / like.cost + setup
 
 
-def _drawn(arguments: dict[str, Any], knobs: dict[str, Any], dice: random.Random) -> dict[str, Any]:
-    return arguments | {
-        name: _drawn(arguments.get(name, {}), values, dice) if isinstance(values, dict) else dice.choice(values)
-        for name, values in knobs.items()
-    }
+def _worth(position: Position, move: Move, chosen: list[Move]) -> float:
+    """The table's gain, corrected by this run's results and by the case base, for each second."""
+    gain = move.gain or 1e-6
+    # A move that founds a family is judged by its parent's, and more kindly.
+    parent = position.playbook.moves.get(move.parent or "", move)
+    kin = [one for one in position.judged if one.family in (move.family, parent.family)]
+    if kin and kin != [BASELINE]:
+        trust = min(1.0, _DOUBT + _TRUST * sum(position.share_of(one) for one in kin))
+        gain *= trust if move.family != move.name else trust**0.5
+    gain *= _CROWDING ** sum(one.model == move.model for one in [*position.under_way, *chosen])
+    if advice := position.advice.get(move.name):
+        gain *= math.exp(_MEMORY * advice.score)
+    return gain / (seconds_for(position, move) + min(_SLACK * max(position.seconds_left, 1), _MOST_SLACK))
 
 
-def _estimate(position: Position, move: Move) -> float:
-    """Seconds: from its parent where it is a variation, and else from the baseline."""
-    if move.name[-1].isdigit() and (parent := position.scored.get(move.parent or "")):
-        return 1.5 * parent["seconds"]
-    return move.cost * position.scored[BASELINE.name]["seconds"] if BASELINE.name in position.scored else 0
+def _most_direct(requested: list[Move], asked: set[str]) -> Move:
+    """The best of those that do the most of what was asked. A model is asked for as the model, not as a helper."""
+    return max(requested, key=lambda move: (len(move.parts & asked), move.model in asked, not move.is_final))

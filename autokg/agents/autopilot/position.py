@@ -1,16 +1,24 @@
 """What autopilot knows when it is called."""
 
 import math
+import os
 import time
 from contextlib import suppress
 from functools import cached_property
 
 import cbr
-from autokg.base import config, statefile
+from autokg.agents.autopilot import wishes
+from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.playbook import Playbook
+from autokg.agents.autopilot.recipe import LIBRARIES, Move, Shape, uninstalled
+from autokg.base import config, search, statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.referee import entry, experiments, ledger, memory
+
+_FAR_MORE = 12
 
 
 class Position:
@@ -23,13 +31,102 @@ class Position:
         self.comments = statefile.read(workspace.comments, {}).get("comments", [])
         self.rows = ledger.rows(workspace)
         current = self.competition.hash
-        # By name. One that was cancelled, or scored on other folds, may be run again.
+        # By name. One that someone cancelled, or that was scored on other folds, may be run again.
         self.tried = {
             row["name"]: row
             for row in self.rows
-            if row["status"] == "queued" or (row["status"] != "cancelled" and row["hash"] in (current, None))
+            if row["hash"] in (current, None) and (row["status"] != "cancelled" or experiments.was_cut_short(row))
         }
         self.scored = {name: row for name, row in self.tried.items() if row["status"] == "scored"}
+        self.shape = Shape(self.competition)
+
+    @cached_property
+    def playbook(self) -> Playbook:
+        return Playbook(self.workspace)
+
+    @cached_property
+    def done(self) -> set[str]:
+        """The names not to run again. An experiment that was rushed gets a second go once there is far more time."""
+
+        def deserves_more(row: Json) -> bool:
+            if row["status"] != "queued" and self.seconds_left > _FAR_MORE * (row["seconds"] or 0):
+                with suppress(UserError):
+                    record = ledger.record(self.workspace, row["id"])
+                    return bool(record.get("rushed") and record["budget"] and record["deadline"] < time.time())
+            return False
+
+        return {name for name, row in self.tried.items() if name == BASELINE.name or not deserves_more(row)}
+
+    @cached_property
+    def under_way(self) -> list[Move]:
+        return self._moves("queued")
+
+    @cached_property
+    def timed(self) -> list[Move]:
+        return self._moves("scored")
+
+    @cached_property
+    def judged(self) -> list[Move]:
+        """Moves that have had their chance to join the entry."""
+        return [move for move in self._moves("scored", "cancelled", "failed") if move.name in self.done]
+
+    @cached_property
+    def barred(self) -> set[str]:
+        """Parts that the user has ruled out, or whose library is missing."""
+        return wishes.refused(self.comments) | self.unusable
+
+    @cached_property
+    def unusable(self) -> set[str]:
+        """Parts whose library is not installed, or that have only ever failed."""
+        worked = {part for move in self.timed for part in move.parts}
+        failed = {part for move in self._moves("failed") for part in move.parts & LIBRARIES.keys()}
+        return uninstalled() | (failed - worked - {"Booster", "Tuned"})
+
+    @cached_property
+    def leaders(self) -> list[Move]:
+        """The best move of each family that can be built on, best first."""
+        best: dict[str, Move] = {}
+        for move in sorted(self.timed, key=self.loss_of):
+            if not move.is_final and wishes.without(move, self.barred):
+                best.setdefault(move.family, move)
+        return list(best.values())
+
+    def trials(self, family: str) -> list[search.Trial]:
+        """A family's tuning so far. A trial that gave no score counts as the worst."""
+        tuned = [move for move in self.judged if move.family == family and move.settings]
+        losses = {move.name: self.loss_of(move) for move in tuned if move.name in self.scored}
+        worst = max(losses.values(), default=0)
+        return [(move.settings or {}, losses.get(move.name, worst)) for move in tuned]
+
+    def loss_of(self, move: Move) -> float:
+        """Less is better. A metric that counts decisions is too noisy to rank by, so its smooth loss stands in."""
+        row, metric = self.scored[move.name], self.competition.scoring
+        if metric.is_stepped:
+            with suppress(UserError):
+                return ledger.record(self.workspace, row["id"]).get("loss", math.inf)
+        return math.inf if metric.is_stepped else -metric.sign * row["cv"]
+
+    def share_of(self, move: Move) -> float:
+        """Of the entry."""
+        return (self.entry or {}).get("weights", {}).get(self.tried[move.name]["id"], 0)
+
+    def seconds_of(self, move: Move) -> float:
+        """How long it kept the machine busy."""
+        row = self.scored[move.name]
+        return min(row["seconds"], (row["core_seconds"] or math.inf) / min(self.cores, self.folds))
+
+    @property
+    def cores(self) -> int:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.settings.experiment.cores or usable or 1
+
+    @property
+    def folds(self) -> int:
+        return self.competition.validation.folds * self.competition.validation.repeats
+
+    def _moves(self, *statuses: str) -> list[Move]:
+        known = self.playbook.moves
+        return [known[name] for name, row in self.tried.items() if name in known and row["status"] in statuses]
 
     @cached_property
     def settings(self) -> config.Config:

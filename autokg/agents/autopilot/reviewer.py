@@ -1,10 +1,12 @@
 """Autopilot as the reviewer."""
 
+from contextlib import suppress
+
 from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.statefile import Json
-from autokg.base.text import figure, one_line
-from autokg.referee import board, noise, standing
+from autokg.base.text import decode, figure, one_line
+from autokg.referee import board, experiments, ledger, noise, standing
 
 # Slots that only a clear gain, or the end of the run, may use.
 _RESERVE = 2
@@ -19,9 +21,11 @@ def play(position: Position) -> None:
     weights = position.entry["weights"] if position.entry else {}
     insights: list[str] = []
     failures: list[str] = []
-    for row in (row for row in position.rows if row["round"] == position.round):
+    for row in _unreviewed(position):
         if row["status"] == "failed":
             failures.append(f"- {row['id']} failed: {one_line(row['error'])}")
+        elif experiments.was_cut_short(row):
+            failures.append(f"- {row['id']} was {row['error']}.")
         elif row["status"] == "scored":
             verdict = (
                 "" if row["gain"] is None else f", {noise.verdict(row['gain'], row['gain_se'])} against {row['parent']}"
@@ -42,6 +46,15 @@ def play(position: Position) -> None:
         if lines
     ]
     statefile.write_text(position.folder / "review.md", "\n\n".join(sections) + "\n")
+
+
+def _unreviewed(position: Position) -> list[Json]:
+    """This round's experiments, and those that were still running when the last round was reviewed."""
+    reviewed = {row["id"] for row in position.rows}
+    with suppress(OSError):
+        reviewed = set(ledger.ids_in(decode((position.workspace.round(position.round - 1) / "review.md").read_bytes())))
+    late = [row for row in position.rows if row["round"] == position.round - 1 and row["id"] not in reviewed]
+    return late + [row for row in position.rows if row["round"] == position.round]
 
 
 def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:

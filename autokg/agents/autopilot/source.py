@@ -2,19 +2,20 @@
 
 import json
 
-from autokg.agents.autopilot.moves import Move, Shape
+from autokg.agents.autopilot.recipe import Move, Shape
 
 _WIDTH = 116
 
 
 def written(move: Move, shape: Shape) -> str:
-    arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items())
+    arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
+    params = move.arguments.get("params")
+    arguments += ", params=params" if params else ""
     model = f"tk.{move.model}(task{arguments})"
     lines = [_assignment("features", [f"tk.{step}" for step in move.features])]
-    if move.base:
-        lines += [f"    trees = {model}"]
-        model = f"tk.Residuals({move.base}, trees)"
+    lines += [_dictionary("params", params)] if params else []
     lines.append(_assignment("model", [*(f"tk.{step}" for step in move.steps), model]))
+    lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
     ordinal = ", ordinal=True" if shape.ordinal and move.model != "NaiveBayes" else ""
     body = "\n".join([*lines, f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})"])
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
@@ -31,7 +32,15 @@ def _assignment(name: str, steps: list[str]) -> str:
     return f"    {name} = make_pipeline(\n" + "".join(f"        {step},\n" for step in steps) + "    )"
 
 
+def _dictionary(name: str, values: dict[str, object]) -> str:
+    items = [f"{json.dumps(key)}: {_literal(value)}" for key, value in values.items()]
+    line = f"    {name} = {{{', '.join(items)}}}"
+    return (
+        line
+        if len(line) <= _WIDTH
+        else f"    {name} = {{\n" + "".join(f"        {item},\n" for item in items) + "    }"
+    )
+
+
 def _literal(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(name)}: {_literal(item)}" for name, item in value.items()) + "}"
-    return repr(value)
+    return json.dumps(value) if isinstance(value, str) else repr(value)

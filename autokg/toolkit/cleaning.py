@@ -1,0 +1,86 @@
+"""Cleaning a table of numbers and categories, such as TableFeatures gives. All of it is label-free."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from autokg.contest.task import Task
+from autokg.toolkit.parts import Transformer, as_matrix, categories_of, numbers_of, with_columns
+
+_NUMBER = r"((?<!\w)-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<!\w)-\d+(?:\.\d+)?|\d+(?:\.\d+)?)"
+
+
+def without_duplicates(train: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """`train` without the rows that repeat an earlier one in every input and target."""
+    compared = train[[name for name in train.columns if name != task.id_column or name in task.columns]]
+    hashable = {name: column.map(repr) if column.dtype == object else column for name, column in compared.items()}
+    return train[~pd.DataFrame(hashable).duplicated()].reset_index(drop=True)
+
+
+class Pruned(Transformer):
+    """Drops columns that are constant, that repeat another, or that are categories with a value for each row."""
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        seen, self.kept_ = set(), []
+        for name, values in zip(x.columns, as_matrix(x).T, strict=True):
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
+            is_category = isinstance(x[name].dtype, pd.CategoricalDtype)
+            # Categories that divide the rows alike are the same, whatever their values are called.
+            content = hash((is_category, (codes if is_category else values).tobytes()))
+            if len(distinct) > 1 and content not in seen and not (is_category and len(distinct) > 0.98 * len(x) > 20):
+                self.kept_.append(name)
+            seen.add(content)
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return x[self.kept_ or list(x.columns)]
+
+
+class Imputed(Transformer):
+    """Fills missing numbers with their median and categories with their commonest value, and flags where it did."""
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        self.fillings_ = x[numbers_of(x)].median().fillna(0).to_dict()
+        self.fillings_ |= {name: x[name].mode().iloc[0] for name in categories_of(x) if x[name].notna().any()}
+        self.flagged_ = list(x.columns[x.isna().any()])
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        flags = {f"{name}: missing": x[name].isna().astype(float) for name in self.flagged_}
+        return with_columns(x.fillna(self.fillings_), flags)
+
+
+class Clipped(Transformer):
+    """Pulls outliers in: each number is held between its `share` and `1 - share` quantiles."""
+
+    def __init__(self, share: float = 0.005) -> None:
+        self.share = share
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        numbers = x[numbers_of(x)].astype(float)
+        bounds = numbers.loc[:, numbers.nunique() > 10].quantile([self.share, 1 - self.share])
+        self.bounds_ = {name: (low, high) for name, (low, high) in bounds.items() if low < high}
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        clipped = x.copy()
+        for name, bounds in self.bounds_.items():
+            clipped[name] = x[name].clip(*bounds)
+        return clipped
+
+
+class Numbers(Transformer):
+    """Adds the number that is written in a category's values, as in "$1,200" or "3.5 L", where most have one."""
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        self.values_ = {}
+        for name in categories_of(x):
+            found = pd.Series(x[name].cat.categories.astype("str")).str.extract(_NUMBER)[0]
+            numbers = pd.to_numeric(found.str.replace(",", ""), errors="coerce").astype(float)
+            if numbers.notna().mean() > 0.6 and numbers.nunique() > 2:
+                self.values_[name] = np.append(numbers.where(numbers.abs() < 1e30), np.nan)
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        return with_columns(x, {f"{name}: number": values[x[name].cat.codes] for name, values in self.values_.items()})

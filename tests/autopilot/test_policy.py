@@ -1,0 +1,153 @@
+"""What autopilot plans, given a workspace whose results are written by the test."""
+
+import json
+import time
+
+import pytest
+import samples
+
+import cbr
+from autokg.agents.autopilot import planner, policy, recipe, source, wishes
+from autokg.agents.autopilot.position import Position
+from autokg.base import statefile
+from autokg.base.workspace import Workspace
+from autokg.referee import ledger
+
+
+class Run:
+    def __init__(self, folder):
+        self.workspace = Workspace(folder / "workspace")
+        table, targets = samples.labelled()
+        self.competition = samples.understood(samples.write(folder / "download", table, targets, "AUC")).competition
+        self.competition.save(self.workspace)
+        self.round, self.comments, self.ids = 0, [], {}
+        self.finish("booster", 0.8)
+
+    def finish(self, name, cv, seconds=2.0, request=(), **result):
+        self.ids[name] = ledger.enqueue(self.workspace, name, b"", {"round": self.round, **dict(request)})
+        done = {"status": "scored", "cv": cv, "seconds": seconds, "hash": self.competition.hash, **result}
+        ledger.finish(self.workspace, self.ids[name], done)
+
+    def blend(self, **weights):
+        entry = {"cv": 0.9, "se": 0.01, "weights": {self.ids[name]: share for name, share in weights.items()}}
+        statefile.write(self.workspace.state / "entry.json", entry | {"hash": self.competition.hash})
+
+    def comment(self, text, **state):
+        self.comments.append({"id": f"C{len(self.comments) + 1}", "text": text, "read": False, **state})
+
+    def plan(self):
+        self.round += 1
+        statefile.write(self.workspace.comments, {"comments": self.comments})
+        planner.play(Position(self.workspace, self.round))
+        self.comments = [comment | {"read": True} for comment in self.comments]
+        self.text = (self.workspace.round(self.round) / "plan.md").read_text()
+        known = Position(self.workspace, self.round).playbook.moves
+        return [known[name] for name in self.text.split("**")[1::2]]
+
+    def play(self, best, **options):
+        """A round in which the move `best` wins, if it is planned, and all others are middling."""
+        moves = self.plan()
+        for move in moves:
+            self.finish(move.name, 0.9 + self.round / 100 if move.name == best else 0.81, **options)
+        return moves
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUTOKG_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("AUTOKG_DEADLINE", raising=False)
+    return Run(tmp_path)
+
+
+def test_diverse_models_come_first_and_then_features_and_tuning_build_on_the_leader(run):
+    first = run.play("booster_shallow")
+    assert len({move.model for move in first}) >= 4 and all(move.settings is None for move in first)
+    run.blend(booster_shallow=1.0)
+    second = {move.name: move for move in run.play("ratios")}
+    assert second["ratios"].parent == "booster_shallow" and second["ratios"].arguments["params"]["max_depth"] == 3
+    run.blend(ratios=1.0)
+    later = [move for _ in range(3) for move in run.play("none")]
+    trials = [move for move in later if move.settings and move.family == "booster"]
+    assert len(trials) >= 3 and all(
+        "Ratios" in move.parts and "max_depth" not in move.arguments["params"] for move in trials
+    )
+    assert len({json.dumps(move.settings) for move in trials}) == len(trials)
+    for move in later:
+        compile(source.written(move, recipe.Shape(run.competition)), move.name, "exec")
+
+
+@pytest.mark.parametrize("winner", ["neural_net", "catboost"])
+def test_effort_follows_the_blends_weights(run, winner):
+    run.play(winner)
+    run.blend(**{winner: 1.0})
+    families = [move.family for _ in range(3) for move in run.play("none")]
+    assert families.count(winner) > families.count("catboost" if winner == "neural_net" else "neural_net") + 1
+
+
+def test_with_little_time_only_quick_moves_are_planned(run, monkeypatch):
+    monkeypatch.setenv("AUTOKG_DEADLINE", str(time.time() + 1000))
+    run.finish("booster", 0.8, seconds=700)
+    assert 1 <= len(moves := run.plan()) <= 2 and all(move.cost <= 2 for move in moves)
+
+
+def test_the_case_base_moves_a_winner_up(run):
+    position = Position(run.workspace, 1)
+    cold = [move.name for move in policy.choose(position)]
+    position.advice = {"kernel": cbr.Advice("kernel", 0.45, 1, ["case"])}
+    assert [move.name for move in policy.choose(position)].index("kernel") < [*cold, "kernel"].index("kernel")
+
+
+@pytest.mark.parametrize(
+    ("text", "part"),
+    [("Try CatBoost", "CatBoost"), ("PCA might help", "Components"), ("use pseudo-labels", "PseudoLabels"),
+     ("class weights, please", "Balanced"), ("tune it with Optuna", "Tuned"), ("group statistics", "GroupStatistics"),
+     ("remove outliers", "Clipped"), ("calibrate", "Calibrated"), ("average over seeds", "Seeds")],
+)  # fmt: skip
+def test_what_a_comment_names_goes_first(run, text, part):
+    run.comment(text)
+    first = run.plan()[0]
+    assert part in first.parts and f"Trying {first.name}" in run.text
+
+
+def test_a_refusal_holds_until_it_is_withdrawn(run):
+    run.comment("No target encoding, and no neural nets")
+    moves = run.plan()
+    assert "booster_enriched" in [move.name for move in moves]
+    assert not any(move.parts & {"TargetEncoding", "NeuralNet"} for move in moves + run.plan())
+    run.comments[0]["withdrawn"] = True
+    assert any("NeuralNet" in move.parts for move in run.plan())
+
+
+def test_a_missing_or_broken_library_removes_its_moves_and_says_so(run, monkeypatch):
+    monkeypatch.setitem(recipe.LIBRARIES, "XGBoost", "no_such_package")
+    run.finish("catboost", None, status="failed", error="ImportError")
+    run.comment("Try XGBoost or TF-IDF, and then stack")
+    moves = [move for _ in range(4) for move in run.play("none")]
+    assert not any(move.model in ("XGBoost", "CatBoost") for move in moves)
+    said = (run.workspace.round(1) / "plan.md").read_text()
+    assert "needs the package no_such_package" in said and "No untried move with Tfidf" in said and "stacks" in said
+
+
+def test_what_was_cut_short_stays_tried_and_what_was_rushed_or_cancelled_comes_again(run):
+    run.finish("neural_net", None, status="cancelled", error="cut short after 2 of 5 folds")
+    run.finish("catboost", None, status="cancelled", error="the run's time was up")
+    run.finish("booster_enriched", 0.7, rushed=True, request={"budget": 2, "deadline": time.time() - 60})
+    names = [move.name for move in run.plan()]
+    assert "neural_net" not in names and {"catboost", "booster_enriched"} <= set(names)
+
+
+@pytest.mark.parametrize("damage", ["{", '{"version": 1, "moves": [{"name": 3}]}', '{"version": 1, "moves": 4}'])
+def test_a_damaged_playbook_costs_no_round(run, damage):
+    run.play("linear")
+    (run.workspace.state / "autopilot.json").write_text(damage)
+    assert run.plan()
+
+
+@pytest.mark.parametrize(
+    ("comment", "wanted", "unwanted"),
+    [("Try an SVM, please", {"Kernel"}, set()), ("Don't use neural nets; more LightGBM", {"Booster"}, {"NeuralNet"}),
+     ("ridge instead of forests", {"Linear"}, {"Forest"}), ("look at the cabins", set(), set()),
+     ("no boosting", set(), {"Booster", "CatBoost", "XGBoost"}), ("fine-tune BERT", set(), set())],
+)  # fmt: skip
+def test_comments_that_name_parts(comment, wanted, unwanted):
+    assert wishes.of(comment) == (wanted, unwanted)

@@ -1,0 +1,220 @@
+"""What each of the toolkit's parts promises."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
+
+from autokg import toolkit as tk
+from autokg.base import search
+from autokg.toolkit import boosting, parts
+from autokg.views import catalogue
+
+TRANSFORMERS = [
+    tk.Clipped, tk.Codes, tk.Components, tk.Counts, tk.GroupStatistics, tk.Imputed, tk.Numbers, tk.Pairs, tk.Pruned,
+    tk.Ratios, tk.RowTotals, tk.Scaled, tk.Seasons, tk.Selected, tk.TargetEncoding,
+]  # fmt: skip
+MODELS = [tk.Booster, tk.CatBoost, tk.Forest, tk.Kernel, tk.Linear, tk.Neighbours, tk.NeuralNet]
+
+
+@pytest.fixture
+def task(tmp_path):
+    return first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2]
+
+
+def noisy_classes(rows, rare=0.5):
+    y = (random.rand(rows) < rare).astype(int)
+    return np.column_stack([y + random.normal(size=rows), random.normal(size=rows)]), y
+
+
+def test_every_transformer_leaves_its_input_alone_and_treats_a_row_the_same_in_any_company(tmp_path):
+    train, test, task, _ = first_fold(awkward(tmp_path / "download"), tmp_path)
+    table = tk.TableFeatures(task, parts=True).fit_transform(train[test.columns])
+    before, y = table.copy(), pd.factorize(train.y)[0]
+    for kind in TRANSFORMERS:
+        part = pickle.loads(pickle.dumps(clone(kind()).fit(table, y)))
+        whole, few = (pd.DataFrame(part.transform(rows)).reset_index(drop=True) for rows in (table, table[5:9]))
+        pd.testing.assert_frame_equal(few, whole[5:9].reset_index(drop=True), obj=kind.__name__)
+        assert whole.columns.is_unique
+    pd.testing.assert_frame_equal(table, before)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_takes_weights_and_sparse_rows(task, model):
+    x, y = noisy_classes(400, rare=0.15)
+    plain, balanced = clone(model(task)).fit(x, y), tk.Balanced(task, model(task)).fit(sparse.csr_matrix(x), y)
+    assert balanced.predict(sparse.csr_matrix(x))[y == 1].mean() > plain.predict(x)[y == 1].mean()
+
+
+def test_target_encoding_never_sees_a_rows_own_label():
+    unique = pd.DataFrame({"key": pd.Categorical(range(500))})
+    y = random.randint(2, size=500)
+    encoder = tk.TargetEncoding()
+    assert encoder.fit_transform(unique, y).nunique().item() == 1
+    assert np.corrcoef(encoder.transform(unique).iloc[:, 0], y)[0, 1] > 0.99
+
+
+def test_table_features_treat_new_rows_as_they_treated_the_old(tmp_path):
+    _, test, task, _ = first_fold(awkward(tmp_path / "download"), tmp_path)
+    features = tk.TableFeatures(task, parts=True)
+    fitted = features.fit_transform(test)
+    assert {"cabin: part 1", "id: group", "tags: has b", "vector: 0"} <= set(fitted) and "same" not in fitted
+    pd.testing.assert_frame_equal(features.transform(test[5:9]), fitted[5:9])
+
+
+def test_cleaning(task):
+    size = np.append(np.arange(299.0), 1e9)
+    prices = pd.Categorical(["$1,200", "3.5 L", "-2 °C", "A-7", None] * 60)
+    table = pd.DataFrame(
+        {"size": size, "copy": size, "same": 1.0, "key": pd.Categorical(range(300)), "price": prices,
+         "renamed": prices.rename_categories(list("abcd")), "gaps": np.where(size % 3, size, np.nan)}
+    )  # fmt: skip
+    assert list(tk.Pruned().fit_transform(table)) == ["size", "price", "gaps"]
+    assert tk.Clipped().fit_transform(table)["size"].max() < 300
+    filled = tk.Imputed().fit_transform(table)
+    assert filled.notna().all(axis=None) and filled["gaps: missing"].sum() == 100
+    np.testing.assert_array_equal(tk.Numbers().fit_transform(table)["price: number"][:5], [1200, 3.5, -2, 7, np.nan])
+    rows = pd.DataFrame({"id": range(4), "tags": [["a"], ["a"], ["a"], ["b"]], "y": [1, 1, 0, 1]})
+    assert list(tk.without_duplicates(rows, task)["id"]) == [0, 2, 3]
+
+
+def test_group_statistics():
+    table = pd.DataFrame({"shop": pd.Categorical(list("aabbcc")), "price": [1.0, 3, 10, 20, 5, np.nan]})
+    made = tk.GroupStatistics().fit_transform(table)
+    assert list(made["price: mean by shop"]) == [2, 2, 15, 15, 5, 5]
+    assert list(made["price: from mean by shop"][:4]) == [-1, 1, -5, 5]
+
+
+def test_selection_keeps_what_tells():
+    table = pd.DataFrame(random.normal(size=(500, 6))).add_prefix("x").assign(town=pd.Categorical(np.arange(500) % 9))
+    y = (table.x4 + 2.0 * (table.town.cat.codes % 2)).to_numpy()
+    assert list(tk.Selected(0.3).fit_transform(table, y)) == ["x4", "town"]
+    assert tk.Weighed().fit_transform(table.iloc[:, :6].to_numpy(), y).std(axis=0).argmax() == 4
+
+
+def test_text_and_table_are_joined(tmp_path):
+    _, test, task, _ = first_fold(texts(tmp_path / "download"), tmp_path)
+    joined = tk.Joined([tk.TableFeatures(task), tk.Topics(task, 3)])
+    table = joined.fit_transform(test)
+    assert {"size", "topic 2"} <= set(table)
+    pd.testing.assert_frame_equal(joined.transform(test[:5]), table[:5], atol=1e-3, check_dtype=False)
+    assert sparse.issparse(tk.Joined([tk.Tfidf(task), tk.Topics(task, 3)]).fit_transform(test))
+
+
+def test_one_fold_finds_a_boosters_rounds_and_every_fold_trains_on_all_its_rows(tmp_path, monkeypatch):
+    data, searches, found = TASKS["two values"](tmp_path / "download"), [], []
+    real = tk.Booster._search
+    monkeypatch.setattr(tk.Booster, "_search", lambda *given: searches.append(1) or real(*given))
+    for number in (0, 1):
+        train, _, task, _ = first_fold(data, tmp_path, number=number)
+        for target in (train.y, pd.Series(random.rand(len(train)))):
+            model = tk.Booster(task, params={"bagging_freq": 0}).fit(train[["height", "weight"]], target).model_
+            assert model.dump_model()["tree_info"][0]["tree_structure"]["internal_count"] == len(train)
+            found.append(model.num_trees())
+    assert len(searches) == 2 and found[:2] == found[2:] and found[0] > found[1]
+
+
+def test_forward_folds_share_no_setting(tmp_path):
+    data = sales(tmp_path / "download")
+    tasks = [first_fold(data, tmp_path, number=number)[2] for number in (1, 0)]
+    assert [task.once("rows", lambda task=task: task.fold) for task in tasks] == [1, 0]
+
+
+def test_a_models_own_checks_keep_groups_whole(task):
+    task.groups = np.arange(300) // 10
+    masks = list(parts.held_out(task, random.rand(300)))
+    assert len(masks) == 5 and not any(set(task.groups[mask]) & set(task.groups[~mask]) for mask in masks)
+
+
+def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
+    monkeypatch.setattr(boosting, "has_gpu", lambda: True)
+    monkeypatch.setattr(boosting, "_GPU_CELLS", 0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    x, y = noisy_classes(200)
+    assert (tk.CatBoost(task, rounds=20).fit(x, y).predict(x) == y).mean() > 0.6
+    assert "The GPU failed" in capsys.readouterr().err
+
+
+def test_seeds_differ_and_the_tasks_own_is_put_back(task):
+    (x, y), seed = noisy_classes(200), task.seed
+    model = tk.Seeds(task, tk.Forest(task, trees=4)).fit(x, y)
+    each = [one.predict_proba(x) for one in model.models_]
+    assert len(each) == 3 and not np.allclose(each[0], each[1]) and task.seed == seed
+    assert model.predict_proba(x) == pytest.approx(np.mean(each, axis=0))
+
+
+def test_calibration_mends_a_model_that_counts_its_evidence_five_times(task):
+    (x, y), (new, truth) = noisy_classes(1500), noisy_classes(1500)
+    x, new = x[:, [0] * 5], new[:, [0] * 5]
+    models = GaussianNB(), tk.Calibrated(task, GaussianNB())
+    bold, mended = (parts.loss_of(model.fit(x, y).predict_proba(new), truth, "") for model in models)
+    assert mended < 0.62 < bold
+
+
+def test_pseudo_labels_are_the_first_fits_own_surest(task):
+    seen = []
+
+    class Watched(LogisticRegression):
+        def fit(self, x, y):
+            seen.append((x, y))
+            return super().fit(x, y)
+
+    (x, y), (new, _) = noisy_classes(200), noisy_classes(100)
+    model = tk.PseudoLabels(task, Watched(), share=0.2).fit(x, y)
+    model.predict_proba(new)
+    added, labels = seen[1][0][200:], seen[1][1][200:]
+    assert 19 <= len(labels) <= 22 and np.array_equal(labels, model.model_.predict(added))
+    assert model.model_.predict_proba(added).max(axis=1).min() > np.median(model.model_.predict_proba(new).max(axis=1))
+
+
+def test_tuning_finds_a_better_setting_and_other_folds_take_it_over(tmp_path):
+    data, found = TASKS["absolute"](tmp_path / "download"), []
+    for number in (0, 1):
+        train, _, task, _ = first_fold(data, tmp_path, number=number)
+        model = make_pipeline(tk.Clipped(), Ridge(alpha=1e5))
+        tuned = tk.Tuned(task, model, {"alpha": (0.1, 1e5), "clipped__share": [0.0, 0.4]}, trials=15)
+        found.append(tuned.fit(train[["height", "weight"]], train.y).settings_)
+    assert found[0] == found[1] and found[0]["alpha"] < 200 and found[0]["clipped__share"] == 0
+
+
+def test_the_search_stays_in_its_space_and_learns_from_trials():
+    space, trials = {"x": (0.01, 100.0), "n": (1, 9), "layers": [(1,), (2, 2)]}, [({"x": -5}, 0.0)]
+    for seed in range(30):
+        settings = search.suggest(space, trials, seed)
+        assert 0.01 <= settings["x"] <= 100 and settings["n"] in range(1, 10) and settings["layers"] in space["layers"]
+        trials.append((settings | {"layers": list(settings["layers"])}, abs(np.log(settings["x"] / 5))))
+    assert np.median([loss for _, loss in trials[-12:]]) < 1.2
+
+
+def test_shares_follow_a_series_that_has_grown(tmp_path):
+    class Mean(BaseEstimator):
+        def fit(self, x, y):
+            self.mean_ = y.mean()
+            return self
+
+        def predict(self, x):
+            return np.full(len(x), self.mean_)
+
+    task = first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2]
+    table = pd.DataFrame({"day: days": np.arange(400.0) // 2, "shop": pd.Categorical(["a", "b"] * 200)})
+    y = np.where((table.shop == "a") == (table["day: days"] < 100), 30.0, 10.0)
+    assert tk.Shares(task, Mean(), memory=10).fit(table, y).predict(table[-2:]) == pytest.approx([10, 30], rel=0.01)
+
+
+def test_the_catalogue_has_every_part_that_the_task_can_use():
+    assert all(f"- `{name}(" in catalogue.relevant({"text", "file", "date"}) for name in tk.__all__)
+    plain = catalogue.relevant({"number"})
+    assert "CatBoost(task, learning_rate=0.05" in plain and "Tfidf(" not in plain and "Embeddings(" not in plain
+
+
+def test_the_manual_has_todays_catalogue():
+    manual = Path(__file__).parents[2] / "docs/toolkit.md"
+    assert catalogue.page() in manual.read_text(), "replace it with what `python -m autokg.views.catalogue` prints"
