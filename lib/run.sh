@@ -139,6 +139,7 @@ run_end() {
 run_fail() {
   RUN_IS_ENDING=1
   printf 'autokg: %s\n' "$1" >&2
+  clerk_ask refresh_report "ended=an error: ${1%%$'\n'*}"
   run_exit 1 "an error: ${1%%$'\n'*}"
 }
 

@@ -29,6 +29,7 @@ waits_tell() {
   [[ $WAITS_TOLD != *"$key"* ]] || return 0
   WAITS_TOLD+=$key
   notify_send needs_you "Waiting: $2"
+  clerk_ask refresh_report
 }
 
 # On a full disk every experiment would fail, and use up loops and rounds.

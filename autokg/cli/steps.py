@@ -156,6 +156,9 @@ class Steps:
         report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, int(code), reason)))
 
+    def refresh_report(self, ended: str = "") -> None:
+        report.refresh(self._workspace, ended=ended or None)
+
     def stop_worker(self) -> None:
         queue.stop_worker(self._workspace)
 

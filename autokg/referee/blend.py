@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy import ndarray
-from scipy.optimize import minimize
 
 from autokg.contest import mixing
 from autokg.referee.scorer import Scorer
@@ -83,6 +82,8 @@ class Blender:
         return miss**2, 2 * miss
 
     def _solve(self, reduced: ndarray, rows: ndarray | slice, start: ndarray) -> ndarray:
+        from scipy.optimize import minimize
+
         cells, target, importance = reduced[:, rows], self._target[rows], self._importance[rows]
         matrix = cells.reshape(-1, cells.shape[-1])
 

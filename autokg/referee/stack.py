@@ -5,7 +5,6 @@ Unlike a blend it can be surer than any of its members, and can correct a bias t
 
 import numpy as np
 from numpy import ndarray
-from scipy.optimize import minimize
 
 from autokg.base.statefile import Json
 from autokg.contest import mixing
@@ -32,6 +31,8 @@ def fit(
     # The blender judges ordered classes by their expected number, which log-odds do not keep.
     if len(scorer.truth) < _FEWEST_ROWS or competition.metric == "qwk" or most < 2:
         return None
+    from scipy.optimize import minimize
+
     names = sorted(members, key=lambda name: -shares.get(name, 0))[:most]
     scores = np.stack([mixing.to_scores(competition, members[name]) for name in names], axis=-1)
     # On one scale and about 0, slopes and biases are equally easy to find.

@@ -4,11 +4,9 @@
 """
 
 import gc
-import importlib
 import signal
 import sys
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import wait
@@ -23,17 +21,13 @@ from autokg.base.errors import UserError, describe
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
-from autokg.referee import chores, experiments, fold, ledger
+from autokg.referee import chores, experiments, fold, ledger, warming
 from autokg.referee.folds import Folds
 from autokg.referee.forks import Fork
 from autokg.referee.job import Job
 from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
 
-# What most experiments import. One that is missing or broken fails only the experiments that use it.
-_WARM = ("lightgbm", "sklearn.ensemble", "sklearn.linear_model", "autokg.toolkit")
-# These are imported once an experiment's source names them.
-_WARM_ON_DEMAND = {b"catboost": "catboost", b"xgboost": "xgboost", b"optuna": "optuna", b"tuned(": "optuna"}
 _CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
 _LIMITS_EVERY = 0.2
@@ -104,7 +98,13 @@ class Worker:
         # One at a time, since each may write the entry.
         for request in [] if self._chores else sorted(self._workspace.queue.glob("*.chore"))[:1]:
             try:
-                self._chores[request] = Fork(partial(chores.do, request, self._workspace, self._prepare()))
+                scorer = self._prepare()
+                if sum(row["status"] == "scored" for row in ledger.rows(self._workspace)) > 1:
+                    warming.for_blending()
+                self._chores[request] = Fork(partial(chores.do, request, self._workspace, scorer))
+                # The baseline comes next, and its libraries can load while the data is explored.
+                if self._workspace.is_running() and not ledger.rows(self._workspace):
+                    warming.for_models()
             except UserError as error:
                 chores.refuse(request, str(error))
 
@@ -119,8 +119,7 @@ class Worker:
                 try:
                     scorer = self._prepare()
                     job = self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
-                    source = job.source().lower()
-                    _import(module for word, module in _WARM_ON_DEMAND.items() if word in source)
+                    warming.for_experiment(job.source())
                 except UserError as error:
                     self._fail(identity, error)
 
@@ -167,12 +166,6 @@ class Worker:
         wait([fork.sentinel for fork in forks], 0.02 if time.monotonic() - self._busy < 10 else 0.15)
 
 
-def _import(modules: Iterable[str]) -> None:
-    for module in modules:
-        with suppress(Exception):
-            importlib.import_module(module)
-
-
 def _prune(cache: Path) -> None:
     """Keep the newest of what the toolkit has stored. No fold may be running."""
     with suppress(OSError):
@@ -186,7 +179,6 @@ def _prune(cache: Path) -> None:
 def main() -> None:
     Fork.private = (int(sys.argv[1]),)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    _import(_WARM)
     Worker(Workspace(Path.cwd())).serve()
 
 

@@ -138,7 +138,8 @@ def _comments(comments: list[Json]) -> str:
 
 
 def _earlier_comments(workspace: Workspace) -> str:
-    answered = [one for one in statefile.read(workspace.comments, {}).get("comments", []) if one["read"]]
+    comments = statefile.read(workspace.comments, {}).get("comments", [])
+    answered = [one for one in comments if one["read"] and not one.get("withdrawn")]
     return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
 
 

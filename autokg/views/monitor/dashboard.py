@@ -125,7 +125,8 @@ class Dashboard:
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 raise
-            lines = wrap(line((describe(error), "red")), room)
+            # The workspace's path would fill a small pane, and leave no room for the cause.
+            lines = wrap(line((describe(error).replace(f"{self._workspace.root}/", ""), "red")), room)
         if name not in self._framed or self._framed[name][0] != (lines, width, height):
             framed = block([line(" " * margin, text) for text in block(lines, room, height)], width, height)
             self._framed[name] = (lines, width, height), framed
