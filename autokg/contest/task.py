@@ -138,10 +138,13 @@ class Task:
 
         return self.cache(read, str(path), path.stat().st_mtime_ns)
 
-    def cache(self, work: Callable[..., T], *arguments: Any) -> T:
-        """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels."""
+    def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
+        """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
+
+        The toolkit's own work is kept for later experiments too, unless `keep` is off.
+        """
         identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
-        folder = self._lasting if getattr(work, "__module__", "").startswith("autokg.") else self._shared
+        folder = self._lasting if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
         return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
 
     def _stored(self, stored: Path, work: Callable[[], T]) -> T:

@@ -30,6 +30,9 @@ _GB = 1 << 30
 _FOLDS_TO_JUDGE = 2
 # A fold that takes more than this share of its time has most likely been held back by it.
 _RUSHED = 0.7
+# Seconds before a deadline, for the scoring.
+_MARGIN = 0.6
+_LEAD = 1.25
 
 
 class Job:
@@ -52,6 +55,7 @@ class Job:
         self._seconds = 0.0
         self._starts: dict[int, float] = {}
         self._was_rushed = False
+        self._overrun = 0.0
         self._is_on_trial = bool(self._request.get("cut_short")) and not scorer.folds.forward
         self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
 
@@ -69,10 +73,15 @@ class Job:
             return (self._folder / ledger.SOURCE).read_bytes()
         return b""
 
-    def start_fold(self, threads: int, cores: int, work: Callable[[Order], None]) -> None:
+    @property
+    def folds_left(self) -> int:
+        return len(self.waiting) + len(self.running)
+
+    def start_fold(self, threads: int, cores: int, ahead: int, work: Callable[[Order], None]) -> None:
+        """`ahead` is how many folds of other experiments will have the cores before this one's last."""
         self._since = self._since or time.monotonic()
-        waves = math.ceil((len(self.waiting) + len(self.running)) / min(self.at_once, max(1, cores // threads)))
-        order = self._order(self.waiting.pop(0), threads, self._seconds_left() / waves)
+        seconds = self._seconds_for_a_fold(min(self.at_once, max(1, cores // threads)), ahead)
+        order = self._order(self.waiting.pop(0), threads, seconds)
         order.report.unlink(missing_ok=True)
         (order.shared / f"{order.fold}{IDLE}").unlink(missing_ok=True)
         self._starts[order.fold] = time.monotonic()
@@ -83,7 +92,9 @@ class Job:
         for fold, (order, fork) in list(self.running.items()):
             if (code := fork.exit_code) is None:
                 continue
-            self._was_rushed |= time.monotonic() - self._starts[fold] > _RUSHED * order.seconds
+            took = time.monotonic() - self._starts[fold]
+            self._was_rushed |= took > _RUSHED * order.seconds
+            self._overrun = max(0, took - order.seconds)
             self._stop_fold(fold)
             if not order.output.exists() and not self.failure:
                 self.failure = {**statefile.read(order.report, {"stage": "model", "error": _death(code)}), "fold": fold}
@@ -178,11 +189,16 @@ class Job:
     def _elapsed(self) -> float:
         return self._seconds + (time.monotonic() - self._since if self._since else 0.0)
 
-    def _seconds_left(self) -> float:
+    def _seconds_for_a_fold(self, abreast: int, ahead: int) -> float:
         left = min(self._time_limit, self._request.get("budget") or math.inf) - self._elapsed()
+        # The first folds may have a setting to find for the others, and so get more than their share.
+        lead = _LEAD if self.folds_left == self._scorer.folds.count and not self._scorer.folds.forward else 1
+        share = left * min(1, lead * abreast / self.folds_left)
         # A deadline that has passed was that of an earlier run.
-        until_deadline = (self._request.get("deadline") or 0) - time.time()
-        return min(left, until_deadline) if until_deadline > 0 else left
+        if (until_deadline := (self._request.get("deadline") or 0) - time.time()) <= 0:
+            return share
+        # One fold that ends too late wastes them all.
+        return min(share, (until_deadline - _MARGIN) / math.ceil((self.folds_left + ahead) / abreast) - self._overrun)
 
     def _note_progress(self) -> None:
         count = self._scorer.folds.count

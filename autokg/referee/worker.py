@@ -156,7 +156,8 @@ class Worker:
                 ready = sum(min(len(other.waiting), other.at_once - len(other.running)) for other in jobs)
                 assert self._scorer
                 work = partial(fold.run, data=self._scorer.data, folds=self._scorer.folds, pools=self._pools)
-                job.start_fold(max(1, min(free // ready, self._scorer.data.train.size // _CELLS_A_THREAD)), cores, work)
+                threads = max(1, min(free // ready, self._scorer.data.train.size // _CELLS_A_THREAD))
+                job.start_fold(threads, cores, sum(other.folds_left for other in jobs[: jobs.index(job)]), work)
 
     def _fail(self, identity: str, error: Exception) -> None:
         ledger.finish(self._workspace, identity, {"status": "failed", "stage": "set-up", "error": describe(error)})

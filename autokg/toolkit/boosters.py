@@ -15,6 +15,8 @@ class Booster(Boosted):
     itself into the fold's time. `params` go to the library.
     """
 
+    _predicting = 0.5
+
     def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
         import lightgbm
 

@@ -20,7 +20,7 @@ _HASTE = 2.5
 _FASTEST_RATE = 0.2
 # The whole fold has more rows than the search had, and slower steps go further before they overfit.
 _MORE_ROUNDS = 1.2
-_SEARCH_SHARE = 0.45
+_SEARCH_SHARE = 0.4
 _FEWEST_ROUNDS = 10
 _ROUNDS_WITHOUT_A_CHECK = 100
 # Below this, moving the data to a GPU costs more than it saves.
@@ -55,7 +55,7 @@ class Boosted(Model):
         rate, rounds, pace = given if self.rounds else self._once(lambda: self._search(data, y))
         # This fold may have less time than the one that searched.
         while pace and rounds > _FEWEST_ROUNDS and rate < _FASTEST_RATE and not self._has_time(pace * rounds):
-            rate, rounds = 1.5 * rate, round(rounds / 1.5)
+            rate, rounds = 1.25 * rate, round(rounds / 1.25)
         self._train(data, y, Training(rate, rounds))
 
     def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
@@ -69,7 +69,8 @@ class Boosted(Model):
     def _search(self, data: Any, y: ndarray) -> tuple[float, int, float]:
         """The rate, the rounds and the seconds a round. Where time is short, the steps get longer."""
         rate = max(self.learning_rate, min(_HASTE * self.learning_rate, _FASTEST_RATE))
-        keep, began = (1 - _SEARCH_SHARE) * self._seconds_left(), time.monotonic()
+        seconds, began = self._seconds_left(), time.monotonic()
+        keep = (1 - _SEARCH_SHARE) * seconds
         patience, best, ran = int(np.clip(2.5 / rate, 15, 60)), [], 0
         for checked in self._checks(y):
             found, took = self._train(data, y, Training(rate, MOST_ROUNDS, keep, checked, patience))
@@ -83,7 +84,7 @@ class Boosted(Model):
             return self.learning_rate, _ROUNDS_WITHOUT_A_CHECK, 0.0
         distance = _MORE_ROUNDS * rate * float(np.mean(best))
         pace = (time.monotonic() - began) / ran
-        rounds = max(_FEWEST_ROUNDS, min(distance / self.learning_rate, 0.9 * self._seconds_left() / pace, MOST_ROUNDS))
+        rounds = max(_FEWEST_ROUNDS, min(distance / self.learning_rate, seconds / pace, MOST_ROUNDS))
         return min(distance / rounds, max(rate, _FASTEST_RATE)), round(rounds), pace
 
     def _is_late(self, done: int, training: Training) -> bool:

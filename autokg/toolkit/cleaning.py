@@ -1,5 +1,6 @@
 """Cleaning a table of numbers and categories, such as TableFeatures gives. All of it is label-free."""
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -76,10 +77,11 @@ class Numbers(Transformer):
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.values_ = {}
         for name in categories_of(x):
-            found = pd.Series(x[name].cat.categories.astype("str")).str.extract(_NUMBER)[0]
-            numbers = pd.to_numeric(found.str.replace(",", ""), errors="coerce").astype(float)
-            if numbers.notna().mean() > 0.6 and numbers.nunique() > 2:
-                self.values_[name] = np.append(numbers.where(numbers.abs() < 1e30), np.nan)
+            found = (re.search(_NUMBER, str(value)) for value in x[name].dtype.categories.tolist())
+            numbers = np.array([float(one[0].replace(",", "")) if one else np.nan for one in found])
+            usable = np.abs(numbers) < 1e30
+            if len(np.unique(numbers[usable])) > 2 and usable.mean() > 0.6:
+                self.values_[name] = np.append(np.where(usable, numbers, np.nan), np.nan)
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:

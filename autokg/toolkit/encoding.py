@@ -189,10 +189,11 @@ class Scaled(Transformer):
         blocks = [values, np.isnan(raw[:, self.gaps_])]
         if self.curved_.any():
             blocks.append(self.splines_.transform(values[:, self.curved_]))
-        blocks += [
-            ((values[:, [at]] - edges[:-1]) / np.diff(edges)).clip(0, 1) - 0.5 for at, edges in self.edges_.items()
-        ]
-        numbers = np.hstack(blocks, dtype=float)
+        for at, edges in self.edges_.items():
+            starts, widths = edges[:-1].astype("float32"), np.diff(edges).astype("float32").clip(1e-9)
+            blocks.append(((values[:, [at]].astype("float32") - starts) / widths - 0.5).clip(-0.5, 0.5))
+        # Ramps make many columns, and are for a neural net, which needs no more than single precision.
+        numbers = np.hstack(blocks, dtype="float32" if self.ramps else float)
         if self.dense_:
             return np.hstack([numbers, *(_codes(x[name])[:, None] == kept for name, kept in self.kept_.items())])
         hot = [

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from autokg.contest import splits
 from autokg.contest.task import Task
 from autokg.toolkit.parts import Transformer, categories_of
+from autokg.toolkit.sharing import made_once
 from autokg.toolkit.table import TableFeatures
 
 _IN_LOGS = ("rmsle", "msle")
@@ -29,7 +30,7 @@ def fit_and_predict(
     if task.validation.scheme == "grouped" and task.validation.column in train.columns:
         task.groups = splits.groups(task.validation, train)
     inputs = pd.concat([train[list(test.columns)], test], ignore_index=True)
-    table = (TableFeatures(task) if features is None else features).fit_transform(inputs)
+    table = made_once(TableFeatures(task) if features is None else features, inputs, task)
     known, unknown = table[:rows], table[rows:]
     if task.classes:
         classes = pd.Index(task.classes).get_indexer(train[task.targets[0]])

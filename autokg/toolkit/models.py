@@ -22,10 +22,16 @@ _EXACT_KERNEL_ROWS = 5000
 # On much more data than this, each tree is grown on a sample.
 _TREE_ROWS = 4000
 _TREES_AT_ONCE = 32
+# Newton steps of a logistic regression between two looks at the clock, and in all.
+_STEPS, _MOST_STEPS = 3, 21
+# From here on single precision pays, since the time goes to reading the matrix.
+_MANY_CELLS = 2_000_000
 
 
 class Forest(Model):
     """Extra trees, or with `extra=False` a random forest. It grows trees for as long as the fold's time allows."""
+
+    _predicting = 0.3
 
     def __init__(self, task: Task, trees: int = 150, leaf: int = 3, share: float = 0.4, extra: bool = True) -> None:
         self.task = task
@@ -66,12 +72,14 @@ class Linear(Model):
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         if not self.classifies_ and self.penalty is None and not sparse.issparse(x) and x.size < 2e7:
-            self.model_ = linear_model.RidgeCV(np.geomspace(0.03, 3000, 16)).fit(x, y, weights)
+            self.model_ = linear_model.RidgeCV(np.geomspace(0.03, 3000, 16)).fit(np.asarray(x, float), y, weights)
             return
+        if self.classifies_ and isinstance(x, ndarray) and x.size > _MANY_CELLS:
+            x = x.astype("float32")
         # With hundreds of rows for each weight, the penalty hardly matters.
         is_plentiful = len(y) > 100 * x.shape[1]
         penalty = self.penalty or (1.0 if is_plentiful else self._once(lambda: self._best_penalty(x, y, weights)))
-        self.model_ = self._penalised(self._estimator(x), penalty).fit(x, y, weights)
+        self.model_ = self._solved(self._estimator(x), penalty, x, y, weights)
 
     def _best_penalty(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
         """Loosen the penalty until held-out rows stop gaining."""
@@ -81,7 +89,7 @@ class Linear(Model):
         while penalty > 0.01 and checks:
             began, loss = time.monotonic(), 0.0
             for self.model_, rows, fitted, checked in checks:
-                self._penalised(self.model_, penalty).fit(fitted, y[~rows], rows_of(weights, ~rows))
+                self._solved(self.model_, penalty, fitted, y[~rows], rows_of(weights, ~rows))
                 loss += loss_of(self._predict(checked), y[rows], self.task.metric)
             if loss > 0.9995 * best[0]:
                 break
@@ -94,10 +102,17 @@ class Linear(Model):
         if not self.classifies_:
             return linear_model.Ridge()
         tolerance = 1e-4 if sparse.issparse(x) else 1e-3
-        return linear_model.LogisticRegression(solver="newton-cg", max_iter=20, tol=tolerance, warm_start=True)
+        return linear_model.LogisticRegression(solver="newton-cg", max_iter=_STEPS, tol=tolerance, warm_start=True)
 
-    def _penalised(self, model: Any, penalty: float) -> Any:
-        return model.set_params(**({"C": 1 / penalty} if self.classifies_ else {"alpha": penalty}))
+    def _solved(self, model: Any, penalty: float, x: Any, y: ndarray, weights: ndarray | None) -> Any:
+        if not self.classifies_:
+            return model.set_params(alpha=penalty).fit(x, y, weights)
+        for _ in range(_MOST_STEPS // _STEPS):
+            began = time.monotonic()
+            model.set_params(C=1 / penalty).fit(x, y, weights)
+            if model.n_iter_.max() < _STEPS or not self._has_time(time.monotonic() - began):
+                break
+        return model
 
 
 class Kernel(Model):

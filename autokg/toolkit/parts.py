@@ -28,12 +28,13 @@ class Model(BaseEstimator):
     """Classifies where the target holds whole class numbers, as `fit_and_predict` passes them, and else regresses."""
 
     task: Task
+    # What predicting a row costs, where fitting one costs 1.
+    _predicting = 0.15
 
     def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
         self.classifies_ = y.dtype.kind != "f"
-        # Predicting a row can take a good part of the time that fitting one does.
-        share = 0.92 * len(y) / (len(y) + 0.3 * len(self.task.real_test))
+        share = 0.92 * len(y) / (len(y) + self._predicting * len(self.task.real_test))
         self._reserve = self.task.seconds_left * (1 - share / self.task.fits_left)
         if self.classifies_ and y.ndim == 1:
             self.classes_, y = np.unique(y, return_inverse=True)

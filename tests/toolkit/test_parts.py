@@ -15,7 +15,7 @@ from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
 from autokg.base import search
-from autokg.toolkit import boosting, parts
+from autokg.toolkit import boosting, parts, sharing
 from autokg.views import catalogue
 
 TRANSFORMERS = [
@@ -218,3 +218,14 @@ def test_the_catalogue_has_every_part_that_the_task_can_use():
 def test_the_manual_has_todays_catalogue():
     manual = Path(__file__).parents[2] / "docs/toolkit.md"
     assert catalogue.page() in manual.read_text(), "replace it with what `python -m autokg.views.catalogue` prints"
+
+
+def test_folds_share_their_features_only_while_their_inputs_are_the_same(tmp_path, monkeypatch):
+    data, fits, real = TASKS["absolute"](tmp_path / "download"), [], tk.Counts.fit
+    monkeypatch.setattr(tk.Counts, "fit", lambda *given: fits.append(1) or real(*given))
+    for number, shift in enumerate((0, 0, 1)):
+        train, test, task, _ = first_fold(data, tmp_path, number=number)
+        inputs = pd.concat([train[test.columns], test.assign(height=test.height + shift)], ignore_index=True)
+        made = sharing.made_once(make_pipeline(tk.TableFeatures(task), tk.Counts()), inputs, task)
+        pd.testing.assert_frame_equal(made, tk.TableFeatures(task).fit_transform(inputs))
+    assert len(fits) == 2

@@ -16,8 +16,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import decode, duration, figure, one_line
 from autokg.referee import experiments, ledger
 
-# One experiment's most of the time that is left, unless it is the last.
-_SHARE = 0.35
+# An experiment's part of the time that is left, and its most if it needs more. One good fit beats two rushed ones.
+_SHARE, _MOST_SHARE = 0.35, 0.7
 _LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
 # With less time left than this, another round is not worth its paperwork.
@@ -48,7 +48,7 @@ def play(position: Position) -> None:
     while may_go_on() and (moves or running):
         while moves and len(running) < most:
             move = moves.pop(0)
-            running.append(_start(position, move, is_last=not moves, may_be_cut=move not in first))
+            running.append(_start(position, move, may_be_cut=move not in first))
         if not moves and _may_hand_over(position, finished):
             break
         if result := experiments.wait(workspace, running, keep_waiting):
@@ -83,12 +83,12 @@ def _moves(position: Position) -> list[Move]:
     return planned or ([] if has_begun else policy.choose(position))
 
 
-def _start(position: Position, move: Move, *, is_last: bool, may_be_cut: bool) -> str:
+def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     text = source.written(move, position.shape)
     rows = reversed(ledger.rows(position.workspace))
     parent = next((row["id"] for row in rows if row["name"] == move.parent and row["status"] != "cancelled"), None)
-    share = 1.5 * _SHARE if is_last and position.round else _SHARE
-    budget = max(share * position.seconds_left, _LEAST_BUDGET) if experiments.deadline() else None
+    left, needed = position.seconds_left, 1.4 * policy.seconds_for(position, move)
+    budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if experiments.deadline() else None
     advice = position.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
     # Models of text often help only in a stack, which the first folds cannot tell.

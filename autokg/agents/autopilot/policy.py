@@ -23,7 +23,7 @@ def choose(position: Position) -> list[Move]:
     """What the user asked for, and then the best buys that fit in the time."""
     chosen: list[Move] = []
     asked = wishes.asked(position.comments)
-    seconds = position.seconds_left - sum(seconds_for(position, move) for move in position.under_way) / 2
+    seconds = position.seconds_left - 0.7 * sum(seconds_for(position, move) for move in position.under_way)
     while len(chosen) < _MOVES_A_ROUND or asked:
         moves = sorted(open_moves(position, chosen), key=lambda move: -_worth(position, move, chosen))
         requested = [move for move in moves if move.parts & asked]
