@@ -97,7 +97,7 @@ run_begin() {
 
 # Keeps time back for the last blend and review, given how many milliseconds a blend takes.
 run_reserve() {
-  RUN_RESERVE=$((900 + $1 * 3 / 2))
+  RUN_RESERVE=$((1100 + $1 * 7 / 4))
   run_plan_time
 }
 

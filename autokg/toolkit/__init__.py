@@ -15,7 +15,7 @@ from autokg.toolkit.models import Forest, Kernel, Linear, Neighbours
 from autokg.toolkit.neural import NeuralNet
 from autokg.toolkit.wrappers import Balanced, Calibrated, PseudoLabels, Seeds, Tuned
 from autokg.toolkit.text import NaiveBayes, Telling, Tfidf, Topics
-from autokg.toolkit.trend import Residuals, Seasons, Shares
+from autokg.toolkit.trend import Residuals, Seasons, Shares, Trend
 from autokg.toolkit.images import ImageFeatures
 from autokg.toolkit.pretrained import ImageEmbeddings, TextEmbeddings
 
@@ -24,5 +24,6 @@ __all__ = [
     "GroupStatistics", "ImageEmbeddings", "ImageFeatures", "Imputed", "Joined", "Kernel", "Linear", "NaiveBayes",
     "Neighbours", "NeuralNet", "Numbers", "Pairs", "Pruned", "PseudoLabels", "Ratios", "Residuals", "RowTotals",
     "Scaled", "Seasons", "Seeds", "Selected", "Shares", "TableFeatures", "TargetEncoding", "Telling", "TextEmbeddings",
-    "Tfidf", "Topics", "Tuned", "Weighed", "XGBoost", "fit_and_predict", "without_duplicates",
+    "Tfidf", "Topics", "Trend", "Tuned", "Weighed", "XGBoost", "fit_and_predict",
+    "without_duplicates",
 ]  # fmt: skip

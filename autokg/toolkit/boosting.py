@@ -20,6 +20,8 @@ _HASTE = 2.5
 _FASTEST_RATE = 0.2
 # The whole fold has more rows than the search had, and slower steps go further before they overfit.
 _MORE_ROUNDS = 1.2
+# A search that was still gaining when its time ran out would have gone about this much further.
+_UNFINISHED = 1.6
 _SEARCH_SHARE = 0.4
 _FEWEST_ROUNDS = 10
 _ROUNDS_WITHOUT_A_CHECK = 100
@@ -51,7 +53,7 @@ class Boosted(Model):
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.categories_ = category_places(x)
         data = self._data(x, y, weights)
-        given = self.learning_rate, self.rounds, 0.0
+        given = self.learning_rate, self.rounds or 0, 0.0
         rate, rounds, pace = given if self.rounds else self._once(lambda: self._search(data, y))
         # This fold may have less time than the one that searched.
         while pace and rounds > _FEWEST_ROUNDS and rate < _FASTEST_RATE and not self._has_time(pace * rounds):
@@ -71,13 +73,14 @@ class Boosted(Model):
         rate = max(self.learning_rate, min(_HASTE * self.learning_rate, _FASTEST_RATE))
         seconds, began = self._seconds_left(), time.monotonic()
         keep = (1 - _SEARCH_SHARE) * seconds
-        patience, best, ran = int(np.clip(2.5 / rate, 15, 60)), [], 0
+        patience, ran = int(np.clip(2.5 / rate, 15, 60)), 0
+        best: list[float] = []
         for checked in self._checks(y):
             found, took = self._train(data, y, Training(rate, MOST_ROUNDS, keep, checked, patience))
             ran += took
             is_cut = not self._has_time(keep)
             if not (is_cut and best):
-                best.append(found * (3 if is_cut and took - found < patience / 2 else 1))
+                best.append(found * (_UNFINISHED if is_cut and took - found < patience / 3 else 1))
             if is_cut:
                 break
         if not best:

@@ -168,7 +168,7 @@ class Scaled(Transformer):
         flags = distinct <= 2
         self.spreads_[flags] = np.maximum(np.ptp(values[:, flags], axis=0) / 2, 1e-12)
         self.curved_ = (distinct > 4) & bool(self.knots)
-        stepped = np.flatnonzero(distinct > 2) if self.ramps else []
+        stepped = np.flatnonzero((distinct > 2) & bool(self.ramps))
         shares = np.linspace(0, 1, min(self.ramps, max(2, _MOST_RAMPS // max(1, len(stepped)))) + 1)
         standard = self._standard(values)
         self.edges_ = {at: np.unique(np.quantile(standard[:, at], shares, method="nearest")) for at in stepped}

@@ -57,7 +57,8 @@ class NeuralNet(Model):
                 break
 
     def _search(self, x: Any, y: ndarray, target: ndarray, weights: ndarray) -> int:
-        keep, best = (1 - _SEARCH_SHARE) * self._seconds_left(), []
+        keep = (1 - _SEARCH_SHARE) * self._seconds_left()
+        best: list[int] = []
         for checked in self._checks(y):
             losses: list[float] = []
             held = rows_of(x, checked)

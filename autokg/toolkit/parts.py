@@ -51,7 +51,7 @@ class Model(BaseEstimator):
         raise NotImplementedError
 
     def _predict(self, x: Any) -> ndarray:
-        return self.model_.predict_proba(x) if self.classifies_ else self.model_.predict(x)  # type: ignore[attr-defined]
+        return self.model_.predict_proba(x) if self.classifies_ else self.model_.predict(x)
 
     def _once(self, find: Callable[[], T]) -> T:
         """A setting that one fold finds for all."""

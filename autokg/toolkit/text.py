@@ -7,20 +7,17 @@ import pandas as pd
 from numpy import ndarray
 from scipy import sparse, special
 from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 from autokg.contest.task import Task
+from autokg.toolkit.characters import CharacterRuns
 from autokg.toolkit.parts import Model, Transformer, rows_of
 
 _MOST_TERMS = 200_000
 _MOST_CHARACTERS = 5000
-_UNITS: dict[str, dict[str, Any]] = {
-    "words": {"ngram_range": (1, 2), "token_pattern": r"\w+|[^\w\s]"},
-    "characters": {"ngram_range": (2, 5), "analyzer": "char_wb", "lowercase": False},
-}
 
 
 class Tfidf(Transformer):
@@ -115,8 +112,14 @@ def _cleaned(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("").str[:_MOST_CHARACTERS]
 
 
-def _vectorised(texts: list[str], unit: str) -> tuple[TfidfVectorizer, Any]:
-    vectoriser = TfidfVectorizer(min_df=min(2, len(texts)), max_features=_MOST_TERMS, sublinear_tf=True, **_UNITS[unit])
+def _vectorised(texts: list[str], unit: str) -> tuple[Any, Any]:
+    limits = {"min_df": min(2, len(texts)), "max_features": _MOST_TERMS}
+    if unit == "words":
+        vectoriser = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", sublinear_tf=True, **limits)
+    elif unit == "characters":
+        vectoriser = make_pipeline(CharacterRuns(**limits), TfidfTransformer(sublinear_tf=True))
+    else:
+        raise ValueError(f'the unit of Tfidf is "words" or "characters", and not {unit!r}')
     return vectoriser, vectoriser.fit_transform(texts)
 
 

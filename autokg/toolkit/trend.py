@@ -24,7 +24,7 @@ class Seasons(Transformer):
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.dates_ = [name.removesuffix(": days") for name in x.columns if name.endswith(": days")]
-        self.yearly_ = [name for name in self.dates_ if x[f"{name}: days"].max() - x[f"{name}: days"].min() > 540]
+        self.yearly_ = [name for name in self.dates_ if _spans_years(x[f"{name}: days"])]
         self.series_ = [name for name in categories_of(x) if len(x[name].cat.categories) <= _MOST_SERIES][:4]
         return self
 
@@ -46,6 +46,32 @@ class Seasons(Transformer):
         # These would let a linear model take a step at each new year or month for a trend.
         steps = [f"{name}: {part}" for name in self.dates_ for part in ("year", "month")]
         return with_columns(x.drop(columns=steps, errors="ignore"), added)
+
+
+class Trend(Transformer):
+    """Says how far a trend is trusted. After the last train day the clock runs at `carry` times its speed. With None,
+    which suits trees, the clock is dropped, as it is where one year of rows cannot tell a trend from Seasons' waves.
+    It must see only train rows, so it belongs in the model's pipeline.
+    """
+
+    def __init__(self, carry: float | None = 1.0) -> None:
+        self.carry = carry
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        self.ends_: dict[str, float] = {}
+        self.dropped_: list[str] = []
+        for name in (name for name in x.columns if name.endswith(": days")):
+            is_confounded = f"{name.removesuffix('days')}sin 1" in x.columns and not _spans_years(x[name])
+            if (self.carry is None or is_confounded) and len(self.dropped_) < x.shape[1] - 1:
+                self.dropped_.append(name)
+            else:
+                self.ends_[name] = x[name].max()
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        lag = 1 - (self.carry or 0)
+        slowed = {name: x[name] - lag * (x[name] - end).clip(lower=0) for name, end in self.ends_.items()}
+        return x.drop(columns=self.dropped_).assign(**slowed)
 
 
 class Residuals(BaseEstimator):
@@ -110,6 +136,10 @@ class Shares(BaseEstimator):
         if not self.series_:
             return np.zeros(len(x), "uint64")
         return pd.util.hash_pandas_object(x[self.series_], index=False).to_numpy()
+
+
+def _spans_years(days: pd.Series) -> bool:
+    return bool(days.max() - days.min() > 1.5 * 365)
 
 
 def _category(values: ndarray, count: int) -> pd.Categorical:

@@ -72,13 +72,13 @@ def test_a_trial_of_each_models_tuning_runs(tmp_path):
     assert leaders.keys() == tuning.SPACES.keys()
     trials = [tuning.suggested(tuning.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
-    tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics"}]
+    tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend"}]
     assert_each_beats_a_constant(tables, TASKS["ordinal"](tmp_path / "download"), tmp_path)
 
 
-@pytest.mark.parametrize("name", ["seasons_booster", "shares"])
+@pytest.mark.parametrize("name", ["trend_booster", "shares"])
 def test_a_trend_is_carried_beyond_the_train_rows(tmp_path, name):
-    values, _, truth = played(BY_NAME[name], sales(tmp_path / "download"), tmp_path)
+    values, _, truth = played(BY_NAME[name], sales(tmp_path / "download"), tmp_path, number=2)
     assert values[: len(truth)] == pytest.approx(truth, rel=0.05)
 
 

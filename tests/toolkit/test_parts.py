@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -15,12 +16,12 @@ from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
 from autokg.base import search
-from autokg.toolkit import boosting, parts, sharing
+from autokg.toolkit import boosting, characters, parts, sharing
 from autokg.views import catalogue
 
 TRANSFORMERS = [
     tk.Clipped, tk.Codes, tk.Components, tk.Counts, tk.GroupStatistics, tk.Imputed, tk.Numbers, tk.Pairs, tk.Pruned,
-    tk.Ratios, tk.RowTotals, tk.Scaled, tk.Seasons, tk.Selected, tk.TargetEncoding,
+    tk.Ratios, tk.RowTotals, tk.Scaled, tk.Seasons, tk.Selected, tk.TargetEncoding, tk.Trend,
 ]  # fmt: skip
 MODELS = [tk.Booster, tk.CatBoost, tk.Forest, tk.Kernel, tk.Linear, tk.Neighbours, tk.NeuralNet]
 
@@ -229,3 +230,21 @@ def test_folds_share_their_features_only_while_their_inputs_are_the_same(tmp_pat
         made = sharing.made_once(make_pipeline(tk.TableFeatures(task), tk.Counts()), inputs, task)
         pd.testing.assert_frame_equal(made, tk.TableFeatures(task).fit_transform(inputs))
     assert len(fits) == 2
+
+
+def test_runs_of_characters_are_counted_as_scikit_learn_counts_them():
+    said = ["".join(random.choice(list("ab Cé字"), random.randint(30))) for _ in range(600)]
+    ours = characters.CharacterRuns(2, 10_000).fit_transform(said)
+    theirs = CountVectorizer(analyzer="char", ngram_range=(2, 5), lowercase=False, min_df=2).fit_transform(
+        [f" {' '.join(text.split())} ".replace(" ", "_") for text in said]
+    )
+    assert ours.shape[1] == pytest.approx(theirs.shape[1], rel=0.01)
+    assert np.corrcoef((ours @ ours.T).toarray().ravel(), (theirs @ theirs.T).toarray().ravel())[0, 1] > 0.999
+
+
+def test_a_trend_is_slowed_past_the_train_rows_and_dropped_where_it_could_be_a_season():
+    days = pd.DataFrame({"day: days": np.arange(1000.0), "shop": 1.0})
+    table = tk.Seasons().fit_transform(days)
+    assert list(tk.Trend(0.25).fit(table[:601]).transform(table)["day: days"][[10, 600, 700]]) == [10, 600, 625]
+    assert "day: days" not in tk.Trend().fit(table[:365]).transform(table)
+    assert "day: days" in tk.Trend().fit(days[:365]).transform(days)

@@ -10,7 +10,11 @@ _RAMPED = (*_PLAIN, "Scaled(fewest_rows=10, ramps=16)")
 _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
-_AFTER_A_TREND = "Residuals(make_pipeline(tk.Scaled(), tk.Linear(task)), model)"
+_NO_CLOCK = ("Trend(None)",)
+
+
+def _after_a_line(*steps: str) -> str:
+    return f"Residuals(make_pipeline({''.join(f'tk.{step}, ' for step in steps)}tk.Scaled(), tk.Linear(task)), model)"
 
 
 def _beside_the_table(part: str) -> str:
@@ -58,7 +62,7 @@ _TABLES = (
          "Neighbours", features=_SCALED, steps=("Weighed()",), gain=0.2, cost=1.5,
          suits=lambda s: s.table and s.rows <= 30_000),
     Move("linear_booster", "A linear model takes the plain slopes, and leaves the trees only what bends.",
-         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_AFTER_A_TREND,), parent="booster_enriched",
+         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_a_line(),), parent="booster_enriched",
          gain=0.5, cost=2.5, suits=lambda s: s.table and not s.classes and not s.dates),
 )  # fmt: skip
 
@@ -80,11 +84,11 @@ _TEXTS = (
     Move("words_linear", "A linear model weighs words and their pairs against each other, as counting cannot.",
          "Linear", features=_WORDS, gain=8, cost=2, suits=lambda s: s.text),
     Move("characters_bayes", "Runs of characters catch spelling, endings and style that whole words miss.",
-         "NaiveBayes", features=_CHARACTERS, gain=3, suits=lambda s: s.mostly_text and not s.regression),
+         "NaiveBayes", features=_CHARACTERS, gain=6, suits=lambda s: s.mostly_text and not s.regression),
     Move("characters_linear", "A linear model on runs of characters errs on other rows than one on words.",
-         "Linear", features=_CHARACTERS, gain=4, cost=4, suits=lambda s: s.mostly_text),
+         "Linear", features=_CHARACTERS, gain=3, cost=4, suits=lambda s: s.mostly_text),
     Move("words_telling", "Words that the classes use unevenly deserve a looser penalty than the rest.",
-         "Linear", features=_WORDS, steps=("Telling()",), parent="words_linear", gain=2, cost=2,
+         "Linear", features=_WORDS, steps=("Telling()",), parent="words_linear", gain=4, cost=1.5,
          suits=lambda s: s.prose and s.classes),
     Move("fused_linear", "Words and the other columns explain more together than apart.",
          "Linear", features=(f'Joined([tk.Tfidf(task, "words"), make_pipeline(tk.{_TABLE}, tk.Scaled())])',),
@@ -105,16 +109,25 @@ _TEXTS = (
 
 _FORECASTS = (
     Move("seasons_linear", "The test rows lie in the future, where a trend and seasons carry on and trees cannot.",
-         "Linear", features=(*_SEASONAL, "Scaled()"), gain=8, cost=0.5, suits=lambda s: s.forecast),
-    Move("seasons_booster", "Trees can learn the special days that a linear trend and seasons leave over.",
-         "Booster", features=_SEASONAL, wrappers=(_AFTER_A_TREND,), parent="seasons_linear", gain=8, cost=2,
+         "Linear", features=_SEASONAL, steps=("Trend()", "Scaled()"), gain=8, cost=0.5, suits=lambda s: s.forecast),
+    Move("trend_booster", "Trees can learn the special days that a linear trend and seasons leave over.",
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend()"),),
+         parent="seasons_linear", gain=10, cost=1.5, suits=lambda s: s.forecast),
+    Move("damped_booster", "Trends seldom last, so one that fades may be the better guess.",
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend(0.3)"),),
+         parent="trend_booster", gain=3, cost=1.5, suits=lambda s: s.forecast),
+    Move("calendar_booster", "With no clock, trees cannot take the last few days for all the future.",
+         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_CLOCK, *_MANY_VALUES), parent="booster", gain=5,
+         cost=1.5, suits=lambda s: s.forecast),
+    Move("seasons_booster", "After a linear trend and seasons, trees can follow the level from period to period.",
+         "Booster", features=_SEASONAL, wrappers=(_after_a_line("Trend()"),), gain=4, cost=2,
          suits=lambda s: s.regression and s.dates),
     Move("shares", "The series move together, and their common level is easier to forecast than each of them.",
-         "Booster", features=_SEASONAL, wrappers=(_AFTER_A_TREND, "Shares(task, model)"), parent="seasons_booster",
-         gain=3, suits=lambda s: s.forecast),
-    Move("shares_level", "Trends seldom last, so the latest level and shares may be the better guess.",
+         "Booster", features=_SEASONAL, steps=_NO_CLOCK, wrappers=(_after_a_line("Trend()"), "Shares(task, model)"),
+         parent="trend_booster", gain=2, cost=0.5, suits=lambda s: s.forecast),
+    Move("shares_level", "The latest level and shares may say more than the whole history.",
          "Booster", features=_SEASONAL, wrappers=("Shares(task, model, memory=60)",), parent="shares", gain=2,
-         suits=lambda s: s.forecast),
+         cost=0.5, suits=lambda s: s.forecast),
 )  # fmt: skip
 
 _SEEN = (_beside_the_table("ImageEmbeddings(task)"), "Scaled(fewest_rows=10)")
