@@ -36,6 +36,12 @@ class Fork:
                 total += max(0, process.memory_info().rss - self._inherited)
         return total
 
+    def core_seconds(self) -> float:
+        """The CPU time that it has used, while it is still running."""
+        with suppress(psutil.Error):
+            return sum(psutil.Process(self._pid).cpu_times()[:4]) if self.exit_code is None else 0
+        return 0
+
     def end(self) -> None:
         for process in self._family() if self.exit_code is None else []:
             with suppress(psutil.Error):

@@ -56,6 +56,7 @@ class Job:
         self._starts: dict[int, float] = {}
         self._was_rushed = False
         self._overrun = 0.0
+        self._noted: int | None = None
         self._is_on_trial = bool(self._request.get("cut_short")) and not scorer.folds.forward
         self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
 
@@ -135,10 +136,11 @@ class Job:
             self._stop_fold(fold)
 
     def finish(self) -> None:
+        unfinished = sum(fork.core_seconds() for _, fork in self.running.values())
         self.stop()
         result = {"status": "failed", **self.failure} if self.failure else self._scored()
         orders = [self._order(fold) for fold in range(self._scorer.folds.count)]
-        cores = sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
+        cores = unfinished + sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
         spent = {"seconds": self._elapsed(), "core_seconds": cores, "rushed": self._was_rushed}
         ledger.finish(self._workspace, self.identity, {**result, "hash": self._hash, **spent})
         self.discard_folds()
@@ -203,7 +205,9 @@ class Job:
     def _note_progress(self) -> None:
         count = self._scorer.folds.count
         done = count - len(self.waiting) - len(self.running)
-        statefile.write(self._folder / "folds" / "progress.json", {"done": done, "folds": count})
+        if done != self._noted:
+            self._noted = done
+            statefile.write(self._folder / "folds" / "progress.json", {"done": done, "folds": count})
 
 
 def _death(code: int) -> str:

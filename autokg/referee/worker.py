@@ -30,7 +30,7 @@ from autokg.referee.scorer import Scorer
 
 _CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
-_LIMITS_EVERY = 0.2
+_LIMITS_EVERY = 0.4
 # On less data than this, another thread costs more than it saves.
 _CELLS_A_THREAD = 50_000
 
@@ -164,7 +164,8 @@ class Worker:
 
     def _pause(self) -> None:
         forks = [*self._chores.values(), *(fork for job in self._jobs.values() for _, fork in job.running.values())]
-        wait([fork.sentinel for fork in forks], 0.02 if time.monotonic() - self._busy < 10 else 0.15)
+        # A fork's end wakes it at once, so while there are any it need only look for news.
+        wait([fork.sentinel for fork in forks], 0.06 if forks else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
 
 
 def _prune(cache: Path) -> None:

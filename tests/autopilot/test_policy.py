@@ -87,7 +87,7 @@ def test_effort_follows_the_blends_weights(run, winner):
 def test_with_little_time_only_quick_moves_are_planned(run, monkeypatch):
     monkeypatch.setenv("AUTOKG_DEADLINE", str(time.time() + 1000))
     run.finish("booster", 0.8, seconds=700)
-    assert 1 <= len(moves := run.plan()) <= 2 and all(move.cost <= 2 for move in moves)
+    assert 1 <= len(moves := run.plan()) <= 3 and all(move.cost < 2.4 for move in moves)
 
 
 def test_the_case_base_moves_a_winner_up(run):

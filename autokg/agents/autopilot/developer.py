@@ -28,7 +28,7 @@ def play(position: Position) -> None:
     workspace, moves = position.workspace, _moves(position)
     position.playbook.add(moves)
     # Those that an earlier call left running.
-    running = [position.tried[move.name]["id"] for move in position.under_way]
+    running = {position.tried[move.name]["id"]: move for move in position.under_way}
     inherited, first, finished = list(running), moves[:1], 0
     # With one more waiting, no core idles while another finishes its last fold or searches for all its folds.
     most = 1 + math.ceil(position.cores / position.folds)
@@ -42,17 +42,18 @@ def play(position: Position) -> None:
         nonlocal due
         if time.monotonic() > due:
             due = time.monotonic() + max(_PROGRESS_EVERY, (time.monotonic() - began) / 5)
-            print(f"{running[0]}: {experiments.progress(workspace, running[0])}")
+            oldest = next(iter(running))
+            print(f"{oldest}: {experiments.progress(workspace, oldest)}")
         return may_go_on()
 
     while may_go_on() and (moves or running):
-        while moves and len(running) < most:
-            move = moves.pop(0)
-            running.append(_start(position, move, may_be_cut=move not in first))
+        while len(running) < most and (move := _next(position, moves, list(running.values()))):
+            moves.remove(move)
+            running[_start(position, move, may_be_cut=move not in first)] = move
         if not moves and _may_hand_over(position, finished):
             break
         if result := experiments.wait(workspace, running, keep_waiting):
-            running.remove(result["id"])
+            del running[result["id"]]
             finished += 1
             due = time.monotonic() + _PROGRESS_EVERY
             print(_outcome(result))
@@ -61,6 +62,15 @@ def play(position: Position) -> None:
         for identity in running:
             experiments.cancel(workspace, identity, "the run's time was up")
     _write_log(position, inherited)
+
+
+def _next(position: Position, moves: list[Move], running: list[Move]) -> Move | None:
+    """The first that there is still time for. Rather than leave the cores idle, the quickest."""
+    seconds = policy.seconds_free(position, running)
+    for move in moves:
+        if move.name in position.playbook.requested or policy.fits(position, move, seconds):
+            return move
+    return None if running else min(moves, key=lambda move: policy.seconds_for(position, move), default=None)
 
 
 def _may_hand_over(position: Position, finished: int) -> bool:

@@ -60,7 +60,7 @@ _TABLES = (
          family="extra_trees", gain=0.5, cost=4),
     Move("neighbours", "The nearest rows' targets are a view of the data that no fitted model shares.",
          "Neighbours", features=_SCALED, steps=("Weighed()",), gain=0.2, cost=1.5,
-         suits=lambda s: s.table and s.rows <= 30_000),
+         suits=lambda s: s.table and s.rows <= 30_000 and not s.mostly_categories),
     Move("linear_booster", "A linear model takes the plain slopes, and leaves the trees only what bends.",
          "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_a_line(),), parent="booster_enriched",
          gain=0.5, cost=2.5, suits=lambda s: s.table and not s.classes and not s.dates),

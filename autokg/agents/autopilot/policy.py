@@ -8,7 +8,7 @@ from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.position import Position
 from autokg.agents.autopilot.recipe import Move
 
-_MOVES_A_ROUND = 7
+_MOVES_A_ROUND = 8
 # The more time is left, the less a few seconds matter: this share of it, up to a limit, is added to every cost.
 _SLACK, _MOST_SLACK = 0.06, 60
 # Each move of the same model that has no result yet leaves this much of the next one's gain.
@@ -17,26 +17,37 @@ _CROWDING = 0.7
 _DOUBT, _TRUST = 0.15, 2.0
 # Advice runs from about -0.3 to 0.5.
 _MEMORY = 2.0
+_ADDITIONS = {addition.name for addition in refinements.ADDITIONS}
 
 
 def choose(position: Position) -> list[Move]:
-    """What the user asked for, and then the best buys that fit in the time."""
+    """What the user asked for, and then the best buys: a few more than will fit, in case some turn out quick."""
     chosen: list[Move] = []
     asked = wishes.asked(position.comments)
-    seconds = position.seconds_left - 0.7 * sum(seconds_for(position, move) for move in position.under_way)
-    while len(chosen) < _MOVES_A_ROUND or asked:
+    seconds = seconds_free(position, position.under_way)
+    while True:
         moves = sorted(open_moves(position, chosen), key=lambda move: -_worth(position, move, chosen))
-        requested = [move for move in moves if move.parts & asked]
-        # Models fit themselves into their time, so half of the estimate is enough to be worth a start.
-        affordable = [move for move in moves if move.gain and seconds > seconds_for(position, move) / 2]
-        if not requested and (not affordable or len(chosen) >= _MOVES_A_ROUND):
-            quickest = sorted((move for move in moves if move.gain), key=lambda move: seconds_for(position, move))
-            chosen = chosen or quickest[:1]
+        offered = [move for move in moves if move.gain]
+        affordable = [move for move in offered if fits(position, move, seconds)]
+        is_full = len(chosen) >= _MOVES_A_ROUND or seconds_free(position, chosen) < -position.seconds_left
+        if requested := [move for move in moves if move.parts & asked]:
+            chosen.append(_most_direct(requested, asked))
+            asked -= chosen[-1].parts
+        elif affordable and not is_full:
+            chosen.append(affordable[0])
+        else:
+            chosen = chosen or sorted(offered, key=lambda move: seconds_for(position, move))[:1]
             break
-        chosen.append(_most_direct(requested, asked) if requested else affordable[0])
-        asked -= chosen[-1].parts
-        seconds -= seconds_for(position, chosen[-1])
     return [tuning.suggested(move, position.trials(move.family)) if move.settings == {} else move for move in chosen]
+
+
+def seconds_free(position: Position, under_way: list[Move]) -> float:
+    return position.seconds_left - 0.7 * sum(seconds_for(position, move) for move in under_way)
+
+
+def fits(position: Position, move: Move, seconds: float) -> bool:
+    """Models fit themselves into their time, so somewhat less than the estimate is enough to be worth a start."""
+    return seconds > 0.6 * seconds_for(position, move)
 
 
 def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
@@ -45,7 +56,7 @@ def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
     taken = position.done | {move.name for move in chosen}
     moves = [move for move in MOVES if move.suits(shape)]
     leaders = position.leaders
-    trees = next((move for move in leaders if move.model == "Booster" and not move.wrappers), None)
+    trees = next((move for move in leaders if move.model in refinements.BOOSTED and not move.wrappers), None)
     moves += refinements.additions(trees, shape) if trees else []
     for leader in leaders:
         moves += refinements.polishes(leader, shape)
@@ -53,7 +64,7 @@ def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
         while f"{leader.family}_{number}" in taken:
             number += 1
         # Features that helped one library's trees should help another's.
-        if trees and leader.model in ("CatBoost", "XGBoost") and set(leader.features) < set(trees.features):
+        if trees and leader.model in refinements.BOOSTED and _has_more(trees, leader):
             leader = replace(leader, features=trees.features, steps=trees.steps)
         if trial := tuning.next_trial(leader, number):
             moves.append(replace(trial, gain=0) if len(position.judged) == 1 else trial)
@@ -74,16 +85,20 @@ def seconds_for(position: Position, move: Move) -> float:
 def _worth(position: Position, move: Move, chosen: list[Move]) -> float:
     """The table's gain, corrected by this run's results and by the case base, for each second."""
     gain = move.gain or 1e-6
-    # A move that founds a family is judged by its parent's, and more kindly.
+    # A move is judged by its family and its parent's: more kindly if it founds one, or brings features for others too.
     parent = position.playbook.moves.get(move.parent or "", move)
     kin = [one for one in position.judged if one.family in (move.family, parent.family)]
     if kin and kin != [BASELINE]:
         trust = min(1.0, _DOUBT + _TRUST * sum(position.share_of(one) for one in kin))
-        gain *= trust if move.family != move.name else trust**0.5
+        gain *= trust if move.family != move.name and move.name not in _ADDITIONS else trust**0.5
     gain *= _CROWDING ** sum(one.model == move.model for one in [*position.under_way, *chosen])
     if advice := position.advice.get(move.name):
         gain *= math.exp(_MEMORY * advice.score)
     return gain / (seconds_for(position, move) + min(_SLACK * max(position.seconds_left, 1), _MOST_SLACK))
+
+
+def _has_more(trees: Move, other: Move) -> bool:
+    return not other.wrappers and set(other.features) < set(trees.features)
 
 
 def _most_direct(requested: list[Move], asked: set[str]) -> Move:

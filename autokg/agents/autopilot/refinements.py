@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move, Shape
 
-_BOOSTED = ("Booster", "CatBoost", "XGBoost")
+BOOSTED = ("Booster", "CatBoost", "XGBoost")
 _SLOWER = 3
 
 
@@ -70,11 +70,11 @@ def polishes(leader: Move, shape: Shape) -> Iterator[Move]:
             gain=0 if leader.name == BASELINE.name else gain, settings=None, is_final=True,
         )  # fmt: skip
 
-    if leader.model in _BOOSTED:
+    if leader.model in BOOSTED:
         rate = round(leader.arguments.get("learning_rate", 0.05) / _SLOWER, 3)
         slow = polished("slow", "Smaller steps take longer, and end nearer the best that these trees can do.", 0.4, 2.6)
         yield replace(slow, arguments=leader.arguments | {"learning_rate": rate})
-    if leader.model in (*_BOOSTED, "NeuralNet"):
+    if leader.model in (*BOOSTED, "NeuralNet"):
         gain = 0.6 if leader.model == "NeuralNet" else 0.1
         yield wrapped("seeds", "The mean of several seeds has less of any one fit's luck.", "Seeds", gain, 3)
     if not leader.wrappers:
