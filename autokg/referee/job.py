@@ -107,9 +107,11 @@ class Job:
         done = [fold for fold in range(count) if fold not in self.waiting and fold not in self.running]
         if self._is_on_trial and not self.failure and len(done) >= _FOLDS_TO_JUDGE and len(self.waiting) >= 2:
             self._is_on_trial = False
-            if prospects.are_hopeless({fold: np.load(self._order(fold).output) for fold in done}):
-                reason = f"{CUT_SHORT} after {len(done)} of {count} folds: any share of it would harm the entry"
-                self.failure = {"status": "cancelled", "error": reason}
+            # If its files are gone, that is for `finish` to report.
+            with suppress(OSError, ValueError):
+                if prospects.are_hopeless({fold: np.load(self._order(fold).output) for fold in done}):
+                    reason = f"{CUT_SHORT} after {len(done)} of {count} folds: any share of it would harm the entry"
+                    self.failure = {"status": "cancelled", "error": reason}
 
     def enforce(self, memory_limit: float) -> None:
         if not self.running:
