@@ -11,6 +11,7 @@ _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
 _NO_CLOCK = ("Trend(None)",)
+_FULL_TREND = "Trend(carry=1.0)"
 
 
 def _after_a_line(*steps: str) -> str:
@@ -111,10 +112,10 @@ _FORECASTS = (
     Move("seasons_linear", "The test rows lie in the future, where a trend and seasons carry on and trees cannot.",
          "Linear", features=_SEASONAL, steps=("Trend()", "Scaled()"), gain=8, cost=0.5, suits=lambda s: s.forecast),
     Move("trend_booster", "Trees can learn the special days that a linear trend and seasons leave over.",
-         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend()"),),
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line(_FULL_TREND),),
          parent="seasons_linear", gain=10, cost=1.5, suits=lambda s: s.forecast),
     Move("damped_booster", "Trends seldom last, so one that fades may be the better guess.",
-         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend(0.3)"),),
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend(carry=0.3)"),),
          parent="trend_booster", gain=3, cost=1.5, suits=lambda s: s.forecast),
     Move("calendar_booster", "With no clock, trees cannot take the last few days for all the future.",
          "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_CLOCK, *_MANY_VALUES), parent="booster", gain=5,
@@ -123,7 +124,7 @@ _FORECASTS = (
          "Booster", features=_SEASONAL, wrappers=(_after_a_line("Trend()"),), gain=4, cost=2,
          suits=lambda s: s.regression and s.dates),
     Move("shares", "The series move together, and their common level is easier to forecast than each of them.",
-         "Booster", features=_SEASONAL, steps=_NO_CLOCK, wrappers=(_after_a_line("Trend()"), "Shares(task, model)"),
+         "Booster", features=_SEASONAL, steps=_NO_CLOCK, wrappers=(_after_a_line(_FULL_TREND), "Shares(task, model)"),
          parent="trend_booster", gain=2, cost=0.5, suits=lambda s: s.forecast),
     Move("shares_level", "The latest level and shares may say more than the whole history.",
          "Booster", features=_SEASONAL, wrappers=("Shares(task, model, memory=60)",), parent="shares", gain=2,
