@@ -11,6 +11,7 @@ _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
 _NO_CLOCK = ("Trend(None)",)
+# The same as Trend(). With the default left out, memory takes the full and the damped forecast for twins.
 _FULL_TREND = "Trend(carry=1.0)"
 
 
