@@ -37,6 +37,7 @@ source "$AUTOKG_ROOT/lib/waits.sh"
 source "$AUTOKG_ROOT/lib/notify.sh"
 source "$AUTOKG_ROOT/lib/approvals.sh"
 source "$AUTOKG_ROOT/lib/board.sh"
+source "$AUTOKG_ROOT/lib/changes.sh"
 source "$AUTOKG_ROOT/lib/agent.sh"
 source "$AUTOKG_ROOT/lib/checks.sh"
 source "$AUTOKG_ROOT/lib/phase.sh"
@@ -70,7 +71,7 @@ while [[ ${1:-} == -* ]]; do
   esac
 done
 if (($#)); then command=$1; shift; else command=${options[0]:---help}; options=("${options[@]:1}"); fi
-if [[ $command == experiment && $# -gt 0 ]]; then
+if [[ $command =~ ^(experiment|validation|data)$ && $# -gt 0 ]]; then
   set -- "$1" ${options[@]+"${options[@]}"} "${@:2}"
 else
   set -- ${options[@]+"${options[@]}"} "$@"
@@ -91,7 +92,7 @@ case $command in
   --help | -h) help_main ;;
   help) (($#)) && exec "$BASH" "$self" "$@" --help; help_main ;;
   init | task | check | status | scores | experiment | blend | validate | submit | knowledge | cases | campaign | \
-    finals | export | report | clean)
+    finals | export | report | clean | validation | data)
     python_exec "$command" "$@" ;;
   *) help_unknown "$command" ;;
 esac

@@ -33,7 +33,9 @@ Look
   autokg cases                           what all workspaces remember; also: show, search, forget, export, import
 
 Take part
-  autokg experiment run FILE | list | show ID | wait [ID] | cancel ID
+  autokg experiment run FILE | list | show ID | wait [ID] | cancel ID | import
+  autokg validation [set | export]       show the folds, change them, or write them to a file
+  autokg data [add FILE | remove NAME]   outside rows that train, and never validate
   autokg blend                           bring submissions/best.csv up to date
   autokg validate FILE                   check a submission
   autokg submit [ID]                     have the host score the entry, or one experiment

@@ -8,6 +8,7 @@ round_step() {
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
   [[ $STATE_PHASE != planning ]] || board_research
   board_tend
+  changes_apply
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
     planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;
@@ -56,7 +57,7 @@ round_settle() {
   local began
   clock_read
   began=$CLOCK
-  clerk_require settle
+  clerk_require settle "deadline=$RUN_ENDS"
   clock_read
   [[ -z ${CLERK[news]} ]] || { say "${CLERK[news]}"; run_reserve $((CLOCK - began)); }
 }

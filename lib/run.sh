@@ -132,7 +132,7 @@ run_end_at_round_limit() {
 # Usage: run_end CODE REASON
 run_end() {
   RUN_IS_ENDING=1
-  clerk_ask conclude "code=$1" "reason=$2" || run_fail "${CLERK[error]}"
+  clerk_ask conclude "code=$1" "reason=$2" "deadline=$RUN_ENDS" || run_fail "${CLERK[error]}"
   run_exit "$1" "$2"
 }
 

@@ -126,6 +126,14 @@ class Experiment:
 
 
 @dataclass
+class Audit:
+    # What keeps the labels from a replay. `auto` is bubblewrap where it works.
+    guard: Literal["auto", "portable"] = "auto"
+    # An experiment with a fold that took longer is a long job, and only the start of that fold is replayed.
+    long_fold_minutes: Annotated[float, POSITIVE] = 10
+
+
+@dataclass
 class Config:
     agent: Agent = field(default_factory=Agent)
     api: Api = field(default_factory=Api)
@@ -135,6 +143,7 @@ class Config:
     approval: Approval = field(default_factory=Approval)
     notify: Notify = field(default_factory=Notify)
     experiment: Experiment = field(default_factory=Experiment)
+    audit: Audit = field(default_factory=Audit)
     memory: Memory = field(default_factory=Memory)
 
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:

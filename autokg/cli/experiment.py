@@ -11,7 +11,7 @@ from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.cli import options
+from autokg.cli import importing, options
 from autokg.referee import experiments, ledger, memory
 from autokg.views import experiment as experiment_view
 
@@ -29,6 +29,7 @@ def run(
     time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
     cut_short: Annotated[bool, typer.Option("--cut-short", help="Cancel it if two folds show it hopeless.")] = False,
+    added_rows: Annotated[bool, typer.Option(help="Train on the rows of `autokg data add` too.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a file on the fixed folds. Exits 1 if the experiment fails.
@@ -40,7 +41,9 @@ def run(
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
-    identity = experiments.start(workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short)
+    identity = experiments.start(
+        workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows
+    )
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 
@@ -99,6 +102,9 @@ def cancel(which: Which) -> None:
         raise UserError(f"{record['id']} has already ended, as {record['status']}.")
     experiments.cancel(workspace, record["id"], "cancelled on request")
     options.show(f"{record['id']} is cancelled.")
+
+
+app.command("import")(importing.command)
 
 
 def _await(workspace: Workspace, identity: str) -> Json:

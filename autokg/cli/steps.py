@@ -21,6 +21,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.cli.board_steps import BoardSteps
+from autokg.cli.task_steps import TaskSteps
 from autokg.contest.competition import Competition
 from autokg.referee import entry, experiments, ledger, memory, queue
 from autokg.views import brief, report, results, summary
@@ -38,6 +39,7 @@ class Steps:
         self._config: Config | None = None
         self._complaint = ""
         self.board = BoardSteps(workspace, self._settings)
+        self.task = TaskSteps(workspace, self._settings)
 
     def lock(self) -> None:
         # `status` holds the lock for an instant when it looks, and a killed run until its agent has been ended.
@@ -120,7 +122,8 @@ class Steps:
         return {"tokens_today": spent.tokens_today, "is_over": "yes" if is_over else ""}
 
     def experiments(self, round: str) -> Json:
-        rows, current = ledger.rows(self._workspace), Competition.load(self._workspace).hash
+        rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
+        current = Competition.load(self._workspace).hash
         return {
             "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
             "this_round": sum(row["round"] == int(round) and row["status"] in ("scored", "queued") for row in rows),
@@ -132,9 +135,11 @@ class Steps:
             queue.start_worker(self._workspace)
         return {"progress": ", ".join(f"{one} ({experiments.progress(self._workspace, one)})" for one in queued[:3])}
 
-    def settle(self) -> Json:
+    def settle(self, deadline: str = "0") -> Json:
+        """Audits that would run past the deadline are left for later."""
         competition = Competition.load(self._workspace)
-        before, after = entry.read(self._workspace, competition), entry.settle(self._workspace)
+        before = entry.read(self._workspace, competition)
+        after = entry.settle(self._workspace, int(deadline) / 1000 or None, say=self._say)
         if before == after:
             return {"news": ""}
         if after["weights"] and (before is None or before["cv"] != after["cv"]):
@@ -150,8 +155,8 @@ class Steps:
         report.refresh(self._workspace)
         return {"history": json.dumps(history)}
 
-    def conclude(self, code: str, reason: str) -> None:
-        self.settle()
+    def conclude(self, code: str, reason: str, deadline: str = "0") -> None:
+        self.settle(deadline)
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, int(code), reason)))
@@ -187,6 +192,9 @@ class Steps:
                     raise
                 self._complain(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
         return self._config
+
+    def _say(self, text: str) -> None:
+        print(f"    {printable(text)}")
 
     def _complain(self, text: str) -> None:
         if text != self._complaint:

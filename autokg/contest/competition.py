@@ -122,7 +122,9 @@ class Competition:
         return {**asdict(self), "direction": self.direction}
 
     def save(self, workspace: Workspace) -> None:
-        statefile.write(workspace.competition, self.as_json())
+        """The copies tell a task that autokg was told from one that was edited into competition.json."""
+        for path in (workspace.tasks / f"{self.hash}.json", workspace.tasks / "current.json", workspace.competition):
+            statefile.write(path, self.as_json())
 
     @classmethod
     def load(cls, workspace: Workspace) -> "Competition":

@@ -1,6 +1,7 @@
 """The record of what submissions/best.csv holds, kept in .autokg/entry.json."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,13 +28,13 @@ def write(workspace: Workspace, competition: Competition, entry: Json, considere
     return entry
 
 
-def settle(workspace: Workspace) -> Json:
+def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[str], None] | None = None) -> Json:
     """Bring best.csv up to date. This costs nothing where no experiment has been scored since the last time."""
     competition = Competition.load(workspace)
     entry = read(workspace, competition)
     if (
         entry
-        and has_considered(entry, ledger.ranked(workspace, competition))
+        and has_considered(entry, ledger.cleared(workspace, competition))
         and entry["file"] == digest(workspace.best)
     ):
         return entry

@@ -12,7 +12,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.referee import ledger, queue
+from autokg.referee import frozen, ledger, queue, seal
 
 # How the reason begins where the referee cancelled an experiment as hopeless.
 CUT_SHORT = "cut short"
@@ -28,6 +28,8 @@ def start(
     time_limit: float | None = None,
     budget: float | None = None,
     cut_short: bool = False,
+    added_rows: bool = True,
+    author: str | None = None,
 ) -> str:
     """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
 
@@ -46,10 +48,22 @@ def start(
         "budget": budget,
         "cut_short": cut_short,
         "deadline": deadline(),
+        "author": author or os.environ.get("AUTOKG_ROLE") or "user",
     }
-    identity = ledger.enqueue(workspace, name, source, request)
+    kept = frozen.gather(workspace, path, source, added_rows=added_rows)
+    identity = ledger.enqueue(workspace, name, source, request | kept.request, kept.files)
     queue.start_worker(workspace)
     return identity
+
+
+def again(workspace: Workspace, identity: str) -> str:
+    """Queue an experiment's frozen source once more, as after a change of the folds."""
+    record, path = ledger.record(workspace, identity), workspace.models / identity / ledger.SOURCE
+    author = record.get("author") if seal.source_is_intact(path.parent, record) else None
+    return start(
+        workspace, path, name=record["name"], parent=identity, time_limit=record.get("time_limit"),
+        budget=record.get("budget"), author=author,
+    )  # fmt: skip
 
 
 def deadline() -> float | None:

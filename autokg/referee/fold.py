@@ -4,9 +4,8 @@ import os
 import resource
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -20,27 +19,7 @@ from autokg.contest.task import Task
 from autokg.referee import calling, failures, ledger, packages, predictions, saved
 from autokg.referee.calling import frames
 from autokg.referee.folds import Folds
-
-
-@dataclass
-class Order:
-    """What the worker wants done. It leaves either `output`, or an account of the failure beside it."""
-
-    folder: Path
-    fold: int
-    threads: int
-    seconds: float
-    output: Path
-    # Where the toolkit keeps what every experiment can use.
-    lasting: Path
-
-    @property
-    def shared(self) -> Path:
-        return self.output.with_name(self.output.name.rpartition("-")[0])
-
-    @property
-    def report(self) -> Path:
-        return self.output.with_suffix(".json")
+from autokg.referee.order import Order
 
 
 def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) -> None:
@@ -58,7 +37,7 @@ def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) 
     conditions: Json = {"threads": order.threads, "seconds": order.seconds}
     try:
         train, test = frames(data, folds, order.fold)
-        task = new_task(real_test=calling.real_rows(data, test))
+        task = new_task(real_test=calling.real_rows(data, test), earlier=order.earlier)
         calling.seed(task)
         packages.provide(source.read_text(encoding="utf-8-sig", errors="replace"))
         module = calling.load(source, data.files.folder.parent.parent / "src")

@@ -20,8 +20,8 @@ from autokg.contest.task import IDLE
 from autokg.referee import ledger, noise
 from autokg.referee.blend import Blender
 from autokg.referee.experiments import CUT_SHORT
-from autokg.referee.fold import Order
 from autokg.referee.forks import Fork
+from autokg.referee.order import Order
 from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
 
@@ -170,7 +170,8 @@ class Job:
         reports = [statefile.read(order.report, {}) for order in orders]
         statefile.write(self._folder / "choices.json", {"folds": [one.get("choices") for one in reports]}, compact=True)
         loss = float(Blender(self._scorer).row_losses(oof).mean())
-        return {"status": "scored", **score, **self._gain(score), "loss": loss}
+        stacked_on = sorted({identity for one in reports for identity in one.get("stacked_on", [])})
+        return {"status": "scored", **score, **self._gain(score), "loss": loss, "stacked_on": stacked_on}
 
     def _gain(self, score: Json) -> Json:
         """Over its parent, counted so that more is better whichever way the metric runs."""

@@ -9,6 +9,7 @@ import re
 import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -16,12 +17,13 @@ from autokg.base.statefile import Json
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
+from autokg.referee import seal
 
-SOURCE = "experiment.py"
+SOURCE = seal.SOURCE
 
 _ID = re.compile(r"(\d{4,})-(.*)")
 _FIELDS = ("id", "name", "status", "round", "parent", "hypothesis", "cv", "se", "gain", "gain_se", "seconds",
-           "core_seconds", "hash", "stage", "error", "finished")  # fmt: skip
+           "core_seconds", "hash", "stage", "error", "finished", "audit", "smoke", "stacked_on")  # fmt: skip
 
 
 def rows(workspace: Workspace) -> list[Json]:
@@ -37,6 +39,11 @@ def rows(workspace: Workspace) -> list[Json]:
 def ranked(workspace: Workspace, competition: Competition) -> list[Json]:
     """The scored experiments on today's data, folds and metric, best first."""
     return rank(rows(workspace), competition)
+
+
+def cleared(workspace: Workspace, competition: Competition) -> list[Json]:
+    """The ranked experiments that have passed their audit. Only they may join the blend or the case base."""
+    return ranked(workspace, competition)
 
 
 def rank(known: list[Json], competition: Competition) -> list[Json]:
@@ -69,18 +76,30 @@ def ids_in(text: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"\b\d{4,}-[^\W\d][\w-]*", text)))
 
 
-def enqueue(workspace: Workspace, name: str, source: bytes, request: Json) -> str:
-    """Freeze the source under a new id, and queue it."""
+def enqueue(
+    workspace: Workspace, name: str, source: bytes, request: Json, files: dict[str, bytes] | None = None
+) -> str:
+    """Freeze the source, and any `files` for its folder, under a new id, and queue it.
+
+    A request that has a `result` is not queued, but ends with that at once.
+    """
     with statefile.locked(workspace.lock("ledger")):
         number = 1 + max((int(identity.partition("-")[0]) for identity in _ids(workspace)), default=0)
         identity = f"{number:04d}-{name}"
         draft = workspace.models / ".new"
         shutil.rmtree(draft, ignore_errors=True)
-        statefile.write(draft / "request.json", {"id": identity, "name": name, "queued": now(), **request})
-        (draft / SOURCE).write_bytes(source)
+        for place, content in {SOURCE: source, **(files or {})}.items():
+            (draft / place).parent.mkdir(parents=True, exist_ok=True)
+            (draft / place).write_bytes(content)
+        asked = {"id": identity, "name": name, "queued": now(), **request, "source": seal.of_source(draft)}
+        result = asked.pop("result", None)
+        statefile.write(draft / "request.json", asked)
+        if result:
+            _write_result(draft, {**dict.fromkeys(_FIELDS), **asked, **result})
         draft.rename(workspace.models / identity)
         _reindex(workspace, renewed=identity)
-        mark_queued(workspace, identity)
+        if not result:
+            mark_queued(workspace, identity)
     return identity
 
 
@@ -94,13 +113,18 @@ def finish(workspace: Workspace, identity: str, result: Json) -> None:
     with statefile.locked(workspace.lock("ledger")):
         path = workspace.models / identity / "result.json"
         if not path.exists() and path.with_name("request.json").exists():
-            statefile.write(path, {**record(workspace, identity), **result, "finished": now()})
+            _write_result(path.parent, {**record(workspace, identity), **result})
         _reindex(workspace)
         (workspace.queue / f"{identity}.job").unlink(missing_ok=True)
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _write_result(folder: Path, result: Json) -> None:
+    result = {**result, "finished": now()}
+    statefile.write(folder / "result.json", seal.sealed(folder, result) if result["status"] == "scored" else result)
 
 
 def _ids(workspace: Workspace) -> list[str]:

@@ -37,7 +37,7 @@ def stored(workspace: Workspace, identity: str) -> Predictions:
 
 def settle(workspace: Workspace, scorer: Scorer) -> Json:
     competition = scorer.competition
-    rows = ledger.ranked(workspace, competition)
+    rows = ledger.cleared(workspace, competition)
     known = entry.read(workspace, competition)
     members = _members(workspace, rows, known["weights"] if known else {})
     if not members:

@@ -105,8 +105,9 @@ def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     cut_short = may_be_cut and move.name not in position.playbook.requested and "Tfidf" not in move.parts
     path = _saved(position, move, text)
     return experiments.start(
-        position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short
-    )
+        position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
+        author="autopilot",
+    )  # fmt: skip
 
 
 def _saved(position: Position, move: Move, text: str) -> Path:

@@ -1,0 +1,10 @@
+"""autokg data"""
+
+
+def command() -> None:
+    """To be written.
+
+    \b
+    autokg data
+    """
+    raise NotImplementedError

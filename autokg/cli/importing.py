@@ -1,0 +1,10 @@
+"""autokg experiment import"""
+
+
+def command() -> None:
+    """To be written.
+
+    \b
+    autokg experiment import
+    """
+    raise NotImplementedError

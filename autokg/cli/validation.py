@@ -1,0 +1,10 @@
+"""autokg validation"""
+
+
+def command() -> None:
+    """To be written.
+
+    \b
+    autokg validation
+    """
+    raise NotImplementedError

@@ -1,0 +1,29 @@
+"""One fold's work, as it is handed to the process that does it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from autokg.contest.choices import Choices
+
+
+@dataclass
+class Order:
+    """What the worker wants done. It leaves either `output`, or an account of the failure beside it."""
+
+    folder: Path
+    fold: int
+    threads: int
+    seconds: float
+    output: Path
+    # Where the toolkit keeps what every experiment can use.
+    lasting: Path
+    # For a replay, what the first run of this fold chose.
+    earlier: Choices | None = None
+
+    @property
+    def shared(self) -> Path:
+        return self.output.with_name(self.output.name.rpartition("-")[0])
+
+    @property
+    def report(self) -> Path:
+        return self.output.with_suffix(".json")
