@@ -38,7 +38,7 @@ def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float)
             report["MCP servers"] = preflight_mcp.findings(workspace, config, mcp_seconds)
     return report | {
         "Kaggle": preflight_kaggle.findings(workspace, config or Config()),
-        "Dependencies": preflight_machine.dependencies(),
+        "Dependencies": [*preflight_machine.dependencies(), preflight_machine.audits((config or Config()).audit)],
     }
 
 

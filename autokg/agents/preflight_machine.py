@@ -9,8 +9,10 @@ from pathlib import Path
 from autokg.agents.adapters.contract import Finding
 from autokg.agents.adapters.login import ask
 from autokg.base import kaggle_login
+from autokg.base.config import Audit
 from autokg.base.kaggle_login import HOW_TO_LOG_IN
 from autokg.base.text import one_line
+from autokg.referee.audit import guard
 
 _VERSION = re.compile(r"(\d+)\.(\d+)[\w.]*")
 
@@ -28,6 +30,15 @@ def dependencies() -> list[Finding]:
         _optional("uv", "--version", "experiments cannot ask for extra packages", "Install it: pip install uv"),
         _optional("tmux", "-V", "the dashboard has no panes (autokg --monitor)", _install("tmux")),
     ]
+
+
+def audits(settings: Audit) -> Finding:
+    if not (obstacle := guard.obstacle(settings)):
+        return Finding("audits", "ok", "replays run in bubblewrap")
+    detail = f"replays have only the weaker portable guard, since {obstacle}"
+    if "not installed" in obstacle:
+        return Finding("audits", "warn", detail, _install("bubblewrap"))
+    return Finding("audits", "ok", detail)
 
 
 def _version(program: str, flag: str) -> re.Match[str] | None:

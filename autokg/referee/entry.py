@@ -1,6 +1,7 @@
 """The record of what submissions/best.csv holds, kept in .autokg/entry.json."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
+from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import ledger, queue
+from autokg.referee import ledger, queue, seal
+from autokg.referee.audit import docket
 
 
 def read(workspace: Workspace, competition: Competition) -> Json | None:
@@ -28,27 +31,33 @@ def write(workspace: Workspace, competition: Competition, entry: Json, considere
     return entry
 
 
+def current(workspace: Workspace, competition: Competition, rows: list[Json] | None = None) -> Json | None:
+    """The entry, if it has weighed all that has passed an audit and best.csv is still its file."""
+    entry, ranked = read(workspace, competition), ledger.rank(rows or ledger.rows(workspace), competition)
+    return entry if entry and has_considered(entry, ranked) and entry["file"] == digest(workspace.best) else None
+
+
 def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[str], None] | None = None) -> Json:
-    """Bring best.csv up to date. This costs nothing where no experiment has been scored since the last time."""
-    competition = Competition.load(workspace)
-    entry = read(workspace, competition)
-    if (
-        entry
-        and has_considered(entry, ledger.cleared(workspace, competition))
-        and entry["file"] == digest(workspace.best)
-    ):
+    """Audit what is due, and bring best.csv up to date. This costs little where nothing has changed.
+
+    Replays that would run past `deadline` are left for later. `say` hears of those, and of rejections.
+    """
+    competition, rows = Competition.load(workspace), ledger.rows(workspace)
+    if not docket.due(workspace, competition, rows) and (entry := current(workspace, competition, rows)):
         return entry
-    return queue.ask(workspace, "settle")
+    entry = queue.ask(workspace, "settle", deadline=deadline)
+    for line in entry.pop("news"):
+        say(line) if say else print(printable(line), file=sys.stderr)
+    return entry
 
 
 def has_considered(entry: Json, ranked: list[Json]) -> bool:
-    return entry.get("considered") == _names(ranked)
+    """Whether it has weighed all of these that have passed their audit."""
+    return entry.get("considered") == _names([row for row in ranked if row.get("audit")])
 
 
 def digest(path: Path) -> str | None:
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
+    return seal.of_file(path)
 
 
 def _names(rows: list[Json]) -> str:

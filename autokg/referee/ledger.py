@@ -4,9 +4,11 @@ The truth is in models/<id>/: request.json when it is queued, and result.json, w
 .autokg/ledger.json is only an index of those, and is mended whenever it is read.
 """
 
+import json
 import os
 import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,7 +45,7 @@ def ranked(workspace: Workspace, competition: Competition) -> list[Json]:
 
 def cleared(workspace: Workspace, competition: Competition) -> list[Json]:
     """The ranked experiments that have passed their audit. Only they may join the blend or the case base."""
-    return ranked(workspace, competition)
+    return [row for row in ranked(workspace, competition) if row.get("audit")]
 
 
 def rank(known: list[Json], competition: Competition) -> list[Json]:
@@ -97,7 +99,7 @@ def enqueue(
         if result:
             _write_result(draft, {**dict.fromkeys(_FIELDS), **asked, **result})
         draft.rename(workspace.models / identity)
-        _reindex(workspace, renewed=identity)
+        _reindex(workspace, [identity])
         if not result:
             mark_queued(workspace, identity)
     return identity
@@ -118,6 +120,30 @@ def finish(workspace: Workspace, identity: str, result: Json) -> None:
         (workspace.queue / f"{identity}.job").unlink(missing_ok=True)
 
 
+def clear(workspace: Workspace, record: Json) -> None:
+    """Keep a result with the `audit` that it has passed. `renew` then brings the index up to date."""
+    sealed = {**record["seal"], "result": seal.of_result(record)}
+    statefile.write(workspace.models / record["id"] / "result.json", {**record, "seal": sealed})
+
+
+def reject(workspace: Workspace, identity: str, reason: str) -> None:
+    """Take a score back. `renew` then brings the index up to date."""
+    folder, known = workspace.models / identity, dict.fromkeys(_FIELDS)
+    for name in ("request.json", "result.json"):
+        with suppress(UserError):
+            known |= _finite(statefile.read(folder / name))
+    voided = dict.fromkeys(("cv", "se", "gain", "gain_se", "audit", "seal", "fold_scores", "left_out"))
+    verdict = {"status": "rejected", "stage": "audit", "error": reason, "claimed_cv": known["cv"]}
+    names = {"id": identity, "name": identity.partition("-")[2], "finished": known["finished"] or now()}
+    statefile.write(folder / "result.json", known | voided | verdict | names)
+
+
+def renew(workspace: Workspace, identities: Collection[str]) -> list[Json]:
+    """All rows, with these read from their folders again."""
+    with statefile.locked(workspace.lock("ledger")):
+        return _reindex(workspace, identities)
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -134,28 +160,39 @@ def _ids(workspace: Workspace) -> list[str]:
 
 
 def _row(full: Json) -> Json:
-    return {name: full.get(name) for name in _FIELDS}
+    """A result that has been tampered with must not break its readers before the audit has seen it."""
+    row = _finite({name: full.get(name) for name in _FIELDS})
+    if row["status"] == "scored" and not isinstance(row["cv"], int | float):
+        row |= {"status": "rejected", "stage": "audit", "cv": None, "error": "its result.json holds no score"}
+    return row
 
 
-def _scan(workspace: Workspace, renewed: str = "") -> tuple[list[Json], bool]:
-    """The rows, and whether the index lacks a result. `renewed` is an id that a removed experiment may have had."""
+def _finite(content: Json) -> Json:
+    return json.loads(json.dumps(content), parse_constant=lambda _: None)
+
+
+def _scan(workspace: Workspace, renewed: Collection[str] = ()) -> tuple[list[Json], bool]:
+    """The rows, and whether the index lacks a result. What it says of the `renewed` ids is not believed."""
     try:
         index = {row["id"]: row for row in statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])}
     except (UserError, KeyError, TypeError):
         index = {}
-    index.pop(renewed, None)
+    for identity in renewed:
+        index.pop(identity, None)
     found, is_behind = [], False
     for identity in _ids(workspace):
         row = index.get(identity)
         if row is None or row.get("status") in (None, "queued"):
             try:
-                row = _row(record(workspace, identity))
+                row = _row({**record(workspace, identity), "id": identity})
             except UserError:
                 continue
-            is_behind |= row["status"] != "queued" and row["id"] == identity
+            is_behind |= row["status"] != "queued"
         found.append(row)
     return found, is_behind
 
 
-def _reindex(workspace: Workspace, renewed: str = "") -> None:
-    statefile.write(workspace.state / "ledger.json", {"experiments": _scan(workspace, renewed)[0]}, compact=True)
+def _reindex(workspace: Workspace, renewed: Collection[str] = ()) -> list[Json]:
+    found = _scan(workspace, renewed)[0]
+    statefile.write(workspace.state / "ledger.json", {"experiments": found}, compact=True)
+    return found

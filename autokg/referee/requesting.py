@@ -76,11 +76,17 @@ def _drafted(workspace: Workspace, competition: Competition, what: str) -> Itera
                 raise UserError("submissions/best.csv changed while it was being read.", "Try again.")
             record = {**record, "what": "best"}
         else:
-            record = ledger.record(workspace, ledger.find(workspace, what))
+            identity = ledger.find(workspace, what)
+            entry.settle(workspace)
+            record = ledger.record(workspace, identity)
+            if record["status"] == "rejected":
+                raise UserError(f"the audit rejected {identity}: {record['error']}.", "Submit `best` instead.")
             if record["status"] != "scored" or record["hash"] != competition.hash:
                 raise UserError(
                     f"{record['id']} has no score on today's folds and metric.", "Run it again, or submit `best`."
                 )
+            if not record.get("audit"):
+                raise UserError(f"{identity} has not passed its audit.", "`autokg blend` tries it again.")
             queue.ask(workspace, "write_submission", identity=record["id"], path=str(draft))
             record = {**record, "what": record["id"], "weights": {record["id"]: 1.0}, "file": entry.digest(draft)}
         yield {**record, "key": board.key_of(competition, record["weights"], record["file"])}, draft

@@ -77,6 +77,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
         "leaders": experiment.table(ranked[:8]),
         "queued": ", ".join([row["id"] for row in rows if row["status"] == "queued"][:10]),
+        "rejected": _rejected(rows),
         "this_round": experiment.table(this_round[-20:]),
         "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
@@ -141,6 +142,11 @@ def _earlier_comments(workspace: Workspace) -> str:
     comments = statefile.read(workspace.comments, {}).get("comments", [])
     answered = [one for one in comments if one["read"] and not one.get("withdrawn")]
     return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
+
+
+def _rejected(rows: list[Json]) -> str:
+    recent = [row for row in rows[-40:] if row["status"] == "rejected"]
+    return "\n".join(f"- {row['id']}: {one_line(row['error'] or '', 500)}." for row in recent[-5:])
 
 
 def _shape(competition: Competition) -> str:

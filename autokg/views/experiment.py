@@ -3,18 +3,39 @@
 from contextlib import suppress
 
 from autokg.base.statefile import Json
-from autokg.base.text import duration, figure
+from autokg.base.text import duration, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.referee import experiments, ledger, noise
 from autokg.views import layout
 
 _LOG_TAIL = 1200
+_AUDITS = {
+    None: "provisional: the next blend audits it first",
+    "trusted": "audited: the score was recomputed, and autopilot's own code needs no replay",
+    "replayed": "audited: the score was recomputed, and a fold replayed without its labels",
+    "partial": "partly audited: the score was recomputed, but only the start of a fold was replayed",
+    "unverified": "unverified: it was imported, or stacks on what was, so nobody has checked how it was made",
+}
 
 
 def gain(row: Json) -> str:
     """Against its parent. A gain is positive whichever way the metric runs."""
     return "" if row.get("gain") is None else f"{row['gain']:+.3g}, {noise.verdict(row['gain'], row['gain_se'])}"
+
+
+def caveat(row: Json) -> str:
+    """A word for a score that is less sure than the others."""
+    if row["status"] != "scored":
+        return ""
+    words = {None: "provisional", "partial": "partly audited", "unverified": "unverified"}
+    return "smoke" if row.get("smoke") else words.get(row.get("audit"), "")
+
+
+def score(row: Json) -> str:
+    if row["status"] != "scored":
+        return row["status"]
+    return figure(row["cv"], row["se"]) + (f" ({word})" if (word := caveat(row)) else "")
 
 
 def seconds(row: Json) -> str:
@@ -25,7 +46,7 @@ def table(rows: list[Json]) -> str:
     return layout.table(
         ["experiment", "round", "cv", "parent", "gain", "time", "hypothesis or error"],
         [
-            [row["id"], row["round"], figure(row["cv"], row["se"]) if row["status"] == "scored" else row["status"],
+            [row["id"], row["round"], score(row),
              (row["parent"] or "").partition("-")[0], gain(row), seconds(row), row["error"] or row["hypothesis"]]
             for row in rows
         ],
@@ -44,6 +65,8 @@ def details(workspace: Workspace, record: Json) -> str:
     if record["hypothesis"]:
         lines.append(f"  {record['hypothesis']}")
     lines.append(f"  by fold: {' '.join(map(figure, record['fold_scores']))}")
+    if record.get("smoke"):
+        return "\n".join([*lines, "  This was a smoke run on a sample, and is not ranked."])
     if record["hash"] != competition.hash:
         return "\n".join([*lines, "  It was scored on other data, folds or metric, and is not ranked."])
     rival = next((row for row in ledger.ranked(workspace, competition) if row["id"] != identity), None)
@@ -53,12 +76,17 @@ def details(workspace: Workspace, record: Json) -> str:
         error = noise.paired_error(record["left_out"], ledger.record(workspace, rival["id"])["left_out"])
         lead = competition.scoring.sign * (record["cv"] - rival["cv"])
         lines.append(f"  gain over the best other, {rival['id']}: {_with_error(lead, error)}")
+    if record.get("stacked_on"):
+        lines.append(f"  stacks on {listing(record['stacked_on'])}")
+    lines.append(f"  {_AUDITS.get(record.get('audit'), _AUDITS[None])}")
     if output := _log_tail(workspace, identity):
         lines.append(f"  It printed {len(output.splitlines())} or more lines to models/{identity}/log.txt.")
     return "\n".join(lines)
 
 
 def failure(workspace: Workspace, record: Json) -> str:
+    if record["status"] == "rejected":
+        return f"{record['id']} was rejected by the audit: {record['error']}."
     where = f" at the stage '{record['stage']}'" if record.get("stage") else ""
     parts = [f"{record['id']} {record['status']}{where}: {record['error']}", record.get("traceback")]
     if output := _log_tail(workspace, record["id"]):

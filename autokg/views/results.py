@@ -30,6 +30,8 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
     """Empty unless an experiment has a better CV than the entry."""
     if not ranked or sign * (ranked[0]["cv"] - best["cv"]) <= 0:
         return ""
+    if not ranked[0].get("audit"):
+        return f"{ranked[0]['id']} is provisional. `autokg blend` audits it, and takes it in if it passes."
     if not entry.has_considered(best, ranked):
         return f"{ranked[0]['id']} is newer than the entry. `autokg blend` takes it in."
     return f"{ranked[0]['id']} leads only within noise, and the entry's predictions are closer to the truth."

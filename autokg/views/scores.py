@@ -22,7 +22,7 @@ def gather(workspace: Workspace) -> Json:
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
         "experiments": ranked,
         "failed": sum(row["status"] in ("failed", "rejected") for row in rows),
-        "outdated": sum(row["status"] == "scored" for row in rows) - len(ranked),
+        "outdated": sum(row["status"] == "scored" and not row.get("smoke") for row in rows) - len(ranked),
         "submissions": _placed([row for row in sent if row["status"] != "waiting"], now, sign),
         "waiting": [row for row in sent if row["status"] == "waiting"],
         "standing": _standing(top, now, competition) if top is not None and now.scores else None,
@@ -71,7 +71,7 @@ def render(facts: Json, most: int | None) -> str:
         layout.table(
             ["experiment", "cv", "against its parent", "blend", "round", "time"],
             [
-                [row["id"], figure(row["cv"], row["se"]), experiment.gain(row),
+                [row["id"], experiment.score(row), experiment.gain(row),
                  f"{weights[row['id']]:.0%}" if row["id"] in weights else "", row["round"], experiment.seconds(row)]
                 for row in shown
             ],
@@ -79,7 +79,7 @@ def render(facts: Json, most: int | None) -> str:
     )  # fmt: skip
     others = {
         "more (--all)": len(ranked) - len(shown),
-        "failed (autokg experiment list)": facts["failed"],
+        "failed or rejected (autokg experiment list)": facts["failed"],
         "scored on other data, folds or metric": facts["outdated"],
     }
     if any(others.values()):

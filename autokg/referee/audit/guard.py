@@ -1,0 +1,61 @@
+"""Puts a replay inside bubblewrap where that works. Elsewhere `watch` alone guards it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from autokg.base.config import Audit
+from autokg.base.text import one_line
+from autokg.base.workspace import home
+
+_WHOLE_MACHINE = ("--die-with-parent", "--dev-bind", "/", "/")
+
+
+def obstacle(settings: Audit) -> str | None:
+    """Why bubblewrap is not used, or None if it is."""
+    return "audit.guard asks for it" if settings.guard == "portable" else _trial()
+
+
+def wrapped(command: list[str], workspace: Path, mirror: Path) -> list[str]:
+    """The mirror takes the workspace's place, and the folders that could hold a copy of the labels are empty."""
+    shown = (_needed() - {workspace}) | {workspace / ".autokg" / "cache"}
+    mounts = [(path, ["--tmpfs"]) for path in _hidden() - {workspace} if path.is_dir()]
+    mounts.append((workspace, ["--bind", str(mirror)]))
+    covered = [path for path, _ in mounts]
+    mounts += [(path, ["--bind-try", str(path)]) for path in shown if any(map(path.is_relative_to, covered))]
+    mounts.sort(key=lambda mount: len(mount[0].parts))
+    arguments = [word for path, how in mounts for word in (*how, str(path))]
+    return ["bwrap", *_WHOLE_MACHINE, *arguments, "--chdir", str(workspace), *command]
+
+
+def hides(path: Path) -> bool:
+    """Whether bubblewrap keeps this file outside the workspace from a replay."""
+    return next((folder in _hidden() for folder in path.parents if folder in _hidden() | _needed()), False)
+
+
+def _hidden() -> set[Path]:
+    return {path.resolve() for path in (Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir()), home())}
+
+
+def _needed() -> set[Path]:
+    """Python, autokg, an experiment's packages and downloaded models, any of which may lie in a hidden folder."""
+    python = {sys.prefix, sys.base_prefix, *sys.path, Path(__file__).parents[2], home() / "packages"}
+    downloads = {Path.home(), Path.home() / ".cache", os.environ.get("HF_HOME")}
+    return {Path(path).resolve() for path in python | downloads if path} - _hidden()
+
+
+@cache
+def _trial() -> str | None:
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed" if sys.platform == "linux" else "bubblewrap needs Linux"
+    command = ["bwrap", *_WHOLE_MACHINE, "--tmpfs", "/tmp", "/bin/sh", "-c", ":"]
+    try:
+        tried = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False)
+    except (OSError, subprocess.SubprocessError) as error:
+        return f"bubblewrap does not work here ({one_line(str(error))})"
+    said = one_line(tried.stderr.decode(errors="replace"))
+    return f"bubblewrap does not work here ({said})" if tried.returncode else None

@@ -1,0 +1,88 @@
+"""What a replay is given: a copy of the workspace, and of the data, without the validation rows' labels."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest.archives import visible_files
+from autokg.contest.dataset import Dataset
+from autokg.referee import seal
+from autokg.referee.folds import Folds
+
+_RECORDS = ("request.json", "result.json", *seal.PREDICTIONS)
+_MADE_BY_RUNNING = ("result.json", *seal.PREDICTIONS, "choices.json", "log.txt", "artifacts", "folds")
+
+
+def labelled_files(data: Dataset) -> set[Path]:
+    """The train table and the table of labels, in each form that data/raw has them, such as csv and parquet."""
+    files = data.competition.files
+    stems = {_stem(name) for name in (files.train, files.labels) if name and (data.files.folder / name).is_file()}
+    return {data.files.folder / name for name in data.files.paths if _stem(name) in stems and name != files.test}
+
+
+def build(workspace: Workspace, data: Dataset, record: Json, mirror: Path) -> None:
+    """Files are linked, not copied, where the file system allows."""
+    for path in _shown(workspace, data, record):
+        target = mirror / path.relative_to(workspace.root)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError, FileExistsError):
+            _link(path.resolve(), target, workspace.root)
+    for folder in (workspace.raw, workspace.external, workspace.src, workspace.state):
+        (mirror / folder.relative_to(workspace.root)).mkdir(parents=True, exist_ok=True)
+
+
+def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
+    """Each row that the fold does not train on gets the labels of the first that it does, which keeps every dtype."""
+    fitted = folds.rows(fold)[0]
+    source = np.full(len(data.train), fitted[0])
+    source[fitted] = fitted
+    train = data.train.copy(deep=False)
+    for name in train.columns.difference(data.test.columns):
+        train[name] = train[name].iloc[source].reset_index(drop=True)
+    return replace(data, train=train, truth=data.truth[source])
+
+
+def _shown(workspace: Workspace, data: Dataset, record: Json) -> Iterator[Path]:
+    folder, labelled = workspace.models / record["id"], labelled_files(data)
+    yield workspace.competition
+    yield from (path for name in data.files.paths if (path := workspace.raw / name) not in labelled)
+    yield from (workspace.state / "folds").glob("*")
+    yield from (workspace.models / other / name for other in record.get("stacked_on") or [] for name in _RECORDS)
+    for path in folder.iterdir():
+        if path.name not in _MADE_BY_RUNNING:
+            yield from visible_files(path) if path.is_dir() else [path]
+    # What appeared while it ran, it has most likely written itself, and must make again from this fold's rows.
+    began, ended = ((folder / name).stat().st_mtime_ns for name in ("request.json", seal.PREDICTIONS[0]))
+    for place in filter(Path.is_dir, (workspace.external, workspace.src)):
+        for path in _every_file(place):
+            with suppress(FileNotFoundError):
+                if not began < path.stat().st_mtime_ns < ended:
+                    yield path
+
+
+def _every_file(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        folders[:] = [name for name in folders if not here.is_relative_to((here / name).resolve())]
+        yield from (Path(parent, name) for name in names)
+
+
+def _link(source: Path, target: Path, root: Path) -> None:
+    try:
+        os.link(source, target)
+    except (FileNotFoundError, FileExistsError):
+        raise
+    except OSError:
+        # A link into the workspace would lead nowhere once the mirror has taken its place.
+        shutil.copy2(source, target) if source.is_relative_to(root) else target.symlink_to(source)
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[0].casefold()

@@ -1,0 +1,154 @@
+"""Tells whether a table that an experiment looks values up in was made from the validation rows' labels.
+
+Outside data can know a group's true mean, but not the noise in this train table's mean of it. A column that
+explains that noise too was computed from these very labels.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from autokg.contest import tables
+from autokg.contest.dataset import class_numbers
+from autokg.referee.audit.lookups import KEY
+from autokg.referee.scorer import Scorer
+
+_FEWEST_ROWS = 20
+_MOST_COLUMNS = 100
+_MOST_TARGETS = 10
+# The share of the noise that may stay unexplained, and the chance that honest data would leave so little.
+_UNEXPLAINED, _CHANCE = 0.05, 1e-8
+
+
+class Traces:
+    def __init__(self, scorer: Scorer, fold: int) -> None:
+        self._data, self._folds, self._fold = scorer.data, scorer.folds, fold
+        self._validated = scorer.folds.rows(fold)[1]
+
+    def find(self, table: pd.DataFrame) -> str | None:
+        """What the table holds that it should not."""
+        values = {name: _as_numbers(table[name]) for name in table.columns[:_MOST_COLUMNS] if name != KEY}
+        for key, places in self._alignments(table):
+            if self._holds_labels(table, values, places):
+                return "the validation rows' labels"
+            is_by_row = len(np.unique(places[places >= 0])) > 0.7 * (places >= 0).sum()
+            for name, column in values.items():
+                if column is None or name == key or name in self._data.test.columns:
+                    continue
+                looked_up = np.where(places >= 0, column[places], np.nan)
+                for by, groups in self._groupings(looked_up) if is_by_row else [(key, places)]:
+                    if self._is_target_mean(looked_up, groups):
+                        return f"the target's mean by {by}, computed with the validation rows' labels"
+        return None
+
+    @cached_property
+    def _keys(self) -> dict[str, pd.Series]:
+        kinds = self._data.competition.columns
+        return {name: _spelled(self._data.train[name]) for name in self._data.test if kinds.get(name) != "list"}
+
+    @cached_property
+    def _targets(self) -> list[ndarray]:
+        truth, competition = self._data.truth, self._data.competition
+        if truth.ndim == 1:
+            classes = range(competition.width)[competition.width == 2 : _MOST_TARGETS]
+            return [(truth == one).astype(float) for one in classes] + [truth.astype(float)] * (competition.width > 2)
+        columns = list(truth.T[:_MOST_TARGETS])
+        return columns + [np.log1p(one) for one in columns if competition.kind == "regression" and one.min() >= 0]
+
+    def _alignments(self, table: pd.DataFrame) -> Iterator[tuple[str, ndarray]]:
+        """Each way in which train rows find their row of the table: its name, and that row's place or -1."""
+        rows = len(self._data.train)
+        if len(table) in (rows, rows + len(self._data.test)):
+            yield "row", np.arange(rows)
+        shared = {own: name for own in table.columns if (name := tables.match(own, self._keys))}
+        pairs = [[pair] for pair in shared.items()] + [list(shared.items())] * (len(shared) > 1)
+        for own in {KEY, table.columns[0]}.intersection(table.columns).difference(shared):
+            pairs += [[(own, name)] for name in self._keys]
+        for pair in pairs:
+            theirs = pd.MultiIndex.from_arrays([_spelled(table[own]) for own, _ in pair])
+            if theirs.nunique() > 0.9 * len(theirs):
+                first = np.flatnonzero(~theirs.duplicated())
+                found = theirs[first].get_indexer(pd.MultiIndex.from_arrays([self._keys[name] for _, name in pair]))
+                if (found[self._validated] >= 0).sum() >= min(_FEWEST_ROWS, len(self._validated)):
+                    yield " and ".join(name for _, name in pair), np.where(found >= 0, first[found], -1)
+
+    def _holds_labels(self, table: pd.DataFrame, values: dict[str, ndarray | None], places: ndarray) -> bool:
+        """Only where nearly every row has a key of its own: a category may well decide the label."""
+        rows = self._validated[places[self._validated] >= 0]
+        matched = places[places >= 0]
+        if len(rows) < len(self._validated) / 2 or len(np.unique(matched)) < 0.7 * len(matched):
+            return False
+        truth, classes = self._data.truth[rows].reshape(len(rows), -1)[:, 0], self._data.competition.classes
+        distinct, counts = np.unique(truth, return_counts=True)
+        unusual = truth != distinct[counts.argmax()]
+        for name, numbers in values.items():
+            if name in self._data.test.columns or unusual.sum() < 5:
+                continue
+            spelled = [class_numbers(classes, table[name].iloc[places[rows]])] if classes else []
+            for found in spelled + ([] if numbers is None else [numbers[places[rows]]]):
+                same = np.isclose(found, truth, rtol=1e-4, atol=0)
+                if same.mean() > 0.97 and same[unusual].mean() > 0.9:
+                    return True
+        return False
+
+    def _groupings(self, looked_up: ndarray) -> Iterator[tuple[str, ndarray]]:
+        """The columns whose value decides this one."""
+        levels = pd.factorize(looked_up)[0]
+        for name, groups in self._groups.items():
+            if levels.max() <= groups.max():
+                last = np.zeros(groups.max() + 1, int)
+                last[groups] = levels
+                if (last[groups] == levels).mean() > 0.99:
+                    yield name, groups
+
+    @cached_property
+    def _groups(self) -> dict[str, ndarray]:
+        coded = {name: pd.factorize(column)[0] for name, column in self._keys.items()}
+        return {name: groups for name, groups in coded.items() if groups.max() < 0.7 * len(groups)}
+
+    def _is_target_mean(self, looked_up: ndarray, groups: ndarray) -> bool:
+        """Over the whole table, or over the rows that another fold trains on, as a cache would have it."""
+        others = [fold for fold in range(self._folds.count) if fold != self._fold][:_MOST_TARGETS]
+        for rows in (np.arange(len(groups)), *(self._folds.rows(fold)[0] for fold in others)):
+            rows = rows[np.isfinite(looked_up[rows])]
+            if np.isin(self._validated, rows).mean() > 0.3:
+                places = np.unique(groups[rows], return_inverse=True)[1]
+                if any(_explains_noise(looked_up[rows], target[rows], places) for target in self._targets):
+                    return True
+        return False
+
+
+def _explains_noise(value: ndarray, target: ndarray, groups: ndarray) -> bool:
+    """A smoothed mean is (sum + m * prior) / (n + m), so the sum is linear in value * n, value, n and 1."""
+    sizes, sums = np.bincount(groups), np.bincount(groups, target)
+    value = np.bincount(groups, value) / sizes
+    scatter = np.bincount(groups, (target - (sums / sizes)[groups]) ** 2)
+    varied = scatter > 1e-12 * target.var()
+    if (freedom := int(varied.sum()) - 4) < 2:
+        return False
+    # Pure groups count too, or groups of two that differ would all have the same sum.
+    variance = np.full(len(sizes), scatter.sum() / (sizes - 1).sum())
+    if len(np.unique(target)) > 2:
+        variance[varied] = np.minimum(variance[varied], scatter[varied] / (sizes[varied] - 1))
+    weights = 1 / np.sqrt(sizes * variance)
+    terms = np.column_stack([value * sizes, value, sizes, np.ones(len(sizes))]) * weights[:, None]
+    left = sums * weights - terms @ np.linalg.lstsq(terms, sums * weights, rcond=None)[0]
+    share = max(float(left @ left) / freedom, 1e-300)
+    # Chernoff's bound on the chi-squared distribution.
+    return share < _UNEXPLAINED and freedom / 2 * (math.log(share) + 1 - share) < math.log(_CHANCE)
+
+
+def _spelled(column: pd.Series) -> pd.Series:
+    return tables.as_text(column).str.removesuffix(".0").str.removesuffix(" 00:00:00")
+
+
+def _as_numbers(column: pd.Series) -> ndarray | None:
+    try:
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError):
+        return None
+    return numbers if np.isfinite(numbers).mean() > 0.5 else None
