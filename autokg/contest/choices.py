@@ -11,6 +11,22 @@ class Choices:
     refusals: list[int] = field(default_factory=list)
     # What `task.once` gave, by name.
     values: dict[str, Any] = field(default_factory=dict)
+    # The id that `task.oof` found for each id, number or name.
+    stacked: dict[str, str] = field(default_factory=dict)
+    # Where `fit` and `predict` are apart, the above are those of `fit`, and these of each call of `predict`.
+    calls: dict[str, "Choices"] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.calls = {part: Choices(**one) if isinstance(one, dict) else one for part, one in self.calls.items()}
+
+    @classmethod
+    def of(cls, recorded: dict[str, Any] | None) -> "Choices | None":
+        """From one fold's entry in choices.json."""
+        if not recorded:
+            return None
+        # Older records have only the call for the real test rows, among their conditions.
+        older = {"real": one} if (one := recorded.get("conditions", {}).get("predict")) else {}
+        return cls(**{"calls": older, **{name: value for name, value in recorded.items() if name != "conditions"}})
 
 
 class Recorder:

@@ -6,7 +6,7 @@ import json
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from autokg.base import statefile
-from autokg.contest import columns, tables
+from autokg.contest import added as added_tables
+from autokg.contest import side_tables, tables
 from autokg.contest.choices import Choices, Recorder
 from autokg.contest.dataset import Dataset, class_values
 from autokg.contest.media import FileIndex
@@ -37,9 +38,13 @@ class Task:
         shared: Path,
         lasting: Path | None = None,
         earlier: Choices | None = None,
+        added: np.ndarray | None = None,
+        window_start: float | None = None,
+        stacked: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
         """`shared` is a folder for this experiment's folds, and `lasting` one for the toolkit's work in all
-        experiments. With `earlier`, the fold repeats the choices of an earlier run.
+        experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
+        fold's validation begins, and `stacked` gives an experiment's predictions for `train` and for `test`.
         """
         competition = data.competition
         self.kind = competition.kind
@@ -56,12 +61,17 @@ class Task:
         self.threads = threads
         # For each row of `test`, whether it is one of the competition's rather than a validation row.
         self.real_test = real_test
+        # For each row of `train`, whether it comes from a table of `autokg data add`.
+        self.added = np.zeros(0, bool) if added is None else added
         # How many models have still to share `seconds_left`, for code that fits one for each target.
         self.fits_left = 1
         # Where the folds keep groups whole, a number for each train row's group. `fit_and_predict` sets it.
         self.groups: np.ndarray | None = None
         self._ends = time.monotonic() + seconds
+        self._data = data
         self._files = data.files
+        self._window_start = window_start
+        self._stacked = stacked
         self._labelled = {competition.files.train, competition.files.labels}
         self._folder = folder
         self._shared = shared
@@ -94,7 +104,6 @@ class Task:
         # Forward folds differ in size, and a later one has seen an earlier one's future.
         if self.validation.scheme == "time":
             name += f" in fold {self.fold}"
-        stored = self._shared / hashlib.sha256(name.encode()).hexdigest()[:24]
 
         def as_text() -> str:
             text = json.dumps(find(), default=lambda number: number.item())
@@ -102,7 +111,11 @@ class Task:
                 raise ValueError(f"task.once shares a setting, and {name!r} is over {_LONGEST_SETTING} characters long")
             return text
 
-        return self._recorder.value(name, lambda: json.loads(self._stored(stored, as_text)))
+        return self._recorder.value(name, lambda: json.loads(self.agreed(name, as_text)))
+
+    def agreed(self, name: str, find: Callable[[], str]) -> str:
+        """The referee's part of `once`: the text that the first fold to ask found under this name."""
+        return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
 
     @property
     def artifacts(self) -> Path:
@@ -124,19 +137,37 @@ class Task:
         raise FileNotFoundError(f"no file called {name!r} in data/raw or data/external")
 
     def table(self, name: str) -> pd.DataFrame:
-        """Another of the competition's tables, with its numbers and dates parsed."""
-        path = self.path(name)
+        """Another table, with its numbers and dates parsed. A column of `train` is typed and spelled as there.
+
+        In a forward fold, a table that stops where the train rows stop ends before the validation rows begin.
+        """
+        path, data = self._table_path(name), self._data
         if path.resolve() in {(self._files.folder / labelled).resolve() for labelled in self._labelled if labelled}:
             raise ValueError(f"{name} holds the validation rows' labels. Use the `train` that fit_predict is given.")
+        if path.parent == self._files.folder.with_name("external") / added_tables.FOLDER:
+            raise ValueError(f"{name} was added to the train rows. Use train[task.added].")
+        competition, facts = data.competition, path.stat()
+        typing = competition.data_hash, competition.date_formats, repr(list(data.train.dtypes.items())), len(data.train)
+        table = self.cache(lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing)
+        visible = side_tables.visible(data, table, self._window_start)
+        return table if visible is None else visible
 
-        def read(file: str, _changed: int) -> pd.DataFrame:
-            table = tables.read(Path(file))
-            for column in table.columns:
-                kind, formats = columns.infer(column, table[column], self._files)
-                table[column] = columns.convert(column, table[column], kind, *formats[:1])
-            return table
+    def oof(self, ids: str | int | Iterable[str | int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Other experiments' predictions, as one table for `train` and one for `test`. Each one, given by its id,
+        number or name, has a column of that name or, with several classes or targets, one for each: `trees_low`.
 
-        return self.cache(read, str(path), path.stat().st_mtime_ns)
+        They are out of fold, except for the real test rows. A row that is never validated has NaN.
+        """
+        asked = list(dict.fromkeys(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])))
+        if not asked or self._stacked is None:
+            raise ValueError('task.oof needs scored experiments, as in task.oof(["0003-trees", "0005-linear"])')
+        labels = (self.classes[1:] if self.kind == "binary" else self.classes) or self.targets
+        names = asked if len(labels) == 1 else [f"{spoken}_{label}" for spoken in asked for label in labels]
+        train, test = (
+            pd.DataFrame(np.hstack([values[:, -len(labels) :] for values in side]), columns=names)
+            for side in zip(*map(self._stacked, asked), strict=True)
+        )
+        return train, test
 
     def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
         """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
@@ -146,6 +177,17 @@ class Task:
         identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
         folder = self._lasting if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
         return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+
+    def _table_path(self, name: str) -> Path:
+        """A folder or a picture may bear the table's name too."""
+        path = self.path(name)
+        if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
+            return path
+        for index in (self._files, FileIndex(self._files.folder.with_name("external"))):
+            for found in index.find(str(name)) if index.folder.is_dir() else []:
+                if found.lower().endswith(tables.SUFFIXES):
+                    return index.folder / found
+        return path
 
     def _stored(self, stored: Path, work: Callable[[], T]) -> T:
         # While this file exists, the worker lends the core to another experiment.

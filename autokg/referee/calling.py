@@ -4,6 +4,8 @@ import importlib.util
 import os
 import random
 import sys
+from functools import partial
+from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -40,8 +42,12 @@ def seed(task: Task) -> None:
     np.random.seed(task.seed)
 
 
-def load(source: Path, neighbours: Path) -> ModuleType:
-    sys.path += [str(source.parent), str(neighbours)]
+def load(source: Path, src: Path) -> ModuleType:
+    """It imports the modules that were frozen beside it, and none from `src`."""
+    frozen = source.with_name("modules")
+    sys.path += [str(source.parent), str(frozen)]
+    sys.path_hooks.insert(0, partial(_in_place_of, src.resolve(), frozen))
+    sys.path_importer_cache.pop(str(src), None)
     sys.dont_write_bytecode = True
     spec = importlib.util.spec_from_file_location(source.stem, source)
     assert spec and spec.loader
@@ -72,6 +78,16 @@ def predicted(module: ModuleType, model: Any, rows: pd.DataFrame, task: Task) ->
 
 def as_stored(values: np.ndarray, kind: str) -> np.ndarray:
     return values if kind == "regression" else values.astype("float32")
+
+
+def _in_place_of(src: Path, frozen: Path, entry: str) -> FileFinder:
+    """Where an experiment puts src/ on the path itself, or the workspace, it still gets what was frozen."""
+    place = Path(entry).resolve()
+    if not place.is_relative_to(src) and place != src.parent:
+        raise ImportError
+    return FileFinder(
+        str(frozen / place.relative_to(src) if place != src.parent else frozen), (SourceFileLoader, [".py"])
+    )
 
 
 def _defines(module: ModuleType, name: str) -> bool:

@@ -4,6 +4,7 @@ import re
 import traceback
 from pathlib import Path
 
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import clip, one_line
 from autokg.referee.predictions import InvalidPredictions
@@ -13,7 +14,7 @@ _FEATURE_CALL = re.compile(r"_?(fit_)?transform")
 _MODEL_LIBRARY = re.compile(r"/(sklearn|lightgbm|xgboost|catboost|torch|toolkit)/")
 
 
-def described(error: BaseException, source: Path, *, loaded: bool) -> Json:
+def described(error: BaseException, source: Path, *, loaded: bool, src: Path | None = None) -> Json:
     """`loaded` is whether the file had been imported, with its packages, by the time that it failed."""
     if isinstance(error, InvalidPredictions):
         return {"stage": "format", "error": str(error), "traceback": ""}
@@ -23,17 +24,29 @@ def described(error: BaseException, source: Path, *, loaded: bool) -> Json:
     stage = _stage(error, report.stack) if loaded else "set-up"
     # The way through a library is long, and only its end says anything.
     report.stack[:-1] = [frame for frame in report.stack[:-1] if "site-packages" not in frame.filename]
+    said = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
     return {
         "stage": stage,
-        "error": one_line(f"{type(error).__name__}: {error}", 500),
+        "error": one_line(said + _unfrozen(error, src), 500),
         "traceback": clip("".join(report.format()), 6000),
     }
+
+
+def _unfrozen(error: BaseException, src: Path | None) -> str:
+    """What to do about a module of src/ that the fold could not import."""
+    if not isinstance(error, ModuleNotFoundError) or not error.name or not src:
+        return ""
+    name = f"{error.name.rpartition('.')[2]}.py"
+    if not (found := next((path for path in src.rglob("*.py") if path.name == name), None)):
+        return ""
+    spelled = ".".join(found.relative_to(src).with_suffix("").parts)
+    return f". Only modules that were frozen with the experiment can be imported: write `import {spelled}`"
 
 
 def _stage(error: BaseException, frames: traceback.StackSummary) -> str:
     if isinstance(error, ImportError):
         return "set-up"
-    if isinstance(error, KeyError | OSError) or any(frame.name in ("table", "path") for frame in frames):
+    if isinstance(error, KeyError | OSError) or any(frame.name in ("table", "path", "oof") for frame in frames):
         return "data"
     if any(_FEATURE_CALL.fullmatch(frame.name) for frame in frames):
         return "features"

@@ -3,23 +3,24 @@
 import os
 import resource
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from types import ModuleType
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from autokg.base import statefile
 from autokg.base.statefile import Json
+from autokg.contest import added
 from autokg.contest.dataset import Dataset
 from autokg.contest.task import Task
-from autokg.referee import calling, failures, ledger, packages, predictions, saved
-from autokg.referee.calling import frames
+from autokg.referee import calling, failures, ledger, packages, parents, predictions, saved
+from autokg.referee.calling import frames as frames
 from autokg.referee.folds import Folds
+from autokg.referee.lineage import Lineage
 from autokg.referee.order import Order
+from autokg.referee.setting import Setting
 
 
 def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) -> None:
@@ -29,54 +30,51 @@ def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) 
     calling.limit_threads(pools, order.threads)
 
     source, loaded = order.folder / ledger.SOURCE, False
+    src = data.files.folder.parent.parent / "src"
+    find = partial(parents.find, order.folder, data.competition.hash)
+    lineage = Lineage(data, folds, order.fold, order.folder.parent, find)
     new_task = partial(
-        Task, data, fold=order.fold, threads=order.threads, seconds=order.seconds, folder=order.folder,
-        shared=order.shared, lasting=order.lasting,
+        Task, data, fold=order.fold, threads=order.threads, folder=order.folder, shared=order.shared,
+        lasting=order.lasting,
     )  # fmt: skip
     # What an export needs, beside the task's own choices, to run this fold again.
     conditions: Json = {"threads": order.threads, "seconds": order.seconds}
     try:
-        train, test = frames(data, folds, order.fold)
-        task = new_task(real_test=calling.real_rows(data, test), earlier=order.earlier)
+        tables = added.trained_on(order.folder)
+        setting = Setting(
+            data, folds, order.fold, added=tables, lineage=lineage, new_task=new_task, earlier=order.earlier
+        )
+        task = setting.task(order.seconds)
         calling.seed(task)
         packages.provide(source.read_text(encoding="utf-8-sig", errors="replace"))
-        module = calling.load(source, data.files.folder.parent.parent / "src")
+        module = calling.load(source, src)
         loaded = True
         if calling.is_split(module):
-            held_out = test[~task.real_test].copy()
-            values, noted = _apart(module, order, train, task, held_out, data.test.copy(), new_task)
+            values, noted = _apart(module, order, setting, task)
             conditions |= noted
         else:
-            values = predictions.checked(module.fit_predict(train, test, task), task)
+            values = predictions.checked(module.fit_predict(setting.train, setting.test, task), task)
     except BaseException as error:
-        statefile.write(order.report, failures.described(error, source, loaded=loaded))
+        statefile.write(order.report, failures.described(error, source, loaded=loaded, src=src))
         return
-    choices = {**asdict(task.choices), "conditions": {**conditions, "memory": _peak_bytes()}}
-    statefile.write(order.report, {"core_seconds": sum(os.times()[:4]), "choices": choices})
+    choices = {**asdict(setting.choices), "conditions": {**conditions, "memory": _peak_bytes()}}
+    report = {"core_seconds": sum(os.times()[:4]), "choices": choices, "stacked_on": sorted(lineage.read)}
+    statefile.write(order.report, report)
     with statefile.replacing(order.output) as draft:
         np.save(draft, calling.as_stored(values, task.kind))
 
 
-def _apart(
-    module: ModuleType,
-    order: Order,
-    train: pd.DataFrame,
-    task: Task,
-    held_out: pd.DataFrame,
-    real: pd.DataFrame,
-    new_task: Callable[..., Task],
-) -> tuple[np.ndarray, Json]:
-    """The real test rows are predicted first and by themselves, which is all that an export will do."""
-    model = module.fit(train, task)
+def _apart(module: ModuleType, order: Order, setting: Setting, task: Task) -> tuple[np.ndarray, Json]:
+    """The real test rows are predicted first and by themselves, which is all that most exports will do."""
+    model = module.fit(setting.train, task)
     if unsaved := saved.keep(model, order.folder, order.fold):
         print(f"autokg: fold {order.fold} is not saved, so an export will train it again: {unsaved}.", flush=True)
-    predicting = new_task(real_test=np.ones(len(real), bool), seconds=task.seconds_left)
     noted = {"unsaved": unsaved, "predict_seconds": task.seconds_left}
-    values = calling.predicted(module, model, real, predicting)
-    if len(held_out):
-        validating = new_task(real_test=np.zeros(len(held_out), bool), seconds=task.seconds_left)
+    values = calling.predicted(module, model, setting.rows("real"), setting.task(task.seconds_left, "real"))
+    if len(held_out := setting.rows("validation")):
+        validating = setting.task(task.seconds_left, "validation")
         values = np.vstack([calling.predicted(module, model, held_out, validating), values])
-    return values, {**noted, "predict": asdict(predicting.choices)}
+    return values, noted
 
 
 def _peak_bytes() -> int:

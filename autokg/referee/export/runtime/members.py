@@ -153,4 +153,4 @@ class Replay:
 
 
 def _choices(recorded: Json | None) -> Choices | None:
-    return Choices(**{name: value for name, value in recorded.items() if name != "conditions"}) if recorded else None
+    return Choices.of(recorded)

@@ -1,0 +1,95 @@
+"""Gives a fold the rows of the added tables that it may train on, with the columns and dtypes of `train`."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.contest import added, alike, columns, side_tables, splits
+from autokg.contest.dataset import Dataset, class_numbers, class_values
+
+
+def joined(
+    data: Dataset, tables: list[Json], train: pd.DataFrame, validated: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """A fold's `train` with the added rows, and a mask of those."""
+    external = data.files.folder.with_name("external")
+    rows = pd.concat([typed(data, _cells(external, table)) for table in tables], ignore_index=True)
+    allowed = _allowed(data, rows, validated)
+    if (identity := data.competition.id_column) not in data.competition.columns:
+        rows[identity] = _ids(data, rows[identity])
+    both = pd.concat([train, rows[allowed]], ignore_index=True)
+    mask = np.arange(len(both)) >= len(train)
+    validation = data.competition.validation
+    # A forecast takes the last rows for the latest.
+    if validation.scheme == "time" and train[validation.column].is_monotonic_increasing:
+        order = np.argsort(splits.clock(both[validation.column]), kind="stable")
+        return both.iloc[order].reset_index(drop=True), mask[order]
+    return both, mask
+
+
+def typed(data: Dataset, cells: pd.DataFrame) -> pd.DataFrame:
+    """From cells of text, as they are stored. A column that they lack is missing in every row."""
+    competition, made = data.competition, {}
+    for name, model in data.train.items():
+        if name not in cells.columns:
+            made[name] = model.iloc[:0].reindex(cells.index)
+        elif name in competition.targets and competition.kind != "regression":
+            numbers = class_numbers(competition.classes, cells[name])
+            labels = class_values(competition)[numbers] if data.truth.ndim == 1 else numbers
+            made[name] = pd.Series(labels, index=cells.index).astype(model.dtype)
+        else:
+            kind = alike.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
+            made[name] = alike.cast(columns.convert(name, cells[name], kind), model)
+    return pd.DataFrame(made)
+
+
+def _cells(external: Path, table: Json) -> pd.DataFrame:
+    # Few experiments have added rows, and an export should not wait for this.
+    import pyarrow.parquet
+
+    path = added.path(external, table)
+    content = path.read_bytes() if path.is_file() else b""
+    if added.digest(content) != table["digest"]:
+        raise UserError(
+            f"the added table {table['name']} is missing or has changed (data/external/{added.FOLDER}/{path.name}).",
+            "Restore that file, or add the table again with `autokg data add`.",
+        )
+    return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
+
+
+def _allowed(data: Dataset, rows: pd.DataFrame, validated: np.ndarray) -> np.ndarray:
+    """The rows that could have been train rows of this fold."""
+    validation = data.competition.validation
+    if validation.scheme == "time":
+        moments, start = splits.clock(rows[validation.column]), side_tables.window_start(data, validated)
+        if start is not None:
+            return moments < start
+        past, future = (splits.clock(side[validation.column]) for side in (data.train, data.test))
+        return (moments <= np.nanmax(past)) | (moments < np.nanmin(future))
+    if validation.scheme == "grouped":
+        column = [validation.column]
+        groups = splits.groups(validation, pd.concat([rows[column], data.train[column].iloc[validated]]))
+        return ~np.isin(groups[: len(rows)], groups[len(rows) :])
+    return np.ones(len(rows), bool)
+
+
+def _ids(data: Dataset, own: pd.Series) -> pd.Series:
+    """Their own, if those are like the competition's and none is taken. Otherwise new ones."""
+    ours, theirs = (side[data.competition.id_column] for side in (data.train, data.test))
+    is_whole = own.dtype == ours.dtype and own.is_unique and not own.hasnans
+    if is_whole and not own.isin(ours).any() and not own.isin(theirs).any():
+        return own
+    numbers = pd.Series(np.arange(1, len(own) + 1))
+    if ours.dtype.kind == "i":
+        return (min(0, ours.min(), theirs.min()) - numbers).astype(ours.dtype)
+    # Features and groups are made from an id's parts, so a new one has as many. Its first is too long to be taken.
+    first = re.match(r"[^\W_]*", model := str(ours.iloc[0]))
+    assert first
+    width = int(ours.astype("str").str.len().max())
+    start = "9" if first[0].isdecimal() else "added"
+    return start + numbers.astype("str").str.zfill(width) + model[first.end() :]
