@@ -12,7 +12,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import importing, options
-from autokg.referee import experiments, ledger, memory
+from autokg.referee import experiments, holdups, ledger, memory
 from autokg.views import experiment as experiment_view
 
 app = typer.Typer(help="Run experiments through the referee.", add_completion=False, rich_markup_mode=None)
@@ -29,6 +29,11 @@ def run(
     time_limit: Annotated[str | None, typer.Option(metavar="10m", help="Fail it after this long.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Queue it and return.")] = False,
     cut_short: Annotated[bool, typer.Option("--cut-short", help="Cancel it if two folds show it hopeless.")] = False,
+    smoke: Annotated[bool, typer.Option("--smoke", help="Only try it, on a sample. It is never ranked.")] = False,
+    priority: Annotated[int, typer.Option(metavar="N", help="A higher one goes first, and takes busy cores.")] = 0,
+    gpu: Annotated[
+        bool | None, typer.Option("--gpu/--no-gpu", help="Give each fold a GPU. Default: if its code names one.")
+    ] = None,
     added_rows: Annotated[bool, typer.Option(help="Train on the rows of `autokg data add` too.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
@@ -36,14 +41,16 @@ def run(
 
     \b
     autokg experiment run src/deck.py --parent 3
-    autokg experiment run src/network.py --detach --time-limit 2h
+    autokg experiment run src/network.py --smoke
+    autokg experiment run src/network.py --detach --time-limit 8h --priority -1
     """
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
     identity = experiments.start(
-        workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows
-    )
+        workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows,
+        priority=priority, gpu=gpu, smoke=smoke,
+    )  # fmt: skip
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 
@@ -109,9 +116,14 @@ app.command("import")(importing.command)
 
 def _await(workspace: Workspace, identity: str) -> Json:
     shown, due = "", time.monotonic() + _PROGRESS_EVERY
+    noted, is_smoke = holdups.stamp(workspace), ledger.record(workspace, identity).get("smoke")
 
     def note_progress() -> bool:
         nonlocal shown, due
+        if not is_smoke and holdups.stamp(workspace) not in (noted, None) and (holdup := holdups.current(workspace)):
+            raise UserError(
+                holdup.cause, f"{holdup.remedy}\n{identity} stays queued: autokg experiment wait {identity}"
+            )
         if time.monotonic() > due:
             due += _PROGRESS_EVERY
             if (progress := experiments.progress(workspace, identity)) != shown:

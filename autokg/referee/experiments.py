@@ -12,10 +12,12 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.referee import frozen, ledger, queue, seal
+from autokg.referee import frozen, holdups, ledger, queue, seal
 
 # How the reason begins where the referee cancelled an experiment as hopeless.
 CUT_SHORT = "cut short"
+# What `task.seconds_left` shares out in a smoke run, and when that fails.
+_SMOKE_BUDGET, _SMOKE_LIMIT = 30, 600
 
 
 def start(
@@ -30,18 +32,22 @@ def start(
     cut_short: bool = False,
     added_rows: bool = True,
     author: str | None = None,
+    priority: int = 0,
+    gpu: bool | None = None,
+    smoke: bool = False,
 ) -> str:
     """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
 
-    With `cut_short`, it is cancelled if its first folds show that it cannot help the entry.
+    With `cut_short`, it is cancelled if its first folds show that it cannot help the entry. Where `gpu` is
+    None, its source tells whether it wants one.
     """
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     source = path.read_bytes()
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
-    request = {
+    request: Json = {
         "round": workspace.progress()["round"],
-        "parent": ledger.find(workspace, parent) if parent else _last_run(workspace, name),
+        "parent": _parent(workspace, parent) if parent else _last_run(workspace, name),
         "hypothesis": _hypothesis(source),
         "case": case,
         "time_limit": time_limit,
@@ -49,7 +55,14 @@ def start(
         "cut_short": cut_short,
         "deadline": deadline(),
         "author": author or os.environ.get("AUTOKG_ROLE") or "user",
+        "priority": priority,
+        "gpu": gpu,
     }
+    if smoke:
+        # Under a name of its own, so that the file's name goes on meaning its last real run.
+        name += "-smoke"
+        request |= {"smoke": True, "cut_short": False, "time_limit": time_limit or _SMOKE_LIMIT}
+        request |= {"budget": budget or _SMOKE_BUDGET}
     kept = frozen.gather(workspace, path, source, added_rows=added_rows)
     identity = ledger.enqueue(workspace, name, source, request | kept.request, kept.files)
     queue.start_worker(workspace)
@@ -62,7 +75,7 @@ def again(workspace: Workspace, identity: str) -> str:
     author = record.get("author") if seal.source_is_intact(path.parent, record) else None
     return start(
         workspace, path, name=record["name"], parent=identity, time_limit=record.get("time_limit"),
-        budget=record.get("budget"), author=author,
+        budget=record.get("budget"), author=author, gpu=record.get("gpu"),
     )  # fmt: skip
 
 
@@ -94,21 +107,39 @@ def was_cut_short(row: Json) -> bool:
 
 
 def pending(workspace: Workspace) -> list[str]:
-    return sorted(path.stem for path in workspace.queue.glob("*.job"))
+    """Oldest first."""
+    found = (path.stem for path in workspace.queue.glob("*.job"))
+    return sorted(found, key=lambda identity: (identity.find("-"), identity))
 
 
 def progress(workspace: Workspace, identity: str) -> str:
     """How far the worker has come, in a few words."""
-    with suppress(UserError):
+    come = "queued"
+    with suppress(UserError, KeyError):
         state = statefile.read(workspace.models / identity / "folds" / "progress.json")
-        return f"{state['done']} of {state['folds']} folds done"
-    return "queued"
+        come = f"{state['done']} of {state['folds']} folds done"
+    holdup = holdups.current(workspace)
+    return f"{come}, held up: {one_line(holdup.cause).rstrip('.')}" if holdup else come
+
+
+def sources(folder: Path) -> list[bytes]:
+    """The frozen file in an experiment's folder, and its modules."""
+    with suppress(OSError):
+        return [path.read_bytes() for path in (folder / ledger.SOURCE, *(folder / frozen.MODULES).rglob("*.py"))]
+    return []
+
+
+def _parent(workspace: Workspace, spoken: str) -> str:
+    identity = ledger.find(workspace, spoken)
+    if ledger.record(workspace, identity).get("smoke"):
+        raise UserError(f"{identity} was a smoke run, and cannot be a parent.", "Name an experiment that ran in full.")
+    return identity
 
 
 def _last_run(workspace: Workspace, name: str) -> str | None:
     """An edited file descends from its last run. If that gave no score, it takes that run's place."""
     for row in reversed(ledger.rows(workspace)):
-        if row["name"] == name:
+        if row["name"] == name and not row.get("smoke"):
             return row["id"] if row["status"] in ("scored", "queued") else row["parent"]
     return None
 

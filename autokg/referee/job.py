@@ -1,12 +1,13 @@
 """One experiment while the worker has it: its folds, its limits, and its result."""
 
-import math
+import errno
 import os
 import shutil
 import signal
-import time
-from collections.abc import Callable
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,89 +18,103 @@ from autokg.base.statefile import Json
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
 from autokg.contest.task import IDLE
-from autokg.referee import ledger, noise
-from autokg.referee.blend import Blender
-from autokg.referee.experiments import CUT_SHORT
-from autokg.referee.forks import Fork
+from autokg.referee import experiments, forks, gpus, holdups, ledger, logs, outcome, smoke
+from autokg.referee.allowance import Allowance
+from autokg.referee.executors import LOST, RETURNED, Executor, Run
 from autokg.referee.order import Order
 from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
 
-_LOG_BYTES = 10 << 20
 _GB = 1 << 30
 _FOLDS_TO_JUDGE = 2
-# A fold that takes more than this share of its time has most likely been held back by it.
-_RUSHED = 0.7
-# Seconds before a deadline, for the scoring.
-_MARGIN = 0.6
-_LEAD = 1.25
+_NOTE_EVERY = 5
+_MOST_LOSSES = 5
+
+
+@dataclass
+class Fold:
+    order: Order
+    run: Run
+    # On the experiment's clock.
+    began: float
+    memory: int = 0
+    is_giving_way: bool = False
 
 
 class Job:
     def __init__(self, workspace: Workspace, identity: str, scorer: Scorer, limits: Experiment) -> None:
         self.identity = identity
-        self.running: dict[int, tuple[Order, Fork]] = {}
+        self._workspace = workspace
+        self._folder = workspace.models / identity
+        self._request = ledger.record(workspace, identity)
+        self.is_smoke = bool(self._request.get("smoke"))
+        self.urgency = self.is_smoke, int(self._request.get("priority") or 0)
+        self._scorer = scorer = smoke.sampled(scorer) if self.is_smoke else scorer
+        self._hash = "smoke-" * self.is_smoke + scorer.competition.hash
+        self.cells = scorer.data.train.size
+        earlier = self._earlier()
+        self._allowance = Allowance(self._request, limits.timeout_minutes * 60, earlier)
+        self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
+        self.running: dict[int, Fold] = {}
         # The most that one of its folds has needed, and how many of them may run at once.
-        self.peak_memory = 0
+        self.peak_memory = earlier.get("peak_memory", 0)
         self.at_once = scorer.folds.count
         # Why it ends without a score.
         self.failure: Json | None = None
-        self._workspace = workspace
-        self._scorer = scorer
-        self._hash = scorer.competition.hash
-        self._folder = workspace.models / identity
-        self._request = ledger.record(workspace, identity)
-        self._time_limit = self._request.get("time_limit") or limits.timeout_minutes * 60
-        # Its clock runs only while a fold of it does.
-        self._since: float | None = None
-        self._seconds = 0.0
-        self._starts: dict[int, float] = {}
-        self._was_rushed = False
-        self._overrun = 0.0
-        self._noted: int | None = None
+        self._deaths: Counter[tuple[int, int]] = Counter()
+        self._noted = -1, 0.0
         self._is_on_trial = bool(self._request.get("cut_short")) and not scorer.folds.forward
-        self.waiting = [fold for fold in range(scorer.folds.count) if not self._order(fold).output.exists()]
 
     @property
     def has_ended(self) -> bool:
-        return self.failure is not None or not (self.waiting or self.running)
-
-    @property
-    def idle(self) -> list[Order]:
-        """Folds that only wait for another to find something that they share."""
-        return [order for order, _ in self.running.values() if (order.shared / f"{order.fold}{IDLE}").exists()]
-
-    def source(self) -> bytes:
-        with suppress(OSError):
-            return (self._folder / ledger.SOURCE).read_bytes()
-        return b""
+        return self.failure is not None or not self.folds_left
 
     @property
     def folds_left(self) -> int:
         return len(self.waiting) + len(self.running)
 
-    def start_fold(self, threads: int, cores: int, ahead: int, work: Callable[[Order], None]) -> None:
+    @property
+    def idle(self) -> list[Order]:
+        """Folds that only wait for another to find something that they share."""
+        return [one.order for fold, one in self.running.items() if (one.order.shared / f"{fold}{IDLE}").exists()]
+
+    @property
+    def memory(self) -> int:
+        return sum(fold.memory for fold in self.running.values())
+
+    @property
+    def seconds(self) -> float:
+        self._allowance.tick(any(fold.run.has_begun and not fold.is_giving_way for fold in self.running.values()))
+        return self._allowance.seconds
+
+    @cached_property
+    def wants_gpu(self) -> bool:
+        asked = self._request.get("gpu")
+        return gpus.are_wanted(experiments.sources(self._folder), self.cells) if asked is None else asked
+
+    def start_fold(self, executor: Executor, threads: int, gpu: bool, abreast: int, ahead: int) -> None:
         """`ahead` is how many folds of other experiments will have the cores before this one's last."""
-        self._since = self._since or time.monotonic()
-        seconds = self._seconds_for_a_fold(min(self.at_once, max(1, cores // threads)), ahead)
-        order = self._order(self.waiting.pop(0), threads, seconds)
+        folds, began = self._scorer.folds, self.seconds
+        leads = self.folds_left == folds.count and not folds.forward
+        seconds = self._allowance.for_a_fold(self.folds_left, abreast, ahead, leads=leads)
+        order = replace(self._order(self.waiting[0]), threads=threads, seconds=seconds, gpu=gpu)
         order.report.unlink(missing_ok=True)
         (order.shared / f"{order.fold}{IDLE}").unlink(missing_ok=True)
-        self._starts[order.fold] = time.monotonic()
-        self.running[order.fold] = order, Fork(lambda: work(order))
+        self.running[order.fold] = Fold(order, executor.start(order, self._scorer, self.peak_memory), began)
+        self.waiting.pop(0)
         self._note_progress()
 
     def collect(self) -> None:
-        for fold, (order, fork) in list(self.running.items()):
-            if (code := fork.exit_code) is None:
+        """A fold that the disk had no room for waits again, and an OSError says so."""
+        for number, fold in list(self.running.items()):
+            if (code := fold.run.exit_code) is None:
                 continue
-            took = time.monotonic() - self._starts[fold]
-            self._was_rushed |= took > _RUSHED * order.seconds
-            self._overrun = max(0, took - order.seconds)
-            self._stop_fold(fold)
-            if not order.output.exists() and not self.failure:
-                self.failure = {**statefile.read(order.report, {"stage": "model", "error": _death(code)}), "fold": fold}
-            self._note_progress()
+            self._stop_fold(number)
+            if fold.order.output.exists():
+                self._allowance.note_fold(fold.order.seconds, self.seconds - fold.began)
+            elif not self.failure:
+                self._after_death(fold.order, code)
+        self._note_progress()
 
     def judge(self, prospects: Prospects) -> None:
         """Cut it short if its first folds show that it cannot help the entry, and enough is left to be worth saving."""
@@ -110,110 +125,110 @@ class Job:
             # If its files are gone, that is for `finish` to report.
             with suppress(OSError, ValueError):
                 if prospects.are_hopeless({fold: np.load(self._order(fold).output) for fold in done}):
-                    reason = f"{CUT_SHORT} after {len(done)} of {count} folds: any share of it would harm the entry"
-                    self.failure = {"status": "cancelled", "error": reason}
+                    reason = f"after {len(done)} of {count} folds: any share of it would harm the entry"
+                    self.failure = {"status": "cancelled", "error": f"{experiments.CUT_SHORT} {reason}"}
 
-    def enforce(self, memory_limit: float) -> None:
+    def enforce(self, memory_limit: float, *, on_one_machine: bool) -> None:
         if not self.running:
             return
-        if self._elapsed() > self._time_limit:
-            self.failure = {"stage": "model", "error": f"it ran past its time limit of {duration(self._time_limit)}"}
-        used = [fork.memory() for _, fork in self.running.values()]
-        self.peak_memory = max(self.peak_memory, *used)
-        if max(used) > memory_limit:
-            limit = f"{memory_limit / _GB:.1f} GB (experiment.memory_gb)"
-            self.failure = {"stage": "model", "error": f"it ran out of memory: one fold took more than {limit}"}
-        elif sum(used) > memory_limit:
-            # They fit one after another.
-            youngest = list(self.running)[-1]
-            self._stop_fold(youngest)
-            self.waiting.insert(0, youngest)
-            self.at_once = len(self.running)
-        with suppress(FileNotFoundError):
-            if (self._folder / "log.txt").stat().st_size > _LOG_BYTES:
-                os.truncate(self._folder / "log.txt", _LOG_BYTES // 2)
+        if self.seconds > (limit := self._allowance.limit):
+            self.failure = {"stage": "model", "error": f"it ran past its time limit of {duration(limit)}"}
+        for fold in self.running.values():
+            fold.memory = fold.run.memory()
+        largest = max(fold.memory for fold in self.running.values())
+        self.peak_memory = max(self.peak_memory, largest)
+        if largest > memory_limit:
+            most = f"{memory_limit / _GB:.1f} GB (experiment.memory_gb)"
+            self.failure = {"stage": "model", "error": f"it ran out of memory: one fold took more than {most}"}
+        elif on_one_machine and self.memory > memory_limit:
+            self.put_off()
+        logs.trim(self._folder / "log.txt")
+
+    def put_off(self) -> None:
+        """Its folds fit one after another, so the youngest waits again."""
+        youngest = list(self.running)[-1]
+        self._stop_fold(youngest)
+        self.waiting.insert(0, youngest)
+        self.at_once = max(1, len(self.running))
 
     def stop(self) -> None:
+        """Its finished folds and its time are kept for the next worker."""
         for fold in list(self.running):
             self._stop_fold(fold)
+            self.waiting.append(fold)
+        if (self._folder / "folds").exists():
+            self._note_progress(every=0)
 
     def finish(self) -> None:
-        unfinished = sum(fork.core_seconds() for _, fork in self.running.values())
-        self.stop()
-        result = {"status": "failed", **self.failure} if self.failure else self._scored()
+        unfinished = sum(fold.run.core_seconds() for fold in self.running.values())
+        if self.running:
+            self.stop()
+        logs.trim(self._folder / "log.txt")
         orders = [self._order(fold) for fold in range(self._scorer.folds.count)]
+        if self.failure:
+            result = {"status": "failed", **self.failure}
+        else:
+            result = outcome.scored(self._workspace, self._request, self._scorer, orders)
         cores = unfinished + sum(statefile.read(order.report, {}).get("core_seconds", 0) for order in orders)
-        spent = {"seconds": self._elapsed(), "core_seconds": cores, "rushed": self._was_rushed}
+        spent = {"seconds": self.seconds, "core_seconds": cores, "rushed": self._allowance.was_rushed}
         ledger.finish(self._workspace, self.identity, {**result, "hash": self._hash, **spent})
         self.discard_folds()
 
     def discard_folds(self) -> None:
         shutil.rmtree(self._folder / "folds", ignore_errors=True)
 
-    def _scored(self) -> Json:
-        folds, test_rows = self._scorer.folds, len(self._scorer.data.test)
-        orders = [self._order(fold) for fold in range(folds.count)]
-        for order in orders:
-            values = np.load(order.output)
-            if order.fold == 0:
-                oof = np.zeros((*folds.assignment.shape, values.shape[1]), values.dtype)
-                test = np.zeros((test_rows, values.shape[1]))
-            oof[folds.repeat_of(order.fold), folds.rows(order.fold)[1]] = values[:-test_rows]
-            test = values[-test_rows:] if folds.forward else test + values[-test_rows:].astype(float) / folds.count
-        oof = oof[:, folds.validated]
-        score = self._scorer.score(oof)
-        if score["cv"] is None:
-            return {"status": "failed", "stage": "format", "error": f"{self._scorer.metric} is undefined for them"}
-        for name, values in (("oof.npy", oof), ("test.npy", test.astype(oof.dtype))):
-            with statefile.replacing(self._folder / name) as draft:
-                np.save(draft, values)
-        reports = [statefile.read(order.report, {}) for order in orders]
-        statefile.write(self._folder / "choices.json", {"folds": [one.get("choices") for one in reports]}, compact=True)
-        loss = float(Blender(self._scorer).row_losses(oof).mean())
-        stacked_on = sorted({identity for one in reports for identity in one.get("stacked_on", [])})
-        return {"status": "scored", **score, **self._gain(score), "loss": loss, "stacked_on": stacked_on}
+    def _after_death(self, order: Order, code: int) -> None:
+        """A fold is run again where its end may have been no fault of its own."""
+        self._deaths[order.fold, code] += 1
+        report, deaths = statefile.read(order.report, {}), self._deaths[order.fold, code]
+        failure = report if "error" in report else {"stage": "model", "error": _death(code)}
+        free = holdups.free_disk(self._workspace)
+        blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failure["error"] for one in holdups.NO_SPACE)
+        is_disk_full = free < (_GB if blames_disk else holdups.LEAST_DISK)
+        # The system kills the largest process when memory runs out, whoever has filled it.
+        was_crowded = code == -signal.SIGKILL and (deaths == 1 or self.at_once > 1)
+        if not (is_disk_full or was_crowded or code == RETURNED or (code == LOST and deaths < _MOST_LOSSES)):
+            self.failure = {**failure, "fold": order.fold}
+            return
+        self.waiting.insert(0, order.fold)
+        if was_crowded:
+            self.at_once = max(1, min(self.at_once - 1, len(self.running)))
+        if is_disk_full:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def _gain(self, score: Json) -> Json:
-        """Over its parent, counted so that more is better whichever way the metric runs."""
-        with suppress(UserError):
-            parent = ledger.record(self._workspace, self._request["parent"] or "none")
-            if parent["status"] == "scored" and parent["hash"] == self._hash:
-                gain = self._scorer.metric.sign * (score["cv"] - parent["cv"])
-                return {"gain": gain, "gain_se": noise.paired_error(score["left_out"], parent["left_out"])}
-        return {}
-
-    def _order(self, fold: int, threads: int = 1, seconds: float = 0) -> Order:
+    def _order(self, fold: int) -> Order:
         output = self._folder / "folds" / f"{self._hash}-{fold}.npy"
-        return Order(self._folder, fold, threads, seconds, output, self._workspace.state / "cache")
+        # What the toolkit works out for a sample is of no use to others.
+        lasting = output.with_name("cache") if self.is_smoke else self._workspace.state / "cache"
+        return Order(self._folder, fold, 1, 0, output, lasting)
 
     def _stop_fold(self, fold: int) -> None:
-        self.running.pop(fold)[1].end()
-        if not self.running:
-            self._seconds, self._since = self._elapsed(), None
+        self.running.pop(fold).run.end()
 
-    def _elapsed(self) -> float:
-        return self._seconds + (time.monotonic() - self._since if self._since else 0.0)
+    def _earlier(self) -> Json:
+        with suppress(UserError):
+            if (noted := statefile.read(self._folder / "folds" / "progress.json")).get("hash") == self._hash:
+                return noted
+        return {}
 
-    def _seconds_for_a_fold(self, abreast: int, ahead: int) -> float:
-        left = min(self._time_limit, self._request.get("budget") or math.inf) - self._elapsed()
-        # The first folds may have a setting to find for the others, and so get more than their share.
-        lead = _LEAD if self.folds_left == self._scorer.folds.count and not self._scorer.folds.forward else 1
-        share = left * min(1, lead * abreast / self.folds_left)
-        # A deadline that has passed was that of an earlier run.
-        if (until_deadline := (self._request.get("deadline") or 0) - time.time()) <= 0:
-            return share
-        # One fold that ends too late wastes them all.
-        return min(share, (until_deadline - _MARGIN) / math.ceil((self.folds_left + ahead) / abreast) - self._overrun)
-
-    def _note_progress(self) -> None:
-        count = self._scorer.folds.count
-        done = count - len(self.waiting) - len(self.running)
-        if done != self._noted:
-            self._noted = done
-            statefile.write(self._folder / "folds" / "progress.json", {"done": done, "folds": count})
+    def _note_progress(self, every: float = _NOTE_EVERY) -> None:
+        count, seconds = self._scorer.folds.count, self.seconds
+        done = count - self.folds_left
+        if (done or seconds or self.running) and (done != self._noted[0] or seconds - self._noted[1] > every):
+            self._noted = done, seconds
+            spent = {"seconds": seconds, "rushed": self._allowance.was_rushed, "peak_memory": self.peak_memory}
+            with suppress(OSError):
+                statefile.write(
+                    self._folder / "folds" / "progress.json",
+                    {"done": done, "folds": count, "hash": self._hash, **spent},
+                )
 
 
 def _death(code: int) -> str:
+    if code == LOST:
+        return f"a fold of it was lost with its node or its process {_MOST_LOSSES} times, perhaps for want of memory"
+    if code == forks.DISK_FULL:
+        return "there was no room on the disk for its predictions"
     if code >= 0:
         return f"its process exited with code {code} before it returned predictions"
     hint = ", most likely for want of memory" if -code == signal.SIGKILL else ""

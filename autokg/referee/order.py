@@ -1,6 +1,6 @@
 """One fold's work, as it is handed to the process that does it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autokg.contest.choices import Choices
@@ -19,6 +19,8 @@ class Order:
     lasting: Path
     # For a replay, what the first run of this fold chose.
     earlier: Choices | None = None
+    # Whether it has a GPU to itself.
+    gpu: bool = False
 
     @property
     def shared(self) -> Path:
@@ -27,3 +29,10 @@ class Order:
     @property
     def report(self) -> Path:
         return self.output.with_suffix(".json")
+
+    def moved(self, root: Path) -> "Order":
+        """The same work in a copy of the workspace."""
+        folder, output, lasting = (
+            root / path.relative_to(self.folder.parent.parent) for path in (self.folder, self.output, self.lasting)
+        )
+        return replace(self, folder=folder, output=output, lasting=lasting)

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from autokg.base import statefile
@@ -17,44 +17,83 @@ from autokg.base.secrets import environment_without_secrets
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 
+LOG = "worker.log"
+FOR_FOLDS = {
+    # macOS refuses a fork after its frameworks have loaded, unless told that it is safe.
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+    # Threads that spin while they wait make a fit many times slower as soon as the machine has other work.
+    "OMP_WAIT_POLICY": "passive",
+}
+
 _MODULE = "autokg.referee.worker"
 _MOST_STARTS = 4
+_LIFE_SECONDS = 600
 
 
 def worker_pids(workspace: Workspace) -> list[int]:
     """The worker's process id if one is running: it writes the id into the lock that it holds."""
     lock = workspace.lock("worker")
-    pid = lock.read_text().strip() if statefile.is_locked(lock) else ""
-    return [int(pid)] if pid.isdigit() else []
+    with suppress(FileNotFoundError):
+        if statefile.is_locked(lock) and (pid := lock.read_text().strip()).isdigit():
+            return [int(pid)]
+    return _searched(workspace) if statefile.is_locked(workspace.models) else []
 
 
 def start_worker(workspace: Workspace) -> bool:
-    """Start the worker unless it is running. It is handed its lock, so two can never start."""
-    import fcntl
-    import subprocess
+    """Start the worker unless it is running. It is handed its locks, so two can never start.
 
-    workspace.lock("worker").parent.mkdir(parents=True, exist_ok=True)
-    with workspace.lock("worker").open("a") as lock:
+    The lock on models/ holds even while .autokg/ is deleted, so that a long fold goes on through that.
+    """
+    import fcntl
+
+    for folder in (workspace.models, workspace.lock("worker").parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        models = os.open(workspace.models, os.O_RDONLY)
+        stack.callback(os.close, models)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(models, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        env = environment_without_secrets()
-        for name in ("AUTOKG_DEADLINE", "AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE"):
-            env.pop(name, None)
-        # macOS refuses a fork after its frameworks have loaded, unless told that it is safe.
-        env["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
-        # Threads that spin while they wait make a fit many times slower as soon as the machine has other work.
-        env.setdefault("OMP_WAIT_POLICY", "passive")
-        lock.truncate(0)
-        with (workspace.state / "worker.log").open("w") as log:
-            worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", _MODULE, str(lock.fileno())],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                cwd=workspace.root, env=env, pass_fds=[lock.fileno()], start_new_session=True,
-            )  # fmt: skip
-        lock.write(str(worker.pid))
+        if (lock := take_lock(workspace)) is None:
+            return False
+        stack.callback(os.close, lock)
+        stack.callback(os.close, log := open_log(workspace))
+        import subprocess
+
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", _MODULE, str(lock), str(models)],
+            stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+            cwd=workspace.root, env=_environment(workspace), pass_fds=[lock, models], start_new_session=True,
+        )  # fmt: skip
+        sign(lock, worker.pid)
     return True
+
+
+def take_lock(workspace: Workspace) -> int | None:
+    import fcntl
+
+    workspace.lock("worker").parent.mkdir(parents=True, exist_ok=True)
+    lock = os.open(workspace.lock("worker"), os.O_WRONLY | os.O_CREAT, 0o666)
+    # Whoever only looks holds it for an instant.
+    for _ in range(5):
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(lock, 0)
+            return lock
+        time.sleep(0.002)
+    os.close(lock)
+    return None
+
+
+def sign(lock: int, pid: int) -> None:
+    # On a full disk the worker is searched for instead.
+    with suppress(OSError):
+        os.write(lock, str(pid).encode())
+
+
+def open_log(workspace: Workspace) -> int:
+    return os.open(workspace.state / LOG, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o666)
 
 
 def stop_worker(workspace: Workspace) -> None:
@@ -68,24 +107,28 @@ def stop_worker(workspace: Workspace) -> None:
                 if _MODULE in (process := psutil.Process(pid)).cmdline():
                     process.send_signal(number)
         give_up = time.monotonic() + 3
-        while statefile.is_locked(workspace.lock("worker")) and time.monotonic() < give_up:
+        locks = workspace.lock("worker"), workspace.models
+        while any(map(statefile.is_locked, locks)) and time.monotonic() < give_up:
             time.sleep(0.01)
 
 
 def waiting(workspace: Workspace) -> Iterator[None]:
     """Pace a loop that waits for the worker, restarting it if it has gone."""
-    began = beat = time.monotonic()
+    began = beat = started = time.monotonic()
     starts = 0
     while True:
         yield
         now = time.monotonic()
-        starts += start_worker(workspace)
+        if start_worker(workspace):
+            # A job of many days may see several workers come and go.
+            starts, started = 1 + starts * (now - started < _LIFE_SECONDS), now
         if starts > _MOST_STARTS:
-            last = (workspace.state / "worker.log").read_text(errors="replace").strip().splitlines()[-6:]
+            last = (workspace.state / LOG).read_text(errors="replace").strip().splitlines()[-6:]
             raise UserError("\n".join(["the worker keeps stopping.", *last]), "See .autokg/worker.log.")
         if now - beat > 1:
             beat = now
-            workspace.heartbeat.touch()
+            with suppress(OSError):
+                workspace.heartbeat.touch()
         time.sleep(min(0.1, 0.01 + (now - began) / 200))
 
 
@@ -93,11 +136,14 @@ def ask(workspace: Workspace, chore: str, **arguments: Any) -> Json:
     """Have the worker do one of its chores, which spares this process the imports and the parsing."""
     request = workspace.queue / f"{os.getpid()}-{time.time_ns()}.chore"
     reply = request.with_suffix(".reply")
-    statefile.write(request, {"chore": chore, "arguments": arguments})
     try:
         for _ in waiting(workspace):
+            # In this order, since the reply is written before the request is removed. Both go if .autokg/ does.
+            is_asked = request.exists()
             if reply.exists():
                 break
+            if not is_asked:
+                statefile.write(request, {"chore": chore, "arguments": arguments})
         answer = statefile.read(reply)
     finally:
         request.unlink(missing_ok=True)
@@ -105,3 +151,27 @@ def ask(workspace: Workspace, chore: str, **arguments: Any) -> Json:
     if "error" in answer:
         raise UserError(answer["error"])
     return answer["value"]
+
+
+def _environment(workspace: Workspace) -> dict[str, str]:
+    """The worker's, and so every experiment's. It has no keys, whatever the config has named them."""
+    from autokg.base import config
+
+    env, withheld = environment_without_secrets(), ["AUTOKG_DEADLINE", "AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE"]
+    with suppress(UserError):
+        withheld += filter(None, (model.key_env for model in config.load(workspace).api.models.values()))
+    for name in withheld:
+        env.pop(name, None)
+    return {**FOR_FOLDS, **env}
+
+
+def _searched(workspace: Workspace) -> list[int]:
+    import psutil
+
+    found = []
+    for process in psutil.process_iter():
+        # Its forks have its command line too, but lead no session.
+        with suppress(psutil.Error, OSError):
+            if os.getsid(process.pid) == process.pid and _MODULE in process.cmdline():
+                found += [process.pid] if workspace.root.samefile(process.cwd()) else []
+    return found

@@ -1,57 +1,58 @@
 """The warm worker: it loads the libraries and the data once, and serves the queue with forks of itself.
 
-`queue.start_worker` starts it, and passes the descriptor of the lock that it is to hold.
+`queue.start_worker` starts it, and passes the descriptors of the locks that it is to hold.
 """
 
 import gc
+import math
 import signal
 import sys
 import time
-from contextlib import suppress
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
-
-import joblib
-import psutil
-from threadpoolctl import ThreadpoolController
 
 from autokg.base import config
 from autokg.base.errors import UserError, describe
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
-from autokg.referee import chores, experiments, fold, ledger, warming
+from autokg.referee import chores, experiments, holdups, ledger, logs, queue, scheduling, warming
+from autokg.referee.executors import Executor
+from autokg.referee.executors.cluster import Cluster
+from autokg.referee.executors.local import Local
 from autokg.referee.folds import Folds
 from autokg.referee.forks import Fork
 from autokg.referee.job import Job
 from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
+from autokg.referee.tenancy import Tenancy
 
 _CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
 _LIMITS_EVERY = 0.4
-# On less data than this, another thread costs more than it saves.
-_CELLS_A_THREAD = 50_000
 
 
 class Worker:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, tenancy: Tenancy) -> None:
         self._workspace = workspace
+        self._tenancy = tenancy
         self._jobs: dict[str, Job] = {}
         self._chores: dict[Path, Fork] = {}
-        self._pools = ThreadpoolController()
-        self._machine_cores = joblib.cpu_count()
+        self._local = Local()
+        self._cluster: Cluster | None = None
         self._limits = config.Experiment()
         self._scorer: Scorer | None = None
+        self._hold = holdups.Hold(workspace)
         self._busy = self._checked = time.monotonic()
 
     def serve(self) -> None:
-        for row in ledger.rows(self._workspace):
-            if row["status"] == "queued":
-                ledger.mark_queued(self._workspace, row["id"])
+        self._tenancy.requeue()
         _prune(self._workspace.state / "cache")
-        with suppress(UserError):
+        with suppress(UserError, OSError):
             self._prepare()
         try:
             while self._is_wanted():
@@ -64,18 +65,38 @@ class Worker:
                 job.stop()
             for fork in self._chores.values():
                 fork.end()
+            for executor in self._executors():
+                executor.close()
+            holdups.note(self._workspace, None)
 
     def _is_wanted(self) -> bool:
-        if self._jobs or self._chores:
+        if has_work := bool(self._jobs or self._chores):
             self._busy = time.monotonic()
         idle = time.monotonic() - self._busy > _IDLE_SECONDS and not self._workspace.is_running()
-        # With its lock deleted, another worker could start beside this one.
-        return not idle and self._workspace.lock("worker").exists()
+        return not idle and self._tenancy.holds(is_needed=has_work)
+
+    def _executors(self) -> dict[Executor, list[Job]]:
+        """Each with its jobs. A smoke run is over sooner than its data would be shipped."""
+        here = [job for job in self._jobs.values() if job.is_smoke or not self._cluster]
+        there = [job for job in self._jobs.values() if job not in here]
+        return {self._local: here, self._cluster: there} if self._cluster else {self._local: here}
+
+    def _configure(self) -> None:
+        """While the config is damaged or missing, the last settings hold."""
+        with suppress(UserError, OSError):
+            if self._workspace.config.exists():
+                self._limits = config.load(self._workspace).experiment
+        self._local.cores, address = self._limits.cores, self._limits.ray_address or None
+        if address != (self._cluster and self._cluster.address):
+            for job in self._jobs.values():
+                job.stop()
+            if self._cluster:
+                self._cluster.close()
+            self._cluster = Cluster(self._workspace, address) if address else None
 
     def _prepare(self) -> Scorer:
         """Take in today's settings, and load the data again if the task has changed."""
-        with suppress(UserError):
-            self._limits = config.load(self._workspace).experiment
+        self._configure()
         competition = Competition.load(self._workspace)
         if self._scorer is None or self._scorer.competition != competition:
             for job in self._jobs.values():
@@ -94,9 +115,12 @@ class Worker:
             if (code := fork.exit_code) is not None:
                 self._chores.pop(request).end()
                 if code:
-                    chores.refuse(request, f"the worker's process for this step died (exit code {code}).")
+                    _refuse(request, f"the worker's process for this step died (exit code {code}).")
         # One at a time, since each may write the entry.
         for request in [] if self._chores else sorted(self._workspace.queue.glob("*.chore"))[:1]:
+            # With no room for its reply, it would be done over and over.
+            if not holdups.free_disk(self._workspace):
+                return
             try:
                 scorer = self._prepare()
                 if sum(row["status"] == "scored" for row in ledger.rows(self._workspace)) > 1:
@@ -105,67 +129,97 @@ class Worker:
                 # The baseline comes next, and its libraries can load while the data is explored.
                 if self._workspace.is_running() and not ledger.rows(self._workspace):
                     warming.for_models()
-            except UserError as error:
-                chores.refuse(request, str(error))
+            except (UserError, OSError) as error:
+                _refuse(request, describe(error))
 
     def _take_jobs(self) -> None:
         queued = experiments.pending(self._workspace)
         for identity in self._jobs.keys() - set(queued):
-            cancelled = self._jobs.pop(identity)
-            cancelled.stop()
-            cancelled.discard_folds()
+            folder = self._workspace.models / identity
+            if (folder / "result.json").exists() or not (folder / "request.json").exists():
+                cancelled = self._jobs.pop(identity)
+                cancelled.stop()
+                cancelled.discard_folds()
+            elif self._workspace.lock("worker").exists():
+                self._tenancy.requeue()
         for identity in queued:
-            if identity not in self._jobs:
-                try:
-                    scorer = self._prepare()
-                    job = self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
-                    warming.for_experiment(job.source())
-                except UserError as error:
-                    self._fail(identity, error)
+            if identity not in self._jobs and self._hold.is_over():
+                with self._answering_for(identity):
+                    self._take(identity)
+
+    def _take(self, identity: str) -> None:
+        folder = self._workspace.models / identity
+        # Whoever ended it may have been killed before they had taken it off the queue.
+        if (folder / "result.json").exists():
+            return ledger.finish(self._workspace, identity, {})
+        try:
+            scorer = self._prepare()
+        except UserError as error:
+            # Damage to the task or the data can be mended, and must not cost the folds that are done.
+            if not any(folder.glob("folds/*.npy")):
+                raise
+            self._busy = time.monotonic()
+            return self._hold.begin(error)
+        job = self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
+        if job.is_smoke or not self._cluster:
+            warming.for_experiment(b"\n".join(experiments.sources(folder)))
+        return None
 
     def _tend_jobs(self) -> None:
         if check_limits := time.monotonic() - self._checked > _LIMITS_EVERY:
             self._checked = time.monotonic()
-        for job in self._jobs.values():
-            job.collect()
-            job.judge(self._prospects)
-            if check_limits and job.running:
-                job.enforce((self._limits.memory_gb or 0) * 2**30 or 0.8 * psutil.virtual_memory().total)
-        ended = [self._jobs.pop(job.identity) for job in list(self._jobs.values()) if job.has_ended]
-        # The cores get new work first, so that none idles during the scoring.
-        self._start_folds()
-        for job in ended:
+            logs.trim(self._workspace.state / queue.LOG)
+            if self._jobs:
+                self._configure()
+        for job in list(self._jobs.values()):
+            with self._answering_for(job.identity):
+                job.collect()
+                job.judge(self._prospects)
+        for executor, jobs in self._executors().items():
+            if check_limits and jobs and (room := executor.room()):
+                limit = (self._limits.memory_gb or 0) * 2**30 or 0.8 * (room.memory or math.inf)
+                for job in jobs:
+                    job.enforce(limit, on_one_machine=bool(room.memory))
+                scheduling.relieve(executor, room, [job for job in jobs if not job.has_ended])
+            # The cores get new work first, so that none idles during the scoring.
+            if jobs and self._hold.is_over():
+                scheduling.fill(executor, [job for job in jobs if not job.has_ended])
+        for job in list(self._jobs.values()):
+            if job.has_ended and (job.running or self._hold.is_over()):
+                with self._answering_for(job.identity):
+                    job.finish()
+                    del self._jobs[job.identity]
+
+    @contextmanager
+    def _answering_for(self, identity: str) -> Iterator[None]:
+        """Whatever goes wrong with one experiment fails that one alone, and a full disk none."""
+        try:
+            yield
+        except Exception as error:
+            if getattr(error, "errno", None) in holdups.NO_SPACE:
+                return self._hold.until_there_is_room()
+            if job := self._jobs.pop(identity, None):
+                job.stop()
+            failure = {"status": "failed", "stage": "set-up", "error": describe(error)}
             try:
-                job.finish()
-            except (UserError, OSError, ValueError) as error:
-                self._fail(job.identity, error)
-
-    def _start_folds(self) -> None:
-        """Folds run side by side on a core each, which beats threads. Spare cores become threads.
-
-        A fold that waits for another lends its core to the next experiment.
-        """
-        jobs, cores = list(self._jobs.values()), self._limits.cores or self._machine_cores
-        lent = {job.identity: sum(order.threads for order in job.idle) for job in jobs}
-        for job in jobs:
-            while job.waiting and len(job.running) < job.at_once and not lent[job.identity]:
-                taken = sum(order.threads for other in jobs for order, _ in other.running.values())
-                free = cores + sum(lent.values()) - taken
-                if free < 1 or (free < cores and psutil.virtual_memory().available < job.peak_memory):
-                    return
-                ready = sum(min(len(other.waiting), other.at_once - len(other.running)) for other in jobs)
-                assert self._scorer
-                work = partial(fold.run, data=self._scorer.data, folds=self._scorer.folds, pools=self._pools)
-                threads = max(1, min(free // ready, self._scorer.data.train.size // _CELLS_A_THREAD))
-                job.start_fold(threads, cores, sum(other.folds_left for other in jobs[: jobs.index(job)]), work)
-
-    def _fail(self, identity: str, error: Exception) -> None:
-        ledger.finish(self._workspace, identity, {"status": "failed", "stage": "set-up", "error": describe(error)})
+                ledger.finish(self._workspace, identity, failure)
+                traceback.print_exception(error)
+            except UserError:
+                # Its request is damaged, which whoever waits for it is told.
+                (self._workspace.queue / f"{identity}.job").unlink(missing_ok=True)
+            except OSError:
+                self._hold.until_there_is_room()
 
     def _pause(self) -> None:
-        forks = [*self._chores.values(), *(fork for job in self._jobs.values() for _, fork in job.running.values())]
-        # A fork's end wakes it at once, so while there are any it need only look for news.
-        wait([fork.sentinel for fork in forks], 0.06 if forks else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
+        news = [fork.sentinel for fork in self._chores.values()]
+        news += [one for executor, jobs in self._executors().items() if jobs for one in executor.sentinels()]
+        # A fold's end wakes it at once, so while there are any it need only look for news.
+        wait(news, 0.06 if news else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
+
+
+def _refuse(request: Path, reason: str) -> None:
+    with suppress(OSError):
+        chores.refuse(request, reason)
 
 
 def _prune(cache: Path) -> None:
@@ -179,9 +233,10 @@ def _prune(cache: Path) -> None:
 
 
 def main() -> None:
-    Fork.private = (int(sys.argv[1]),)
+    lock, models = Fork.private = int(sys.argv[1]), int(sys.argv[2])
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    Worker(Workspace(Path.cwd())).serve()
+    workspace = Workspace(Path.cwd())
+    Worker(workspace, Tenancy(workspace, lock, models)).serve()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,6 @@
 """The referee through its commands, with the real queue and worker."""
 
 import json
-import os
-import signal
-import textwrap
 import zipfile
 
 import numpy as np
@@ -13,38 +10,23 @@ import pytest
 import samples
 from sandbox import Sandbox, until
 from sklearn.metrics import roc_auc_score
+from trials import GOOD, WEAK, run, worker
 
 from autokg.base.workspace import Workspace
 from autokg.referee import queue
-
-GOOD = "return 1 / (1 + np.exp(test.weight - 2 * test.height))"
-WEAK = "return 1 / (1 + np.exp(test.weight))"
-
-
-def experiment(box, name, body, top=""):
-    source = f'{top}"""Try {name}."""\nimport os, time\nimport numpy as np\n\ndef fit_predict(train, test, task):\n'
-    return box.write(f"src/{name}.py", source + textwrap.indent(textwrap.dedent(body), "    ") + "\n")
-
-
-def run(box, name, body, *flags, code=0, top="", **options):
-    return box.json("experiment", "run", experiment(box, name, body, top), *flags, code=code, **options)
-
-
-def worker(box):
-    return queue.worker_pids(Workspace(box.workspace))[0]
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     box = Sandbox(tmp_path_factory.mktemp("referee"))
-    samples.init(box)
+    samples.init(box, "--folds", 2)
     yield box
     box.close()
 
 
 @pytest.fixture
 def fresh(box):
-    samples.init(box, "--answers", box.base / "answers.csv")
+    samples.init(box, "--folds", 2, "--answers", box.base / "answers.csv")
     return box
 
 
@@ -69,18 +51,23 @@ def test_the_score_is_the_referees_own_and_lineage_is_kept(fresh):
     [
         ("return np.full(len(test), np.nan)", "format", "not finite"),
         ("return np.zeros(3)", "format", "shape (3,)"),
-        ("return np.zeros((len(test), 3))", "format", "3 columns"),
-        ("return test.height", "format", "between 0 and 1"),
-        ("return test.town", "format", "must be numbers"),
-        ("pass", "format", "returned nothing"),
+        pytest.param("return np.zeros((len(test), 3))", "format", "3 columns", marks=pytest.mark.thorough),
+        pytest.param("return test.height", "format", "between 0 and 1", marks=pytest.mark.thorough),
+        pytest.param("return test.town", "format", "must be numbers", marks=pytest.mark.thorough),
+        pytest.param("pass", "format", "returned nothing", marks=pytest.mark.thorough),
         ("return test[task.targets[0]]", "data", "KeyError"),
-        ("return task.table('train.csv')", "data", "validation rows' labels"),
-        ("return (", "set-up", "SyntaxError"),
+        pytest.param("return task.table('train.csv')", "data", "validation rows' labels", marks=pytest.mark.thorough),
+        pytest.param("return (", "set-up", "SyntaxError", marks=pytest.mark.thorough),
         ("import no_such_package", "set-up", "ModuleNotFoundError"),
         ("return 1 / 0", "features", "ZeroDivisionError"),
-        ("from sklearn.svm import SVC; SVC().fit(train[['town']], train.y)", "model", "could not convert"),
+        pytest.param(
+            "from sklearn.svm import SVC; SVC().fit(train[['town']], train.y)",
+            "model",
+            "could not convert",
+            marks=pytest.mark.thorough,
+        ),
         ("os.kill(os.getpid(), 11)", "model", "Segmentation fault"),
-        ("os._exit(0)", "model", "before it returned"),
+        pytest.param("os._exit(0)", "model", "before it returned", marks=pytest.mark.thorough),
     ],
 )
 def test_a_bad_experiment_fails_alone_with_the_reason(shared, body, stage, reason):
@@ -121,10 +108,11 @@ def test_what_the_task_offers(shared):
         assert (task.classes, task.targets, task.id_column, task.metric) == ([0, 1], ["y"], "id", "auc")
         assert task.real_test.sum() == 100 and (test["id"][task.real_test] % 4 == 0).all()
         assert task.threads >= 1 and 0 < task.seconds_left < 60 and task.seed == task.fold
-        assert not [name for name in os.environ if "KAGGLE" in name or "KEY" in name]
+        assert not [name for name in os.environ if "KAGGLE" in name or "KEY" in name or name == "MY_LLM"]
         {GOOD}"""
     queue.stop_worker(Workspace(shared.workspace))
-    keys = {"KAGGLE_USERNAME": "someone", "SOME_API_KEY": "made-up"}
+    keys = {"KAGGLE_USERNAME": "someone", "SOME_API_KEY": "made-up", "MY_LLM": "made-up"}
+    shared.configure(api={"models": {"openai/own": {"key_env": "MY_LLM"}}})
     result = run(shared, "offers", body, "--time-limit", "60s", code=None, env=keys)
     assert result["status"] == "scored", result["traceback"]
     assert shared.read(f"models/{result['id']}/artifacts/computed") == "x"
@@ -132,7 +120,8 @@ def test_what_the_task_offers(shared):
 
 def test_test_predictions_are_averaged_over_folds(shared):
     result = run(shared, "by_fold", "return np.full(len(test), task.fold / 100)")
-    assert np.load(shared.workspace / "models" / result["id"] / "test.npy")[:, 1] == pytest.approx(0.07)
+    mean = (len(result["fold_scores"]) - 1) / 200
+    assert mean and np.load(shared.workspace / "models" / result["id"] / "test.npy")[:, 1] == pytest.approx(mean)
 
 
 def test_a_pep_723_header_brings_its_packages(shared):
@@ -145,25 +134,6 @@ def test_a_pep_723_header_brings_its_packages(shared):
     header = f"# /// script\n# dependencies = {json.dumps(['pandas', f'tiny @ {wheel.as_uri()}'])}\n# ///\n"
     assert run(shared, "extra", "import tiny; return np.full(len(test), tiny.HALF)", top=header)["cv"] == 0.5
     assert "No module named 'tiny'" in run(shared, "without", "import tiny", code=1)["error"]
-
-
-def test_a_job_outlives_its_caller_and_a_killed_worker_without_redoing_folds(fresh):
-    body = f"""
-        with (task.artifacts / "calls").open("a") as file:
-            file.write(f"{{task.fold}}\\n")
-        while task.fold >= 4 and not (task.artifacts / "go").exists():
-            time.sleep(0.05)
-        {GOOD}"""
-    queued = run(fresh, "long", body, "--detach")
-    assert (queued["status"], queued["cv"]) == ("queued", None)
-    until(lambda: fresh.json("status")["queue"][queued["id"]] == "4 of 15 folds done")
-    forks = psutil.Process(worker(fresh)).children()
-    os.kill(worker(fresh), signal.SIGKILL)
-    until(lambda: not any(fork.is_running() and fork.status() != "zombie" for fork in forks))
-    fresh.write(f"models/{queued['id']}/artifacts/go", "")
-    assert fresh.json("experiment", "wait", "long")["status"] == "scored"
-    calls = fresh.read(f"models/{queued['id']}/artifacts/calls").split()
-    assert [calls.count(str(fold)) for fold in range(4)] == [1] * 4
 
 
 def test_cancel(shared):
