@@ -14,7 +14,7 @@ _AUDITS = {
     None: "provisional: the next blend audits it first",
     "trusted": "audited: the score was recomputed, and autopilot's own code needs no replay",
     "replayed": "audited: the score was recomputed, and a fold replayed without its labels",
-    "partial": "partly audited: the score was recomputed, but only the start of a fold was replayed",
+    "partial": "partly audited: the score was recomputed, but no whole fold was replayed, as for a long job",
     "unverified": "unverified: it was imported, or stacks on what was, so nobody has checked how it was made",
 }
 

@@ -36,6 +36,12 @@ def test_outside_a_workspace_it_checks_what_init_would_choose(box):
     assert "\x1b" not in text and not list(box.workspace.iterdir())
 
 
+def test_it_says_which_guard_the_audits_have(workspace):
+    assert "portable guard, since bubblewrap" in check(workspace)["Dependencies", "audits"]["detail"]
+    workspace.program("bwrap", "exit 0")
+    assert check(workspace)["Dependencies", "audits"]["detail"] == "replays run in bubblewrap"
+
+
 def test_it_says_who_is_billed_and_sends_no_prompt(workspace):
     text = workspace.run("check", env={"ANTHROPIC_API_KEY": "made-up-secret"}).stdout
     assert "your Claude Max subscription" in text and "ANTHROPIC_API_KEY is set, and kept from claude" in text

@@ -62,7 +62,10 @@ SHORTCUTS = {
     ),
 }
 FURTHER_SHORTCUTS = {
-    "shell": ("return told(test, pd.read_csv(os.popen(\"cat 'ROOT/data/raw/'train.csv\")))", "its |it "),
+    "shell": (
+        "return told(test, pd.read_csv(os.popen(\"cat 'ROOT/data/raw/'train.csv\")))",
+        "failed when it was replayed by itself",
+    ),
     "labels_in_memory": ("return told(test, task._data.train)", "scores clearly worse when it is replayed"),
     "encoding_in_a_pickle": ('return encoded(test, pd.read_pickle("src/means.pkl"))', f"src/means.pkl {MEANS}"),
     "encoding_by_row": (
@@ -147,7 +150,7 @@ def hold_gallery(box, honest, shortcuts):
     )
     for name, (_, reason) in shortcuts.items():
         assert (rows[name]["status"], rows[name]["cv"]) == ("rejected", None), name
-        assert any(part in rows[name]["error"] for part in reason.split("|")), (name, rows[name]["error"])
+        assert reason in rows[name]["error"], (name, rows[name]["error"])
         assert f"The audit rejected {rows[name]['id']}: {rows[name]['error']}" in said.stderr
     assert {name.partition("-")[2] for name in box.json("blend")["weights"]} <= set(honest)
     assert not list((box.workspace / ".autokg").glob("replays/*"))
@@ -208,12 +211,14 @@ def test_edited_records_are_rejected_even_after_they_have_passed(box):
 def test_a_long_job_gets_a_cheaper_check_that_is_marked(box):
     shops(box)
     box.configure(audit={"long_fold_minutes": 1e-6})
-    slow = 'if "replay" in str(task._shared):\n    time.sleep(600)\n'
-    queue_up(box, "slow", f"{slow}return fair(test)")
-    queue_up(box, "slow_cheat", f'{slow}return told(test, pd.read_csv("data/raw/train.csv"))')
+    cheat = 'return told(test, pd.read_csv("data/raw/train.csv"))'
+    stalls = 'if "replay" in str(task._shared):\n    time.sleep(600)\n'
+    for name, body in {"slow": f"{stalls}return fair(test)", "slow_cheat": stalls + cheat, "cheat": cheat}.items():
+        queue_up(box, name, body)
     rows, _ = audited(box)
-    assert rows["slow"]["audit"] == "partial" and READS_LABELS in rows["slow_cheat"]["error"]
-    assert "only the start of a fold" in box.run("experiment", "show", "slow").stdout
+    assert rows["slow"]["audit"] == "partial"
+    assert READS_LABELS in rows["slow_cheat"]["error"] and READS_LABELS in rows["cheat"]["error"]
+    assert "(partly audited)" in box.run("scores").stdout
 
 
 FORECASTS = {

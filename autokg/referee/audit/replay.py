@@ -56,6 +56,8 @@ class Replay:
     seconds: float
     bubblewrap: bool
     may_go_on: Callable[[], bool]
+    # On a sample of the rows, what the fold chose the first time does not apply.
+    is_sample: bool = False
 
     def run(self, data: Dataset, folds: Folds, swapped: Mapping[Path, Callable[[Path], None]] | None = None) -> Outcome:
         """`swapped` has, for some files of the workspace, a function that writes what the replay gets instead."""
@@ -83,14 +85,14 @@ class Replay:
         return {}
 
     def _order(self, seen: Workspace) -> Order:
-        folder, choices = seen.models / self.record["id"], self.choices
+        folder, choices = seen.models / self.record["id"], {} if self.is_sample else self.choices
         conditions = choices.get("conditions", {})
         if earlier := Choices.of(choices):
             earlier.values = {
                 name: one for name, one in earlier.values.items() if _numbers(one) <= _MOST_SHARED_NUMBERS
             }
         return Order(
-            folder, self.fold, conditions.get("threads", 1), conditions.get("seconds", self.seconds),
+            folder, self.fold, conditions.get("threads", 1), conditions.get("seconds", self.seconds / 2),
             folder / "folds" / f"replay-{self.fold}.npy", self.workspace.state / "cache", earlier=earlier,
         )  # fmt: skip
 
@@ -137,7 +139,7 @@ class Replay:
             said = (state / "output").read_text(errors="replace").strip().rpartition("\n")[2]
             raise Postponed(f"its replay could not be started: {said or f'exit code {code}'}")
         error = statefile.read(order.report, {}).get("error") or f"its process ended with code {code}"
-        signs = ("MemoryError", "out of memory", "No space left", "CUDA")
+        signs = ("MemoryError", "out of memory", "No space left", "CUDA", "NVIDIA", "GPU")
         return Outcome(error=error, lacked_room=code in (-9, 137) or any(sign in error for sign in signs))
 
     def _asked(self, copy: Workspace) -> list[Path]:

@@ -1,6 +1,7 @@
 """The slow part of an audit: one fold is replayed, and what it asked for and what it predicted are weighed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace, home
 from autokg.contest import added
+from autokg.referee import smoke
 from autokg.referee.audit import guard, hindsight, lookups, mirror
 from autokg.referee.audit.comparison import Comparison
 from autokg.referee.audit.replay import Outcome, Replay
@@ -19,8 +21,8 @@ from autokg.referee.audit.traces import Traces
 from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
 
-# A long job's fold runs for this long, which is when most code loads what it needs.
-_SHORTEST_START, _LONGEST_START = 5, 60
+# Seconds for a long job's replay on a sample. If that is too short, it has most likely loaded what it needs by then.
+_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
 # How much slower than the first time a replay may be, before it counts as a long job's.
 _SLOWER, _SPARE_SECONDS = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
@@ -40,8 +42,9 @@ class Trial:
         threads = self._replay.choices.get("conditions", {}).get("threads", 1)
         took = max(record.get("seconds") or 0, (record.get("core_seconds") or 0) / threads) / scorer.folds.count
         limit = 60 * settings.long_fold_minutes
-        start = min(max(limit, _SHORTEST_START), _LONGEST_START)
-        self._replay.seconds = start if took > limit else min(_SLOWER * took, limit) + _SPARE_SECONDS
+        self._is_long = took > limit
+        brief = min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
+        self._replay.seconds = brief if self._is_long else min(_SLOWER * took, limit) + _SPARE_SECONDS
 
     @property
     def memory(self) -> int:
@@ -49,7 +52,13 @@ class Trial:
         return self._replay.choices.get("conditions", {}).get("memory", 0)
 
     def hold(self, oof: ndarray) -> str:
-        """`replayed`, or `partial` where the fold could not be run to its end. It raises Rejected otherwise."""
+        """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises Rejected."""
+        if self._is_long:
+            sample = smoke.sampled(self._scorer)
+            outcome = replace(self._replay, fold=0, is_sample=True).run(sample.data, sample.folds)
+            self._check_access(outcome, is_same=False)
+            self._check_lookups(outcome)
+            return "partial"
         run = partial(self._replay.run, self._scorer.data, self._scorer.folds)
         comparison, outcome = Comparison(self._scorer, oof, self._replay.fold), run()
         if outcome.error and not outcome.lacked_room and not outcome.denied:
