@@ -1,0 +1,147 @@
+"""What `autokg blend` costs over very many experiments, what it gains, and whether its CV holds on fresh rows.
+
+    .venv/bin/python benchmarks/blend.py [--experiments 1000] [--rows 100000] [--classes 2]
+
+The experiments are made up. Most are strong and share their errors within a few families; one is weak and errs on its
+own. `--classes 0` is a regression. A round's settle is timed too, with five new experiments, at a tenth of the number
+and at all of it.
+"""
+
+import argparse
+import io
+import json
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+from numpy import ndarray
+from runner import autokg
+
+from autokg.base.workspace import Workspace
+from autokg.contest import formulas, mixing, submission
+from autokg.contest.dataset import Dataset
+from autokg.referee import entry, ledger, queue
+from autokg.referee.blend import Blender
+from autokg.referee.folds import Folds
+from autokg.referee.scorer import Scorer
+
+_FAMILIES = 12
+_A_ROUND = 5
+_TEST_SHARE = 0.2
+_BEST = 20
+
+
+class Contest:
+    def __init__(self, folder: Path, rows: int, classes: int) -> None:
+        self._random, self._rows = np.random.default_rng(0), rows
+        total = rows + int(rows * _TEST_SHARE)
+        self._signal = self._random.normal(size=(total, max(1, classes))).astype("float32")
+        y = (self._signal + self._random.gumbel(size=self._signal.shape)).argmax(axis=1)
+        y = y if classes else self._signal[:, 0] + self._random.normal(size=total)
+        self._answers = y[rows:] if classes else y[rows:, None]
+        table = pd.DataFrame({"id": range(total), "x": self._random.normal(size=total).round(3), "y": y})
+        (folder / "download").mkdir()
+        table[:rows].to_csv(folder / "download/train.csv", index=False)
+        table[rows:].drop(columns="y").to_csv(folder / "download/test.csv", index=False)
+        self.workspace = Workspace(folder / "workspace")
+        self.workspace.root.mkdir()
+        metric = "log_loss" if classes else "mse"
+        autokg(self.workspace.root, "init", "many", "--data", folder / "download", "--target", "y", "--metric", metric)
+        data = Dataset.load(self.workspace)
+        self.scorer = Scorer(data, Folds.load(self.workspace, data))
+
+    def experiments(self) -> Iterator[str]:
+        common, families = 0.4 * self._noise(), [0.25 * self._noise() for _ in range(_FAMILIES)]
+        yield self._record("different", 0.9 * self._noise())
+        while True:
+            own = self._random.uniform(0.1, 0.4) * self._noise()
+            yield self._record("usual", common + families[self._random.integers(_FAMILIES)] + own)
+
+    def on_fresh_rows(self, answers: ndarray) -> float:
+        return formulas.score(self.scorer.metric, self._answers, answers)
+
+    def _noise(self) -> ndarray:
+        return self._random.standard_normal(self._signal.shape, "float32")
+
+    def _record(self, name: str, error: ndarray) -> str:
+        """Both metrics are means over rows, which makes the scores without each block cheap to find."""
+        scorer, competition = self.scorer, self.scorer.competition
+        made = mixing.from_scores(competition, self._signal + error)
+        made = made.astype("float64" if competition.kind == "regression" else "float32")
+        oof, truth = made[: self._rows], scorer.truth
+        losses = -np.log(oof[np.arange(len(oof)), truth]) if truth.ndim == 1 else (oof - truth)[:, 0] ** 2
+        sums, sizes = np.bincount(scorer.blocks, losses), np.bincount(scorer.blocks)
+        score = {"cv": sums.sum() / len(oof), "left_out": ((sums.sum() - sums) / (len(oof) - sizes)).tolist()}
+        result = {"status": "scored", "hash": competition.hash, "audit": "unverified", **score}
+        arrays = {"oof.npy": np.stack([oof] * len(scorer.folds.assignment)), "test.npy": made[self._rows :]}
+        files = {file: io.BytesIO() for file in arrays}
+        for file, values in arrays.items():
+            np.save(files[file], values)
+        contents = {file: content.getvalue() for file, content in files.items()}
+        return ledger.enqueue(self.workspace, name, b"", {"round": 0, "imported": True, "result": result}, contents)
+
+
+def measured(workspace: Workspace, work: Callable[[], object]) -> str:
+    """Seconds, and the most that any one of the worker's processes held."""
+    began, peak, thread = time.perf_counter(), 0, threading.Thread(target=work)
+    thread.start()
+    while thread.is_alive():
+        with suppress(psutil.Error):
+            for worker in map(psutil.Process, queue.worker_pids(workspace)):
+                peak = max(peak, *(one.memory_info().rss for one in (worker, *worker.children())))
+        thread.join(0.05)
+    return f"{time.perf_counter() - began:.1f} | {peak / 1e6:,.0f}"
+
+
+def report_scores(contest: Contest, different: str) -> None:
+    workspace, scorer = contest.workspace, contest.scorer
+    best = json.loads(autokg(workspace.root, "blend", "--json").output)
+    ranked = ledger.cleared(workspace, scorer.competition)
+    folders = [workspace.models / row["id"] for row in ranked[:_BEST]]
+    oofs, tests = ([np.load(folder / file) for folder in folders] for file in ("oof.npy", "test.npy"))
+    blender = Blender(scorer)
+    weights, held_out = blender.fit(oofs)
+    scores = {
+        "the best experiment": (ranked[0]["cv"], tests[0]),
+        f"a blend of the best {_BEST}": (scorer.score(held_out)["cv"], blender.mix(tests, weights)),
+        f"the entry, {best['id']}": (best["cv"], submission.read(scorer.competition, scorer.data.ids, workspace.best)),
+    }
+    print(f"\n| {scorer.metric} | CV | fresh rows |\n|---|---|---|")
+    for name, (cv, answers) in scores.items():
+        print(f"| {name} | {cv:.5f} | {contest.on_fresh_rows(answers):.5f} |")
+    place = 1 + [row["id"] for row in ranked].index(different)
+    print(f"\nThe weak, different experiment is number {place:,}, and has {best['weights'].get(different, 0):.0%}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag, default in (("--experiments", 1000), ("--rows", 100_000), ("--classes", 2)):
+        parser.add_argument(flag, type=int, default=default)
+    told = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        contest = Contest(Path(scratch), told.rows, told.classes)
+        workspace, coming, made = contest.workspace, contest.experiments(), list[str]()
+        print("| step | experiments | seconds | peak MB |\n|---|---|---|---|")
+        try:
+            for count in (told.experiments // 10, told.experiments):
+                made += islice(coming, count - len(made))
+                queue.stop_worker(workspace)
+                cost = measured(workspace, lambda: autokg(workspace.root, "blend"))
+                print(f"| `autokg blend`, starting the worker | {count:,} | {cost} |", flush=True)
+                made += islice(coming, _A_ROUND)
+                cost = measured(workspace, lambda: entry.settle(workspace))
+                print(f"| a round's settle | {count:,} + {_A_ROUND} | {cost} |", flush=True)
+            report_scores(contest, made[0])
+        finally:
+            queue.stop_worker(workspace)
+
+
+if __name__ == "__main__":
+    main()
