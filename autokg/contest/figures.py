@@ -24,14 +24,14 @@ class Sample:
         random = np.random.RandomState(0)
         self._data = data
         # Left in random order, so that any slice of the train rows can be held out.
-        self._train, self._test = (random.permutation(len(table))[:rows] for table in (data.train, data.test))
-        self.rows, self.test_rows = len(self._train), len(self._test)
-        self.targets = _centred(data.truth[self._train])
+        self.places, self.test_places = (random.permutation(len(table))[:rows] for table in (data.train, data.test))
+        self.rows, self.test_rows = len(self.places), len(self.test_places)
+        self.targets = _centred(data.truth[self.places])
 
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
         kind = self._data.competition.columns[name]
-        cells = [self._data.train[name].take(self._train), self._data.test[name].take(self._test)]
+        cells = [self._data.train[name].take(self.places), self._data.test[name].take(self.test_places)]
         if kind in ("number", "date"):
             numbers = np.concatenate([splits.clock(part) for part in cells])
             return np.where(np.isfinite(numbers), numbers, np.nan), None
@@ -65,21 +65,24 @@ def _centred(truth: ndarray) -> ndarray:
 
 
 def _measured(sample: Sample, name: str) -> Json:
-    values, levels = sample.values(name)
-    absent, rows = np.isnan(values), sample.rows
+    bins, rows = binned(*sample.values(name)), sample.rows
+    return {
+        "missing": round(float((bins[:rows] == 0).mean()), 4),
+        "missing_in_test": round(float((bins[rows:] == 0).mean()), 4),
+        "signal": round(_signal(bins[:rows], sample.targets), 4),
+        "shift": round(shift(bins[:rows], bins[rows:]), 4),
+    }
+
+
+def binned(values: ndarray, levels: list[str] | None) -> ndarray:
+    """A bin for each of `Sample.values`: 0 for a missing one, and then one for each level or stretch of numbers."""
+    absent = np.isnan(values)
     if levels is None and not absent.all():
         ordered = np.sort(values[~absent])
         cuts = np.unique(ordered[np.arange(_BINS) * len(ordered) // _BINS])
         # A cut has a bin of its own, or a value that fills most of a column would swallow its neighbours.
         values = np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right")
-    bins = np.where(absent, -1, values).astype(int) + 1
-    coarse = np.minimum(bins, 2 * _BINS + 1)
-    return {
-        "missing": round(float(absent[:rows].mean()), 4),
-        "missing_in_test": round(float(absent[rows:].mean()), 4),
-        "signal": round(_signal(bins[:rows], sample.targets), 4),
-        "shift": round(_shift(coarse[:rows], coarse[rows:]), 4),
-    }
+    return np.where(absent, -1, values).astype(int) + 1
 
 
 def _signal(bins: ndarray, targets: ndarray) -> float:
@@ -92,8 +95,9 @@ def _signal(bins: ndarray, targets: ndarray) -> float:
     return max(0.0, float(1 - left / total)) if total else 0.0
 
 
-def _shift(train: ndarray, test: ndarray) -> float:
-    """The total variation distance, less what two samples of one distribution would show by chance."""
+def shift(train: ndarray, test: ndarray) -> float:
+    """The total variation distance of two sets of bins, less what samples of one distribution would show by chance."""
+    train, test = (np.minimum(bins, 2 * _BINS + 1) for bins in (train, test))
     size = max(train.max(), test.max()) + 1
     first, second = np.bincount(train, minlength=size), np.bincount(test, minlength=size)
     share = (first + second) / (len(train) + len(test))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.text import counted, listing, one_line
-from autokg.contest import splits
+from autokg.contest import splits, suspicions
 from autokg.contest.dataset import Dataset
 
 _MOST_ROWS = 50_000
@@ -23,6 +23,8 @@ def page(data: Dataset) -> str:
         "",
         *_targets(data),
         "",
+        *_suspicions(data),
+        "",
         "Signal is the share of the target's variance that a column explains alone, on held-out rows.",
         "Unseen is the share of test values that train lacks, or that lie outside its range.",
         "",
@@ -36,8 +38,6 @@ def page(data: Dataset) -> str:
         lines.append("| " + " | ".join(one_line(cell, 90).replace("|", "\\|") for cell in cells) + " |")
     if len(ranked) > _MOST_COLUMNS:
         lines += ["", f"{len(ranked) - _MOST_COLUMNS} columns with less signal are left out."]
-    if telling := [name for name in ranked if signals[name] > 0.98]:
-        lines += ["", f"Suspicious: {listing(telling)} nearly gives the target away. Check that it is no leak."]
     return "\n".join(lines) + "\n"
 
 
@@ -52,6 +52,15 @@ def _targets(data: Dataset) -> list[str]:
         f"{column.max():.4g}, skew {column.skew():.1f}."
         for name, column in data.train[competition.targets[:20]].items()
     ]
+
+
+def _suspicions(data: Dataset) -> list[str]:
+    if not (found := suspicions.details(data)):
+        return ["In a sample of the rows, nothing gives the target away, and no column shifts more than is expected."]
+    meaning = (
+        "A shift is the share of the test rows that would have to change for a column to look as it does in train."
+    )
+    return ["Suspicious, in a sample of the rows:", "", *found, *(["", meaning] if "has a shift" in found[-1] else [])]
 
 
 def _signal(column: pd.Series, kind: str, target: np.ndarray) -> float:

@@ -44,7 +44,12 @@ def test_planted_signal_shift_and_gaps_are_found(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "metric"), [("multiclass", "accuracy"), ("multilabel", "AUC"), ("two_values", "RMSE")]
+    ("kind", "metric"),
+    [
+        ("multiclass", "accuracy"),
+        pytest.param("multilabel", "AUC", marks=pytest.mark.thorough),
+        pytest.param("two_values", "RMSE", marks=pytest.mark.thorough),
+    ],
 )
 def test_every_kind_of_task_and_column_is_drawn(tmp_path, kind, metric):
     table, targets = samples.labelled(kind, rows=120)
