@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Gets one agent call made: it picks the role's agent or its fallback, and waits out whatever is in the way.
 
-AGENT_OUTCOME='' AGENT_REASON=''
+AGENT_OUTCOME='' AGENT_REASON='' AGENT_UNTIL=0
 # The ids of the comments that the last prompt held.
 AGENT_COMMENTS=''
 # By "tool model": until when it is out of use, why, and how many calls in a row it has refused.
@@ -22,9 +22,11 @@ agent_call() {
   say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
   [[ $tool == autopilot ]] || limits_count_call
   agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
+  # What a full disk has spoilt is not held against the agent.
+  if waits_disk_is_low; then waits_for_disk; return 1; fi
   case $AGENT_OUTCOME in
     rate_limited | logged_out | out_of_credit | outage | misconfigured)
-      agent_block "$AGENT_CHOSEN" "${CLERK[until]:-0}"
+      agent_block "$AGENT_CHOSEN" "$AGENT_UNTIL"
       return 1 ;;
     stopped) return 1 ;;
     *) AGENT_REFUSALS[$AGENT_CHOSEN]=0 ;;
@@ -37,10 +39,13 @@ agent_call_once() {
   STATE_AGENT=$3
   state_save
   rm -rf .autokg/status.json
-  clerk_ask call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
-    "deadline=$AGENT_DEADLINE" "max_cost=$STATE_MAX_COST"
-  AGENT_OUTCOME=${CLERK[outcome]:-crashed} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
-  AGENT_COMMENTS=${CLERK[comments]:-}
+  clerk_ask agent.call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
+    "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || mending_recover
+  # Where no call could be made, trying again at once would only use up loops and rounds.
+  AGENT_OUTCOME=${CLERK[outcome]:-misconfigured} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
+  [[ -z ${CLERK[has_died]:-} ]] || AGENT_OUTCOME=crashed
+  AGENT_UNTIL=${CLERK[until]:-0} AGENT_COMMENTS=${CLERK[comments]:-}
+  [[ -z ${CLERK[was_careless]:-}${CLERK[error]:-} ]] || mending_after_call "${CLERK[entry_is_damaged]:-}"
 }
 
 # Sets AGENT_DEADLINE. A review comes after the blend, and may use the time that was kept back for it.
@@ -75,6 +80,12 @@ agent_choose() {
   done
   waits_until "$soonest" "$cause" || AGENT_BLOCKED_UNTIL=()
   return 1
+}
+
+# Usage: agent_shift MILLISECONDS. For a clock that has been set.
+agent_shift() {
+  local who
+  for who in "${!AGENT_BLOCKED_UNTIL[@]}"; do AGENT_BLOCKED_UNTIL[$who]=$((${AGENT_BLOCKED_UNTIL[$who]} + $1)); done
 }
 
 # Usage: agent_block WHO UNTIL. Where the tool names no time, or one that has passed, the pause doubles each time.

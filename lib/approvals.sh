@@ -1,14 +1,17 @@
 # shellcheck shell=bash
-# Usage: autokg approve
-#        autokg reject ["REASON"]
+# Usage: autokg approve [settings]
+#        autokg reject ["REASON" | settings]
 #
 # Answers a run that waits for you: after a plan (approval.plan), or before a submission (kaggle.submit: ask).
 # Edit plan.md before you approve, and the developer gets your version. A rejected plan goes back to the planner
 # with the reason, and a rejected submission is not sent. If the run has stopped meanwhile, the next one takes
 # the answer.
 #
+# With `settings`, it answers for an edit of .autokg/config.json that was made during an agent's call, and is held.
+#
 # Examples:
 #   autokg approve
+#   autokg approve settings
 #   autokg reject "No more tuning: work on features"
 
 # .autokg/approval.json holds the one open question, and then its answer until the loop has acted on it. An answer
@@ -19,6 +22,8 @@ approvals_main() {
   local command=$1 verdict=approved reason answered
   shift
   help_if_asked approvals "$@"
+  [[ -z ${AUTOKG_ROLE:-} ]] || say_fatal "only the user may $command." 'Go on with your task.'
+  [[ $* != settings ]] || python_exec held_settings "$command"
   if [[ $command == approve ]]; then
     (($# == 0)) || help_unknown_argument approve "$1"
   else
@@ -28,7 +33,6 @@ approvals_main() {
   reason=$*
   [[ $reason == *[^[:space:]]* ]] || reason=''
   comments_check_length "$reason"
-  [[ -z ${AUTOKG_ROLE:-} ]] || say_fatal "only the user may $command." 'Go on with your task.'
   workspace_find
   json_require_jq
   python_find
@@ -48,7 +52,7 @@ approvals_answer() {
     say_fatal "this is $APPROVALS_VERDICT already: $APPROVALS_SUBJECT" 'The run has yet to act on it. See autokg status.'
   # shellcheck disable=SC2016
   text=$(jq --arg verdict "$1" --arg reason "+$2" '. + {verdict: $verdict, reason: $reason[1:]}' "$file") &&
-    json_replace "$file" "$text" && printf '%s\n' "$APPROVALS_SUBJECT"
+    json_keep "$file" "$text" && printf '%s\n' "$APPROVALS_SUBJECT"
 }
 
 # Sets APPROVALS_WHAT, _SUBJECT, _VERDICT and _REASON. They are empty unless the loop stands where it asked.
@@ -69,7 +73,7 @@ approvals_ask() {
   [[ "$APPROVALS_WHAT $APPROVALS_SUBJECT" != "$1 $2" ]] || return 0
   APPROVALS_VERDICT='' APPROVALS_REASON=''
   json_quote subject "$2"
-  json_replace "$WORKSPACE/.autokg/approval.json" \
+  json_keep "$WORKSPACE/.autokg/approval.json" \
     "{\"version\": 1, \"what\": \"$1\", \"round\": $STATE_ROUND, \"phase\": \"$STATE_PHASE\", \"subject\": $subject}"
 }
 
@@ -98,7 +102,11 @@ approvals_await() {
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' settings <.autokg/config.json
     now=+$question$settings
     if [[ $now != "$seen" ]]; then
-      json_locked approval approvals_ask "$what" "$subject" || run_fail 'could not write .autokg/approval.json.'
+      json_locked approval approvals_ask "$what" "$subject" || {
+        waits_disk_is_low || run_fail 'could not write .autokg/approval.json.'
+        waits_for_disk
+        continue
+      }
       [[ -n $APPROVALS_VERDICT ]] || approvals_follow_settings "$what"
       [[ -z $APPROVALS_VERDICT ]] || break
       if [[ -z $seen ]]; then

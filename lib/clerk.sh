@@ -2,12 +2,14 @@
 # The loop's line to Python. The clerk is one process that does a step when asked and reports facts; what happens
 # next is always decided here. Starting Python for each step would cost more than most steps do.
 
+source "$AUTOKG_ROOT/lib/mending.sh"
+
 declare -A CLERK=()
 CLERK_PROCESS=''
 
 clerk_start() {
   # It prints to the run's own stdout, which descriptor 3 keeps within reach.
-  { coproc CLERK_PIPES { exec "$AUTOKG_PYTHON" -P -m autokg.cli.clerk "$RUN_AGENT" "$RUN_MODEL" 2>&4; }; } 3>&1 4>&2 2>/dev/null
+  { coproc CLERK_PIPES { exec "$AUTOKG_PYTHON" -P -m autokg.cli.clerk "$RUN_AGENT" "$RUN_MODEL" $$ 2>&4; }; } 3>&1 4>&2 2>/dev/null
   CLERK_PROCESS=$!
   # Bash closes a coprocess's own descriptors as soon as it ends, even with a reply still unread.
   exec 5<&"${CLERK_PIPES[0]}" 6>&"${CLERK_PIPES[1]}"
@@ -31,15 +33,15 @@ clerk_ask() {
   CLERK=()
   printf '%s\0' "$@" '' >&6 2>/dev/null
   while IFS= read -r -d '' field <&5; do
-    [[ -n $field ]] || { [[ -z ${CLERK[error]:-} ]]; return; }
+    [[ -n $field ]] || { clock_follow "${CLERK[clock]}"; [[ -z ${CLERK[error]:-} ]]; return; }
     CLERK[${field%%=*}]=${field#*=}
   done
   clerk_stop
-  CLERK[error]="the Python process that runs the step '$1' died."
+  CLERK[error]="the Python process that runs the step '$1' died." CLERK[has_died]=yes
   return 1
 }
 
 # For a step without which the run cannot go on.
 clerk_require() {
-  clerk_ask "$@" || run_fail "${CLERK[error]}"
+  mending_insist "$@" || run_fail "${CLERK[error]}"
 }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # The time, in milliseconds since the epoch.
 
+# How far this clock was ahead of one that cannot be set, at the clerk's last reply, and how often it has been set.
+CLOCK_OFFSET='' CLOCK_CHANGES=0
+
 # Sets CLOCK. It is called too often to be worth a subshell.
 clock_read() {
   if [[ -n ${EPOCHREALTIME:-} ]]; then
@@ -8,6 +11,28 @@ clock_read() {
   else
     CLOCK=$(($(date +%s) * 1000 + 500))
   fi
+}
+
+# Usage: clock_follow OFFSET. If the clock has been set, whatever stands for a length of time moves with it.
+clock_follow() {
+  local step=$(($1 - ${CLOCK_OFFSET:-$1}))
+  ((${step#-} > 2000)) || { : "${CLOCK_OFFSET:=$1}"; return 0; }
+  CLOCK_OFFSET=$1 CLOCK_CHANGES=$((CLOCK_CHANGES + 1))
+  run_shift "$step"
+  agent_shift "$step"
+  limits_shift "$step"
+  say "The clock has been set $( ((step > 0)) && echo forward || echo back) by $(waits_length "${step#-}"). Limits keep their lengths."
+}
+
+# A quarter of a second. If it seems to have taken much more, or less than nothing, the clerk is asked why.
+clock_pause() {
+  local before
+  local -A CLERK=()
+  clock_read
+  before=$CLOCK
+  sleep 0.25
+  clock_read
+  ((CLOCK >= before && CLOCK < before + 2000)) || clerk_ask clock
 }
 
 # Whether the moment has come. 0 is never.

@@ -23,16 +23,21 @@ comments_main() {
   text=$*
   [[ $text == *[^[:space:]]* ]] || say_fatal 'the comment is empty.' 'Say it in quotes: autokg comment "try a linear model"'
   comments_check_length "$text"
+  [[ -z ${AUTOKG_ROLE:-} ]] || say_fatal 'only the user may comment.' 'Say it in your plan, log or review instead.'
   workspace_find
   json_require_jq
   python_find
   id=$(comments_add "$text") ||
-    say_fatal "$WORKSPACE/master_comments.json could not be updated." 'Mend or remove that file, and comment again.'
+    say_fatal "$WORKSPACE/master_comments.json could not be updated." 'Nothing has changed. See to the cause above, and comment again.'
   printf 'Noted as %s. The next agent call sees it, and the next plan answers it.\n' "$id"
 }
 
 comments_check_length() {
-  ((${#1} <= COMMENTS_LONGEST)) ||
+  # Without a UTF-8 locale Bash counts bytes, so near the limit only those that begin a character are counted.
+  local LC_ALL=C length
+  length=${#1}
+  ((length <= COMMENTS_LONGEST)) || length=$(printf %s "$1" | LC_ALL=C tr -d '\200-\277' | wc -c)
+  ((length <= COMMENTS_LONGEST)) ||
     say_fatal "the text has more than $COMMENTS_LONGEST characters." 'Put it in a file, and name the file instead.'
 }
 
@@ -77,7 +82,7 @@ comments_withdraw() {
   was=$(json_locked comments comments_change '
     first((.comments[] | select(.id == $id) | if .withdrawn then "withdrawn" elif .read then "answered" else "unread" end), "none"),
     (.comments |= map(if .id == $id then . + {withdrawn: true, read: true} else . end))' --arg id "$id") ||
-    say_fatal "$WORKSPACE/master_comments.json could not be updated." 'Mend or remove that file.'
+    say_fatal "$WORKSPACE/master_comments.json could not be updated." 'Nothing has changed. See to the cause above.'
   case $was/${2:-} in
     none/*) say_fatal "there is no comment $1." 'List them with: autokg comments' ;;
     */--json) printf '{"id": "%s", "state": "withdrawn", "was": "%s"}\n' "$id" "$was" ;;
@@ -89,10 +94,12 @@ comments_withdraw() {
 
 # Usage: comments_change FILTER [JQ OPTIONS]. The filter gives a line to print, and then the new content.
 comments_change() {
-  local file=$WORKSPACE/master_comments.json before='{"version": 1, "comments": []}' output
-  [[ -s $file ]] && before=$(<"$file")
-  output=$(jq -r "${@:2}" "if .version > 1 then error(\"a newer autokg wrote it\") else . end | $1" <<<"$before") || return
-  json_replace "$file" "${output#*$'\n'}" && printf '%s\n' "${output%%$'\n'*}"
+  local file=$WORKSPACE/master_comments.json before output
+  before=$(json_kept "$file") || return
+  [[ -n $before ]] || before='{"version": 1, "comments": []}'
+  output=$(jq -r "${@:2}" "if .version > 1 then error(\"a newer autokg wrote it\") else . end | $1" <<<"$before") ||
+    { echo 'autokg: the comments cannot be read. Mend or remove their file.' >&2; return 1; }
+  json_keep "$file" "${output#*$'\n'}" && printf '%s\n' "${output%%$'\n'*}"
 }
 
 # Usage: comments_mark_answered PLAN ROUND IDS. Marks those that the plan answers as read, and prints the others.

@@ -2,7 +2,7 @@
 # Starts a run in the background, where it outlives the terminal. It is a child of the caller, with the caller's
 # environment. Only this file writes .autokg/detached.json, which says whose output .autokg/run.log holds.
 
-DETACH_PROCESS=''
+DETACH_PROCESS='' DETACH_IS_THIS_RUN=''
 # How long --detach stays to see a run through its set-up, in milliseconds.
 DETACH_PATIENCE=5000
 
@@ -40,7 +40,7 @@ detach_start() {
   { mkdir -p "$state" && : >"$draft"; } 2>/dev/null ||
     say_fatal "the run's log cannot be written in $state." "Check the folder's permissions, and the free space."
   trap '' HUP
-  "$AUTOKG_PYTHON" -I -S -c "$DETACH_LAUNCHER" \
+  AUTOKG_DETACHED=1 "$AUTOKG_PYTHON" -I -S -c "$DETACH_LAUNCHER" \
     "$BASH" "$AUTOKG_ROOT/autokg.sh" run "${@:2}" </dev/null >>"$draft" 2>&1 &
   DETACH_PROCESS=$!
   trap 'kill -TERM "$DETACH_PROCESS" 2>/dev/null; wait "$DETACH_PROCESS"; rm -f "$draft"; exit 130' INT TERM
@@ -55,8 +55,23 @@ detach_start() {
   fi
   [[ ! -f $state/run.log ]] || mv -f "$state/run.log" "$state/run.previous.log"
   mv -f "$draft" "$state/run.log"
-  json_replace "$state/detached.json" "{\"version\": 1, \"pid\": $DETACH_PROCESS, \"monitor\": $1}"
+  json_keep "$state/detached.json" "{\"version\": 1, \"pid\": $DETACH_PROCESS, \"monitor\": $1}"
   trap - HUP INT TERM
+}
+
+# For the run itself, whose children are not the one that was detached.
+detach_note() {
+  DETACH_IS_THIS_RUN=${AUTOKG_DETACHED:-}
+  unset AUTOKG_DETACHED
+}
+
+# The run would write on into a log that an agent has deleted, where nobody can read it. So would its clerk.
+detach_reopen_log() {
+  [[ -n $DETACH_IS_THIS_RUN && -d .autokg && ! -e .autokg/run.log ]] || return 0
+  exec >>.autokg/run.log 2>&1
+  say 'An agent has deleted this log, which starts again here. See autokg status.'
+  clerk_stop
+  mending_recover
 }
 
 detach_is_alive() { kill -0 "$DETACH_PROCESS" 2>/dev/null; }

@@ -16,6 +16,12 @@ json_replace() {
   return 1
 }
 
+# Usage: json_keep FILE TEXT. As json_replace, for what must outlast a power cut and an agent's carelessness too.
+json_keep() { printf '%s\n' "$2" | "$AUTOKG_PYTHON" -P -m autokg.base.scribe write "$1"; }
+
+# Usage: json_kept FILE. Prints it as autokg last wrote it, whatever the agent of the moment has done to it.
+json_kept() { "$AUTOKG_PYTHON" -P -m autokg.base.scribe read "$1"; }
+
 # Usage: json_locked NAME COMMAND... Runs the command under the lock that Python knows by that name.
 # The kernel ties a lock to the open file, so it outlasts the Python that takes it and ends with this block.
 json_locked() {

@@ -28,31 +28,47 @@ limits_check() {
   fi
 }
 
-# Sets LIMITS_CALLS to the moments of the last hour's calls.
+# Usage: limits_read_calls [MILLISECONDS TO MOVE THEM BY]. Sets LIMITS_CALLS to the moments of the last hour's calls.
 limits_read_calls() {
-  local text='' moment
+  local text='' moment is_ahead=''
   clock_read
-  [[ ! -f $WORKSPACE/.autokg/calls.json ]] || read -r text <"$WORKSPACE/.autokg/calls.json"
+  [[ ! -f $WORKSPACE/.autokg/calls.json ]] || IFS= read -r -d '' text <"$WORKSPACE/.autokg/calls.json"
   text=${text#*\[}
   LIMITS_CALLS=()
   for moment in ${text//[^0-9]/ }; do
-    # One that lies far ahead was made before the clock was set back.
-    ((10#$moment <= CLOCK - LIMITS_HOUR || 10#$moment > CLOCK + LIMITS_HOUR)) || LIMITS_CALLS+=("$moment")
+    moment=$((10#$moment + ${1:-0}))
+    # One that lies ahead was made before the clock was set back between two runs. Its hour starts again.
+    ((moment <= CLOCK + 2000)) || moment=$CLOCK is_ahead=1
+    ((moment <= CLOCK - LIMITS_HOUR)) || LIMITS_CALLS+=("$moment")
   done
+  [[ -z $is_ahead ]] || limits_save_calls
+}
+
+limits_save_calls() {
+  local moments=''
+  ((${#LIMITS_CALLS[@]} == 0)) || printf -v moments '%s, ' "${LIMITS_CALLS[@]}"
+  json_replace "$WORKSPACE/.autokg/calls.json" "{\"version\": 1, \"calls\": [${moments%, }]}"
 }
 
 limits_count_call() {
-  local moments
   limits_read_calls
-  printf -v moments '%s, ' ${LIMITS_CALLS[@]+"${LIMITS_CALLS[@]}"} "$CLOCK"
-  json_replace "$WORKSPACE/.autokg/calls.json" "{\"version\": 1, \"calls\": [${moments%, }]}"
+  LIMITS_CALLS+=("$CLOCK")
+  limits_save_calls
+}
+
+# Usage: limits_shift MILLISECONDS. For a clock that has been set.
+limits_shift() {
+  limits_read_calls "$1"
+  limits_save_calls
 }
 
 limits_reset() {
   help_if_asked limits "$@"
   (($# == 0)) || help_unknown_argument --reset-rate-limit "$1"
+  [[ -z ${AUTOKG_ROLE:-} ]] || say_fatal 'only the user may reset the rate limit.' 'Go on with your task.'
   workspace_find
-  rm -f "$WORKSPACE/.autokg/calls.json"
+  python_find
+  json_keep "$WORKSPACE/.autokg/calls.json" '{"version": 1, "calls": []}' || exit 1
   json_replace "$WORKSPACE/.autokg/.wake" '' || exit 1
   echo "This hour's calls are forgotten. A run that is waiting tries again now."
 }

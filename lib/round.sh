@@ -3,6 +3,7 @@
 
 round_step() {
   waits_for_disk
+  waits_for_data
   settings_load
   ROUND_FOLDER=rounds/round_$STATE_ROUND
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
@@ -56,15 +57,15 @@ round_baseline() {
 round_settle() {
   local began
   clock_read
-  began=$CLOCK
+  began=$((CLOCK - RUN_BEGAN))
   clerk_require settle "deadline=$RUN_ENDS"
   clock_read
-  [[ -z ${CLERK[news]} ]] || { say "${CLERK[news]}"; run_reserve $((CLOCK - began)); }
+  [[ -z ${CLERK[news]} ]] || { say "${CLERK[news]}"; run_reserve $((CLOCK - RUN_BEGAN - began)); }
 }
 
 round_retain() {
   clerk_require retain "round=$STATE_ROUND"
-  state_add_history "${CLERK[history]}"
+  STATE_HISTORY=${CLERK[history]}
 }
 
 round_unknown_phase() {

@@ -21,7 +21,7 @@
 # 22 at the time or cost limit, or just before the competition's deadline.
 
 RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
-RUN_BEGAN=0 RUN_BEGAN_SECONDS=0
+RUN_BEGAN=0
 # When the run must be over, and when work must stop so that the last blend fits. 0 is never.
 RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
 RUN_IS_ENDING=''
@@ -32,7 +32,7 @@ run_main() {
   json_require_jq
   python_find
   clock_read
-  RUN_BEGAN=$CLOCK RUN_BEGAN_SECONDS=$SECONDS
+  RUN_BEGAN=$CLOCK
   ((RUN_LENGTH == 0)) || RUN_ENDS=$((RUN_BEGAN + RUN_LENGTH))
   run_reserve 500
   run_begin
@@ -81,11 +81,13 @@ run_begin() {
   trap : PIPE
   # The clerk shares this descriptor, so after a kill -9 the lock lasts until it has ended the agent.
   exec 9<"$WORKSPACE"
-  clerk_ask lock || { clerk_stop; say_fatal "${CLERK[error]}"; }
+  mending_at_start lock
+  detach_note
   stop_clear
+  mending_at_start agent.recover at_start=yes
   state_load
-  clerk_ask begin || { clerk_stop; say_fatal "${CLERK[error]}"; }
   [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=$RUN_MAX_COST
+  mending_at_start begin
   trap 'run_interrupt' INT TERM HUP
   state_save
   if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then
@@ -105,6 +107,13 @@ run_plan_time() {
   RUN_WORK_ENDS=0
   ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (RUN_RESERVE < RUN_LENGTH / 3 ? RUN_RESERVE : RUN_LENGTH / 3)))
   ((BOARD_WORK_ENDS == 0 || (RUN_WORK_ENDS > 0 && RUN_WORK_ENDS < BOARD_WORK_ENDS))) || RUN_WORK_ENDS=$BOARD_WORK_ENDS
+}
+
+# Usage: run_shift MILLISECONDS. For a clock that has been set. The competition's deadline is a date, and stays.
+run_shift() {
+  RUN_BEGAN=$((RUN_BEGAN + $1))
+  ((RUN_ENDS == 0)) || RUN_ENDS=$((RUN_ENDS + $1))
+  run_plan_time
 }
 
 # Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
@@ -132,7 +141,10 @@ run_end_at_round_limit() {
 # Usage: run_end CODE REASON
 run_end() {
   RUN_IS_ENDING=1
-  clerk_ask conclude "code=$1" "reason=$2" "deadline=$RUN_ENDS" || run_fail "${CLERK[error]}"
+  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=$RUN_ENDS"; then
+    waits_disk_is_low || run_fail "${CLERK[error]}"
+    say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
+  fi
   run_exit "$1" "$2"
 }
 

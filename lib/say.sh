@@ -3,9 +3,11 @@
 
 # A line of a run's progress, with the time since the run began.
 say() {
-  local elapsed=$((SECONDS - RUN_BEGAN_SECONDS)) line
+  local CLOCK elapsed line
+  clock_read
+  elapsed=$((CLOCK > RUN_BEGAN ? (CLOCK - RUN_BEGAN) / 1000 : 0))
   printf -v line '%d:%02d:%02d  %s' $((elapsed / 3600)) $((elapsed / 60 % 60)) $((elapsed % 60)) "$1"
-  say_plain "$line"
+  say_plain "$line" 2>/dev/null
 }
 
 say_plain() {

@@ -10,9 +10,12 @@ STATE_MAX_COST=null
 STATE_AGENT=''
 STATE_WAITING=null
 STATE_ENDED=''
+# Until then, a save would write over the file with round 0.
+STATE_IS_LOADED=''
 
 state_load() {
   local file=$WORKSPACE/.autokg/round_state.json fields
+  STATE_IS_LOADED=1
   [[ -e $file ]] || return 0
   # shellcheck disable=SC2016
   if ! fields=$(jq -er '
@@ -25,8 +28,10 @@ state_load() {
   { read -r STATE_ROUND; read -r STATE_LOOP; read -r STATE_PHASE; read -r STATE_MAX_COST; read -r STATE_HISTORY; } <<<"$fields"
 }
 
+# On a full disk the file stays as it was, and the next save makes up for it.
 state_save() {
   local agent ended text ends=null
+  [[ -n $STATE_IS_LOADED ]] || return 0
   ((RUN_ENDS == 0)) || ends=$((RUN_ENDS / 1000))
   json_quote agent "$STATE_AGENT"
   json_quote ended "$STATE_ENDED"
@@ -35,7 +40,7 @@ state_save() {
   "agent": %s,\n  "waiting": %s,\n  "ended": %s,\n  "max_cost": %s,\n  "history": [%s]\n}' \
     "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) "$ends" "${RUN_MAX_ROUNDS:-null}" \
     "$agent" "$STATE_WAITING" "$ended" "$STATE_MAX_COST" "$STATE_HISTORY"
-  json_replace "$WORKSPACE/.autokg/round_state.json" "$text"
+  json_replace "$WORKSPACE/.autokg/round_state.json" "$text" 2>/dev/null
 }
 
 state_enter() {
@@ -52,5 +57,3 @@ state_wait() {
   [[ -z ${1:-} ]] || STATE_WAITING="{\"cause\": $cause, \"until\": $until}"
   state_save
 }
-
-state_add_history() { STATE_HISTORY+=${STATE_HISTORY:+, }$1; }

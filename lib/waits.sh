@@ -3,17 +3,21 @@
 
 # The causes that time alone does not mend, as lib/agent.sh words them.
 WAITS_FOR_A_PERSON='^[a-z-]+: (logged out|out of credit|misconfigured)\.'
+WAITS_NO_ROOM='No space left|uota exceeded'
 WAITS_TOLD=''
+# Set where data/raw may lack something.
+WAITS_DOUBTS_DATA=1
 
 # Usage: waits_until MOMENT CAUSE. Fails if the user cut it short, by --reset-rate-limit or by editing the settings.
+# It ends early if the clock is set, and the caller works the moment out again.
 waits_until() {
-  local settings='' now='' status=0
+  local settings='' now='' status=0 changes=$CLOCK_CHANGES
   [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' settings <.autokg/config.json
   clock_read
   say "Waiting $(waits_length $(($1 - CLOCK))): $2"
   state_wait "$2" "$1"
   [[ ! $2 =~ $WAITS_FOR_A_PERSON ]] || waits_tell "${BASH_REMATCH[0]}" "$2"
-  until clock_is_past "$1"; do
+  until clock_is_past "$1" || ((CLOCK_CHANGES > changes)); do
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' now <.autokg/config.json
     if [[ -e .autokg/.wake || $now != "$settings" ]]; then status=1; break; fi
     waits_tick
@@ -27,25 +31,58 @@ waits_until() {
 waits_tell() {
   local key="[$STATE_ROUND $STATE_PHASE $1]"
   [[ $WAITS_TOLD != *"$key"* ]] || return 0
+  [[ $WAITS_TOLD == "[$STATE_ROUND "* ]] || WAITS_TOLD=''
   WAITS_TOLD+=$key
   notify_send needs_you "Waiting: $2"
   clerk_ask refresh_report
 }
 
+# Sets WAITS_LOW_DISK to the cause. The shared folder, which holds the safe copy, may be on a disk of its own.
+waits_disk_is_low() {
+  local least=${AUTOKG_MIN_FREE_MB:-200} shared=${AUTOKG_HOME:-${HOME:-}/.local/share/autokg} places=(.) report where=''
+  [[ $least =~ ^[0-9]{1,9}$ ]] || least=200
+  [[ ! -w $shared ]] || places+=("$shared")
+  report=$(df -Pk "${places[@]}" 2>/dev/null)
+  # The free kilobytes are the figure before the percentage, whatever spaces the names around them have.
+  while [[ $report =~ \ ([0-9]+)\ +[0-9]+%\ +/(.*) ]]; do
+    if ((BASH_REMATCH[1] < 1024 * 10#$least)); then
+      WAITS_LOW_DISK="low disk: less than $least MB is free$where. Make room, for example with \`autokg clean\`"
+      return 0
+    fi
+    report=${BASH_REMATCH[2]} where=" in $shared"
+  done
+  return 1
+}
+
 # On a full disk every experiment would fail, and use up loops and rounds.
 waits_for_disk() {
-  local least=${AUTOKG_MIN_FREE_MB:-200} cause='' ticks
-  [[ $least =~ ^[0-9]{1,9}$ ]] || least=200
-  # The free kilobytes are the figure before the percentage, whatever spaces the names around them have.
-  while [[ $(df -Pk . 2>/dev/null) =~ \ ([0-9]+)\ +[0-9]+%\ +/ ]] && ((BASH_REMATCH[1] / 1024 < 10#$least)); do
-    if [[ -z $cause ]]; then
-      cause="low disk: less than $least MB is free. Make room, for example with \`autokg clean\`"
-      say "Waiting: $cause"
-      state_wait "$cause"
-      waits_tell disk "$cause"
-    fi
+  local ticks
+  waits_disk_is_low || return 0
+  say "Waiting: $WAITS_LOW_DISK"
+  state_wait "$WAITS_LOW_DISK"
+  waits_tell disk "$WAITS_LOW_DISK"
+  while waits_disk_is_low; do
     for ((ticks = 0; ticks < 4; ticks++)); do waits_tick; done
   done
+  state_wait
+}
+
+# So would every experiment on data that an agent has changed, where there was no room for a copy.
+waits_for_data() {
+  local cause='' do_without='' ticks
+  [[ -n $WAITS_DOUBTS_DATA ]] || return 0
+  while clerk_ask agent.lacking_data "do_without=$do_without" && [[ -n ${CLERK[files]} ]]; do
+    if [[ -z $cause ]]; then
+      cause="damaged data: put ${CLERK[files]} back. To take the data as it is: \`autokg task --refresh\`, then \`autokg --reset-rate-limit\`"
+      rm -f .autokg/.wake
+      say "Waiting: $cause"
+      state_wait "$cause"
+      waits_tell data "$cause"
+    fi
+    for ((ticks = 0; ticks < 4; ticks++)); do waits_tick; done
+    [[ ! -e .autokg/.wake ]] || do_without=yes
+  done
+  WAITS_DOUBTS_DATA=''
   [[ -z $cause ]] || state_wait
 }
 
@@ -64,7 +101,7 @@ waits_for_experiments() {
 
 waits_tick() {
   run_end_if_due "$RUN_WORK_ENDS"
-  sleep 0.25
+  clock_pause
 }
 
 waits_length() {

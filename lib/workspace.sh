@@ -4,7 +4,10 @@
 workspace_find() {
   local inherited=${AUTOKG_WORKSPACE:-}
   WORKSPACE=$(pwd -P)
-  while [[ -n $WORKSPACE && ! -f $WORKSPACE/competition.json ]]; do WORKSPACE=${WORKSPACE%/*}; done
+  # The task's copy tells a workspace whose competition.json an agent has deleted.
+  until [[ -z $WORKSPACE || -f $WORKSPACE/competition.json || -f $WORKSPACE/.autokg/tasks/current.json ]]; do
+    WORKSPACE=${WORKSPACE%/*}
+  done
   [[ -z $WORKSPACE && -f $inherited/competition.json ]] && WORKSPACE=$inherited
   # shellcheck disable=SC2016
   [[ -n $WORKSPACE ]] ||

@@ -5,8 +5,9 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
-from autokg.agents.adapters.contract import Adapter, Entry, Launch, Outcome
+from autokg.agents.adapters.contract import Adapter, Launch, Outcome
 from autokg.agents.supervisor import Supervisor, Watch
 from autokg.agents.transcript import Transcript
 from autokg.base.errors import UserError
@@ -28,9 +29,12 @@ def prepare(adapter: Adapter) -> Launch:
     return launch
 
 
-def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None) -> Outcome:
+def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None, **more: Any) -> Outcome:
+    """`more` is for the Watch."""
     workspace, settings = adapter.request.workspace, adapter.request.config.agent
-    watch = Watch(settings.timeout_minutes * 60, settings.inactivity_minutes * 60, deadline, workspace.heartbeat)
+    watch = Watch(
+        settings.timeout_minutes * 60, settings.inactivity_minutes * 60, deadline, workspace.heartbeat, **more
+    )
     transcript = Transcript(transcript_path, sys.stdout)
     try:
         launch = prepare(adapter)
@@ -39,9 +43,7 @@ def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float 
     except (UserError, OSError) as error:
         outcome = Outcome("misconfigured" if isinstance(error, UserError) else "crashed", str(error))
     outcome.reason = printable(one_line(redactor()(outcome.reason), 400))
-    if outcome.kind != "ok":
-        transcript.add(Entry("note", f"{outcome.kind.replace('_', ' ')}: {outcome.reason}"))
-    transcript.close()
+    transcript.close("" if outcome.kind == "ok" else f"{outcome.kind.replace('_', ' ')}: {outcome.reason}")
     return outcome
 
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autokg.agents.adapters.contract import Adapter, Entry, Outcome
+from autokg.agents.orphans import Roster
+from autokg.base import clocks
 from autokg.base.processes import Descendants
 from autokg.base.text import duration
 
@@ -19,17 +21,26 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _TICK_SECONDS = 0.1
 _LINGER_SECONDS = 10
 _LONGEST_LINE = 16 << 20
+_NOTE_SECONDS = 0.5
+# Far more than a day's work prints. A program that is stuck in a loop of printing is never silent.
+_FLOOD_BYTES, _FLOOD_LINES = 1 << 30, 2_000_000
 
 
 @dataclass
 class Watch:
+    # These two count only while the machine is awake, and no clock change moves them.
     timeout: float
     inactivity: float
-    # The end of the whole run, in seconds since the epoch.
+    # The end of the whole run, in seconds since the epoch. From the call's start it is kept by the steady clock.
     deadline: float | None = None
     # Touched by a command that waits for an experiment: such a wait is silent, but no stall.
     heartbeat: Path | None = None
     linger: float = _LINGER_SECONDS
+    # When work must stop for the competition's deadline, which goes by the calendar.
+    closes: float | None = None
+    # Where the agent's processes are listed, in case this one is killed.
+    rosters: Path | None = None
+    on_tick: Callable[[], None] | None = None
 
 
 class _Stream:
@@ -60,12 +71,15 @@ class Supervisor:
         self._adapter = adapter
         self._watch = watch
         self._show = show
-        self._descendants = Descendants(spared)
+        self._roster = Roster(watch.rosters or adapter.request.scratch / "rosters")
+        self._descendants = Descendants(lambda: [*spared(), self._roster.warden.pid])
         self._pipes = selectors.DefaultSelector()
         self._parent = os.getppid()
         self._told_to_stop = False
         self._started = self._heard = self._noted = self._worked = time.monotonic()
         self._beat = self._last_beat()
+        self._ends = watch.deadline and watch.deadline - clocks.offset()
+        self._bytes = self._lines = 0
 
     def run(self, argv: list[str], env: dict[str, str], prompt: Path) -> Outcome:
         before = {number: signal.signal(number, self._on_signal) for number in _STOP_SIGNALS}
@@ -73,6 +87,7 @@ class Supervisor:
             return self._run(argv, env, prompt)
         finally:
             self._pipes.close()
+            self._roster.close()
             for number, handler in before.items():
                 signal.signal(number, handler)
 
@@ -82,7 +97,7 @@ class Supervisor:
             stdin.seek(0)
             process = subprocess.Popen(
                 argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                cwd=self._adapter.request.workspace.root, env=env, start_new_session=True,
+                cwd=self._adapter.request.workspace.root, env=env, start_new_session=True, preexec_fn=self._roster.sign,
             )  # fmt: skip
         assert process.stdout and process.stderr
         self._pipes.register(process.stdout, selectors.EVENT_READ, _Stream(self._adapter.read))
@@ -113,6 +128,7 @@ class Supervisor:
             chunk = os.read(key.fd, 1 << 16)
             if not chunk:
                 self._pipes.unregister(key.fileobj)
+            self._bytes, self._lines = self._bytes + len(chunk), self._lines + chunk.count(b"\n")
             entries = key.data.feed(chunk)
             if entries or not self._adapter.idling:
                 self._heard = time.monotonic()
@@ -123,17 +139,21 @@ class Supervisor:
     def _verdict(self) -> Outcome | None:
         """The reason to end the call now, if there is one."""
         now, watch = time.monotonic(), self._watch
-        if now - self._noted > 0.5:
+        if now - self._noted > _NOTE_SECONDS:
             self._noted = now
-            self._descendants.note()
+            self._roster.add(self._descendants.note())
+        if watch.on_tick:
+            watch.on_tick()
         if (beat := self._last_beat()) != self._beat:
             self._beat, self._heard = beat, now
         if self._told_to_stop or os.getppid() != self._parent:
             return Outcome("stopped", "the run was stopped")
-        if watch.deadline and time.time() > watch.deadline:
+        if (self._ends and clocks.steady() > self._ends) or (watch.closes and time.time() > watch.closes):
             return Outcome("stopped", "the run's time is up")
         if self._adapter.hopeless:
             return self._adapter.hopeless
+        if self._bytes > _FLOOD_BYTES or self._lines > _FLOOD_LINES:
+            return Outcome("crashed", f"it flooded its output with {self._lines:,} lines ({self._bytes >> 20:,} MB)")
         # Not counted from the last output: a program may go on complaining for ever after its final event.
         if not self._adapter.finished:
             self._worked = now

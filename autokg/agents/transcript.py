@@ -10,7 +10,8 @@ from autokg.base.text import clip, printable
 
 _PREFIX = {"text": "", "tool": "$ ", "output": "  | ", "note": "! "}
 _ENTRY_LIMIT = 20_000
-_FILE_LIMIT = 20_000_000
+_FILE_LIMIT = 5_000_000
+_LIVE_LIMIT = 1_000_000
 _LIVE_LINES = {"text": 40, "tool": 3, "output": 4, "note": 6}
 _LIVE_WIDTH = 400
 
@@ -20,7 +21,7 @@ class Transcript:
         self._file = path.open("w", encoding="utf-8")
         self._live = live
         self._redact = redactor()
-        self._room = _FILE_LIMIT
+        self._room, self._live_room = _FILE_LIMIT, _LIVE_LIMIT
 
     def add(self, entry: Entry) -> None:
         if self._room <= 0 or not entry.text.strip():
@@ -30,13 +31,24 @@ class Transcript:
         self._room -= sum(len(line) + 1 for line in lines)
         if self._room <= 0:
             lines = ["! The transcript has reached its size limit. The call goes on."]
-        print(*lines, sep="\n", file=self._file, flush=True)
+        # Neither a full disk nor a closed terminal may cost the call.
+        with suppress(OSError):
+            print("\n".join(lines), file=self._file, flush=True)
+        if self._live_room > 0:
+            with suppress(OSError):
+                print(self._in_short(entry, lines), file=self._live, flush=True)
+
+    def close(self, last_word: str = "") -> None:
+        """There is always room for the last word."""
+        self._room = self._live_room = _ENTRY_LIMIT
+        self.add(Entry("note", last_word))
+        with suppress(OSError):
+            self._file.close()
+
+    def _in_short(self, entry: Entry, lines: list[str]) -> str:
         most = _LIVE_LINES[entry.kind]
         if len(lines) > most + 1:
             lines = [*lines[:most], f"{_PREFIX[entry.kind]}… {len(lines) - most} more lines"]
-        # A closed terminal must not cost the call.
-        with suppress(OSError):
-            print(*(f"    {line[:_LIVE_WIDTH]}" for line in lines), sep="\n", file=self._live, flush=True)
-
-    def close(self) -> None:
-        self._file.close()
+        text = "\n".join(f"    {line[:_LIVE_WIDTH]}" for line in lines)
+        self._live_room -= len(text) + 1
+        return text if self._live_room > 0 else "    ! The rest of this call is only in its transcript."

@@ -17,6 +17,13 @@ class UserError(Exception):
         self.remedy = remedy
 
 
+class NewerFormat(UserError):
+    """A file that a later release wrote. It is no damage, so it must be neither skipped nor written over."""
+
+    def __init__(self, path: object, version: object, known: int) -> None:
+        super().__init__(f"{path} has format version {version}, and this autokg knows {known}.", "Upgrade autokg.")
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     """Turn any failure of a command into a message on stderr and exit code 1."""

@@ -25,9 +25,9 @@ class Descendants:
 
             self._adopts = ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
 
-    def note(self) -> None:
-        if not self._adopts:
-            self._seen = self._alive()
+    def note(self) -> list[int]:
+        self._seen = self._alive()
+        return [process.pid for process in self._seen]
 
     def end(self) -> None:
         """Ask them to stop, then insist. It looks again each time, since a process may fork as it dies."""

@@ -6,38 +6,59 @@ Locks are the kernel's (flock), so none outlives its holder, and the Bash loop c
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from autokg.base.errors import UserError
+from autokg.base import safe
+from autokg.base.errors import NewerFormat, UserError
 from autokg.base.text import decode
 
 VERSION = 1
 
 Json = dict[str, Any]
 
+_OPENING = re.compile(rb'\s*\{\s*"version"\s*:\s*(\d+)')
+
 
 def read(path: Path, default: Json | None = None) -> Json:
-    """Read a state file. A missing one gives `default`, or an error if there is none."""
+    """Read a state file. A missing one gives `default`, or an error if there is none.
+
+    During an agent's call, the safe copy stands in for a file that is missing or damaged.
+    """
+    with suppress(UserError):
+        return read_as_it_is(path)
+    return read_as_it_is(safe.stand_in(path) or path, default)
+
+
+def read_as_it_is(path: Path, default: Json | None = None) -> Json:
     try:
         state = json.loads(decode(path.read_bytes()))
     except FileNotFoundError:
         if default is None:
             raise UserError(f"{path} is missing.", "Restore it from a backup, or start a new workspace.") from None
         return default
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}).", "Mend that line, or restore the file.") from None
     if not isinstance(state, dict):
         raise UserError(f"{path} should hold a JSON object.", "Restore the file.")
     version = state.pop("version", VERSION)
     if not isinstance(version, int) or version > VERSION:
-        raise UserError(f"{path} has format version {version}, and this autokg knows {VERSION}.", "Upgrade autokg.")
+        raise NewerFormat(path, version, VERSION)
     return state
 
 
+def refuse_newer(path: Path) -> None:
+    """It reads only the file's opening, where every release puts the version."""
+    with suppress(OSError), path.open("rb") as file:
+        if (found := _OPENING.match(file.read(64))) and int(found[1]) > VERSION:
+            raise NewerFormat(path, int(found[1]), VERSION)
+
+
 def write(path: Path, state: Json, *, compact: bool = False) -> None:
+    refuse_newer(safe.stand_in(path) or path)
     text = json.dumps({"version": VERSION, **state}, indent=None if compact else 2, ensure_ascii=False, allow_nan=False)
     write_text(path, text + "\n")
 
@@ -54,9 +75,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+        safe.flush(draft)
+        safe.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

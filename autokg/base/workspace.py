@@ -5,6 +5,7 @@ from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
+from autokg.base.home import home as home
 
 
 class Workspace:
@@ -37,7 +38,8 @@ class Workspace:
         here = Path.cwd()
         inherited = [Path(os.environ["AUTOKG_WORKSPACE"])] if os.environ.get("AUTOKG_WORKSPACE") else []
         for folder in (here, *here.parents, *inherited):
-            if (folder / "competition.json").is_file():
+            # The task's copy tells a workspace whose competition.json an agent has deleted.
+            if (folder / "competition.json").is_file() or (cls(folder).tasks / "current.json").is_file():
                 return cls(folder)
         raise UserError(
             f"{here} is not in a workspace.", "Make one with `autokg init <name> --data DIR`, or try `autokg demo`."
@@ -59,11 +61,6 @@ class Workspace:
 
     def unread_comments(self) -> list[statefile.Json]:
         return [comment for comment in statefile.read(self.comments, {}).get("comments", []) if not comment["read"]]
-
-
-def home() -> Path:
-    """The folder that all workspaces share."""
-    return Path(os.environ.get("AUTOKG_HOME") or Path.home() / ".local" / "share" / "autokg").absolute()
 
 
 def shipped(name: str) -> Path:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from autokg.base import notify
+from autokg.base import clocks, notify
 from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
@@ -44,14 +44,14 @@ class BoardSteps:
 
     def research(self, round: str, until: str) -> Json:
         now, ends = time.time(), int(until) / 1000
-        if now < self._research_at:
+        if clocks.steady() < self._research_at:
             return {"news": ""}
         # A short run must not spend itself on reading.
         seconds = min(_LONGEST_RESEARCH_SECONDS, (ends - now) / 10) if ends else _LONGEST_RESEARCH_SECONDS
         try:
             fresh = research.refresh(self._workspace, self._settings().kaggle, int(round), now + seconds)
         except UserError as error:
-            self._research_at = time.time() + max(_LONGEST_REST * back_off(), getattr(error, "pause", 0))
+            self._research_at = clocks.steady() + max(_LONGEST_REST * back_off(), getattr(error, "pause", 0))
             return {"news": self._once(error, "Research was not refreshed, and rounds go on without it")}
         kinds = {"notebooks/": "notebook", "forum/": "forum thread"}
         found = [counted(n, noun) for start, noun in kinds.items() if (n := sum(p.startswith(start) for p in fresh))]
@@ -80,7 +80,7 @@ class BoardSteps:
     def tend(self, until: str) -> Json:
         """Move the open submissions along, unless the host was asked only just now."""
         rows, news = board.everything(self._workspace), []
-        if any(row["status"] in board.OPEN for row in rows) and time.time() >= self._look_at:
+        if any(row["status"] in board.OPEN for row in rows) and clocks.steady() >= self._look_at:
             progress = sending.advance(self._workspace, self._settings().kaggle, int(until) / 1000 or None)
             rows, news = progress.rows, self._announce(progress)
             self._pace(progress)
@@ -114,7 +114,7 @@ class BoardSteps:
         longest = _LONGEST_LOOK / 4 if self._is_urgent else _LONGEST_REST if trouble else _LONGEST_LOOK
         grown = 0 if progress.changed and not trouble else self._pause * (2 if trouble else 1.5)
         self._pause = min(max(grown, _FIRST_LOOK * back_off()), longest * back_off())
-        self._look_at = time.time() + max(self._pause, getattr(trouble, "pause", 0))
+        self._look_at = clocks.steady() + max(self._pause, getattr(trouble, "pause", 0))
 
     def _once(self, error: UserError, consequence: str) -> str:
         if error.cause in self._told:

@@ -2,34 +2,31 @@
 
 import fcntl
 import json
-import os
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict
-from itertools import count
-from pathlib import Path
+
+import psutil
 
 from autokg.agents import call as calls
-from autokg.agents.adapters import adapter_for
-from autokg.agents.adapters.contract import Adapter, Request, Usage
+from autokg.agents import logs
 from autokg.base import config, notify, statefile, usage
-from autokg.base.config import ROLES, Config, Role, Tool
+from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.cli.board_steps import BoardSteps
+from autokg.cli.call_steps import CallSteps
 from autokg.cli.task_steps import TaskSteps
 from autokg.contest.competition import Competition
-from autokg.referee import entry, experiments, ledger, memory, queue
+from autokg.referee import board, entry, experiments, ledger, memory, queue
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
 
 _RUN_LOCK = 9
-# How long past its deadline an agent may take to put its work away.
-_GRACE_SECONDS = 0.4
+# How long the lock is waited for where its run is alive, and where that has been killed and its clerk is finishing.
+_LOCK_SECONDS, _LOCK_SECONDS_AFTER_A_KILL = 1.5, 20
 
 
 class Steps:
@@ -38,30 +35,44 @@ class Steps:
         self._overrides = agent, model
         self._config: Config | None = None
         self._complaint = ""
+        # A clerk may also start in the middle of a run, in the place of one that has died.
+        self._is_starting = False
+        self.agent = CallSteps(workspace, self._settings)
         self.board = BoardSteps(workspace, self._settings)
         self.task = TaskSteps(workspace, self._settings)
 
     def lock(self) -> None:
-        # `status` holds the lock for an instant when it looks, and a killed run until its agent has been ended.
-        for _ in range(30):
-            try:
+        """`status` holds it for an instant when it looks, and a killed run until its agent has been ended."""
+        began, self._is_starting = time.monotonic(), True
+        while True:
+            with suppress(BlockingIOError):
                 return fcntl.flock(_RUN_LOCK, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.05)
-        raise UserError(
-            f"a run is already going in this workspace (process {self._workspace.progress().get('pid')}).",
-            "Watch it with `autokg status`, or stop it with `autokg --kill`.",
-        )
+            time.sleep(0.05)
+            holder = self._holder()
+            if time.monotonic() - began > (_LOCK_SECONDS if holder else _LOCK_SECONDS_AFTER_A_KILL):
+                raise UserError(
+                    "a run is already going in this workspace" + (f" (process {holder})." if holder else "."),
+                    "Watch it with `autokg status`, or stop it with `autokg --kill`.",
+                )
+
+    def clock(self) -> None:
+        """Every reply says where the clock stands, so there is nothing more to do."""
 
     def begin(self) -> None:
         """Refuse at once a run that could not work, and warm the worker up."""
         competition, settings = Competition.load(self._workspace), self._settings()
+        for read in (Workspace.unread_comments, board.everything, usage.spend):
+            read(self._workspace)
+        # An edit between runs is the user's.
+        if statefile.read(self._workspace.tasks / "current.json", {}) != json.loads(json.dumps(competition.as_json())):
+            competition.save(self._workspace)
         agents = dict.fromkeys(settings.agent_for(role) for role in ROLES)
         for tool, model in agents:
-            with self._adapter(tool, model) as adapter:
+            with self.agent.adapter(tool, model) as adapter:
                 calls.prepare(adapter)
         brief.check_templates(self._workspace)
         queue.start_worker(self._workspace)
+        self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
         print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
 
@@ -86,33 +97,6 @@ class Steps:
     def explore(self) -> None:
         found = queue.ask(self._workspace, "explore")
         print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
-
-    def call(
-        self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: str, deadline: str, max_cost: str
-    ) -> Json:
-        workspace, ends = self._workspace, int(deadline) / 1000 or None
-        comments = workspace.unread_comments()
-        prompt = next(
-            path for n in count(1) if not (path := workspace.round(int(round)) / f"{role}_{n}.prompt.md").exists()
-        )
-        situation = brief.Situation(role, phase, int(round), comments, feedback, ends)
-        statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
-        os.environ.update(AUTOKG_ROLE=role, AUTOKG_ROUND=round, AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(ends or ""))
-        queue.start_worker(workspace)
-        cost_left = None if max_cost == "null" else float(max_cost) - usage.spend(workspace).known_cost
-        with self._adapter(tool, model or None, cost_left) as adapter:
-            transcript = prompt.with_name(prompt.name.replace(".prompt.", ".transcript."))
-            outcome = calls.call(adapter, prompt, transcript, ends and ends + _GRACE_SECONDS)
-            used = adapter.usage()
-        # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
-        if adapter.metered and (used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
-            usage.record(workspace, int(round), phase, tool, map(asdict, used or [Usage("unknown")]))
-        return {
-            "outcome": outcome.kind,
-            "reason": outcome.reason,
-            "until": int((outcome.until or 0) * 1000),
-            "comments": " ".join(comment["id"] for comment in comments),
-        }
 
     def spend(self, max_cost: str) -> Json:
         spent = usage.spend(self._workspace)
@@ -150,10 +134,11 @@ class Steps:
         notify.send(self._workspace, self._settings().notify, event, message)
 
     def retain(self, round: str) -> Json:
-        history = summary.write(self._workspace, int(round))
+        line = summary.write(self._workspace, int(round))
         self._remember(int(round))
         report.refresh(self._workspace)
-        return {"history": json.dumps(history)}
+        logs.shorten_old(self._workspace, int(round))
+        return {"history": json.dumps(summary.history(self._workspace.progress()["history"], line))[1:-1]}
 
     def conclude(self, code: str, reason: str, deadline: str = "0") -> None:
         self.settle(deadline)
@@ -180,18 +165,30 @@ class Steps:
         except (UserError, CbrError, OSError) as error:
             self._complain(f"Nothing was added to the memory: {describe(error)}")
 
+    def _holder(self) -> int | None:
+        with suppress(UserError, psutil.Error, TypeError, ValueError):
+            pid = self._workspace.progress().get("pid")
+            return pid if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE else None
+        return None
+
     def _settings(self, *, again: bool = False) -> Config:
         """A bad edit during a run is named once, and the last good settings stay in force."""
         if self._config is None or again:
             try:
-                fresh = config.load(self._workspace)
-                fresh.override(*self._overrides)
-                self._config = fresh
+                # Without its file, a run would turn to the default agent, and to the default limits.
+                is_lost = not self._is_starting and not self._workspace.config.exists()
+                self._config = self._loaded(from_copy=is_lost)
             except UserError as error:
-                if self._config is None:
+                if self._config is None and (self._is_starting or not self.agent.guard):
                     raise
+                self._config = self._config or self._loaded(from_copy=True)
                 self._complain(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
         return self._config
+
+    def _loaded(self, *, from_copy: bool) -> Config:
+        settings = config.load(self.agent.guard.kept if from_copy and self.agent.guard else self._workspace)
+        settings.override(*self._overrides)
+        return settings
 
     def _say(self, text: str) -> None:
         print(f"    {printable(text)}")
@@ -200,8 +197,3 @@ class Steps:
         if text != self._complaint:
             self._complaint = text
             print(f"    ! {printable(text)}")
-
-    @contextmanager
-    def _adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:
-        with tempfile.TemporaryDirectory(prefix="autokg-", ignore_cleanup_errors=True) as scratch:
-            yield adapter_for(tool, Request(self._workspace, self._settings(), model, Path(scratch), cost_left))

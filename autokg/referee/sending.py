@@ -82,6 +82,9 @@ class _Courier:
                 self._adopt(row, found)
             elif time.time() >= row["doubt_until"] or not self._host.is_remote:
                 self._take_back(row)
+            else:
+                # The clock may have been set back since, and the doubt holds up every other submission.
+                self._update(row, doubt_until=min(row["doubt_until"], time.time() + _LONG_DOUBT * back_off()))
 
     def _is_due(self, row: Json) -> bool:
         # The setting may have changed since the request was made.

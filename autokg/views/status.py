@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import config, statefile, usage
+from autokg.base import config, damage, disk, held, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, one_line
@@ -15,12 +15,20 @@ from autokg.referee import board, entry, experiments, ledger
 from autokg.views import layout
 
 _MOST_QUEUED = 5
+_MOST_DAMAGE = 3
 
 
 def gather(workspace: Workspace) -> Json:
     # In this order, a run that ends between the two looks is not taken for one that was cut off.
     running = workspace.is_running()
     competition, progress = Competition.load(workspace), workspace.progress()
+    statefile.refuse_newer(workspace.state / "entry.json")
+    # A loop whose disk is quite full cannot write down why it waits.
+    if running and not progress.get("waiting") and disk.free(workspace.root) < min(disk.MEGABYTE, disk.least_free()):
+        progress["waiting"] = {
+            "cause": "low disk: it is full. Make room, for example with `autokg clean`",
+            "until": None,
+        }
     best, spent = entry.read(workspace, competition) or {}, usage.spend(workspace)
     sent = board.everything(workspace)
     scored, unfinished = board.scored(sent), [row for row in sent if row["status"] in board.OPEN]
@@ -45,6 +53,8 @@ def gather(workspace: Workspace) -> Json:
         "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace))),
         "queue": {identity: experiments.progress(workspace, identity) for identity in experiments.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
+        "damage": damage.recent(workspace),
+        "held_settings": held.read(workspace),
         "calls": spent.calls,
         "calls_this_hour": _calls_this_hour(workspace),
         "tokens": spent.tokens,
@@ -90,6 +100,11 @@ def render(facts: Json) -> str:
         limit = "" if facts["max_cost"] is None else f" (limit ${facts['max_cost']:.2f})"
         rows.append(("Spent", spent.text() + limit))
     rows.append(("Comments", f"{facts['unread_comments']} unread"))
+    if found := facts["damage"][-_MOST_DAMAGE:]:
+        ages = [duration(max(0, time.time() - one["at"])) for one in found]
+        rows.append(("Damage", "\n".join(f"{age} ago: {one['text']}" for age, one in zip(ages, found, strict=True))))
+    if facts["held_settings"]:
+        rows.append(("Held", f"{held.words(facts['held_settings'])}\n{held.REMEDY}"))
     return layout.fields(rows)
 
 

@@ -14,6 +14,7 @@ from autokg.views import experiment, results, scores
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
 _MOST_EXPERIMENTS = 15
+_ROUNDS_IN_FULL = 1000
 
 
 def write(workspace: Workspace, number: int) -> Json:
@@ -44,6 +45,14 @@ def write(workspace: Workspace, number: int) -> Json:
             kept = {name: best[name] for name in ("cv", "left_out", "hash")}
             statefile.write(workspace.state / "milestone.json", {"round": number, **kept})
     return {"round": number, "finished": ledger.now(), "experiments": len(rows), "best_cv": best and best["cv"]}
+
+
+def history(past: list[Json], line: Json) -> list[Json]:
+    """With a round's line added, once. Of the rounds long ago, only those that changed the score stay."""
+    lines = [*(one for one in past if one["round"] < line["round"]), line]
+    old = lines[:-_ROUNDS_IN_FULL]
+    changes = [one for at, one in enumerate(old) if not at or one["best_cv"] != old[at - 1]["best_cv"]]
+    return changes[-_ROUNDS_IN_FULL:] + lines[-_ROUNDS_IN_FULL:]
 
 
 def rounds_without_gain(workspace: Workspace, number: int) -> int:

@@ -1,0 +1,116 @@
+"""Ends an agent whose supervisor was killed, so that nothing goes on spending.
+
+During a call, a roster lists the agent's processes, and a warden waits on a pipe from the supervisor. If the pipe
+breaks, the warden runs this module. If the warden was killed too, the next run finds the roster. A process is known by
+its id and the moment of its birth, so one that has only inherited an id is left alone.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from autokg.base.secrets import environment_without_secrets
+
+_PATIENCE_SECONDS = 5
+
+
+class Roster:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"{os.getpid()}-{time.time_ns()}"
+        self._file = self._path.open("ab", buffering=0)
+        self._session = os.getsid(0)
+        self._lines: set[str] = set()
+        # A shell, since starting Python for each call would cost more than a quick call does.
+        self.warden = subprocess.Popen(
+            ["/bin/sh", "-c", 'read -r word || exec "$@"', "sh", sys.executable, "-P", "-m", __name__, self._path],
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            env=environment_without_secrets(), start_new_session=True,
+        )  # fmt: skip
+
+    def sign(self) -> None:
+        """For the agent's own process, before it becomes the agent: so there is no moment at which it is unlisted."""
+        self.add([os.getpid()])
+
+    def add(self, pids: Iterable[int]) -> None:
+        for pid in pids:
+            with suppress(OSError):
+                # A listed process's whole session is ended, and the supervisor's holds the user's shell.
+                if os.getsid(pid) != self._session and (line := f"{pid} {birth(pid)}\n") not in self._lines:
+                    self._lines.add(line)
+                    self._file.write(line.encode())
+
+    def close(self) -> None:
+        self._file.close()
+        self._path.unlink(missing_ok=True)
+        self.warden.communicate(b"\n")
+
+
+def birth(pid: int) -> str:
+    """Empty where there is no such process. Linux's own count is used, since no clock change moves it."""
+    with suppress(OSError, psutil.Error):
+        if sys.platform != "linux":
+            return repr(psutil.Process(pid).create_time())
+        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{int(ticks)}"
+    return ""
+
+
+def end_all(folder: Path) -> int:
+    """End what killed runs have left. Returns how many processes that was."""
+    return sum(end(path) for path in sorted(folder.glob("*")))
+
+
+def end(roster: Path, *, is_fresh: bool = False) -> int:
+    """`is_fresh` says that the call was going a moment ago, so its session is its own even if the agent has ended."""
+    listed = []
+    with suppress(OSError):
+        pairs = (line.partition(" ") for line in roster.read_text(errors="replace").splitlines())
+        listed = [(int(pid), born) for pid, _, born in pairs if pid.isdecimal() and born]
+    sessions = {_session(pid) for pid, born in listed if birth(pid) == born}
+    if is_fresh and listed and not birth(listed[0][0]):
+        sessions.add(listed[0][0])
+    ended: set[psutil.Process] = set()
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while (alive := _family(sessions)) and time.monotonic() < give_up:
+        sessions |= {_session(process.pid) for process in alive}
+        for process in alive:
+            with suppress(psutil.Error):
+                process.kill()
+        ended |= alive
+        time.sleep(0.02)
+    roster.unlink(missing_ok=True)
+    return len(ended)
+
+
+def _family(sessions: set[int]) -> set[psutil.Process]:
+    sessions = sessions - {0, os.getsid(0)}
+    found: set[psutil.Process] = set()
+    for pid in psutil.pids() if sessions else []:
+        if _session(pid) in sessions:
+            with suppress(psutil.Error):
+                if (process := psutil.Process(pid)) not in found:
+                    found |= {process, *process.children(recursive=True)}
+    return set(filter(_is_alive, found))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _session(pid: int) -> int:
+    with suppress(OSError, OverflowError):
+        return os.getsid(pid)
+    return 0
+
+
+if __name__ == "__main__":
+    end(Path(sys.argv[1]), is_fresh=True)

@@ -1,0 +1,146 @@
+"""What a workspace of `scripted.py` must show after its run, however that went. It reads the files, and asks autokg nothing."""
+
+import csv
+import hashlib
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from runner import AUTOKG_HOME
+
+
+@dataclass
+class Promised:
+    rounds: int
+    # What autokg has acknowledged or shown: comments, and scores by experiment.
+    comments: list[str] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+
+    def note_scores(self, folder: Path) -> None:
+        for path in (*folder.glob("models/[0-9]*/result.json"), *folder.glob(".home/seen.*.json")):
+            if (result := _read(path))["status"] == "scored":
+                self.scores.setdefault(result["id"], result["cv"])
+
+
+def found(folder: Path, promised: Promised) -> list[str]:
+    """Each fault begins with the name of its check."""
+    return [f"{name}: {fault}" for name, check in _CHECKS.items() for fault in check(folder, promised)]
+
+
+def unproven(folder: Path, promised: Promised) -> list[str]:
+    """Spoils copies of a sound workspace, and names each check that does not notice."""
+    blind = []
+    for number, (name, spoil) in enumerate(_SPOILERS):
+        copy = Path(shutil.copytree(folder, folder.with_name(f"{folder.name}-spoilt-{number}"), symlinks=True))
+        spoil(copy)
+        if not any(fault.startswith(name) for fault in found(copy, promised)):
+            blind.append(f"the check of {name} missed spoiler {number}")
+        shutil.rmtree(copy)
+    return blind
+
+
+def _experiments(folder: Path, promised: Promised) -> Iterator[str]:
+    results = {path.parent.name: _read(path) for path in folder.glob("models/[0-9]*/result.json")}
+    for identity, cv in promised.scores.items():
+        if results.get(identity, {}).get("cv") != cv or results[identity]["status"] != "scored":
+            yield f"{identity} had scored {cv}, and is now {results.get(identity, {}).get('error', 'gone')}"
+    if unfinished := {path.name for path in folder.glob("models/[0-9]*")} - results.keys():
+        yield f"{sorted(unfinished)} never ended"
+    scored_in = {result["round"] for result in results.values() if result["status"] == "scored"}
+    if bare := set(range(promised.rounds + 1)) - scored_in:
+        yield f"the rounds {sorted(bare)} have no score"
+
+
+def _comments(folder: Path, promised: Promised) -> Iterator[str]:
+    comments = _read(folder / "master_comments.json")["comments"]
+    yield from (f"{text!r} is lost" for text in set(promised.comments) - {one["text"] for one in comments})
+    yield from _twice(one[name] for one in comments for name in ("id", "text"))
+
+
+def _cases(folder: Path, promised: Promised) -> Iterator[str]:
+    sources = [path.read_text() for path in (folder / AUTOKG_HOME).glob("cases/*.py")]
+    yield from _twice(sources) if sources else ["there are none"]
+    if missed := promised.scores.keys() - _read(folder / ".autokg/retained.json")["keys"].keys():
+        yield f"{sorted(missed)} never reached the gates"
+
+
+def _submissions(folder: Path, promised: Promised) -> Iterator[str]:
+    rows = _read(folder / "leaderboard.json")["submissions"]
+    yield from _twice(row[name] for row in rows for name in ("number", "key")) if rows else ["there are none"]
+    for row in rows:
+        if row["status"] != "scored" or _digest(folder / row["file"]) != row["sha256"]:
+            yield f"number {row['number']} is {row['status']}, or its file has changed"
+    claims = {key for path in (folder / AUTOKG_HOME).glob("quota/*.json") for key in _read(path)["claims"]}
+    if wasted := claims - {row["key"] for row in rows}:
+        yield f"{len(wasted)} of the day's slots went on nothing"
+
+
+def _entry(folder: Path, promised: Promised) -> Iterator[str]:
+    entry, truth = _read(folder / ".autokg/entry.json"), _column(folder / "data/raw/train.csv")
+
+    def blended(name: str) -> Any:
+        shares = entry["weights"].items()
+        return sum(weight * np.load(folder / "models" / one / name).astype(float) for one, weight in shares)
+
+    if not all((folder / "models" / one).exists() for one in entry["weights"]):
+        yield "a member is gone"
+        return
+    if not np.allclose(_column(folder / "submissions/best.csv"), blended("test.npy").ravel(), atol=1e-4):
+        yield "best.csv is not the blend that is recorded"
+    errors = blended("oof.npy").reshape(-1, len(truth)) - truth
+    recomputed = np.sqrt((errors**2).mean(axis=1)).mean()
+    # A blend's recorded score is of weights that did not see the rows that they are scored on.
+    if abs(recomputed / entry["cv"] - 1) > (0.03 if len(entry["weights"]) > 1 else 1e-4):
+        yield f"its score is recorded as {entry['cv']}, and works out as {recomputed}"
+    if entry["cv"] > min(promised.scores.values()) * 1.0001:
+        yield f"its score, {entry['cv']}, is behind an experiment's"
+
+
+def _rounds(folder: Path, promised: Promised) -> Iterator[str]:
+    numbers = [line["round"] for line in _read(folder / ".autokg/round_state.json")["history"]]
+    if numbers[-1000:] != list(range(promised.rounds + 1))[-1000:]:
+        yield f"the history has the rounds {numbers}"
+
+
+def _twice(things: Iterable[object]) -> list[str]:
+    return [f"{thing!r:.60} is there {times} times" for thing, times in Counter(things).items() if times > 1]
+
+
+def _column(path: Path) -> np.ndarray:
+    with path.open() as file:
+        return np.array([float(row["y"]) for row in csv.DictReader(file)])
+
+
+def _digest(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def _edit(name: str, key: str, change: Callable[[Any], object]) -> Callable[[Path], object]:
+    return lambda folder: (folder / name).write_text(
+        json.dumps((old := _read(folder / name)) | {key: change(old[key])})
+    )
+
+
+_CHECKS = {"experiments": _experiments, "comments": _comments, "cases": _cases, "submissions": _submissions,
+           "entry": _entry, "rounds": _rounds}  # fmt: skip
+_SPOILERS: list[tuple[str, Callable[[Path], object]]] = [
+    ("experiments", lambda folder: shutil.rmtree(max(folder.glob("models/0*")))),
+    ("comments", _edit("master_comments.json", "comments", lambda comments: comments[1:])),
+    (
+        "cases",
+        lambda folder: shutil.copy(case := min((folder / AUTOKG_HOME).glob("cases/*.py")), case.with_stem("twin")),
+    ),
+    ("submissions", _edit("leaderboard.json", "submissions", lambda rows: rows * 2)),
+    ("entry", _edit(".autokg/entry.json", "cv", lambda cv: cv * 0.9)),
+    ("entry", lambda folder: shutil.copy(min(folder.glob("data/raw/*ubmission*")), folder / "submissions/best.csv")),
+    ("rounds", _edit(".autokg/round_state.json", "history", lambda lines: lines + lines[-1:])),
+]
