@@ -6,7 +6,7 @@ from PIL import Image
 from samples import labelled, understood, write
 
 from autokg.contest.task import Task
-from autokg.referee import fold
+from autokg.referee import calling
 from autokg.referee.folds import Folds
 
 random = np.random.RandomState(0)
@@ -88,8 +88,9 @@ TASKS = {
 
 def first_fold(data, folder, seconds=60, number=0, **more):
     folds = Folds.make(data)
-    train, test = fold.frames(data, folds, number)
+    train, test = calling.frames(data, folds, number)
     real = np.arange(len(test)) >= len(test) - len(data.test)
+    more.setdefault("added", np.zeros(len(train), bool))
     task = Task(
         data, fold=number, real_test=real, threads=1, seconds=seconds, folder=folder, shared=folder / "cache", **more
     )

@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 from autokg.base import statefile
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
@@ -23,6 +24,16 @@ def path(external: Path, table: Json) -> Path:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
+
+
+def content(external: Path, table: Json) -> bytes:
+    file = path(external, table)
+    if not file.is_file() or digest(found := file.read_bytes()) != table["digest"]:
+        raise UserError(
+            f"the added table {table['name']} is missing or has changed (data/external/{FOLDER}/{file.name}).",
+            "Restore that file, or add the table again with `autokg data add`.",
+        )
+    return found
 
 
 def listed(workspace: Workspace) -> list[Json]:

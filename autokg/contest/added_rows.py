@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 
-from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.contest import added, alike, columns, side_tables, splits
 from autokg.contest.dataset import Dataset, class_numbers, class_values
@@ -48,18 +48,15 @@ def typed(data: Dataset, cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(made)
 
 
-def _cells(external: Path, table: Json) -> pd.DataFrame:
-    # Few experiments have added rows, and an export should not wait for this.
-    import pyarrow.parquet
+def are_free(data: Dataset, ids: pd.Series) -> bool:
+    """Whether these ids are like the competition's, and none of them is taken."""
+    ours = pd.concat([side[data.competition.id_column] for side in (data.train, data.test)])
+    return ids.dtype == ours.dtype and ids.is_unique and not ids.hasnans and not ids.isin(ours).any()
 
-    path = added.path(external, table)
-    content = path.read_bytes() if path.is_file() else b""
-    if added.digest(content) != table["digest"]:
-        raise UserError(
-            f"the added table {table['name']} is missing or has changed (data/external/{added.FOLDER}/{path.name}).",
-            "Restore that file, or add the table again with `autokg data add`.",
-        )
-    return pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
+
+def _cells(external: Path, table: Json) -> pd.DataFrame:
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(added.content(external, table)))
+    return file.read(use_threads=False).to_pandas(use_threads=False)
 
 
 def _allowed(data: Dataset, rows: pd.DataFrame, validated: np.ndarray) -> np.ndarray:
@@ -79,11 +76,10 @@ def _allowed(data: Dataset, rows: pd.DataFrame, validated: np.ndarray) -> np.nda
 
 
 def _ids(data: Dataset, own: pd.Series) -> pd.Series:
-    """Their own, if those are like the competition's and none is taken. Otherwise new ones."""
-    ours, theirs = (side[data.competition.id_column] for side in (data.train, data.test))
-    is_whole = own.dtype == ours.dtype and own.is_unique and not own.hasnans
-    if is_whole and not own.isin(ours).any() and not own.isin(theirs).any():
+    """Their own, or else new ones."""
+    if are_free(data, own):
         return own
+    ours, theirs = (side[data.competition.id_column] for side in (data.train, data.test))
     numbers = pd.Series(np.arange(1, len(own) + 1))
     if ours.dtype.kind == "i":
         return (min(0, ours.min(), theirs.min()) - numbers).astype(ours.dtype)

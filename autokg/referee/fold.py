@@ -65,16 +65,11 @@ def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) 
 
 
 def _apart(module: ModuleType, order: Order, setting: Setting, task: Task) -> tuple[np.ndarray, Json]:
-    """The real test rows are predicted first and by themselves, which is all that most exports will do."""
     model = module.fit(setting.train, task)
     if unsaved := saved.keep(model, order.folder, order.fold):
         print(f"autokg: fold {order.fold} is not saved, so an export will train it again: {unsaved}.", flush=True)
     noted = {"unsaved": unsaved, "predict_seconds": task.seconds_left}
-    values = calling.predicted(module, model, setting.rows("real"), setting.task(task.seconds_left, "real"))
-    if len(held_out := setting.rows("validation")):
-        validating = setting.task(task.seconds_left, "validation")
-        values = np.vstack([calling.predicted(module, model, held_out, validating), values])
-    return values, noted
+    return setting.predicted(module, model, setting.task(task.seconds_left, "real")), noted
 
 
 def _peak_bytes() -> int:

@@ -1,7 +1,8 @@
 """What one fold of an experiment is given: its `train` and `test`, and a `task` for each call."""
 
 from collections.abc import Callable
-from typing import Literal
+from types import ModuleType
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,14 @@ class Setting:
         else:
             self.choices.refusals, self.choices.values = task.choices.refusals, task.choices.values
         return task
+
+    def predicted(self, module: ModuleType, model: Any, task: Task) -> np.ndarray:
+        """What `predict` gives for `test`. The real rows go first and by themselves, as they do in most exports."""
+        values = calling.predicted(module, model, self.rows("real"), task)
+        if self.real_test.all():
+            return values
+        validating = self.task(task.seconds_left, "validation")
+        return np.vstack([calling.predicted(module, model, self.rows("validation"), validating), values])
 
     def _mask(self, part: Part | None) -> np.ndarray:
         return self.real_test == (part == "real") if part else np.ones(len(self.real_test), bool)

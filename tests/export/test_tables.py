@@ -116,6 +116,7 @@ def test_it_predicts_a_test_set_that_it_has_not_seen(scored, alone, tmp_path):
     assert "height: 1 cell cannot be read as a number" in said
 
 
+@pytest.mark.thorough
 def test_models_that_cannot_be_used_are_trained_again(scored, alone, tmp_path):
     bundle = written(scored, "best", tmp_path / "out")
     (shipped,) = bundle.models.iterdir()
@@ -125,6 +126,7 @@ def test_models_that_cannot_be_used_are_trained_again(scored, alone, tmp_path):
     assert submitted(tmp_path) == scored.best
 
 
+@pytest.mark.thorough
 def test_wrong_data_and_a_failing_member_write_nothing(scored, alone, tmp_path):
     script = shutil.copy(scored.exported["code"], tmp_path)
     assert "Attach the competition" in alone(script, code=1)
@@ -136,11 +138,12 @@ def test_wrong_data_and_a_failing_member_write_nothing(scored, alone, tmp_path):
     assert not list((tmp_path / "working").iterdir())
 
 
+@pytest.mark.thorough
 def test_a_model_that_does_not_pickle_keeps_its_score_and_is_trained_again(scored, tmp_path):
     result = score(scored, "closure", TWO_PARTS.format("lambda x: 0.5 + 0.4 * (x > 0)", "model(-test.height) - 0.2"))
     assert result["status"] == "scored" and "does not pickle" in scored.read(f"models/{result['id']}/log.txt")
     bundle = written(scored, "closure", tmp_path)
-    assert bundle.models is None and "trained again, because the model does not pickle" in bundle.warnings[0]
+    assert bundle.models is None and "trained again, because the model does not pickle" in bundle.warnings[-1]
     assert check.run(Workspace(scored.workspace), bundle, print).reproduced
     assert "no function predict(model" in score(scored, "half", "def fit(train, task): ...\n", code=1)["error"]
     assert "predict returned nothing" in score(scored, "mute", TWO_PARTS.format(1, None), code=1)["error"]
@@ -161,10 +164,9 @@ def test_it_warns_of_what_an_offline_notebook_lacks(scored, tmp_path):
     result = score(scored, "needy", header + unused + TWO_PARTS.format("flat.HALF", "[model] * len(test)"))
     assert written(scored, "needy", tmp_path).models
     shutil.rmtree(scored.workspace / "models" / result["id"] / "artifacts")
-    scored.write("src/flat.py", "HALF = 0.4\n")
     bundle = written(scored, "needy", tmp_path)
     assert bundle.models is None and not (tmp_path / "saved_models").exists() and "rich" in bundle.needs
-    expected = ["asks for rich>=1,", "pretrained weights", "saved models have been removed", "src/flat.py, which has"]
+    expected = ["not been audited", "asks for rich>=1,", "pretrained weights", "saved models have been removed"]
     assert all(words in warning for words, warning in zip(expected, bundle.warnings, strict=True))
 
 

@@ -14,32 +14,41 @@ from autokg.referee import export
 from autokg.referee.export import check
 
 
-def exported(box, data, source, *flags):
+def exported(box, data, sources, *flags):
     box.run("init", "sample", "--data", data, *flags)
-    box.run("experiment", "run", box.write("src/only.py", source))
-    box.run("blend")
-    bundle = export.write(Workspace(box.workspace), "best", box.base / "out")
+    for name, source in sources.items():
+        box.run("experiment", "run", box.write(f"src/{name}.py", source))
+    bundle = export.write(Workspace(box.workspace), name, box.base / "out")
     return bundle, check.run(Workspace(box.workspace), bundle, print)
 
 
-def test_a_forecast_repeats_the_last_fit_and_ships_the_external_file_that_it_names(box):
+def test_a_stacked_forecast_repeats_its_folds_and_ships_the_external_file_that_it_names(box):
     table = pd.DataFrame({"id": range(300), "day": pd.date_range("2020-01-01", periods=300)})
     table["y"] = 50 + table.index + 9 * (table.day.dt.day_of_week > 4)
     data = samples.write(box.base / "download", table, overview="RMSLE", held_out=table.index >= 270)
+    table[["day"]][:270].assign(visits=1).to_csv(data / "visits.csv", index=False)
     box.write("data/external/weekend.csv", "weekday,more\n5,9\n6,9\n")
     box.write("data/external/unused.csv", "a,b\n1,2\n")
+    level = """
+def fit_predict(train, test, task):
+    assert task.table("visits").day.max() == train.day.max()
+    return train.y.tail(7).mean() + (test.day - train.day.max()).dt.days
+"""
     source = """
 def fit_predict(train, test, task):
+    known, unknown = task.oof("level")
+    assert known.level.notna().sum() == 30 * task.fold and unknown.level.notna().all()
     more = test.day.dt.day_of_week.map(task.table("weekend").set_index("weekday").more).fillna(0)
-    return train.y.tail(7).mean() + (test.day - train.day.max()).dt.days + more
+    return unknown.level + more + (train.y - known.level).fillna(0).mean()
 """
-    bundle, outcome = exported(box, data, source)
+    bundle, outcome = exported(box, data, {"level": level, "last": source})
     assert box.read("competition.json")["validation"]["scheme"] == "time"
     assert outcome.reproduced and outcome.largest_difference == 0
     (shipped,) = bundle.models.iterdir()
     assert b"weekend.csv" in shipped.read_bytes() and b"unused.csv" not in shipped.read_bytes()
 
 
+@pytest.mark.thorough
 def test_the_toolkit_ranks_classes_from_other_images_and_text(box, alone, tmp_path):
     def album(folder, numbers):
         (folder / "images").mkdir(parents=True, exist_ok=True)
@@ -58,7 +67,7 @@ def fit_predict(train, test, task):
     return tk.fit_and_predict(tk.Booster(task, rounds=8), train, test, task)
 """
     data = samples.write(download, album(download, range(80)))
-    bundle, outcome = exported(box, data, source, "--metric", "map@2", "--folds", "2")
+    bundle, outcome = exported(box, data, {"only": source}, "--metric", "map@2", "--folds", "2")
     assert outcome.reproduced and bundle.models is None and "lightgbm" in bundle.needs
 
     hidden = album(shutil.copytree(download, tmp_path / "input/sample"), range(500, 545))

@@ -18,6 +18,8 @@ class Bundle:
     # A folder to ship beside it, as a private dataset on Kaggle: saved models, and files of data/external.
     models: Path | None
     id: str
+    # The experiments that it runs, in that order.
+    members: list[str]
     # The packages that it imports.
     needs: list[str]
     warnings: list[str]
@@ -38,4 +40,5 @@ def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = Fal
     text = (document.notebook if notebook else document.script)(gathered, shipped.name if shipped else None)
     statefile.write_text(code, text)
     warnings = cautions.of(workspace, gathered, code)
-    return Bundle(code, shipped.parent if shipped else None, gathered.entry["id"], gathered.needs, warnings)
+    members = [member.id for member in gathered.members]
+    return Bundle(code, shipped.parent if shipped else None, gathered.entry["id"], members, gathered.needs, warnings)

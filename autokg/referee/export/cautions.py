@@ -5,9 +5,12 @@ from pathlib import Path
 
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
-from autokg.referee.export.contents import Contents, Member
+from autokg.referee import ledger
+from autokg.referee.export.contents import Contents
+from autokg.referee.export.membership import Member
 
 _MOST_BYTES = 1_000_000
+_UNAUDITED = "it has not been audited yet, so its score is provisional. `autokg blend` audits it."
 _DOWNLOADERS = {"from_pretrained", "hf_hub_download", "snapshot_download", "SentenceTransformer", "create_model",
                 "load_state_dict_from_url", "urlretrieve", "urlopen", "kagglehub"}  # fmt: skip
 _WEIGHT_LIBRARIES = ("transformers", "torchvision.models", "torch.hub", "keras.applications", "tabpfn", "model2vec",
@@ -17,8 +20,9 @@ _WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5",
 
 def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
     sufferers: dict[str, list[str]] = {}
+    audited = {row["id"] for row in ledger.cleared(workspace, contents.competition)}
     for member in contents.members:
-        for caution in _of_member(workspace, member):
+        for caution in (*([] if member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
             sufferers.setdefault(caution, []).append(member.id)
     found = [f"{listing(names, 3)}: {caution}" for caution, names in sufferers.items()]
     if (size := code.stat().st_size) > _MOST_BYTES:
@@ -45,7 +49,7 @@ def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
         yield "its folds' choices were not recorded, so its predictions may differ from those that were scored."
     yield from _unshipped(member)
     scored = workspace.models / member.id / "result.json"
-    for module in member.neighbours:
+    for module in member.neighbours if member.is_unfrozen else []:
         if scored.exists() and (workspace.src / module.name).stat().st_mtime > scored.stat().st_mtime:
             yield f"it imports src/{module.name}, which has changed since it was scored. Today's is exported."
 
@@ -60,7 +64,7 @@ def _loads_weights(member: Member) -> bool:
 def _unshipped(member: Member) -> Iterator[str]:
     for fold, choices in member.choices.items():
         conditions = (choices or {}).get("conditions", {})
-        if "predict" in conditions and fold not in member.models:
+        if "unsaved" in conditions and fold not in member.models:
             reason = conditions["unsaved"] or "its saved models have been removed"
             yield f"it will be trained again, because {reason}."
             return

@@ -42,12 +42,12 @@ class Outcome:
 def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> Outcome:
     """`relay` is given each line that the export prints."""
     data = Dataset.load(workspace)
-    source, members, expected = _expected(workspace, data, bundle.id)
+    source, expected = _expected(workspace, data, bundle.id)
     with tempfile.TemporaryDirectory(prefix="autokg-check-") as name:
         folder, began = Path(name), time.monotonic()
         arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
-        sources = (workspace.models / member / ledger.SOURCE for member in members)
+        sources = (workspace.models / member / ledger.SOURCE for member in bundle.members)
         extras = [packages.installed(path.read_text(encoding="utf-8-sig", errors="replace")) for path in sources]
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         environment |= {
@@ -95,14 +95,14 @@ def clean_python(folder: Path) -> Path:
     return folder / "bin" / "python"
 
 
-def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, list[str], np.ndarray]:
-    """Where the scored answers come from, the experiments behind them, and the answers."""
+def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, np.ndarray]:
+    """Where the scored answers come from, and the answers."""
     current = entry.read(workspace, data.competition)
     if current and current["id"] == identity and current["file"] == entry.digest(workspace.best):
         answers = submission.read(data.competition, data.ids, workspace.best)
-        return "submissions/best.csv", list(current["weights"]), answers
+        return "submissions/best.csv", answers
     if not (workspace.models / identity).is_dir():
         raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
     scorer = Scorer(data, Folds.load(workspace, data))
     answers = scorer.test_answers(*(contents.stored(workspace, identity, name) for name in ("oof.npy", "test.npy")))
-    return f"the scored predictions of {identity}", [identity], answers
+    return f"the scored predictions of {identity}", answers

@@ -4,12 +4,13 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from autokg.base.errors import UserError
+from autokg.referee.imports import files, named
 
 INSTALLATION = Path(__file__).resolve().parents[3]
 
@@ -56,27 +57,16 @@ class Module:
         return {node.name for node in self.tree.body if isinstance(node, kinds) and not node.name.startswith("_")}
 
     def imports(self) -> Iterator[str]:
-        return self._imported(ast.walk(self.tree))
+        return named(ast.walk(self.tree), self.name)
 
     def top_imports(self) -> Iterator[str]:
-        return self._imported(self.tree.body)
+        return named(self.tree.body, self.name)
 
     def imports_for(self, used: set[str]) -> Iterator[str]:
         """Less the imports inside public functions and classes that are not used."""
         unused = self.defines - used
         kept = (node for node in self.tree.body if getattr(node, "name", None) not in unused)
-        return self._imported(inner for node in kept for inner in ast.walk(node))
-
-    def _imported(self, nodes: Iterable[ast.AST]) -> Iterator[str]:
-        """Dotted names. `from a import b` gives a and a.b, since b may be a module."""
-        for node in nodes:
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                package = self.name.split("/")[: -node.level] if node.level else []
-                base = [*package, *filter(None, [node.module])]
-                yield ".".join(base)
-                yield from (".".join([*base, alias.name]) for alias in node.names)
+        return named((inner for node in kept for inner in ast.walk(node)), self.name)
 
 
 def reached(starts: list[str], root: Path, only: str | None = None) -> list[Module]:
@@ -87,7 +77,7 @@ def reached(starts: list[str], root: Path, only: str | None = None) -> list[Modu
         parts = waiting.pop().split(".")
         if only and parts[0] != only:
             continue
-        for name in _files(parts, root):
+        for name in files(parts, root):
             if name in found:
                 continue
             found[name] = module = Module(name, "") if name == _LEFT_EMPTY else Module.read(root / name, name)
@@ -103,13 +93,3 @@ def foreign(imports: list[str], carried: list[Module]) -> set[str]:
     """The top-level names among these imports that neither Python nor the export provides."""
     own = {module.name.split("/")[0].removesuffix(".py") for module in carried}
     return {name.partition(".")[0] for name in imports if name} - own - sys.stdlib_module_names
-
-
-def _files(parts: list[str], root: Path) -> Iterator[str]:
-    for length in range(1, len(parts) + 1):
-        stem = "/".join(parts[:length])
-        for name in (f"{stem}/__init__.py", f"{stem}.py"):
-            # On macOS a file answers to any case, and toolkit.Booster would be taken for toolkit/booster.py.
-            if stem and (root / name).is_file() and root / name in (root / name).parent.iterdir():
-                yield name
-                break

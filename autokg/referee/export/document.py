@@ -15,6 +15,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line, printable
 from autokg.referee.export import launcher
 from autokg.referee.export.contents import RUNTIME, Contents
+from autokg.referee.frozen import MODULES
 
 _MARK = "Written by `autokg export`"
 _RUN = f"from {RUNTIME} import main\n\nif __name__ == '__main__':\n    main()\n"
@@ -78,12 +79,20 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
     ]
     for member in contents.members:
         how = "predicts with its saved models" if member.models else "is trained here"
+        how += ", before those that are stacked on it" if member.is_parent else ""
         path = f"models/{member.id}/{member.source.name}"
         blocks.append((f"{member.id} {how}.", f"CODE[{path!r}] = {_literal(member.source.text)}"))
-    neighbours = {f"src/{module.name}": module.text for member in contents.members for module in member.neighbours}
-    blocks += (
-        ("A module that they import.", f"CODE[{path!r}] = {_literal(text)}") for path, text in neighbours.items()
-    )
+    # Each has its own copy of a module, and most copies are the same.
+    first: dict[str, str] = {}
+    for member in contents.members:
+        for module in member.neighbours:
+            path = f"models/{member.id}/{MODULES}/{module.name}"
+            text = (
+                _literal(module.text)
+                if first.setdefault(module.text, path) == path
+                else f"CODE[{first[module.text]!r}]"
+            )
+            blocks.append((f"A module that {member.id} imports.", f"CODE[{path!r}] = {text}"))
 
     files = {f"lib/{module.name}": module.text for module in contents.library}
     files |= {"lib/run.py": _RUN, "plan.json": json.dumps(_plan(contents, shipment))}
@@ -110,7 +119,13 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
         "external": sorted(contents.external),
         "imports": sorted({name for member in contents.members for name in member.imports}),
         "members": {
-            member.id: {"choices": member.choices, "saved": list(member.models)} for member in contents.members
+            member.id: {
+                "choices": member.choices,
+                "saved": list(member.models),
+                "added": member.added,
+                "is_parent": member.is_parent,
+            }
+            for member in contents.members
         },
     }
 

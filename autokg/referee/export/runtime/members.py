@@ -11,6 +11,8 @@ from functools import partial
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import joblib
 import numpy as np
@@ -24,6 +26,8 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.task import Task
 from autokg.referee import calling, predictions, saved
 from autokg.referee.folds import Folds
+from autokg.referee.lineage import Lineage
+from autokg.referee.setting import Setting
 
 _UNRECORDED_SECONDS = 600
 _MEMORY_SHARE = 0.6
@@ -32,7 +36,9 @@ _MEMORY_SHARE = 0.6
 @dataclass
 class _Fold:
     member: str
+    # As it was scored, and among today's folds. Forward folds that were made anew may be fewer.
     number: int
+    place: int
     recorded: Json
     is_saved: bool
 
@@ -42,7 +48,8 @@ class _Fold:
 
 
 class Replay:
-    def __init__(self, work: Path, data: Dataset, folds: Folds, shipment: Path | None) -> None:
+    def __init__(self, work: Path, data: Dataset, folds: Folds, shipment: Path | None, members: Json) -> None:
+        self._members = members
         self._work = work
         self._data = data
         self._folds = folds
@@ -50,20 +57,39 @@ class Replay:
         self._cores = joblib.cpu_count()
         self._pools = ThreadpoolController()
 
-    def predictions(self, members: Json) -> dict[str, np.ndarray]:
-        """Each member's predictions for the test rows: the mean of its folds', as the referee takes it."""
-        found = {}
-        for member, facts in members.items():
-            began = time.monotonic()
-            folds = [
-                _Fold(member, int(number), recorded or {}, int(number) in facts["saved"] and bool(self._shipment))
-                for number, recorded in facts["choices"].items()
-            ]
+    def predictions(self) -> dict[str, np.ndarray]:
+        """Each member's predictions for the test rows: the mean of its folds' or the last fit's, as the referee's."""
+        found, rows = {}, len(self._data.test)
+        for member, facts in self._members.items():
+            began, folds = time.monotonic(), self._folds_of(member)
             self._run_all(folds)
-            mean = sum(np.load(self._output(fold)).astype(float) / len(folds) for fold in folds)
+            predicting = folds[-1:] if self._folds.forward else folds
+            mean = sum(np.load(self._output(fold))[-rows:].astype(float) / len(predicting) for fold in predicting)
             found[member] = calling.as_stored(np.asarray(mean), self._data.competition.kind)
+            if facts["is_parent"]:
+                self._store(folds, found[member])
             print(f"{member}: {counted(len(folds), 'fold')} in {duration(time.monotonic() - began)}")
         return found
+
+    def _folds_of(self, member: str) -> list[_Fold]:
+        facts, last = self._members[member], self._folds.count - 1
+        numbers = sorted(map(int, facts["choices"]))
+        pairs = [(number, number) for number in numbers]
+        if self._folds.forward:
+            pairs = [*((place, place) for place in range(last if facts["is_parent"] else 0)), (numbers[-1], last)]
+        return [
+            _Fold(member, number, place, facts["choices"].get(str(number)) or {}, number in facts["saved"])
+            for number, place in pairs
+        ]
+
+    def _store(self, folds: list[_Fold], test: np.ndarray) -> None:
+        """Where `task.oof` looks for them."""
+        oof = np.zeros((*self._folds.assignment.shape, test.shape[1]), test.dtype)
+        for fold in folds:
+            validated = self._folds.rows(fold.place)[1]
+            oof[self._folds.repeat_of(fold.place), validated] = np.load(self._output(fold))[: len(validated)]
+        np.save(self._output(folds[0]).with_name("oof.npy"), oof[:, self._folds.validated])
+        np.save(self._output(folds[0]).with_name("test.npy"), test)
 
     def _run_all(self, folds: list[_Fold]) -> None:
         at_once, waiting = self._at_once(folds), list(folds)
@@ -101,7 +127,7 @@ class Replay:
         return min(fold.conditions.get("threads", 1), self._cores)
 
     def _output(self, fold: _Fold) -> Path:
-        return self._work / "models" / fold.member / f"{fold.number}.npy"
+        return self._work / "models" / fold.member / f"{fold.place}.npy"
 
     def _in_fork(self, fold: _Fold) -> None:
         code = 0
@@ -117,40 +143,49 @@ class Replay:
         os._exit(code)
 
     def _predict(self, fold: _Fold) -> np.ndarray:
-        data, folder, conditions = self._data, self._output(fold).parent, fold.conditions
-        seconds: float = conditions.get("seconds", _UNRECORDED_SECONDS)
+        """For the test rows and, if another member is stacked on this one, for the validation rows before them."""
+        facts, folder = self._members[fold.member], self._output(fold).parent
+        seconds: float = fold.conditions.get("seconds", _UNRECORDED_SECONDS)
         new_task = partial(
-            Task, data, fold=fold.number, threads=self._threads(fold), folder=folder, shared=folder / "shared",
+            Task, self._data, fold=fold.number, threads=self._threads(fold), folder=folder, shared=folder / "shared",
             lasting=self._work / "cache",
         )  # fmt: skip
-
-        def for_predicting() -> Task:
-            left, earlier = conditions.get("predict_seconds", seconds), _choices(conditions.get("predict"))
-            return new_task(real_test=np.ones(len(data.test), bool), seconds=left, earlier=earlier)
-
-        # Forward folds that were made anew may be fewer, and the one that predicts is always the last.
-        train, test = calling.frames(data, self._folds, self._folds.count - 1 if self._folds.forward else fold.number)
-        real = calling.real_rows(data, test)
-        task = new_task(real_test=real.copy(), seconds=seconds, earlier=_choices(fold.recorded))
+        lineage = Lineage(self._data, self._folds, fold.place, folder.parent, partial(_parent, facts))
+        setting = Setting(
+            self._data, self._folds, fold.place, added=facts["added"], lineage=lineage, new_task=new_task,
+            earlier=Choices.of(fold.recorded),
+        )  # fmt: skip
+        task = setting.task(seconds)
         calling.seed(task)
         module = calling.load(folder / "experiment.py", self._work / "src")
         if not calling.is_split(module):
-            return predictions.checked(module.fit_predict(train, test, task), task)[real]
+            return predictions.checked(module.fit_predict(setting.train, setting.test, task), task)
+        new_real = partial(setting.task, fold.conditions.get("predict_seconds", seconds), "real")
         if fold.is_saved and self._shipment:
             try:
-                predicting = for_predicting()
+                predicting = new_real()
                 with (
                     zipfile.ZipFile(self._shipment) as shipped,
                     shipped.open(f"saved/{fold.member}/{fold.number}.pkl") as file,
                 ):
                     model = saved.restore(file, predicting, self._work)
-                return calling.predicted(module, model, data.test.copy(), predicting)
+                return _predicted(module, model, setting, predicting, facts["is_parent"])
             except Exception as error:
                 # Most often, it was saved by another version of its library.
                 reason = one_line(f"{type(error).__name__}: {error}")
                 print(f"note: fold {fold.number} of {fold.member} is trained again: its saved model gave {reason}")
-        return calling.predicted(module, module.fit(train, task), data.test.copy(), for_predicting())
+        return _predicted(module, module.fit(setting.train, task), setting, new_real(), facts["is_parent"])
 
 
-def _choices(recorded: Json | None) -> Choices | None:
-    return Choices.of(recorded)
+def _predicted(module: ModuleType, model: Any, setting: Setting, task: Task, is_parent: bool) -> np.ndarray:
+    if is_parent:
+        return setting.predicted(module, model, task)
+    return calling.predicted(module, model, setting.rows("real"), task)
+
+
+def _parent(facts: Json, spoken: str) -> str:
+    """A fold that took its result from `task.cache` asked for none, and it may be the one to ask now."""
+    for recorded in facts["choices"].values():
+        if identity := (recorded or {}).get("stacked", {}).get(spoken):
+            return identity
+    raise UserError(f"task.oof: {spoken} was not asked for when this experiment was scored, and is not in the export.")
