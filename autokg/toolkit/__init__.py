@@ -5,7 +5,9 @@ The names imported here are the toolkit's catalogue, and the first paragraph of 
 
 # isort: off
 from autokg.toolkit.fitting import Joined, fit_and_predict
+from autokg.toolkit.checks import checked
 from autokg.toolkit.table import TableFeatures
+from autokg.toolkit.aggregation import Aggregates
 from autokg.toolkit.cleaning import Clipped, Imputed, Numbers, Pruned, without_duplicates
 from autokg.toolkit.encoding import Codes, Counts, GroupStatistics, Pairs, Scaled, TargetEncoding
 from autokg.toolkit.arithmetic import Ratios, RowTotals
@@ -20,10 +22,10 @@ from autokg.toolkit.images import ImageFeatures
 from autokg.toolkit.pretrained import ImageEmbeddings, TextEmbeddings
 
 __all__ = [
-    "Balanced", "Booster", "Calibrated", "CatBoost", "Clipped", "Codes", "Components", "Counts", "Forest",
+    "Aggregates", "Balanced", "Booster", "Calibrated", "CatBoost", "Clipped", "Codes", "Components", "Counts", "Forest",
     "GroupStatistics", "ImageEmbeddings", "ImageFeatures", "Imputed", "Joined", "Kernel", "Linear", "NaiveBayes",
     "Neighbours", "NeuralNet", "Numbers", "Pairs", "Pruned", "PseudoLabels", "Ratios", "Residuals", "RowTotals",
     "Scaled", "Seasons", "Seeds", "Selected", "Shares", "TableFeatures", "TargetEncoding", "Telling", "TextEmbeddings",
-    "Tfidf", "Topics", "Trend", "Tuned", "Weighed", "XGBoost", "fit_and_predict",
-    "without_duplicates",
+    "Tfidf", "Topics", "Trend", "Tuned", "Weighed", "XGBoost", "checked",
+    "fit_and_predict", "without_duplicates",
 ]  # fmt: skip

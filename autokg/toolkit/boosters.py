@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy import ndarray
 from scipy import sparse
 
 from autokg.toolkit.boosting import Boosted, Training
-from autokg.toolkit.parts import as_matrix
+from autokg.toolkit.checks import INFINITE
+from autokg.toolkit.parts import MANY_ROWS, as_matrix, survives_single
+
+_PREDICTED_AT_ONCE = 20_000
+_BINNED_ROWS = 50_000
 
 
 class Booster(Boosted):
@@ -20,10 +25,17 @@ class Booster(Boosted):
     def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
         import lightgbm
 
-        return lightgbm.Dataset(
-            as_matrix(x), y, weight=weights, categorical_feature=self.categories_, params=self._settings(y),
-            free_raw_data=False,
-        )  # fmt: skip
+        is_large = isinstance(x, pd.DataFrame) and len(x) >= MANY_ROWS
+        numbers = (column.to_numpy(float) for _, column in x.items() if column.dtype.kind in "iuf") if is_large else ()
+        matrix = as_matrix(x, "float32" if is_large and all(map(survives_single, numbers)) else "float64")
+        # The sample from which bins are made takes more memory than the matrix. Only rare categories need all of it.
+        is_plain = is_large and all(len(x.iloc[:, at].cat.categories) < _BINNED_ROWS / 25 for at in self.categories_)
+        self.binning_ = {"bin_construct_sample_cnt": _BINNED_ROWS} if is_plain else {}
+        data = lightgbm.Dataset(
+            matrix, y, weight=weights, categorical_feature=self.categories_, params=self._settings(y)
+        )
+        # Once its values are binned, the matrix is let go.
+        return data.construct()
 
     def _train(self, data: Any, y: ndarray, training: Training) -> tuple[int, int]:
         import lightgbm
@@ -39,18 +51,22 @@ class Booster(Boosted):
         callbacks: list[Any] = [clock]
         checks = []
         if training.checked is not None:
-            data, *checks = (
-                data.subset(np.flatnonzero(rows).tolist()) for rows in (~training.checked, training.checked)
-            )
+            data, *checks = (_subset(data, rows) for rows in (~training.checked, training.checked))
             callbacks.append(lightgbm.early_stopping(training.patience, verbose=False, min_delta=self._least_gain(y)))
         settings = self._settings(y) | {"learning_rate": training.rate}
         self.model_ = lightgbm.train(settings, data, training.rounds, checks, callbacks=callbacks)
         return self.model_.best_iteration or ran, ran
 
     def _predict(self, x: Any) -> ndarray:
-        matrix = as_matrix(x)
-        by_row = matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
-        return self._shaped(self.model_.predict(by_row, num_threads=self.task.threads))
+        def predicted(rows: Any) -> ndarray:
+            matrix = as_matrix(rows)
+            by_row = matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
+            return self.model_.predict(by_row, num_threads=self.task.threads)
+
+        if not isinstance(x, pd.DataFrame) or len(x) <= _PREDICTED_AT_ONCE:
+            return self._shaped(predicted(x))
+        starts = range(0, len(x), _PREDICTED_AT_ONCE)
+        return self._shaped(np.concatenate([predicted(x.iloc[at : at + _PREDICTED_AT_ONCE]) for at in starts]))
 
     def _settings(self, y: ndarray) -> dict[str, Any]:
         losses = {"squared": "l2", "absolute": "l1", "binary": "binary", "classes": "multiclass"}
@@ -70,8 +86,16 @@ class Booster(Boosted):
             "num_threads": self.task.threads,
             "seed": self.task.seed,
             "verbosity": -1,
+            **self.binning_,
             **(self.params or {}),
         }
+
+
+def _subset(data: Any, rows: ndarray) -> Any:
+    """`subset` would make a Python number of each row, at ten times the memory."""
+    part = data.subset([0])
+    part.used_indices = np.flatnonzero(rows).astype("int32")
+    return part
 
 
 class CatBoost(Boosted):
@@ -126,7 +150,6 @@ class CatBoost(Boosted):
 
     def _pool(self, x: Any, **labels: Any) -> Any:
         import catboost
-        import pandas as pd
 
         rows = as_matrix(x)
         if self.categories_:
@@ -155,6 +178,8 @@ class XGBoost(Boosted):
     """XGBoost, used as Booster is. It grows trees level by level, and takes a large table to a GPU. Needs the extra
     `xgboost`.
     """
+
+    refuses = (INFINITE,)
 
     def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
         return self._rows(x, label=y, weight=weights)

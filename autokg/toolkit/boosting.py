@@ -42,6 +42,8 @@ class Training:
 
 
 class Boosted(Model):
+    refuses: tuple[str, ...] = ()
+
     def __init__(
         self, task: Task, learning_rate: float = 0.05, rounds: int | None = None, params: dict[str, Any] | None = None
     ) -> None:

@@ -13,10 +13,13 @@ _NUMBER = r"((?<!\w)-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<!\w)-\d+(?:\.\d+)?|\d+(?:\
 
 
 def without_duplicates(train: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """`train` without the rows that repeat an earlier one in every input and target."""
+    """`train` without the rows that repeat an earlier one in every input and target. `task.added` follows."""
     compared = train[[name for name in train.columns if name != task.id_column or name in task.columns]]
     hashable = {name: column.map(repr) if column.dtype == object else column for name, column in compared.items()}
-    return train[~pd.DataFrame(hashable).duplicated()].reset_index(drop=True)
+    kept = ~pd.DataFrame(hashable).duplicated().to_numpy()
+    if len(task.added) == len(train):
+        task.added = task.added[kept]
+    return train[kept].reset_index(drop=True)
 
 
 class Pruned(Transformer):

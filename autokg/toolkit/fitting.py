@@ -9,12 +9,17 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from autokg.base.text import listing
 from autokg.contest import splits
 from autokg.contest.task import Task
-from autokg.toolkit.parts import Transformer, categories_of
+from autokg.toolkit import checks
+from autokg.toolkit.parts import MANY_ROWS, ONLY_TRAINS, Transformer, categories_of, side_by_side
 from autokg.toolkit.sharing import made_once
+from autokg.toolkit.steps import predicted, steps_of, transformed
 from autokg.toolkit.table import TableFeatures
 
+_STEP = "the tables given to fit_and_predict"
+_ADDED = "row: added"
 _IN_LOGS = ("rmsle", "msle")
 _RELATIVE = ("mape", "smape", "rmspe")
 
@@ -26,31 +31,30 @@ def fit_and_predict(
     transformer, fitted on train and test together (default: TableFeatures). It learns the log of the target where
     the metric is relative, and one model for each target. `ordinal` regresses on ordered classes.
     """
-    rows = len(train)
-    if task.validation.scheme == "grouped" and task.validation.column in train.columns:
-        task.groups = splits.groups(task.validation, train)
-    inputs = pd.concat([train[list(test.columns)], test], ignore_index=True)
-    table = made_once(TableFeatures(task) if features is None else features, inputs, task)
-    known, unknown = table[:rows], table[rows:]
+    _check(train, test, task)
+    added = _added(train, task)
+    task.groups = _groups(train, added, task)
+    table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
+    known, unknown = table[: len(train)], table[len(train) :]
     if task.classes:
-        classes = pd.Index(task.classes).get_indexer(train[task.targets[0]])
+        classes = _class_numbers(train[task.targets[0]], task)
         if ordinal:
-            return _between(clone(model).fit(known, classes.astype(float)).predict(unknown), len(task.classes))
-        return _probabilities(model, known, classes, unknown, len(task.classes))
+            return _between(predicted(model, known, classes.astype(float), unknown, task), len(task.classes))
+        return _probabilities(model, known, classes, unknown, task, len(task.classes))
     last = model[-1] if isinstance(model, Pipeline) else model
     if len(task.targets) > 1 and getattr(last, "takes_all_targets", False):
         targets = train[task.targets].to_numpy(float)
         if task.kind == "multilabel":
-            return clone(model).fit(known, targets.astype(int)).predict_proba(unknown)
-        return _values(model, known, targets, unknown, task.metric)
+            return predicted(model, known, targets.astype(int), unknown, task, probabilities=True)
+        return _values(model, known, targets, unknown, task)
     columns = []
     for done, name in enumerate(task.targets):
         task.fits_left = len(task.targets) - done
         target = train[name].to_numpy()
         if task.kind == "multilabel":
-            columns.append(_probabilities(model, known, target, unknown, 2)[:, 1])
+            columns.append(_probabilities(model, known, target, unknown, task, 2)[:, 1])
         else:
-            columns.append(_values(model, known, target.astype(float), unknown, task.metric))
+            columns.append(_values(model, known, target.astype(float, copy=False), unknown, task))
     return np.column_stack(columns)
 
 
@@ -68,7 +72,10 @@ class Joined(Transformer):
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> Any:
         self.parts_ = [clone(part) for part in self.parts]
-        return _side_by_side([part.fit_transform(x) for part in self.parts_])
+        blocks = [part.fit_transform(x) for part in self.parts_]
+        for part, block in zip(self.parts_, blocks, strict=True):
+            checks.rows_kept(f"{type(part).__name__} in Joined", x, block)
+        return _side_by_side(blocks)
 
     def transform(self, x: pd.DataFrame) -> Any:
         return _side_by_side([part.transform(x) for part in self.parts_])
@@ -79,12 +86,65 @@ def in_logs(metric: str) -> bool:
     return metric in _IN_LOGS or metric in _RELATIVE
 
 
+def _check(train: pd.DataFrame, test: pd.DataFrame, task: Task) -> None:
+    checks.inputs(_STEP, train, test, task, width=len(task.columns) + 1)
+    for name in task.targets:
+        if name not in train.columns:
+            raise checks.CheckError(_STEP, f"train lacks the target {name}", "Leave it in, and out of test")
+        if gaps := int(train[name].isna().sum()):
+            raise checks.CheckError(
+                _STEP, f"the target {name} is missing in {gaps:,} of train's rows", "Drop those rows"
+            )
+    unused = [name for name in train.columns if name not in test.columns and name not in task.targets]
+    if unused and task.fold == 0:
+        print(f"autokg: only train has {listing(unused)}, which the model therefore does not see.", flush=True)
+
+
+def _added(train: pd.DataFrame, task: Task) -> ndarray:
+    """`task.added` for these rows. Where the experiment has dropped or moved some, their index still tells."""
+    if task.added.any():
+        index = train.index
+        is_renumbered = index.equals(pd.RangeIndex(len(train))) or not index.isin(range(len(task.added))).all()
+        if not is_renumbered:
+            return task.added[index]
+        if len(train) == len(task.added):
+            return task.added
+        print("autokg: train has other rows than task.added, so early stopping may go by added rows.", flush=True)
+    return np.zeros(len(train), bool)
+
+
+def _groups(train: pd.DataFrame, added: ndarray, task: Task) -> ndarray | None:
+    groups = task.groups if task.groups is not None and len(task.groups) == len(train) else None
+    if task.validation.scheme == "grouped" and task.validation.column in train.columns:
+        groups = splits.groups(task.validation, train)
+    return np.where(added, ONLY_TRAINS, 0 if groups is None else groups) if added.any() else groups
+
+
+def _features(features: Any, train: pd.DataFrame, test: pd.DataFrame, added: ndarray, task: Task) -> Any:
+    """What they make of the train rows, followed by the test rows."""
+    steps, rows = steps_of(features), len(train) + len(test)
+    # Told which rows are the competition's, a model can learn from the others without taking on their quirks.
+    if added.any() and TableFeatures in map(type, steps) and type(steps[0]).__module__.startswith("autokg."):
+        train, test = train.assign(**{_ADDED: added}), test.assign(**{_ADDED: False})
+    if rows >= MANY_ROWS and steps and type(steps[0]) is TableFeatures:
+        columns = ((name, pd.concat([train[name], test[name]], ignore_index=True)) for name in test.columns)
+        return transformed(steps[1:], steps[0].fit_columns(columns, pd.RangeIndex(rows)), task)
+    return made_once(features, pd.concat([train[list(test.columns)], test], ignore_index=True), task)
+
+
+def _class_numbers(labels: pd.Series, task: Task) -> ndarray:
+    codes, distinct = pd.factorize(labels)
+    numbers = pd.Index(task.classes).get_indexer(distinct)
+    if (numbers < 0).any():
+        fault = f"the target {labels.name} holds {listing(distinct[numbers < 0], 3)}, which is none of task.classes"
+        raise checks.CheckError(_STEP, fault, "Leave the target as it came")
+    return numbers[codes]
+
+
 def _side_by_side(blocks: list[Any]) -> Any:
     tables = [block for block in blocks if isinstance(block, pd.DataFrame)]
     if len(tables) == len(blocks):
-        table = pd.concat(tables, axis=1)
-        again = table.columns.duplicated()
-        return table.set_axis([f"{name} ({at})" if again[at] else name for at, name in enumerate(table)], axis=1)
+        return side_by_side(tables)
     if any(map(categories_of, tables)):
         raise TypeError("Joined cannot put categories beside a matrix. End the table's part with Scaled()")
     if any(map(sparse.issparse, blocks)):
@@ -92,21 +152,22 @@ def _side_by_side(blocks: list[Any]) -> Any:
     return np.hstack(blocks)
 
 
-def _probabilities(model: Any, known: Any, classes: ndarray, unknown: Any, count: int) -> ndarray:
+def _probabilities(model: Any, known: Any, classes: ndarray, unknown: Any, task: Task, count: int) -> ndarray:
     """A fold may lack a rare class, and its column is then 0."""
     present, result = np.unique(classes), np.zeros((unknown.shape[0], count))
-    result[:, present] = clone(model).fit(known, classes).predict_proba(unknown) if len(present) > 1 else 1
+    result[:, present] = predicted(model, known, classes, unknown, task, probabilities=True) if len(present) > 1 else 1
     return result
 
 
-def _values(model: Any, known: Any, target: ndarray, unknown: Any, metric: str) -> ndarray:
+def _values(model: Any, known: Any, target: ndarray, unknown: Any, task: Task) -> ndarray:
+    metric = task.metric
     if not in_logs(metric) or (metric in _RELATIVE and target.min() < 0):
-        return clone(model).fit(known, target).predict(unknown)
+        return predicted(model, known, target, unknown, task)
     shift = 0 if metric in _RELATIVE and target.min() > 0 else 1
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
-    predicted = clone(model).fit(known, logs).predict(unknown).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
-    return np.exp(predicted) - shift
+    values = predicted(model, known, logs, unknown, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
+    return np.exp(values) - shift
 
 
 def _between(places: ndarray, count: int) -> ndarray:

@@ -13,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 
 from autokg.contest.task import Task
-from autokg.toolkit.parts import Model, as_matrix, loss_of, rows_of
+from autokg.toolkit.checks import INFINITE
+from autokg.toolkit.parts import Model, as_matrix, loss_of, outsiders, rows_of
 
 # Iterations are capped on purpose here: the last digits of a fit do not change its score.
 warnings.filterwarnings("ignore", category=ConvergenceWarning)
@@ -32,6 +33,7 @@ class Forest(Model):
     """Extra trees, or with `extra=False` a random forest. It grows trees for as long as the fold's time allows."""
 
     _predicting = 0.3
+    refuses = (INFINITE,)
 
     def __init__(self, task: Task, trees: int = 150, leaf: int = 3, share: float = 0.4, extra: bool = True) -> None:
         self.task = task
@@ -71,7 +73,9 @@ class Linear(Model):
         self.penalty = penalty
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
-        if not self.classifies_ and self.penalty is None and not sparse.issparse(x) and x.size < 2e7:
+        # RidgeCV would judge the penalty by added rows too.
+        is_small = not sparse.issparse(x) and x.size < 2e7 and not outsiders(self.task, len(y)).any()
+        if not self.classifies_ and self.penalty is None and is_small:
             self.model_ = linear_model.RidgeCV(np.geomspace(0.03, 3000, 16)).fit(np.asarray(x, float), y, weights)
             return
         if self.classifies_ and isinstance(x, ndarray) and x.size > _MANY_CELLS:

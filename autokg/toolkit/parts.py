@@ -1,7 +1,8 @@
 """What the toolkit's transformers and models share."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -10,9 +11,14 @@ from numpy import ndarray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from autokg.contest.task import Task
+from autokg.toolkit.checks import INFINITE, MISSING
 
 T = TypeVar("T")
 ABSOLUTE = ("mae", "median_ae", "wape", "mape", "smape")
+# From here on memory counts for more than the last digits, and numbers are kept in single precision.
+MANY_ROWS = 100_000
+# In `task.groups`, the rows that only ever train.
+ONLY_TRAINS = -1
 
 _PARTS = 5
 # Held-out rows beyond this many tell a model little more about its own settings.
@@ -30,6 +36,8 @@ class Model(BaseEstimator):
     task: Task
     # What predicting a row costs, where fitting one costs 1.
     _predicting = 0.15
+    # The values that it cannot take.
+    refuses: tuple[str, ...] = (MISSING, INFINITE)
 
     def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
@@ -64,8 +72,9 @@ class Model(BaseEstimator):
     def _checks(self, y: ndarray, most: int = 4) -> list[ndarray]:
         """Masks of rows for the model's own checks: several where one would be too small to trust."""
         # With few folds to share what is found, more checks would cost as much as the fits.
-        most = min(most, 2 * self.task.validation.repeats, math.ceil(_ENOUGH_ROWS * _PARTS / len(y)))
-        return list(held_out(self.task, y))[:most]
+        own = max(1, len(y) - int(outsiders(self.task, len(y)).sum()))
+        most = min(most, 2 * self.task.validation.repeats, math.ceil(_ENOUGH_ROWS * _PARTS / own))
+        return list(islice(held_out(self.task, y), most))
 
     def _has_time(self, seconds: float = 0) -> bool:
         return self.task.has_time(self._reserve + seconds)
@@ -76,18 +85,28 @@ class Model(BaseEstimator):
 
 
 def held_out(task: Task, y: ndarray) -> Iterator[ndarray]:
-    """Masks of a fifth of the rows each, spread over the target. Groups stay whole, and each class keeps a row."""
+    """Masks of a fifth of the rows each, spread over the target. Groups stay whole, and each class keeps a row. Added
+    rows are in none: settings must suit the competition's own.
+    """
     dice, key = np.random.RandomState(task.seed), y.reshape(len(y), -1)[:, 0]
     order = np.lexsort((dice.rand(len(y)), key))
-    part = np.empty(len(y), int)
-    part[order] = np.arange(len(y)) % _PARTS
+    own = ~outsiders(task, len(y))
+    part = np.full(len(y), -1, "int8")
+    part[order[own[order]]] = np.arange(own.sum(), dtype="int32") % _PARTS
     if task.groups is not None and len(task.groups) == len(y):
-        names, groups = np.unique(task.groups, return_inverse=True)
+        names, groups = np.unique(task.groups[own], return_inverse=True)
         if len(names) >= 2 * _PARTS:
-            part = dice.permutation(len(names))[groups] % _PARTS
+            part[own] = dice.permutation(len(names))[groups] % _PARTS
     if y.dtype.kind != "f":
         part[order[np.searchsorted(key[order], np.unique(key))]] = -1
     return (part == number for number in range(_PARTS) if 0 < (part == number).sum() < len(y) - 1)
+
+
+def outsiders(task: Task, rows: int) -> ndarray:
+    """Which of the rows that a model is being fitted to are not the competition's own."""
+    if task.groups is not None and len(task.groups) == rows:
+        return task.groups == ONLY_TRAINS
+    return task.added if len(task.added) == rows else np.zeros(rows, bool)
 
 
 def loss_of(predicted: ndarray, y: ndarray, metric: str) -> float:
@@ -113,11 +132,18 @@ def numbers_of(table: pd.DataFrame) -> list[str]:
     return list(types)
 
 
-def as_matrix(x: Any) -> Any:
+def survives_single(values: ndarray) -> bool:
+    """Whether single precision still tells these numbers apart. It does not for a few hours of timestamps."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    size = max(-low, high)
+    return bool(not low < high or 1e-30 < size < min(1e30, 1000 * (high - low)))
+
+
+def as_matrix(x: Any, dtype: str = "float64") -> Any:
     """Plain numbers, with categories as their codes. Boosters refuse many of the column names that people use."""
     if not isinstance(x, pd.DataFrame):
         return x
-    matrix = np.empty(x.shape, order="F")
+    matrix = np.empty(x.shape, dtype, order="F")
     for at, (_, column) in enumerate(x.items()):
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes = column.array.codes
@@ -133,4 +159,19 @@ def category_places(x: Any) -> list[int]:
 
 
 def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:
-    return pd.concat([table, pd.DataFrame(added, index=table.index)], axis=1) if added else table
+    return side_by_side([table, pd.DataFrame(added, index=table.index)]) if added else table
+
+
+def side_by_side(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """The data may have a column of the very name that a part gives to one of its own."""
+    table = pd.concat(tables, axis=1)
+    return table if table.columns.is_unique else table.set_axis(unique_names(table.columns), axis=1)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name = f"{name}_{len(taken)}"
+        taken[name] = None
+    return list(taken)

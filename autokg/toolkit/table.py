@@ -1,6 +1,7 @@
 """Turns every type of column into numbers and categories."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from autokg.contest.splits import clock
 from autokg.contest.task import Task
 from autokg.toolkit.images import ImageFeatures
-from autokg.toolkit.parts import Transformer
+from autokg.toolkit.parts import MANY_ROWS, Transformer, survives_single
 
 _SEPARATORS = r"[\s/_\-:|,;]+"
 _MOST_PARTS = 4
@@ -34,39 +35,37 @@ class TableFeatures(Transformer):
         return self
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        return self.fit_columns(x.items(), x.index)
+
+    def fit_columns(self, columns: Iterable[tuple[Any, pd.Series]], index: pd.Index) -> pd.DataFrame:
+        """`fit_transform`, holding only one of the table's columns at a time."""
         self.learnt_: dict[str, Any] = {}
-        made = self._columns(x)
-        varying = {name: column for name, column in made.items() if _varies(column)} or made
-        self.dtypes_ = {name: _dtype(column) for name, column in varying.items()}
-        return self._typed(made, x.index)
+        varying: dict[str, Any] = {}
+        constant: dict[str, Any] = {}
+        for name, column in self._columns(columns):
+            if _varies(column):
+                varying[name] = _typed(column, _dtype(name, column))
+            elif not varying:
+                constant[name] = _typed(column, _dtype(name, column))
+        self.dtypes_ = {name: values.dtype for name, values in (varying or constant).items()}
+        return pd.DataFrame(varying or constant, index=index, copy=len(index) < MANY_ROWS)
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
-        return self._typed(self._columns(x), x.index)
+        made = dict(self._columns(x.items()))
+        return pd.DataFrame({name: _typed(made[name], dtype) for name, dtype in self.dtypes_.items()}, index=x.index)
 
-    def _typed(self, made: dict[str, pd.Series], index: pd.Index) -> pd.DataFrame:
-        typed = {}
-        for name, dtype in self.dtypes_.items():
-            if isinstance(dtype, pd.CategoricalDtype):
-                typed[name] = pd.Categorical.from_codes(dtype.categories.get_indexer(made[name]), dtype=dtype)
-            else:
-                values = made[name].to_numpy(float, na_value=np.nan)
-                typed[name] = np.where(np.abs(values) < 1e30, values, np.nan)
-        return pd.DataFrame(typed, index=index)
-
-    def _columns(self, x: pd.DataFrame) -> dict[str, pd.Series]:
-        made: dict[str, pd.Series] = {}
-        for name, column in x.items():
+    def _columns(self, columns: Iterable[tuple[Any, pd.Series]]) -> Iterator[tuple[str, pd.Series]]:
+        for name, column in columns:
             kind = self._type(str(name), column)
             if kind in ("number", "category"):
-                made[str(name)] = column
+                yield str(name), column
             elif kind == "code":
-                made[str(name)] = column.astype("str").str.removesuffix(".0")
+                yield str(name), _spelled(column)
             derived = {"date": _calendar, "text": self._text, "list": self._items, "file": self._images}.get(kind)
             if self.parts and kind in ("category", "id") and column.dtype == "str":
                 derived = self._parts
             if derived:
-                made |= {f"{name}: {part}": values for part, values in derived(column).items()}
-        return made
+                yield from ((f"{name}: {part}", values) for part, values in derived(column).items())
 
     def _type(self, name: str, column: pd.Series) -> str:
         declared = self.task.columns.get(name, "id" if name == self.task.id_column else None)
@@ -152,7 +151,27 @@ def _varies(column: pd.Series) -> bool:
     return column.head(100).nunique(dropna=False) > 1 or column.nunique(dropna=False) > 1
 
 
-def _dtype(column: pd.Series) -> Any:
-    if pd.api.types.is_numeric_dtype(column):
-        return float
-    return pd.CategoricalDtype(sorted(column.dropna().unique(), key=str))
+def _spelled(column: pd.Series) -> pd.Series:
+    """Numbers as names. Each is spelled once, however many rows have it."""
+    codes, distinct = pd.factorize(column)
+    names = pd.Series(distinct).astype("str").str.removesuffix(".0")
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
+
+
+def _dtype(name: str, column: pd.Series) -> Any:
+    if not pd.api.types.is_numeric_dtype(column):
+        return pd.CategoricalDtype(sorted(column.dropna().unique(), key=str))
+    # Seasons reads the hour from the clock, and large whole numbers may be names.
+    if len(column) >= MANY_ROWS and not name.endswith(": days"):
+        values = _typed(column, float)
+        if survives_single(values) and not (np.abs(values) > 2**24).any():
+            return np.float32
+    return float
+
+
+def _typed(column: pd.Series, dtype: Any) -> Any:
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(column)
+        return pd.Categorical.from_codes(np.append(dtype.categories.get_indexer(distinct), -1)[codes], dtype=dtype)
+    values = column.to_numpy(float, na_value=np.nan)
+    return np.where(np.abs(values) < 1e30, values, np.nan).astype(dtype, copy=False)

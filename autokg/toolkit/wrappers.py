@@ -1,6 +1,6 @@
 """Ways to get more out of any model or pipeline. Each wraps one, and is a model itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,13 +13,18 @@ from sklearn.pipeline import Pipeline
 
 from autokg.base import search
 from autokg.contest.task import Task
-from autokg.toolkit.parts import Model, loss_of, rows_of
+from autokg.toolkit.parts import ONLY_TRAINS, Model, loss_of, outsiders, rows_of
 
 # Far from the seeds of the other folds.
 _SEED_STEP = 1000
 
 
-class Seeds(Model):
+class _Wrapper(Model):
+    # That is for the model within to say.
+    refuses = ()
+
+
+class Seeds(_Wrapper):
     """The mean of up to `count` fits with different seeds, as many as the fold's time allows."""
 
     def __init__(self, task: Task, model: Any, count: int = 3) -> None:
@@ -44,7 +49,7 @@ class Seeds(Model):
         return np.mean([_predicted(model, x, self.classifies_) for model in self.models_], axis=0)
 
 
-class Balanced(Model):
+class Balanced(_Wrapper):
     """Class weights: each class counts the same in the loss, or nearer to that the closer `power` is to 1. The
     probabilities then overstate rare classes, which suits balanced metrics and not log loss.
     """
@@ -61,7 +66,7 @@ class Balanced(Model):
         self.model_ = _fitted(clone(self.model), x, y, rarity / rarity.mean())
 
 
-class Calibrated(Model):
+class Calibrated(_Wrapper):
     """Sharpens or softens a model's probabilities, by as much as held-out rows of one fold ask for."""
 
     def __init__(self, task: Task, model: Any) -> None:
@@ -77,7 +82,7 @@ class Calibrated(Model):
     def _sharpness(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
         checks = self._checks(y, most=2)
         with _sharing(self.task, len(checks) + 1):
-            found = [(_checked(self.model, x, y, weights, rows), y[rows]) for rows in checks]
+            found = [(_checked(self.task, self.model, x, y, weights, rows), y[rows]) for rows in checks]
         tried = [1.0, *np.geomspace(0.1, 5, 41)]
         return min(tried, key=lambda by: sum(loss_of(_sharpened(one, by), truth, "") for one, truth in found))
 
@@ -85,7 +90,7 @@ class Calibrated(Model):
         return _sharpened(self.model_.predict_proba(x), self.sharpness_)
 
 
-class PseudoLabels(Model):
+class PseudoLabels(_Wrapper):
     """Fits again with the `share` of the rows to be predicted that the first fit is surest of, in each class. Their
     labels come from this fold's own model, so no validation label can reach them.
     """
@@ -111,11 +116,12 @@ class PseudoLabels(Model):
         rows = np.flatnonzero(ranks > 1 - self.share)
         stack = pd.concat if isinstance(x, pd.DataFrame) else sparse.vstack if sparse.issparse(x) else np.vstack
         weights = None if weights is None else np.append(weights, np.ones(len(rows)))
-        again = _fitted(clone(self.model), stack([known, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
+        with _grouped(self.task, len(y), lambda groups: np.append(groups, np.full(len(rows), ONLY_TRAINS))):
+            again = _fitted(clone(self.model), stack([known, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
         return _predicted(again, x, self.classifies_)
 
 
-class Tuned(Model):
+class Tuned(_Wrapper):
     """Bayesian tuning with Optuna, by one fold for all, in up to `trials` fits and half of its time. `space` maps
     each setting to a list of choices or a (low, high) range, as in `{"params.num_leaves": (4, 64)}`.
     """
@@ -135,7 +141,7 @@ class Tuned(Model):
 
         def loss(settings: search.Settings) -> float:
             with _sharing(self.task, 4 * len(checks)):
-                found = [(_checked(self._with(settings), x, y, weights, rows), y[rows]) for rows in checks]
+                found = [(_checked(self.task, self._with(settings), x, y, weights, rows), y[rows]) for rows in checks]
             return sum(loss_of(predicted, truth, self.task.metric) for predicted, truth in found)
 
         # The model as it came is the one to beat.
@@ -163,14 +169,27 @@ def _predicted(model: Any, x: Any, classifies: bool) -> ndarray:
     return model.predict_proba(x) if classifies else model.predict(x)
 
 
-def _checked(model: Any, x: Any, y: ndarray, weights: ndarray | None, rows: ndarray) -> ndarray:
+def _checked(task: Task, model: Any, x: Any, y: ndarray, weights: ndarray | None, rows: ndarray) -> ndarray:
     """Predictions for `rows`, from a fit on the others."""
-    fitted = _fitted(clone(model), rows_of(x, ~rows), y[~rows], rows_of(weights, ~rows))
+    with _grouped(task, len(y), lambda groups: groups[~rows]):
+        fitted = _fitted(clone(model), rows_of(x, ~rows), y[~rows], rows_of(weights, ~rows))
     return _predicted(fitted, rows_of(x, rows), y.dtype.kind != "f")
 
 
 def _sharpened(probabilities: ndarray, by: float) -> ndarray:
     return special.softmax(by * np.log(probabilities + 1e-4), axis=1)
+
+
+@contextmanager
+def _grouped(task: Task, rows: int, change: Callable[[ndarray], ndarray]) -> Iterator[None]:
+    """A model fitted within, to fewer rows or more, still knows which of them were added."""
+    before = task.groups
+    if (added := outsiders(task, rows)).any():
+        task.groups = change(before if before is not None and len(before) == rows else np.where(added, ONLY_TRAINS, 0))
+    try:
+        yield
+    finally:
+        task.groups = before
 
 
 @contextmanager

@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from toolkit_tasks import TASKS, first_fold, sales
+from samples import understood, write
+from toolkit_tasks import TASKS, first_fold, random, sales
 
 from autokg.agents.autopilot import refinements, source, tuning
-from autokg.agents.autopilot.moves import MOVES
+from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.recipe import Shape, uninstalled
 from autokg.contest import decisions, formulas
 from autokg.referee import predictions
+from autokg.referee.folds import Folds
 
 BY_NAME = {move.name: move for move in MOVES}
 # Their networks are downloaded, so test_pretrained.py covers them with tiny ones of its own.
@@ -24,6 +27,13 @@ def played(move, data, folder, **options):
     return predictions.checked(module["fit_predict"](train, test, task), task), task, truth
 
 
+def quick(move):
+    """These tasks can be learnt so well that small steps would go on for long."""
+    if move.model in refinements.BOOSTED and not move.is_final:
+        return replace(move, arguments=move.arguments | {"learning_rate": 0.3})
+    return move
+
+
 def assert_each_beats_a_constant(moves, data, folder):
     competition = data.competition
 
@@ -32,15 +42,39 @@ def assert_each_beats_a_constant(moves, data, folder):
         return competition.scoring.sign * formulas.score(competition.scoring, truth, answers)
 
     moves = [move for move in moves if not move.parts & LEFT_OUT]
-    assert len(moves) >= 4
+    assert moves
     for move in moves:
-        # These tasks can be learnt so well that small steps would go on for long.
-        if move.model in ("Booster", "CatBoost", "XGBoost") and not move.is_final:
-            move = replace(move, arguments=move.arguments | {"learning_rate": 0.3})
-        values, _, truth = played(move, data, folder / move.name)
+        values, _, truth = played(quick(move), data, folder / move.name)
         assert score(values, truth) > score(decisions.constant(competition, data.truth, len(truth)), truth), move.name
 
 
+def refined(shape, *, alone):
+    leader = piled = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.2 if alone else 0.9})
+    for addition in refinements.ADDITIONS:
+        piled = replace(addition.to(piled, shape), name="piled")
+    moves = [piled, *refinements.polishes(leader, shape)]
+    if alone:
+        moves += [addition.to(leader, shape) for addition in refinements.ADDITIONS]
+        moves += refinements.polishes(BY_NAME["neural_net_deep"], shape)
+    return moves
+
+
+def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
+    left = list(MOVES)
+    for name in ("awkward", "texts", "sales", "codes", "pictures", "recurring"):
+        data = TASKS[name](tmp_path / name / "download")
+        suited = [move for move in left if move.suits(Shape(data.competition))]
+        left = [move for move in left if move not in suited]
+        assert_each_beats_a_constant(suited if BASELINE in suited else [BASELINE, *suited], data, tmp_path / name)
+    assert left == []
+
+
+@pytest.mark.parametrize("name", ["ordinal", "two values", "multilabel"])
+def test_trees_and_a_net_learn_each_kind_of_target(tmp_path, name):
+    assert_each_beats_a_constant([BASELINE, BY_NAME["neural_net"]], TASKS[name](tmp_path / "download"), tmp_path)
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", TASKS)
 def test_every_move_that_suits_a_task_beats_a_constant(tmp_path, name):
     data = TASKS[name](tmp_path / "download")
@@ -50,21 +84,51 @@ def test_every_move_that_suits_a_task_beats_a_constant(tmp_path, name):
     assert_each_beats_a_constant(moves, data, tmp_path)
 
 
-def test_every_move_suits_one_of_those_tasks(tmp_path):
-    shapes = [Shape(make(tmp_path / name / "download").competition) for name, make in TASKS.items()]
-    assert [move.name for move in MOVES if not any(map(move.suits, shapes))] == []
+def test_the_additions_beat_a_constant_on_top_of_each_other_and_so_does_each_polish(tmp_path):
+    data = TASKS["awkward"](tmp_path / "download")
+    assert_each_beats_a_constant(refined(Shape(data.competition), alone=False), data, tmp_path)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["awkward", "two values"])
 def test_every_refinement_beats_a_constant_alone_and_on_top_of_the_others(tmp_path, name):
     data = TASKS[name](tmp_path / "download")
-    shape, leader = Shape(data.competition), replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.2})
-    piled = leader
-    for addition in refinements.ADDITIONS:
-        piled = replace(addition.to(piled, shape), name="piled")
-    moves = [addition.to(leader, shape) for addition in refinements.ADDITIONS]
-    moves += [piled, *refinements.polishes(leader, shape), *refinements.polishes(BY_NAME["neural_net_deep"], shape)]
-    assert_each_beats_a_constant(moves, data, tmp_path)
+    assert_each_beats_a_constant(refined(Shape(data.competition), alone=True), data, tmp_path)
+
+
+def odd(folder, classes):
+    """A class with one row, values that only test has, and names that libraries refuse or the toolkit gives out."""
+    rows = np.arange(80)
+    names = ['a "b": [c], <d>', "a b", "a_b", "row: missing", "kind: count", "名前", "0", "self"]
+    table = pd.DataFrame({"id": rows, **{name: random.rand(80).round(2) for name in names}})
+    for name in ("kind", "{sort}", "a,b"):
+        table[name] = np.where(rows % 4 == 3, "only in test", [f"v{n}" for n in random.randint(12, size=80)])
+    table["said"] = [" ".join(random.choice(["sea", "ship", "fox", "wood", "wind"], 8)) for _ in rows]
+    table["y"] = np.where(rows == 0, "lonely", np.array(["a", "b"])[rows // 4 % (classes - 1)])
+    return understood(write(folder, table, sample=False), metric="log_loss")
+
+
+@pytest.mark.parametrize(
+    ("classes", "has_it", "every"),
+    [
+        (2, True, False),
+        *(pytest.param(*case, True, marks=pytest.mark.thorough) for case in [(2, True), (3, True), (3, False)]),
+    ],
+)
+def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it, every):
+    data = odd(tmp_path / "download", classes)
+    folds = Folds.make(data)
+    number = next(number for number in range(folds.count) if (0 in folds.rows(number)[0]) == has_it)
+    moves = [BY_NAME[name] for name in ("booster_enriched", "catboost", "xgboost", "linear", "words_bayes")]
+    if every:
+        moves = [move for move in MOVES if move.suits(Shape(data.competition)) or "Pairs" in move.parts]
+        moves += [
+            *refined(Shape(data.competition), alone=True),
+            replace(BASELINE, name="plain_xgboost", model="XGBoost"),
+        ]
+    for move in (move for move in moves if not move.parts & LEFT_OUT):
+        values, _, _ = played(quick(move), data, tmp_path / move.name, number=number)
+        assert values[:, data.competition.classes.index("lonely")].mean() < 0.5, move.name
 
 
 def test_a_trial_of_each_models_tuning_runs(tmp_path):
@@ -82,7 +146,14 @@ def test_a_trend_is_carried_beyond_the_train_rows(tmp_path, name):
     assert values[: len(truth)] == pytest.approx(truth, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["booster", "catboost", "xgboost", "extra_trees", "linear", "neural_net"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "booster",
+        "neural_net",
+        *(pytest.param(name, marks=pytest.mark.thorough) for name in ("catboost", "xgboost", "extra_trees", "linear")),
+    ],
+)
 def test_a_model_with_no_time_answers_and_its_choices_repeat_it_with_plenty(tmp_path, name):
     if BY_NAME[name].parts & LEFT_OUT:
         pytest.skip("its library is not installed")

@@ -23,12 +23,18 @@ TRANSFORMERS = [
     tk.Clipped, tk.Codes, tk.Components, tk.Counts, tk.GroupStatistics, tk.Imputed, tk.Numbers, tk.Pairs, tk.Pruned,
     tk.Ratios, tk.RowTotals, tk.Scaled, tk.Seasons, tk.Selected, tk.TargetEncoding, tk.Trend,
 ]  # fmt: skip
-MODELS = [tk.Booster, tk.CatBoost, tk.Forest, tk.Kernel, tk.Linear, tk.Neighbours, tk.NeuralNet]
+MODELS = [tk.Booster, tk.Linear, tk.Neighbours]
+MODELS += [pytest.param(slow, marks=pytest.mark.thorough) for slow in (tk.CatBoost, tk.Forest, tk.Kernel, tk.NeuralNet)]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return TASKS["absolute"](tmp_path_factory.mktemp("parts") / "download")
 
 
 @pytest.fixture
-def task(tmp_path):
-    return first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2]
+def task(data, tmp_path):
+    return first_fold(data, tmp_path)[2]
 
 
 def noisy_classes(rows, rare=0.5):
@@ -135,6 +141,42 @@ def test_a_models_own_checks_keep_groups_whole(task):
     assert len(masks) == 5 and not any(set(task.groups[mask]) & set(task.groups[~mask]) for mask in masks)
 
 
+def test_added_rows_are_in_none_of_a_models_own_checks(data, tmp_path, monkeypatch):
+    train, test, task, _ = first_fold(data, tmp_path)
+    task.added = np.arange(len(train) + 300) >= len(train)
+    # Only they have a negative target, so any model can tell whether it is checked on them.
+    train = pd.concat([train, train.sample(300, replace=True, random_state=0).assign(y=-1.0)], ignore_index=True)
+    checked, real = [], parts.Model._checks
+
+    def checks(model, y, most=4):
+        masks = real(model, y, most)
+        checked.extend((type(model), y[mask].min()) for mask in masks)
+        return masks
+
+    monkeypatch.setattr(parts.Model, "_checks", checks)
+    booster, scaled = tk.Booster(task, 0.5), make_pipeline(tk.TableFeatures(task), tk.Scaled(knots=5))
+    predicted = tk.fit_and_predict(tk.Linear(task), train, test, task, scaled)
+    assert predicted.mean() == pytest.approx(train.y[~task.added].mean(), rel=0.15)
+    shuffled = train.sample(frac=0.9, random_state=0)
+    tk.fit_and_predict(tk.Tuned(task, booster, {"learning_rate": [0.5]}, trials=1), shuffled, test, task)
+    tk.fit_and_predict(tk.PseudoLabels(task, booster), tk.without_duplicates(train, task), test, task)
+    assert {kind for kind, _ in checked} == {tk.Linear, tk.Tuned, tk.Booster} and min(low for _, low in checked) > 0
+
+
+def test_a_large_table_is_kept_in_single_precision_where_that_loses_nothing(tmp_path, monkeypatch):
+    train, test, task, _ = first_fold(sales(tmp_path / "download"), tmp_path)
+    for table in (train, test):
+        table["size"], table["stamp"] = random.rand(len(table)), 1.7e9 + random.randint(2, size=len(table))
+    train["y"] = np.exp(train["size"] + train.stamp % 2)
+    features, model = tk.TableFeatures(task), tk.Booster(task, 0.3, rounds=30)
+    usual = tk.fit_and_predict(model, train, test, task)
+    for module in ("fitting", "table", "boosters"):
+        monkeypatch.setattr(f"autokg.toolkit.{module}.MANY_ROWS", 100)
+    monkeypatch.setattr("autokg.toolkit.boosters._PREDICTED_AT_ONCE", 70)
+    assert tk.fit_and_predict(model, train, test, task, features) == pytest.approx(usual, rel=0.05)
+    assert [features.dtypes_[name] for name in ("size", "stamp", "day: days")] == [np.float32, float, float]
+
+
 def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
     monkeypatch.setattr(boosting, "has_gpu", lambda: True)
     monkeypatch.setattr(boosting, "_GPU_CELLS", 0)
@@ -176,8 +218,8 @@ def test_pseudo_labels_are_the_first_fits_own_surest(task):
     assert model.model_.predict_proba(added).max(axis=1).min() > np.median(model.model_.predict_proba(new).max(axis=1))
 
 
-def test_tuning_finds_a_better_setting_and_other_folds_take_it_over(tmp_path):
-    data, found = TASKS["absolute"](tmp_path / "download"), []
+def test_tuning_finds_a_better_setting_and_other_folds_take_it_over(data, tmp_path):
+    found = []
     for number in (0, 1):
         train, _, task, _ = first_fold(data, tmp_path, number=number)
         model = make_pipeline(tk.Clipped(), Ridge(alpha=1e5))
@@ -195,7 +237,7 @@ def test_the_search_stays_in_its_space_and_learns_from_trials():
     assert np.median([loss for _, loss in trials[-12:]]) < 1.2
 
 
-def test_shares_follow_a_series_that_has_grown(tmp_path):
+def test_shares_follow_a_series_that_has_grown(task):
     class Mean(BaseEstimator):
         def fit(self, x, y):
             self.mean_ = y.mean()
@@ -204,7 +246,6 @@ def test_shares_follow_a_series_that_has_grown(tmp_path):
         def predict(self, x):
             return np.full(len(x), self.mean_)
 
-    task = first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2]
     table = pd.DataFrame({"day: days": np.arange(400.0) // 2, "shop": pd.Categorical(["a", "b"] * 200)})
     y = np.where((table.shop == "a") == (table["day: days"] < 100), 30.0, 10.0)
     assert tk.Shares(task, Mean(), memory=10).fit(table, y).predict(table[-2:]) == pytest.approx([10, 30], rel=0.01)
@@ -221,8 +262,8 @@ def test_the_manual_has_todays_catalogue():
     assert catalogue.page() in manual.read_text(), "replace it with what `python -m autokg.views.catalogue` prints"
 
 
-def test_folds_share_their_features_only_while_their_inputs_are_the_same(tmp_path, monkeypatch):
-    data, fits, real = TASKS["absolute"](tmp_path / "download"), [], tk.Counts.fit
+def test_folds_share_their_features_only_while_their_inputs_are_the_same(data, tmp_path, monkeypatch):
+    fits, real = [], tk.Counts.fit
     monkeypatch.setattr(tk.Counts, "fit", lambda *given: fits.append(1) or real(*given))
     for number, shift in enumerate((0, 0, 1)):
         train, test, task, _ = first_fold(data, tmp_path, number=number)
