@@ -1,25 +1,30 @@
 """What autopilot plans, given a workspace whose results are written by the test."""
 
 import json
+import shutil
 import time
 
 import pytest
 import samples
+import side_samples
 
 import cbr
-from autokg.agents.autopilot import planner, policy, recipe, source, wishes
+from autokg.agents.autopilot import developer, outside_rows, planner, policy, recipe, reviewer, source, wishes
+from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
+from autokg.contest import added
+from autokg.contest.competition import Competition
 from autokg.referee import ledger
 
 
 class Run:
-    def __init__(self, folder):
+    def __init__(self, folder, data):
         self.workspace = Workspace(folder / "workspace")
-        table, targets = samples.labelled()
-        self.competition = samples.understood(samples.write(folder / "download", table, targets, "AUC")).competition
-        self.competition.save(self.workspace)
+        shutil.copytree(data.files.folder, self.workspace.raw)
+        data.competition.save(self.workspace)
+        self.competition = Competition.load(self.workspace)
         self.round, self.comments, self.ids = 0, [], {}
         self.finish("booster", 0.8)
 
@@ -52,11 +57,16 @@ class Run:
         return moves
 
 
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return samples.understood(samples.write(tmp_path_factory.mktemp("policy") / "download", overview="AUC"))
+
+
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, data):
     monkeypatch.setenv("AUTOKG_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("AUTOKG_DEADLINE", raising=False)
-    return Run(tmp_path)
+    return Run(tmp_path, data)
 
 
 def test_diverse_models_come_first_and_then_features_and_tuning_build_on_the_leader(run):
@@ -134,6 +144,69 @@ def test_what_was_cut_short_stays_tried_and_what_was_rushed_or_cancelled_comes_a
     run.finish("booster_enriched", 0.7, rushed=True, request={"budget": 2, "deadline": time.time() - 60})
     names = [move.name for move in run.plan()]
     assert "neural_net" not in names and {"catboost", "booster_enriched"} <= set(names)
+
+
+def test_smoke_runs_and_imports_are_not_its_moves_and_a_rejected_one_comes_again_once(run):
+    run.finish("neural_net", 0.99, smoke=True)
+    run.finish("catboost", 0.99, seconds=None, audit="unverified")
+    run.finish("booster_enriched", None, status="rejected", error="its predictions were changed")
+    assert {"neural_net", "catboost", "booster_enriched"} <= {move.name for move in run.plan()}
+    run.finish("booster_enriched", None, status="rejected", error="its predictions were changed")
+    reviewer.play(Position(run.workspace, run.round))
+    assert "was rejected: its predictions" in (run.workspace.round(run.round) / "review.md").read_text()
+    assert "booster_enriched" not in [move.name for move in run.plan()]
+
+
+def test_after_a_change_of_the_folds_it_builds_on_what_was_requeued(run):
+    run.play("booster_shallow")
+    run.competition.validation.folds = 3
+    run.competition.save(run.workspace)
+    # As `experiments.again` leaves them outside a run: with their budgets, and no deadline.
+    run.finish("booster_shallow", 0.7, rushed=True, request={"budget": 5, "deadline": None})
+    run.finish("linear", 0.9)
+    ledger.enqueue(run.workspace, "neural_net", b"", {"round": run.round})
+    position = Position(run.workspace, run.round + 1)
+    assert [move.name for move in position.leaders] == ["linear", "booster_shallow"]
+    names = {move.name for move in policy.open_moves(position, [])}
+    assert {"booster", "catboost", "booster_shallow"} <= names and not names & {"linear", "neural_net"}
+    assert run.plan()[0].name == "booster"
+
+
+@pytest.mark.parametrize("were_there", [False, True], ids=["added since", "added before"])
+@pytest.mark.parametrize("gain", [0.05, -0.05])
+def test_the_best_model_is_tried_the_other_way_and_later_moves_follow_the_better(run, were_there, gain):
+    tables = [{"name": "original", "digest": "abc", "rows": 9, "purpose": added.purpose(run.competition)}]
+    run.play("none")
+    run.finish("catboost", 0.9, request={added.FIELD: tables if were_there else []})
+    added.save(run.workspace, tables)
+    trial, other, *_ = run.plan()
+    position = Position(run.workspace, run.round)
+    assert (trial.parent, trial.model) == ("catboost", "CatBoost")
+    assert outside_rows.are_wanted(position, trial) != were_there and outside_rows.are_wanted(position, other)
+    run.finish(trial.name, 0.9 + gain, gain=gain, gain_se=0.01)
+    assert outside_rows.are_wanted(position, other) == ((gain > 0) != were_there)
+    assert not any("_rows_" in move.name and not move.is_final for move in run.plan())
+
+
+@pytest.mark.parametrize(("cv", "help_"), [(0.5, True), (0.9, False)])
+def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, help_):
+    run = Run(tmp_path / "shop", samples.understood(side_samples.shop(tmp_path / "shop/download", dated=True)))
+    position = Position(run.workspace, 0)
+    assert [move.name for move in developer._moves(position)] == ["side_tables"]
+    position.playbook.add([position.side_tables])
+    run.finish("side_tables", cv)
+    run.finish("trend_booster", 0.4)
+    moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
+    assert ("Aggregates" in moves["neural_net"].parts) == help_ and "Aggregates" not in moves["shares"].parts
+    assert {"Aggregates", "Seasons"} <= moves["side_tables_forecast"].parts
+    run.comment("No side tables")
+    assert not any("Aggregates" in move.parts for move in run.plan())
+
+
+def test_the_baseline_takes_longer_steps_on_a_large_table(run):
+    assert "learning_rate=0.12)" in source.written(BASELINE, recipe.Shape(run.competition))
+    run.competition.train_rows = 2_000_000
+    assert "learning_rate=0.24)" in source.written(BASELINE, recipe.Shape(run.competition))
 
 
 @pytest.mark.parametrize("damage", ["{", '{"version": 1, "moves": [{"name": 3}]}', '{"version": 1, "moves": 4}'])

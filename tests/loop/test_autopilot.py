@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import samples
+import side_samples
 
 
 def test_autopilot_plays_all_three_roles_and_beats_its_baseline(entry):
@@ -23,13 +25,38 @@ def test_autopilot_plays_all_three_roles_and_beats_its_baseline(entry):
     assert (status["unread_comments"], status["calls"]) == (0, 0)
 
 
-def test_it_stops_when_it_has_nothing_left_to_try(entry):
+def test_side_tables_are_found_and_used_in_round_0(box):
+    box.run("init", "shop", "--data", side_samples.shop(box.base / "download"), "--folds", "2")
+    box.run("run", "--max-rounds", "0", code=21)
+    baseline, tables = box.json("experiment", "list")
+    assert tables["name"] == "side_tables" and tables["cv"] < 0.6 * baseline["cv"]
+    assert 'tk.Aggregates(task, "orders.csv", on="customer")' in box.read("src/side_tables.py")
+
+
+@pytest.mark.thorough
+def test_the_best_model_is_tried_with_added_rows_and_later_moves_keep_the_side_tables(box):
+    box.run("init", "shop", "--data", side_samples.shop(box.base / "download"), "--folds", "2")
+    box.run("comment", "No CatBoost, XGBoost, forests, neural nets, kernels, neighbours, linear models or tuning")
+    box.run("run", "--max-rounds", "0", code=21)
+    more = pd.read_csv(box.workspace / "data/raw/train.csv").drop(columns="id")
+    more.assign(noise=more.noise + 1).to_csv(box.base / "more.csv", index=False)
+    box.run("data", "add", box.base / "more.csv")
+    box.run("run", "--max-rounds", "1", code=21)
+    rows = box.json("experiment", "list")
+    assert rows[2]["name"].startswith("added_rows_") and rows[2]["parent"] == "0002-side_tables" and rows[2]["gain"] > 0
+    assert all(row["status"] in ("scored", "cancelled") for row in rows)
+    assert "tk.Aggregates" in box.read("src/booster_enriched.py")
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(2, marks=pytest.mark.thorough)])
+def test_it_stops_when_it_has_nothing_left_to_try(entry, runs):
     entry.run("comment", "No boosting, forests, neural nets, kernels, neighbours or pseudo-labels")
-    for _ in range(2):
+    for _ in range(runs):
         assert "nothing left to try" in entry.run("run").stdout
         assert [row["name"] for row in entry.json("experiment", "list")] == ["booster", "linear"]
 
 
+@pytest.mark.thorough
 def test_a_practice_competition_from_one_table(box):
     table, _ = samples.labelled("multiclass")
     table.drop(columns="id").sort_values("y").to_csv(box.base / "table.csv", index=False)

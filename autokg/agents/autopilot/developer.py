@@ -7,14 +7,14 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from autokg.agents.autopilot import policy, source
+from autokg.agents.autopilot import outside_rows, policy, source
 from autokg.agents.autopilot.moves import BASELINE
-from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.position import Position, is_imported
 from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, duration, figure, one_line
-from autokg.referee import experiments, ledger
+from autokg.referee import experiments
 
 # An experiment's part of the time that is left, and its most if it needs more. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
@@ -82,31 +82,37 @@ def _may_hand_over(position: Position, finished: int) -> bool:
 def _moves(position: Position) -> list[Move]:
     """What the plan names, in its order. A plan by someone else may name none of autopilot's moves."""
     if position.round == 0:
-        return [BASELINE] if BASELINE.name not in position.tried else policy.choose(position)[:1]
+        # Whether the other tables help decides the features of most moves that follow.
+        tables = [] if "Aggregates" in position.barred else [position.side_tables]
+        first = [move for move in (BASELINE, *tables) if move and move.name not in position.tried]
+        return first or policy.choose(position)[:1]
     named: list[str] = []
     with suppress(OSError):
         named = re.findall(r"\*\*(\w+)\*\*", decode((position.folder / "plan.md").read_bytes()))
     left = {move.name: move for move in policy.open_moves(position, []) if move.settings is None}
     left |= {name: move for name, move in position.playbook.saved.items() if name not in position.done}
     planned = [left[name] for name in dict.fromkeys(named) if name in left]
-    has_begun = any(row["round"] == position.round and row["status"] in ("scored", "queued") for row in position.rows)
+    own = (row for row in position.rows if row["round"] == position.round and not is_imported(row))
+    has_begun = any(row["status"] in ("scored", "queued") for row in own)
     return planned or ([] if has_begun else policy.choose(position))
 
 
 def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     text = source.written(move, position.shape)
-    rows = reversed(ledger.rows(position.workspace))
-    parent = next((row["id"] for row in rows if row["name"] == move.parent and row["status"] != "cancelled"), None)
+    rows = (row for row in reversed(position.current_rows()) if row["name"] == move.parent and not is_imported(row))
+    parent = next((row["id"] for row in rows if row["status"] not in ("cancelled", "rejected")), None)
     left, needed = position.seconds_left, 1.4 * policy.seconds_for(position, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if experiments.deadline() else None
     advice = position.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
     # Models of text often help only in a stack, which the first folds cannot tell.
     cut_short = may_be_cut and move.name not in position.playbook.requested and "Tfidf" not in move.parts
+    # These decide how later moves are made, and so must run to their end.
+    cut_short &= move != position.side_tables and not outside_rows.is_trial(position, move)
     path = _saved(position, move, text)
     return experiments.start(
         position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
-        author="autopilot",
+        added_rows=outside_rows.are_wanted(position, move), author="autopilot",
     )  # fmt: skip
 
 
@@ -127,7 +133,7 @@ def _outcome(row: Json) -> str:
 
 
 def _write_log(position: Position, inherited: list[str]) -> None:
-    rows = [row for row in ledger.rows(position.workspace) if row["round"] == position.round or row["id"] in inherited]
-    lines = [f"- {' '.join(_outcome(row).split())}\n  {row['hypothesis']}" for row in rows]
+    rows = [row for row in position.current_rows() if row["round"] == position.round or row["id"] in inherited]
+    lines = [f"- {' '.join(_outcome(row).split())}\n  {row['hypothesis']}" for row in rows if not is_imported(row)]
     text = f"# Development log of round {position.round}\n\n" + "\n".join(lines or ["Nothing was run."]) + "\n"
     statefile.write_text(position.folder / "dev_log.md", text)

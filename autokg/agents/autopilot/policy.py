@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from autokg.agents.autopilot import refinements, tuning, wishes
+from autokg.agents.autopilot import other_tables, outside_rows, refinements, tuning, wishes
 from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.position import Position
 from autokg.agents.autopilot.recipe import Move
@@ -56,6 +56,7 @@ def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
     taken = position.done | {move.name for move in chosen}
     moves = [move for move in MOVES if move.suits(shape)]
     leaders = position.leaders
+    moves = _with_more_data(position, moves)
     trees = next((move for move in leaders if move.model in refinements.BOOSTED and not move.wrappers), None)
     moves += refinements.additions(trees, shape) if trees else []
     for leader in leaders:
@@ -80,6 +81,21 @@ def seconds_for(position: Position, move: Move) -> float:
     is_set_up = any(one.features == move.features for one in timed)
     setup = 0 if is_set_up else move.setup * (position.competition.train_rows + position.competition.test_rows)
     return position.seconds_of(like) * move.cost / like.cost + setup
+
+
+def _with_more_data(position: Position, moves: list[Move]) -> list[Move]:
+    """Side tables that have helped the baseline go into every move. A forecast's line may not bear them, so there the
+    best one only tries them.
+    """
+    tables = position.side_tables
+    if tables and position.side_tables_help:
+        plain = [one.name for one in moves if one is BASELINE or "Seasons" in one.parts]
+        moves = [one if one.name in plain else other_tables.with_tables(one, tables) for one in moves]
+    best = next((one for one in position.leaders if one.parts & {"Seasons", "Shares"} == {"Seasons"}), None)
+    if tables and tables.name in position.scored and best and "Aggregates" not in best.parts:
+        again = replace(best, name=f"{tables.name}_forecast", parent=best.name, gain=4, settings=None)
+        moves.append(other_tables.with_tables(replace(again, hypothesis=tables.hypothesis), tables))
+    return [*moves, *filter(None, [tables, outside_rows.trial(position)])]
 
 
 def _worth(position: Position, move: Move, chosen: list[Move]) -> float:

@@ -3,11 +3,12 @@
 import math
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 
 import cbr
-from autokg.agents.autopilot import wishes
+from autokg.agents.autopilot import other_tables, wishes
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.playbook import Playbook
 from autokg.agents.autopilot.recipe import LIBRARIES, Move, Shape, uninstalled
@@ -15,6 +16,7 @@ from autokg.base import config, search, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
+from autokg.contest import added
 from autokg.contest.competition import Competition
 from autokg.referee import entry, experiments, ledger, memory
 
@@ -29,16 +31,42 @@ class Position:
         self.competition = Competition.load(workspace)
         self.entry = entry.read(workspace, self.competition)
         self.comments = statefile.read(workspace.comments, {}).get("comments", [])
-        self.rows = ledger.rows(workspace)
-        current = self.competition.hash
-        # By name. One that someone cancelled, or that was scored on other folds, may be run again.
+        self.rows = self.current_rows()
+        # By name. One that someone cancelled may be run again. So may one that was rejected, once: the fault will have
+        # been someone else's, who changed its files.
+        rejections = Counter(row["name"] for row in self.rows if row["status"] == "rejected")
         self.tried = {
             row["name"]: row
             for row in self.rows
-            if row["hash"] in (current, None) and (row["status"] != "cancelled" or experiments.was_cut_short(row))
+            if not is_imported(row)
+            and (row["status"] != "cancelled" or experiments.was_cut_short(row))
+            and (row["status"] != "rejected" or rejections[row["name"]] > 1)
         }
         self.scored = {name: row for name, row in self.tried.items() if row["status"] == "scored"}
         self.shape = Shape(self.competition)
+
+    def current_rows(self) -> list[Json]:
+        """The ledger as it is now, without smoke runs and what ran on other data, folds or metric."""
+        current = self.competition.hash
+        return [row for row in ledger.rows(self.workspace) if row["hash"] in (current, None) and not row.get("smoke")]
+
+    @cached_property
+    def added(self) -> list[Json]:
+        """The tables whose rows train."""
+        with suppress(UserError, KeyError, TypeError):
+            return added.fitting(self.workspace, added.listed(self.workspace))
+        return []
+
+    @cached_property
+    def side_tables(self) -> Move | None:
+        """The move that tries the other tables, if any join."""
+        return other_tables.trial(self.workspace, self.competition, self.playbook.saved)
+
+    @cached_property
+    def side_tables_help(self) -> bool:
+        if not self.side_tables or self.side_tables.name not in self.scored or "Aggregates" in self.barred:
+            return False
+        return BASELINE.name not in self.scored or self.loss_of(self.side_tables) < self.loss_of(BASELINE)
 
     @cached_property
     def playbook(self) -> Playbook:
@@ -52,7 +80,9 @@ class Position:
             if row["status"] != "queued" and self.seconds_left > _FAR_MORE * (row["seconds"] or 0):
                 with suppress(UserError):
                     record = ledger.record(self.workspace, row["id"])
-                    return bool(record.get("rushed") and record["budget"] and record["deadline"] < time.time())
+                    # One that was requeued outside a run has no deadline.
+                    is_over = (record.get("deadline") or 0) < time.time()
+                    return bool(record.get("rushed") and record.get("budget") and is_over)
             return False
 
         return {name for name, row in self.tried.items() if name == BASELINE.name or not deserves_more(row)}
@@ -68,7 +98,7 @@ class Position:
     @cached_property
     def judged(self) -> list[Move]:
         """Moves that have had their chance to join the entry."""
-        return [move for move in self._moves("scored", "cancelled", "failed") if move.name in self.done]
+        return [move for move in self._moves("scored", "cancelled", "failed", "rejected") if move.name in self.done]
 
     @cached_property
     def barred(self) -> set[str]:
@@ -79,7 +109,9 @@ class Position:
     def unusable(self) -> set[str]:
         """Parts whose library is not installed, or that have only ever failed."""
         worked = {part for move in self.timed for part in move.parts}
-        failed = {part for move in self._moves("failed") for part in move.parts & LIBRARIES.keys()}
+        # A polish that was requeued for another kind of target fails by no fault of its library's.
+        failures = [move for move in self._moves("failed") if not move.is_final]
+        failed = {part for move in failures for part in move.parts & LIBRARIES.keys()}
         return uninstalled() | (failed - worked - {"Booster", "Tuned"})
 
     @cached_property
@@ -146,3 +178,8 @@ class Position:
     @property
     def seconds_left(self) -> float:
         return (experiments.deadline() or math.inf) - time.time()
+
+
+def is_imported(row: Json) -> bool:
+    """Someone's predictions, which took no time here, and are no move of autopilot's whatever their name."""
+    return row.get("audit") == "unverified" or (row["status"] == "scored" and not row["seconds"])

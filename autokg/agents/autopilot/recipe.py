@@ -13,6 +13,8 @@ LIBRARIES = {
     "Booster": "lightgbm", "CatBoost": "catboost", "XGBoost": "xgboost", "Tuned": "optuna", "ImageEmbeddings": "timm",
     "TextEmbeddings": "sentence_transformers",
 }  # fmt: skip
+# Any other metric of probabilities, a custom one too, may reward their calibration.
+_BY_RANK = ("auc", "gini", "average_precision")
 
 
 class Shape:
@@ -33,7 +35,7 @@ class Shape:
         self.classes = not self.regression and not self.ordinal
         family = competition.scoring.family
         self.rare_classes_count = family.startswith("balanced") or family == "f1_macro"
-        self.probabilities_count = "log" in family or "brier" in family
+        self.probabilities_count = competition.scoring.needs == "probabilities" and family not in _BY_RANK
         self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
         self.table = not self.mostly_text
 

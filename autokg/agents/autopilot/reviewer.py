@@ -22,8 +22,9 @@ def play(position: Position) -> None:
     insights: list[str] = []
     failures: list[str] = []
     for row in _unreviewed(position):
-        if row["status"] == "failed":
-            failures.append(f"- {row['id']} failed: {one_line(row['error'])}")
+        if row["status"] in ("failed", "rejected"):
+            verb = "failed" if row["status"] == "failed" else "was rejected"
+            failures.append(f"- {row['id']} {verb}: {one_line(row['error'] or '')}")
         elif experiments.was_cut_short(row):
             failures.append(f"- {row['id']} was {row['error']}.")
         elif row["status"] == "scored":

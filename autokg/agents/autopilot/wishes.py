@@ -25,6 +25,7 @@ SPOKEN = {
     "Codes": r"as (?:codes|categor\w+)",
     "Ratios": r"ratios?|interactions?",
     "GroupStatistics": r"group(?:[- ]?by| (?:stat\w+|means?|features))|aggregat\w+",
+    "Aggregates": r"(?:side|other|extra) tables?",
     "Components": r"pca|principal components?",
     "Selected": r"feature selection|select(?:ing)? (?:the )?(?:best )?features",
     "Clipped": r"outliers?",
