@@ -82,7 +82,9 @@ def remove(
         return
     options.show(f"{table['name']} is removed: new experiments do not train on it.")
     if users := table["experiments"]:
-        options.show(f"Its rows stay in data/external/added/, for the audit and export of {listing(users, 3)}.")
+        options.show(
+            f"Its rows stay in data/external/added/, for the {counted(len(users), 'experiment')} that used them."
+        )
 
 
 def _account(table: Json) -> Iterator[str]:

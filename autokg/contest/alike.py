@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from autokg.contest import columns
 from autokg.contest.competition import ColumnType, Competition
-from autokg.contest.media import FileIndex
 
 _ANSWERS = {**dict.fromkeys(("1", "true", "t", "yes", "y"), "1"), **dict.fromkeys(("0", "false", "f", "no", "n"), "0")}
 
@@ -31,11 +29,10 @@ def as_answers(text: pd.Series, known: pd.Series) -> pd.Series:
     return text if ours.hasnans or theirs.hasnans or len(ours) != 2 else _respelled(text, known, answer)
 
 
-def date_format(column: pd.Series, competition: Competition, files: FileIndex, name: str) -> str | None:
+def date_format(formats: list[str], competition: Competition, name: str) -> str:
     """Of the formats that read a column, the one that the competition uses. 1/2/2020 could be either month."""
-    kind, formats = columns.infer("date", column, files)
-    usual = [competition.date_formats.get(name), *competition.date_formats.values()]
-    return next((one for one in (*usual, *formats) if one in formats), None) if kind == "date" else None
+    usual = [competition.date_formats.get(name, ""), *competition.date_formats.values()]
+    return next((one for one in (*usual, *formats) if one in formats), "ISO8601")
 
 
 def kind_of(model: pd.Series, declared: ColumnType | None) -> ColumnType:

@@ -85,11 +85,11 @@ def _names(data: Dataset, table: pd.DataFrame, file: str, pairs: list[str]) -> d
     for name in data.train.columns.difference(list(ours.values())):
         free = [other for other in table.columns if other not in told and other not in ours]
         # A column that bears another train column's very name is that one.
-        if other := tables.match(name, (other for other in free if other == name or other not in data.train.columns)):
-            ours[other] = name
+        if found := tables.match(name, (other for other in free if other == name or other not in data.train.columns)):
+            ours[found] = name
     spare = f"Its other columns are: {listing([other for other in table if other not in ours], 20) or 'none'}."
     validation = competition.validation
-    for name in (*competition.targets, *([validation.column] if validation.scheme == "time" else [])):
+    for name in (*competition.targets, *([str(validation.column)] if validation.scheme == "time" else [])):
         if name not in ours.values():
             role = "the target" if name in competition.targets else "the time by which the folds go"
             raise UserError(f"{file} has no column {name}, {role}.", f"Name it with --column 'THEIRS={name}'. {spare}")
@@ -112,7 +112,8 @@ def _split(pair: str, flag: str, among: Collection[str], what: str) -> tuple[str
 
 
 def _labels(data: Dataset, table: pd.DataFrame, file: str, pairs: list[str]) -> tuple[list[pd.Series], dict[str, str]]:
-    competition, found, changed = data.competition, [], {}
+    competition, found = data.competition, []
+    changed: dict[str, str] = {}
     texts = {other: as_text(table[other]) for other in table.columns}
     spellings = sorted({label for text in texts.values() for label in text.unique()} - {""}) if pairs else []
     told = dict(_split(pair, "--label", spellings, f"label of {file}") for pair in pairs)
@@ -149,14 +150,14 @@ def _cells(data: Dataset, name: str, column: pd.Series) -> pd.Series:
     if kind == "list":
         lists = columns.convert(name, column, "list")
         return lists.map(lambda cell: json.dumps(cell, default=_plain) if isinstance(cell, list) else "").astype("str")
-    form = alike.date_format(column, competition, data.files, name) if kind == "date" else None
+    formats = columns.infer("date", column, data.files)[1] if kind == "date" else []
     if kind != "date" and (kind != "number" or columns.as_numbers(column) is None):
         column = columns.convert(name, column, "text")
         if declared in ("category", "number"):
             known = as_text(_known(data, name).dropna().drop_duplicates())
             column = alike.as_answers(column if kind == "number" else alike.loosely(column, known), known)
     try:
-        converted = columns.convert(name, column, kind, form or "ISO8601")
+        converted = columns.convert(name, column, kind, alike.date_format(formats, competition, name))
     except UserError:
         raise UserError(_strays(as_text(column), kind)) from None
     if kind == "category" and converted.notna().any() and not alike.is_boolean(converted):

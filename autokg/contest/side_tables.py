@@ -52,8 +52,13 @@ def _moments(data: Dataset, table: pd.DataFrame) -> np.ndarray | None:
     if own := tables.match(name, table.columns):
         found = [_typed(data, own, table[own])]
     elif kind == "M":
-        dated = (other for other in table.columns if columns.infer(other, table[other], data.files)[0] == "date")
-        found = [_typed(data, other, table[other]) for other in dated]
+        # A few rows tell most columns from dates.
+        likely = [
+            other
+            for other, cells in table.items()
+            if _is_date(data, other, cells.dropna().iloc[:: 1 + len(cells) // 200])
+        ]
+        found = [cells for other in likely if (cells := _typed(data, other, table[other])).dtype.kind == "M"]
     else:
         return None
     if len(found) != 1 or found[0].dtype.kind not in ("M" if kind == "M" else "iuf") or found[0].isna().all():
@@ -61,23 +66,26 @@ def _moments(data: Dataset, table: pd.DataFrame) -> np.ndarray | None:
     return splits.clock(found[0] if kind == "M" else found[0].astype(float))
 
 
+def _is_date(data: Dataset, name: str, cells: pd.Series) -> bool:
+    return cells.dtype.kind not in "fb" and columns.infer(name, cells, data.files)[0] == "date"
+
+
 def _typed(data: Dataset, name: str, column: pd.Series) -> pd.Series:
     competition = data.competition
     ours = tables.match(name, data.train.columns.difference(competition.targets))
     if ours and (key := _as_key(data, ours, column)) is not None:
         return key
-    kind = columns.infer(name, column, data.files)[0]
-    form = alike.date_format(column, competition, data.files, name) if kind == "date" else None
-    return _exact(columns.convert(name, column, kind, form or "ISO8601"), column)
+    kind, formats = columns.infer(name, column, data.files)
+    return _exact(columns.convert(name, column, kind, alike.date_format(formats, competition, name)), column)
 
 
 def _as_key(data: Dataset, name: str, column: pd.Series) -> pd.Series | None:
     """Like the train column of that name. None if it holds something else, and only shares the name."""
     competition, model = data.competition, data.train[name]
     kind = alike.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
-    form = alike.date_format(column, competition, data.files, name) if kind == "date" else None
+    formats = columns.infer("date", column, data.files)[1] if kind == "date" else []
     try:
-        key = columns.convert(name, column, kind, form or "ISO8601")
+        key = columns.convert(name, column, kind, alike.date_format(formats, competition, name))
     except UserError:
         return None
     if kind != "text":

@@ -21,6 +21,8 @@ from autokg.contest.dataset import Dataset, class_values
 from autokg.contest.media import FileIndex
 
 T = TypeVar("T")
+# Gives all folds the text that the first of them finds under a name.
+Agree = Callable[[str, Callable[[], str]], str]
 IDLE = ".idle"
 _LONGEST_SETTING = 1000
 
@@ -40,7 +42,7 @@ class Task:
         earlier: Choices | None = None,
         added: np.ndarray | None = None,
         window_start: float | None = None,
-        stacked: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None,
+        stacked: Callable[[str, Agree], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
         """`shared` is a folder for this experiment's folds, and `lasting` one for the toolkit's work in all
         experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
@@ -111,11 +113,7 @@ class Task:
                 raise ValueError(f"task.once shares a setting, and {name!r} is over {_LONGEST_SETTING} characters long")
             return text
 
-        return self._recorder.value(name, lambda: json.loads(self.agreed(name, as_text)))
-
-    def agreed(self, name: str, find: Callable[[], str]) -> str:
-        """The referee's part of `once`: the text that the first fold to ask found under this name."""
-        return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
+        return self._recorder.value(name, lambda: json.loads(self._agreed(name, as_text)))
 
     @property
     def artifacts(self) -> Path:
@@ -165,7 +163,7 @@ class Task:
         names = asked if len(labels) == 1 else [f"{spoken}_{label}" for spoken in asked for label in labels]
         train, test = (
             pd.DataFrame(np.hstack([values[:, -len(labels) :] for values in side]), columns=names)
-            for side in zip(*map(self._stacked, asked), strict=True)
+            for side in zip(*(self._stacked(spoken, self._agreed) for spoken in asked), strict=True)
         )
         return train, test
 
@@ -188,6 +186,9 @@ class Task:
                 if found.lower().endswith(tables.SUFFIXES):
                     return index.folder / found
         return path
+
+    def _agreed(self, name: str, find: Callable[[], str]) -> str:
+        return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
 
     def _stored(self, stored: Path, work: Callable[[], T]) -> T:
         # While this file exists, the worker lends the core to another experiment.

@@ -24,6 +24,9 @@ def described(error: BaseException, source: Path, *, loaded: bool, src: Path | N
     stage = _stage(error, report.stack) if loaded else "set-up"
     # The way through a library is long, and only its end says anything.
     report.stack[:-1] = [frame for frame in report.stack[:-1] if "site-packages" not in frame.filename]
+    if isinstance(error, UserError):
+        # Its words say it all, and only the experiment's own lines are left to show.
+        report.stack[:] = [frame for frame in report.stack if Path(frame.filename).is_relative_to(source.parent)]
     said = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
     return {
         "stage": stage,

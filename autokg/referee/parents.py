@@ -68,7 +68,7 @@ def _intact(models: Path, record: Json) -> str:
 def _refusal(record: Json) -> UserError:
     identity, status = record["id"], record["status"]
     if status != "scored":
-        return UserError(f"task.oof: {identity} is {status}, and cannot be built on.", "Leave it out.")
+        return UserError(f"task.oof: {identity} has ended as {status}, and cannot be built on.", "Leave it out.")
     if record.get("smoke"):
         return UserError(f"task.oof: {identity} was a smoke run, on a sample of the rows.", _score_again(identity))
     return UserError(f"task.oof: {identity} was scored on other data, folds or metric.", _score_again(identity))

@@ -11,7 +11,7 @@ from autokg.base.statefile import Json
 from autokg.contest import added_rows, side_tables
 from autokg.contest.choices import Choices
 from autokg.contest.dataset import Dataset
-from autokg.contest.task import Task
+from autokg.contest.task import Agree, Task
 from autokg.referee import calling
 from autokg.referee.folds import Folds
 from autokg.referee.lineage import Lineage
@@ -56,10 +56,10 @@ class Setting:
         mask = self._mask(part)
         earlier = self._earlier and (self._earlier.calls.get(part) if part else self._earlier)
 
-        def stacked(spoken: str) -> tuple[np.ndarray, np.ndarray]:
+        def stacked(spoken: str, agree: Agree) -> tuple[np.ndarray, np.ndarray]:
             if spoken not in self.choices.stacked:
                 # All folds get the same experiment, though a namesake be scored between two of them.
-                self.choices.stacked[spoken] = task.agreed(f"task.oof {spoken}", lambda: self._lineage.find(spoken))
+                self.choices.stacked[spoken] = agree(f"task.oof {spoken}", lambda: self._lineage.find(spoken))
             fitted, rest = self._lineage.predictions(self.choices.stacked[spoken])
             spread = np.full((len(self._added), fitted.shape[1]), np.nan)
             spread[~self._added] = fitted

@@ -87,7 +87,7 @@ def test_added_rows_train_and_never_validate(built):
     assert [[table["name"] for table in run["added_tables"]] for run in runs] == [["The_Original"], [], []]
     assert built.base_run["hash"] == built.plain["hash"] and built.base_run["cv"] != built.plain["cv"]
     assert stored(built, built.base_run, "oof.npy").shape == (2, 1050, 2)
-    assert built.listed[0]["experiments"] == ["0001-base", "0003-stacked"] and "0001-base" in built.removed
+    assert built.listed[0]["experiments"] == ["0001-base", "0003-stacked"] and "2 experiments" in built.removed
 
 
 def test_a_frozen_file_runs_again_with_its_own_modules_and_rows(built):
@@ -167,7 +167,7 @@ def copy(built, tmp_path):
     [
         (lambda copy: None, "trees", "no other experiment trees"),
         (lambda copy: None, "3", "no other experiment 3"),
-        (lambda copy: changed(copy, "0002-plain", status="rejected"), "plain", "0002-plain is rejected"),
+        (lambda copy: changed(copy, "0002-plain", status="rejected"), "plain", "0002-plain has ended as rejected"),
         (lambda copy: changed(copy, "0002-plain", hash="other"), "2", "other data, folds or metric"),
         (lambda copy: (copy.models / "0002-plain/result.json").unlink(), "plain", "no score yet"),
         (lambda copy: (copy.models / "0002-plain/oof.npy").unlink(), "0002-plain", "have been removed"),

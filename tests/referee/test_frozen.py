@@ -15,7 +15,7 @@ FILES = {
     "src/kit/third.py": "x = 1\n",
     "src/kit/unused.py": "",
     "src/broken.py": "import first\ndef (",
-    "src/plugins/__init__.py": "from importlib import import_module\nget = lambda name: import_module(f'plugins.{name}')",
+    "src/plugins/__init__.py": "from importlib import import_module\nget = lambda x: import_module(f'plugins.{x}')",
     "src/plugins/one.py": "",
     "src/bare/inner.py": "",
     "src/json.py": "",
