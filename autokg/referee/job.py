@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import signal
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,9 +17,9 @@ from autokg.base.statefile import Json
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
 from autokg.contest.task import IDLE
-from autokg.referee import experiments, forks, gpus, holdups, ledger, logs, outcome, smoke
+from autokg.referee import deaths, experiments, gpus, ledger, logs, outcome, smoke
 from autokg.referee.allowance import Allowance
-from autokg.referee.executors import LOST, RETURNED, Executor, Run
+from autokg.referee.executors import Executor, Run
 from autokg.referee.order import Order
 from autokg.referee.prospects import Prospects
 from autokg.referee.scorer import Scorer
@@ -28,7 +27,6 @@ from autokg.referee.scorer import Scorer
 _GB = 1 << 30
 _FOLDS_TO_JUDGE = 2
 _NOTE_EVERY = 5
-_MOST_LOSSES = 5
 
 
 @dataclass
@@ -50,7 +48,8 @@ class Job:
         self.is_smoke = bool(self._request.get("smoke"))
         self.urgency = self.is_smoke, int(self._request.get("priority") or 0)
         self._scorer = scorer = smoke.sampled(scorer) if self.is_smoke else scorer
-        self._hash = "smoke-" * self.is_smoke + scorer.competition.hash
+        self.task_hash = scorer.competition.hash
+        self._hash = "smoke-" * self.is_smoke + self.task_hash
         self.cells = scorer.data.train.size
         earlier = self._earlier()
         self._allowance = Allowance(self._request, limits.timeout_minutes * 60, earlier)
@@ -178,22 +177,16 @@ class Job:
         shutil.rmtree(self._folder / "folds", ignore_errors=True)
 
     def _after_death(self, order: Order, code: int) -> None:
-        """A fold is run again where its end may have been no fault of its own."""
         self._deaths[order.fold, code] += 1
-        report, deaths = statefile.read(order.report, {}), self._deaths[order.fold, code]
-        failure = report if "error" in report else {"stage": "model", "error": _death(code)}
-        free = holdups.free_disk(self._workspace)
-        blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failure["error"] for one in holdups.NO_SPACE)
-        is_disk_full = free < (_GB if blames_disk else holdups.LEAST_DISK)
-        # The system kills the largest process when memory runs out, whoever has filled it.
-        was_crowded = code == -signal.SIGKILL and (deaths == 1 or self.at_once > 1)
-        if not (is_disk_full or was_crowded or code == RETURNED or (code == LOST and deaths < _MOST_LOSSES)):
-            self.failure = {**failure, "fold": order.fold}
+        failure = deaths.failure(order, code)
+        excuse = deaths.excuse(self._workspace, code, failure, self._deaths[order.fold, code], self.at_once)
+        if not excuse:
+            self.failure = failure
             return
         self.waiting.insert(0, order.fold)
-        if was_crowded:
+        if excuse == "memory":
             self.at_once = max(1, min(self.at_once - 1, len(self.running)))
-        if is_disk_full:
+        if excuse == "disk":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _order(self, fold: int) -> Order:
@@ -222,14 +215,3 @@ class Job:
                     self._folder / "folds" / "progress.json",
                     {"done": done, "folds": count, "hash": self._hash, **spent},
                 )
-
-
-def _death(code: int) -> str:
-    if code == LOST:
-        return f"a fold of it was lost with its node or its process {_MOST_LOSSES} times, perhaps for want of memory"
-    if code == forks.DISK_FULL:
-        return "there was no room on the disk for its predictions"
-    if code >= 0:
-        return f"its process exited with code {code} before it returned predictions"
-    hint = ", most likely for want of memory" if -code == signal.SIGKILL else ""
-    return f"its process was killed ({signal.strsignal(-code)}){hint}"

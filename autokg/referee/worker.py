@@ -99,9 +99,9 @@ class Worker:
         self._configure()
         competition = Competition.load(self._workspace)
         if self._scorer is None or self._scorer.competition != competition:
-            for job in self._jobs.values():
-                job.stop()
-            self._jobs.clear()
+            # An edit that leaves the data, the folds and the metric alone is not worth a fold of many hours.
+            for job in [job for job in self._jobs.values() if job.task_hash != competition.hash]:
+                self._jobs.pop(job.identity).stop()
             self._scorer = None
             data = Dataset.load(self._workspace, competition)
             self._scorer = Scorer(data, Folds.load(self._workspace, data))

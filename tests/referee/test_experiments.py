@@ -58,7 +58,7 @@ def test_the_score_is_the_referees_own_and_lineage_is_kept(fresh):
         ("return test[task.targets[0]]", "data", "KeyError"),
         pytest.param("return task.table('train.csv')", "data", "validation rows' labels", marks=pytest.mark.thorough),
         pytest.param("return (", "set-up", "SyntaxError", marks=pytest.mark.thorough),
-        ("import no_such_package", "set-up", "ModuleNotFoundError"),
+        ("__import__('no_such_package')", "set-up", "ModuleNotFoundError"),
         ("return 1 / 0", "features", "ZeroDivisionError"),
         pytest.param(
             "from sklearn.svm import SVC; SVC().fit(train[['town']], train.y)",
@@ -132,8 +132,8 @@ def test_a_pep_723_header_brings_its_packages(shared):
         archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr("tiny-1.0.dist-info/RECORD", "")
     header = f"# /// script\n# dependencies = {json.dumps(['pandas', f'tiny @ {wheel.as_uri()}'])}\n# ///\n"
-    assert run(shared, "extra", "import tiny; return np.full(len(test), tiny.HALF)", top=header)["cv"] == 0.5
-    assert "No module named 'tiny'" in run(shared, "without", "import tiny", code=1)["error"]
+    assert run(shared, "extra", "return np.full(len(test), __import__('tiny').HALF)", top=header)["cv"] == 0.5
+    assert "No module named 'tiny'" in run(shared, "without", "__import__('tiny')", code=1)["error"]
 
 
 def test_cancel(shared):
@@ -145,6 +145,7 @@ def test_cancel(shared):
     assert "already ended" in shared.run("experiment", "cancel", identity, code=1).stderr
 
 
+@pytest.mark.thorough
 def test_only_results_on_the_same_data_folds_and_metric_are_ranked(fresh):
     run(fresh, "good", GOOD)
     assert "no longer ranked" in fresh.run("task", "--metric", "log_loss").stdout

@@ -146,9 +146,13 @@ def test_a_flood_of_output_is_bounded_and_a_fold_that_the_system_kills_has_anoth
             (task.artifacts / "killed").touch()
             print("first words", flush=True)
             os.kill(os.getpid(), 9)
-        print("x" * 12_000_000, "last words")
+        if task.fold:
+            print("x" * 12_000_000, flush=True)
+            while not 1_500_000 < os.fstat(1).st_size < 3_000_000:
+                time.sleep(0.05)
+            print("last words")
         {GOOD}"""
-    log = shared.read(f"models/{run(shared, 'loud', body)['id']}/log.txt")
+    log = shared.read(f"models/{run(shared, 'loud', body, '--time-limit', '60s')['id']}/log.txt")
     assert len(log) <= logs.MOST_BYTES and log.startswith("first words") and log.endswith("last words\n")
 
 

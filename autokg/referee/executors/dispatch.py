@@ -144,7 +144,7 @@ def _trouble(error: Exception) -> tuple[str, str] | None:
     if isinstance(error, UserError):
         return error.cause, error.remedy
     if isinstance(error, RayTaskError):
-        return f"a node could not take a fold: {one_line(describe(error.cause).splitlines()[0], 400)}", ""
+        return f"a node could not take a fold ({one_line(f'{type(error.cause).__name__}: {error.cause}', 400)}).", ""
     if isinstance(error, RayActorError) and error.actor_init_failed:
         last = one_line(str(error).strip().rpartition("\n")[2], 300)
         return (

@@ -83,7 +83,7 @@ class Node:
 
     def poll(self, seconds: float) -> tuple[list[tuple[Any, ...]], bytes]:
         """What the runner has said, and what is new in the log."""
-        said = []
+        said: list[tuple[Any, ...]] = []
         try:
             while self._line.poll(0 if said else seconds):
                 said.append(self._line.recv())
