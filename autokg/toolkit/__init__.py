@@ -5,7 +5,7 @@ The names imported here are the toolkit's catalogue, and the first paragraph of 
 
 # isort: off
 from autokg.toolkit.fitting import Joined, fit_and_predict
-from autokg.toolkit.checks import checked
+from autokg.toolkit.checking import checked
 from autokg.toolkit.table import TableFeatures
 from autokg.toolkit.aggregation import Aggregates
 from autokg.toolkit.cleaning import Clipped, Imputed, Numbers, Pruned, without_duplicates

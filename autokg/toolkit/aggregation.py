@@ -74,7 +74,7 @@ class Aggregates(Transformer):
                 (self.table, self.on, self.time, self.via, clocks, list(rows.dtypes.items()), self.task.targets, fold)
             ),
             [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths],
-            hashlib.sha256(distinct).hexdigest(),
+            hashlib.sha256(distinct.tobytes()).hexdigest(),
         )
         asked = rows.iloc[first].reset_index(drop=True)
         clocks, made = self.task.cache(lambda _: self._summarised(asked, clocks), repr(key), keep=fold is None)
@@ -141,12 +141,12 @@ class Aggregates(Transformer):
     ) -> Clocks:
         times, (ours, theirs) = self._own_times(asked), numbers
         if not isinstance(self.time, bool):
-            other = self._named(_listed(self.time)[-1], side, "the table")
-            if not _are_alike(asked[times[0]], side[other]):
+            told = self._named(_listed(self.time)[-1], side, "the table")
+            if not _are_alike(asked[times[0]], side[told]):
                 raise CheckError(
-                    self._step, f"{times[0]} and {other} are not both dates, nor both numbers", "Mend `time`"
+                    self._step, f"{times[0]} and {told} are not both dates, nor both numbers", "Mend `time`"
                 )
-            return times[0], other
+            return times[0], told
         if joined := [name for name in times if name in keys]:
             return joined[0], None
         dates = [str(name) for name, dtype in side.dtypes.items() if dtype.kind == "M"]

@@ -61,7 +61,7 @@ class Booster(Boosted):
         def predicted(rows: Any) -> ndarray:
             matrix = as_matrix(rows)
             by_row = matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
-            return self.model_.predict(by_row, num_threads=self.task.threads)
+            return np.asarray(self.model_.predict(by_row, num_threads=self.task.threads))
 
         if not isinstance(x, pd.DataFrame) or len(x) <= _PREDICTED_AT_ONCE:
             return self._shaped(predicted(x))

@@ -1,7 +1,5 @@
-"""Checks on cleaning and features. Each failure names the step, the column and the fix."""
+"""The faults that a step of cleaning or features can have, and the error that names each with its fix."""
 
-from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +10,10 @@ from scipy import sparse
 from autokg.base.text import listing
 from autokg.contest.task import Task
 
-Tables = tuple[pd.DataFrame, pd.DataFrame]
 MISSING, INFINITE = "missing", "infinite"
 
 # Most questions are settled by this many rows, and only a suspect is read in full.
-_GLANCE = 300
+GLANCE = 300
 _FEWEST_ROWS = 20
 _MANY_COLUMNS, _TOO_MANY_COLUMNS = 500, 20_000
 _REMEDIES = {
@@ -30,37 +27,6 @@ class CheckError(ValueError):
         super().__init__(f"{step}: {fault}. {fix}.")
 
 
-def checked(
-    step: Callable[[pd.DataFrame, pd.DataFrame], Tables],
-    train: pd.DataFrame,
-    test: pd.DataFrame,
-    task: Task,
-    finite: bool = False,
-) -> Tables:
-    """Runs your own cleaning or features, `train, test = step(train, test)`, and fails if that lost or moved test
-    rows, repeated ids, gave the tables different columns, made an input of the target, or made duplicate or exploding
-    columns. With `finite`, no input may be missing or infinite. `fit_and_predict` checks its own steps unasked.
-    """
-    name = getattr(step, "__name__", type(step).__name__)
-    # The step may change the tables that it is given, and is compared with them as they were.
-    made = step(train.copy(deep=False), test.copy(deep=False))
-    if not isinstance(made, tuple | list) or len(made) != 2 or not all(isinstance(one, pd.DataFrame) for one in made):
-        raise CheckError(name, "it did not return two tables", "End it with `return train, test`")
-    new_train, new_test = made
-    rows_kept(name, test, new_test, task.id_column)
-    inputs(name, new_train, new_test, task, width=test.shape[1])
-    _ids_kept(name, (train, test), (new_train, new_test), task)
-    own = {*task.targets, *train.columns.difference(test.columns)}
-    if lonely := [column for column in new_train.columns if column not in new_test.columns and column not in own]:
-        raise CheckError(name, f"train has {listing(lonely)}, which test lacks", "Make the same change to both tables")
-    _no_copies(name, (train, test), (new_train, new_test))
-    if finite:
-        columns = [column for column in new_test.columns if column != task.id_column]
-        for side, table in (("train", new_train), ("test", new_test)):
-            no_gaps(name, table[columns], (MISSING, INFINITE), side)
-    return new_train, new_test
-
-
 def inputs(step: str, train: pd.DataFrame, test: pd.DataFrame, task: Task, width: int) -> None:
     """The columns of `test` are the inputs. `width` is how many there were before the step."""
     for table in (train, test):
@@ -70,7 +36,7 @@ def inputs(step: str, train: pd.DataFrame, test: pd.DataFrame, task: Task, width
     if targets := [name for name in task.targets if name in test.columns]:
         raise CheckError(step, f"the target {targets[0]} is among the inputs", "Drop it from test")
     for name, ours, theirs in zip(test.columns, train.dtypes[test.columns], test.dtypes, strict=True):
-        sorts = _sort(ours), _sort(theirs)
+        sorts = sort_of(ours), sort_of(theirs)
         differ = all(sorts) and sorts[0] != sorts[1] and name != task.id_column
         if differ and train[name].notna().any() and test[name].notna().any():
             raise CheckError(step, f"{name} holds {sorts[0]} in train and {sorts[1]} in test", "Convert both alike")
@@ -147,7 +113,7 @@ def no_gaps(step: str, x: Any, refused: tuple[str, ...], side: str, names: Any =
 
 
 def width_of(x: Any) -> int:
-    shape = getattr(x, "shape", ())
+    shape: tuple[int, ...] = getattr(x, "shape", ())
     return shape[1] if len(shape) == 2 else 0
 
 
@@ -155,7 +121,7 @@ def _length(x: Any) -> int | None:
     return next(iter(getattr(x, "shape", ())), None)
 
 
-def _sort(dtype: Any) -> str | None:
+def sort_of(dtype: Any) -> str | None:
     if isinstance(dtype, pd.StringDtype):
         return "text"
     return {"i": "numbers", "u": "numbers", "f": "numbers", "M": "dates"}.get(dtype.kind)
@@ -180,40 +146,6 @@ def _first_gap(x: Any, kind: str) -> tuple[int, int] | None:
     return next(((int(at), int(counts[at])) for at in np.flatnonzero(counts)), None)
 
 
-def _ids_kept(step: str, before: Tables, after: Tables, task: Task) -> None:
-    """Cleaning may drop train rows. An id that is an input too, as a date or a file name is, may be converted."""
-    name = task.id_column
-    if after[0].empty:
-        raise CheckError(step, "it left train no rows", "Fill gaps rather than drop rows")
-    if name in task.columns or not all(name in table.columns for table in (*before, *after)):
-        return
-    had, has = before[1][name], after[1][name]
-    if not np.array_equal(had, has) and not np.array_equal(had.astype("str"), has.astype("str")):
-        raise CheckError(step, f"it changed the ids in {name}", "Put what it makes of them in a new column")
-    repeated = after[0][name].duplicated()
-    if repeated.any() and repeated.sum() > before[0][name].duplicated().sum():
-        raise CheckError(
-            step, f"it repeated train rows, such as {name} {after[0][name][repeated].iloc[0]}",
-            "Join to keys that are unique, or use Aggregates. To weigh rows, use weights",
-        )  # fmt: skip
-
-
-def _no_copies(step: str, before: Tables, after: Tables) -> None:
-    """Flags are often equal by chance, and so are columns as they come. Only a further copy of an input is a fault."""
-
-    def glances(table: pd.DataFrame) -> dict[Any, bytes]:
-        few = table.iloc[:: len(table) // _GLANCE + 1]
-        plain = ((name, column) for name, column in few.items() if _sort(column.dtype) and column.nunique() > 2)
-        return {name: pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes() for name, column in plain}
-
-    had, has = Counter(glances(before[1]).values()), glances(after[1])
-    for glance, count in Counter(has.values()).items():
-        if count > had[glance] > 0:
-            first, *_, last = (name for name in has if has[name] == glance)
-            if all(table[first].equals(table[last]) for table in after):
-                raise CheckError(step, f"{last} repeats {first}", "Drop one, and join only the columns that are new")
-
-
 def _no_target_copy(step: str, train: pd.DataFrame, test: pd.DataFrame, task: Task) -> None:
     """A made column that follows the target exactly in train, and that test has next to no values for. One that test
     has true values for is a discovery, and a column of the data's own is no fault of the experiment's.
@@ -222,7 +154,7 @@ def _no_target_copy(step: str, train: pd.DataFrame, test: pd.DataFrame, task: Ta
     if not made or len(train) < _FEWEST_ROWS:
         return
     for target in (name for name in task.targets if name in train.columns):
-        few = train.iloc[:: len(train) // _GLANCE + 1]
+        few = train.iloc[:: len(train) // GLANCE + 1]
         for name in made:
             if _follows(few[name], few[target]) and _follows(train[name], train[target]):
                 ours, theirs = (table[name].value_counts(normalize=True, dropna=False).max() for table in (train, test))

@@ -119,7 +119,7 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
     data = odd(tmp_path / "download", classes)
     folds = Folds.make(data)
     number = next(number for number in range(folds.count) if (0 in folds.rows(number)[0]) == has_it)
-    moves = [BY_NAME[name] for name in ("booster_enriched", "catboost", "xgboost", "linear", "words_bayes")]
+    moves = [BY_NAME[name] for name in ("booster_enriched", "linear", "words_bayes")]
     if every:
         moves = [move for move in MOVES if move.suits(Shape(data.competition)) or "Pairs" in move.parts]
         moves += [

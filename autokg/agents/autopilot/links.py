@@ -26,7 +26,8 @@ _TELLING_WORDS = 20
 def find(data: Dataset, paths: dict[str, Path]) -> list[Json]:
     """The arguments of Aggregates for each table that joins, directly or through another."""
     rows = [side[data.test.columns].sample(min(len(side), _GLANCE), random_state=0) for side in (data.train, data.test)]
-    found, apart = [], []
+    found: list[tuple[Json, pd.DataFrame]] = []
+    apart = []
     for names, table in _wholes(data, paths):
         if on := _keys(rows, table, PurePosixPath(names[0]).stem, data.competition.id_column):
             if table.shape[1] > len(on) or table.duplicated().any():
