@@ -31,8 +31,9 @@ def command(
 ) -> None:
     """Remove empty runs and the bulky files of losing experiments. It lists them first, and asks.
 
-    Every score, error and source is kept, and so is all that the entry, a submission or a queued experiment needs.
-    With --json, or without a terminal, nothing is removed unless --yes is given.
+    Every score, error and source is kept, and so are imports and all that the entry, a submission, a stack or an
+    unfinished or unaudited experiment needs. With --json, or without a terminal, nothing is removed unless --yes is
+    given.
 
     \b
     autokg clean

@@ -10,9 +10,10 @@ from steering.terminal import Terminal
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import clutter, entry, ledger
+from autokg.referee import clutter, entry, ledger, needs
 
 BULK = "x" * clutter.BULKY_BYTES
+OWN = {"id", "name", "parent", "source"}
 
 
 def add(box, name, source="", **result):
@@ -28,7 +29,7 @@ def add(box, name, source="", **result):
     box.write(f"models/{identity}/artifacts/model.bin", BULK)
     if result.get("status") != "queued":
         known = {**ledger.record(workspace, baseline), "cv": 0.5, **result}
-        ledger.finish(workspace, identity, {key: known[key] for key in known.keys() - {"id", "name", "parent"}})
+        ledger.finish(workspace, identity, {key: known[key] for key in known.keys() - OWN})
     return identity
 
 
@@ -37,7 +38,7 @@ def weigh(box, **changes):
     workspace = Workspace(box.workspace)
     competition = Competition.load(workspace)
     best = {**entry.read(workspace, competition), **changes}
-    entry.write(workspace, competition, best, ledger.ranked(workspace, competition))
+    entry.write(workspace, competition, best, ledger.cleared(workspace, competition))
 
 
 def listed(box):
@@ -51,6 +52,9 @@ def test_what_is_needed_is_never_listed(steered):
     member = add(box, "member", f"load('models/{source}/artifacts/model.bin')")
     sent, in_sent, parent, loser = (add(box, name) for name in ("sent", "in_sent", "parent", "loser"))
     add(box, "other_metric", hash="another")
+    add(box, "provisional", audit=None)
+    add(box, "imported", audit="unverified")
+    stacker = add(box, "stacker", stacked_on=[add(box, "below")])
     add(box, "queued", status="queued", parent=parent)
     failed = add(box, "failed", status="failed", error="ValueError", cv=None)
     cut = add(box, "cut", status="cancelled", error="cut short after 1 fold", cv=None)
@@ -64,7 +68,7 @@ def test_what_is_needed_is_never_listed(steered):
     unscored = {
         f"{one}/{file}" for one in (failed, cut, ancestor, last) for file in ("artifacts", "oof.npy", "test.npy")
     }
-    assert listed(box) == {f"{loser}/artifacts", empty, *unscored}
+    assert listed(box) == {f"{loser}/artifacts", f"{stacker}/artifacts", empty, *unscored}
 
 
 def test_what_became_needed_after_the_list_was_shown_stays(steered):
@@ -88,7 +92,9 @@ def test_the_cache_stays_while_a_worker_runs_and_a_link_s_target_always(steered)
     assert kept.exists() and not (workspace.state / "cache").exists()
 
 
-@pytest.mark.parametrize(("answer", "said"), [("\n", "Nothing was removed"), ("y\n", "Removed")])
+@pytest.mark.parametrize(
+    ("answer", "said"), [("\n", "Nothing was removed"), pytest.param("y\n", "Removed", marks=pytest.mark.thorough)]
+)
 def test_a_terminal_is_asked(steered, answer, said):
     loser = add(steered, "loser")
     weigh(steered)
@@ -99,6 +105,38 @@ def test_a_terminal_is_asked(steered, answer, said):
     assert (steered.workspace / "models" / loser / "artifacts").exists() == (answer == "\n")
 
 
+def test_a_budget_is_kept_at_the_cost_of_the_worst_and_is_cheap_until_it_is_due(steered, monkeypatch):
+    box, workspace = steered, Workspace(steered.workspace)
+    monkeypatch.setattr(needs, "_BEST", 2)
+    monkeypatch.setattr(needs, "_NEWEST", 1)
+    kept = [add(box, "imported", audit="unverified", cv=0.1), add(box, "provisional", audit=None, cv=0.1)]
+    losers = [add(box, "loser", cv=0.5 - number / 100) for number in range(6)]
+    kept += [add(box, "member", cv=0.1), add(box, "queued", status="queued")]
+    weigh(box, weights={kept[2]: 1.0})
+
+    def having(file):
+        return [path.parent.name for path in sorted(workspace.models.glob(f"*/{file}")) if path.parent.name in losers]
+
+    # Each has 0.1 MB of saved models, and 0.2 MB of predictions.
+    assert clutter.trim(workspace, 0.003) == []
+    assert {item.kind for item in clutter.trim(workspace, 0.0027)} == {"saved_models", "predictions"}
+    assert having("artifacts") == [] and having("oof.npy") == having("test.npy") == losers[:5]
+    assert clutter.trim(workspace, 0.0001) and having("oof.npy") == losers[:1]
+    assert all((workspace.models / one / file).exists() for one in kept for file in ("oof.npy", "artifacts"))
+
+    monkeypatch.setattr(clutter, "_size", None)
+    assert clutter.trim(workspace, 0.0001) == []
+
+
+def test_the_command_removes_what_it_lists(steered):
+    loser = add(steered, "loser")
+    weigh(steered)
+    planned = steered.json("clean")
+    assert not planned["removed"] and steered.json("clean", "--yes") == {**planned, "removed": True}
+    assert not (steered.workspace / "models" / loser / "artifacts").exists()
+
+
+@pytest.mark.thorough
 def test_everything_works_afterwards(steered):
     box = steered
     add(box, "empty", status="cancelled", error="on request", cv=None)
