@@ -7,8 +7,8 @@ from autokg.referee import entry, queue
 from autokg.views import results
 
 _UNVERIFIED = (
-    "Unverified predictions were imported, or stacked on such. Nobody has checked how they were made, and the entry's "
-    "CV is only as true as they are.\nTo take an import out: autokg experiment import --remove ID"
+    "Unverified members were imported, or stack on an import. The entry's CV is only as true as they are."
+    "\nTo take an import out: autokg experiment import --remove ID"
 )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from autokg.base.text import counted
 from autokg.contest import splits
 from autokg.contest.dataset import Dataset
 from autokg.contest.figures import Sample
@@ -131,8 +132,8 @@ class Search:
                 found = _share_equal(cells[max(0, -offset) :], labels[max(0, offset) :])
                 # Rows that went to the test table break the chain, so not every row has to match.
                 if (1 - base) * len(labels) >= 50 and found - base >= 0.5 * (1 - base):
-                    where = f"{abs(offset)} {'below' if offset > 0 else 'above'}"
-                    return Leak("neighbour", name, f"in {found:.0%} of the rows it equals {target} of the row {where}")
+                    where = f"{counted(abs(offset), 'row')} {'below' if offset > 0 else 'above'}"
+                    return Leak("neighbour", name, f"in {found:.0%} of the rows it equals the {target} {where}")
         return None
 
     def _offsets(self, rows: int) -> list[int]:

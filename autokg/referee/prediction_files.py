@@ -172,9 +172,10 @@ def _columns(path: Path, names: list[str], scorer: Scorer) -> list[str]:
             return cast(list[str], found)
     if len(names) == 1 and any(len(choice) == 1 for choice in choices):
         return names
+    fewest = min(choices, key=len)
     raise UserError(
         f"it is not clear which columns of {path.name} are the predictions: it has {listing(names, 8) or 'none'}.",
-        f"Name them {listing(min(choices, key=len), 12)}, and the ids {competition.id_column}.",
+        f"Name them {listing(fewest, 12)}, and the ids {competition.id_column}.",
     )
 
 

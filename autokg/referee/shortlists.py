@@ -46,7 +46,8 @@ def draw(
     everyone = {row["id"] for row in rows}
     usable = {name for name in _listed(before) & everyone if shelf.has(name)}
     is_carried = len(before["members"]) == views
-    leaders, members = (before[part] if is_carried else [[]] * views for part in ("leaders", "members"))
+    blank: list[list[str]] = [[]] * views
+    leaders, members = (before["leaders"], before["members"]) if is_carried else (blank, blank)
     is_due = len(rows) <= FEW or len(rows) >= _GROWTH * before["all_weighed_at"]
     afresh = afresh or is_due or not is_carried or not usable or usable != _listed(before)
 

@@ -17,7 +17,9 @@ from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest import decisions
+from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
+from autokg.contest.hosts import kaggle
 from autokg.referee import ledger, noise, prediction_files
 from autokg.referee.blend import Blender
 from autokg.referee.folds import Folds
@@ -37,11 +39,17 @@ _STANDARD_ERRORS = 4
 
 def take_in(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None) -> tuple[Json, bool]:
     """The record, and False if these very predictions were there already."""
-    data = Dataset.load(workspace)
+    competition = Competition.load(workspace)
+    if kaggle.runs_code(competition):
+        raise UserError(
+            "this competition runs the entry's code on hidden rows, which imported predictions do not cover.",
+            "Ask for the code, and score it with `autokg experiment run FILE`.",
+        )
+    data = Dataset.load(workspace, competition)
     scorer = Scorer(data, Folds.load(workspace, data))
     oof, test = prediction_files.out_of_fold(oof_path, scorer), prediction_files.for_test(test_path, scorer)
     files = {"oof.npy": _saved(oof.values), "test.npy": _saved(test.values)}
-    ranked = ledger.ranked(workspace, data.competition)
+    ranked = ledger.ranked(workspace, competition)
     digests = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
     for record in (ledger.record(workspace, row["id"]) for row in ranked if row["audit"] == "unverified"):
         if digests.items() <= record.get("seal", {}).items():
@@ -50,13 +58,13 @@ def take_in(workspace: Workspace, oof_path: Path, test_path: Path, name: str | N
     score = scorer.score(oof.values)
     if score["cv"] is None:
         raise UserError(f"{scorer.metric} is undefined for {oof_path.name}.", "Check that these are the predictions.")
-    own = [row for row in ranked if row["audit"] not in (None, "unverified")]
+    own = [row for row in ranked if row["audit"] != "unverified"]
     doubts = [
         _about_the_score(scorer, score, ledger.record(workspace, own[0]["id"]) if own else None, oof),
         _about_the_folds(scorer, oof),
         _about_the_test(oof.values, test.values),
     ]
-    loss = float(Blender(scorer).row_losses(oof.values).mean())
+    score["loss"] = float(Blender(scorer).row_losses(oof.values).mean())
     request = {
         "round": workspace.progress()["round"],
         "parent": None,
@@ -64,7 +72,7 @@ def take_in(workspace: Workspace, oof_path: Path, test_path: Path, name: str | N
         "author": "user",
         "imported": True,
         "warnings": list(filter(None, doubts)),
-        "result": {"status": "scored", "hash": data.competition.hash, "audit": "unverified", "loss": loss, **score},
+        "result": {"status": "scored", "hash": competition.hash, "audit": "unverified", "seconds": 0.0, **score},
     }
     name = re.sub(r"[^\w-]+", "_", name or re.sub(r"(?i)[\W_]*oof$|^oof[\W_]*", "", oof_path.stem)).strip("_-")[:60]
     # An id is told from other text by the letter after its number.
@@ -123,12 +131,11 @@ def _about_the_score(scorer: Scorer, score: Json, rival: Json | None, oof: Read)
     share, errors = lead(rival)
     if share > _BEYOND_THE_BEST and errors > _STANDARD_ERRORS:
         best = f"{rival['id']}, scores {figure(rival['cv'])}"
-        return f"It may be too good to be true: the best audited experiment, {best}. {ask}"
+        return f"It may be too good to be true: the best experiment made here, {best}. {ask}"
     return ""
 
 
 def _about_the_folds(scorer: Scorer, oof: Read) -> str:
-    harm = "Its CV is then not quite comparable, and a stack on it can leak."
     if oof.covers_more and scorer.folds.forward:
         return "It predicts the earliest rows too, so its folds did not go forward in time, and its CV saw the future."
     if oof.folds is None:
@@ -137,7 +144,7 @@ def _about_the_folds(scorer: Scorer, oof: Read) -> str:
         pairs = np.unique(np.column_stack([ours, oof.folds]), axis=0)
         if len(pairs) == len(np.unique(ours)) == len(np.unique(oof.folds)):
             return ""
-    return f"Its fold column shows other folds than this workspace's. {harm}"
+    return "Its fold column shows other folds than this workspace's. Its CV compares less well, and a stack can leak."
 
 
 def _about_the_test(oof: ndarray, test: ndarray) -> str:

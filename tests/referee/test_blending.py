@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from referee.bench import Bench
 
+from autokg.contest import formulas
 from autokg.referee import climb, entry, ledger, selection, shortlists
 from autokg.referee.shelf import Shelf
 
@@ -176,3 +178,18 @@ def test_a_stack_must_beat_the_blend_beyond_noise(tmp_path):
     (bench.workspace.state / "entry.json").unlink()
     bench.add("true", expit(2 * halves.sum(axis=0)))
     assert not bench.settle()["id"].startswith("stack")
+
+
+def test_a_metric_that_the_smooth_loss_does_not_follow_decides_for_itself(tmp_path, monkeypatch):
+    """Too low a guess costs 19 times as much as too high a one, which a squared error knows nothing of."""
+    random = np.random.RandomState(0)
+    signal, unknown = random.normal(size=(2, 1200))
+    bench = Bench(tmp_path, table_of(signal + unknown), metric="rmse", folds=2)
+    bench.scorer.metric = replace(bench.scorer.metric, name="pinball")
+    monkeypatch.setattr(
+        formulas, "score", lambda _, y, guess: np.maximum(0.95 * (y - guess), 0.05 * (guess - y)).mean()
+    )
+    high = {bench.add("high", signal + 1.8 + 0.7 * random.normal(size=1200)) for _ in range(3)}
+    [bench.add("central", signal + 0.1 * random.normal(size=1200)) for _ in range(2)]
+    best = bench.settle()
+    assert best["weights"].keys() == high and best["cv"] < bench.ranked()[0]["cv"]

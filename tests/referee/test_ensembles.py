@@ -1,14 +1,22 @@
 """Stacks, cutting short and shared settings, with the real queue and worker."""
 
+import shutil
 import textwrap
 
 import numpy as np
 import pandas as pd
 import pytest
 import samples
-from sandbox import until
+from sandbox import Sandbox, until
 
-TOP = "import time\nimport numpy as np\nfrom scipy.special import expit\n\ndef fit_predict(train, test, task):\n"
+TOP = """import time
+import numpy as np
+
+def expit(x):
+    return 1 / (1 + np.exp(-x))
+
+def fit_predict(train, test, task):
+"""
 
 
 def run(box, name, body, *flags, code=0):
@@ -16,19 +24,25 @@ def run(box, name, body, *flags, code=0):
     return box.json("experiment", "run", path, *flags, code=code)
 
 
-@pytest.fixture
-def chances(box):
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
     """The target's log-odds are twice the height less twice the weight."""
+    box = Sandbox(tmp_path_factory.mktemp("odds"))
     table, _ = samples.people(2400)
     happens = np.random.RandomState(1).logistic(size=2400) < 2 * table.height - 2 * table.weight
-    box.run(
-        "init", "odds", "--data", samples.write(box.base / "data", table.assign(y=happens * 1), overview="log loss")
-    )
+    download = samples.write(box.base / "data", table.assign(y=happens * 1), overview="log loss")
+    box.run("init", "odds", "--data", download, "--folds", 4)
+    return box
+
+
+@pytest.fixture
+def chances(box, made):
+    shutil.copytree(made.workspace, box.workspace, dirs_exist_ok=True)
     box.configure(experiment={"cores": 2})
     return box
 
 
-def test_a_stack_is_chosen_only_where_it_beats_the_blend_beyond_noise(chances):
+def test_a_stack_is_chosen_where_it_beats_the_blend_and_is_exported(chances):
     run(chances, "tall", "return expit(test.height)")
     run(chances, "light", "return expit(-test.weight)")
     entry = chances.json("blend")
@@ -36,10 +50,6 @@ def test_a_stack_is_chosen_only_where_it_beats_the_blend_beyond_noise(chances):
     test, written = (pd.read_csv(chances.workspace / name) for name in ("data/raw/test.csv", "submissions/best.csv"))
     assert np.abs(written.y - 1 / (1 + np.exp(2 * test.weight - 2 * test.height))).max() < 0.1
     chances.run("export", "--check")
-
-    (chances.workspace / ".autokg/entry.json").unlink()
-    run(chances, "true", "return expit(2 * test.height - 2 * test.weight)")
-    assert not chances.json("blend")["id"].startswith("stack")
 
 
 def test_a_hopeless_experiment_is_cut_short_and_a_weak_one_that_helps_is_not(chances):
