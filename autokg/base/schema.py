@@ -14,26 +14,48 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import VERSION, Json
-from autokg.base.text import decode
+from autokg.base.text import decode, one_line, size
 
 POSITIVE = "positive"
 
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])')
+LARGEST_BYTES = 32 << 20
+
+_STRING = r'("(?:[^"\\\n]|\\.)*")'
+_STRING_OR_COMMENT = re.compile(_STRING + r"|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+_STRING_OR_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 _NAMES = {str: "text in quotes", bool: "true or false", list: "a list", dict: "an object in braces"}
 
 
 def read_edited(path: Path) -> Json:
-    """Parse a hand-edited file, forgiving a BOM and trailing commas."""
-    text = _STRING_OR_TRAILING_COMMA.sub(lambda found: found[1] or " ", decode(path.read_bytes()))
+    """Parse a hand-edited file, forgiving its encoding and line ends, comments and trailing commas."""
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UserError(f"{path} is larger than the limit of {size(LARGEST_BYTES)}.", "Put the right file there.")
+    text = decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    for forgiven in (_STRING_OR_COMMENT, _STRING_OR_TRAILING_COMMA):
+        # Blanked and not removed, so that a fault keeps its line and column.
+        text = forgiven.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
+
+    def without_twins(pairs: list[tuple[str, Any]]) -> Json:
+        content: Json = {}
+        for name, value in pairs:
+            if content.setdefault(name, value) is not value:
+                raise UserError(f"{path} has the key {name} twice in one object.", "Merge the two, or remove one.")
+        return content
+
     try:
-        content = json.loads(text)
+        content = json.loads(text, object_pairs_hook=without_twins)
     except json.JSONDecodeError as error:
+        line = one_line(text.split("\n")[error.lineno - 1], 80)
         raise UserError(
-            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}.", "Mend that line."
+            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}.", _remedy(line, text)
+        ) from None
+    except (RecursionError, ValueError):
+        raise UserError(
+            f"{path} is nested too deeply, or has an endless number.", "Put the right file there."
         ) from None
     _expect(dict, content, str(path))
     version = content.pop("version", VERSION)
-    if version != VERSION:
+    if version not in (VERSION, str(VERSION)):
         raise UserError(f"{path} has format version {version}, and this autokg knows {VERSION}.", "Upgrade autokg.")
     return content
 
@@ -50,6 +72,8 @@ def convert(kind: Any, value: Any, key: str) -> Any:
             raise _wrong(key, "a number above 0", value)
         return number
     if origin is Literal:
+        if isinstance(value, str) and value not in arguments and value.strip().lower() in arguments:
+            return value.strip().lower()
         if value not in arguments:
             raise _wrong(key, f"one of {', '.join(arguments)}", value)
         return value
@@ -62,7 +86,17 @@ def convert(kind: Any, value: Any, key: str) -> Any:
         }
     if is_dataclass(kind):
         return _instance(kind, _expect(dict, value, key), f"{key}." if key else "")
+    if kind is bool and isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return value.strip().lower() == "true"
     return _number(kind, value, key) if kind in (int, float) else _expect(kind, value, key)
+
+
+def _remedy(line: str, text: str) -> str:
+    if not text.strip():
+        return "It is empty. The least that it can hold is {}."
+    if re.search("[“”‘’']", line):
+        return f'Use straight double quotes (") in that line: {line}'
+    return f"Mend that line: {line}" if line else "Mend that line."
 
 
 def _instance(kind: Any, given: Json, prefix: str) -> Any:
@@ -80,6 +114,8 @@ def _instance(kind: Any, given: Json, prefix: str) -> Any:
 
 
 def _number(kind: type, value: Any, key: str) -> float:
+    if kind is int and isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}[.,]\d{3}\s*", value):
+        raise _wrong(key, "a whole number with no separator", value)
     try:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):

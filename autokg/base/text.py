@@ -51,11 +51,27 @@ def figure(score: float | None, error: float | None = None) -> str:
     return f"{score:.{digits}f}" if error is None else f"{score:.{digits}f} ± {error:.{digits}f}"
 
 
+def size(count: float) -> str:
+    for unit in ("bytes", "KB", "MB", "GB"):
+        if count < 1000 or unit == "GB":
+            break
+        count /= 1024
+    return f"{count:,.{0 if count >= 10 or count % 1 == 0 else 1}f} {unit}"
+
+
+def encoding(start: bytes) -> str:
+    """UTF-16 where a file's first bytes show it, and else UTF-8."""
+    if start[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return "utf-16"
+    # With no BOM, it shows in the zero that goes with each ASCII letter.
+    zeros = [byte == 0 for byte in start[:4]]
+    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else "utf-8-sig"
+
+
 def decode(raw: bytes) -> str:
     """Read text as editors save it: UTF-8 with or without a BOM, UTF-16, or Windows-1252."""
-    if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return raw.decode("utf-16", errors="replace")
+    name = encoding(raw)
     try:
-        return raw.decode("utf-8-sig")
+        return raw.decode(name)
     except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        return raw.decode("cp1252" if name == "utf-8-sig" else name, errors="replace")

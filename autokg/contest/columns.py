@@ -2,60 +2,51 @@
 
 import ast
 import json
-import re
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from autokg.base.errors import UserError
+from autokg.base.text import listing
+from autokg.contest import dates, numerals
 from autokg.contest.competition import ColumnType
 from autokg.contest.media import FileIndex
-from autokg.contest.tables import as_text
+from autokg.contest.numerals import MISSING, NO_NUMBER
+from autokg.contest.tables import as_text, words
 
-_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "<NA>"]
-_MISSING_NUMBER = [*_MISSING, "None", "none", "na", "?", "-", "--", "."]
-_THOUSANDS = r"[-+]?\d{1,3}(,\d{3})*(\.\d+)?"
-_BOOLEANS = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
+
 _SAMPLED = 2000
-_DATE_LIKE = (
-    r"\d{4}-\d\d|(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}).*"
-)
-_DAYS = ["%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%m-%d-%Y", "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y",
-         "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]  # fmt: skip
-_HOURS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 _CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "category"}
 _DATE_WORDS = {"date", "day", "dt"}
-
-
-def words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, list[str]]:
     """The column's type and, for a date, each format that reads all of it."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return "date", ["ISO8601"]
-    present = column.dropna()
-    few = present.iloc[:: max(1, len(present) // _SAMPLED)]
+    few = sampled(column)
     if column.dtype == object and len(few) and few.map(lambda cell: isinstance(cell, list | np.ndarray)).all():
         return "list", []
     text = as_text(few)
-    text = text[~text.isin(_MISSING)]
+    text = text[~text.isin(MISSING)]
     if files.holds(text.head(200)):
         return "file", []
     if (numbers := as_numbers(column)) is not None and not text.str.fullmatch(r"0\d+").any():
         if words(name) & _DATE_WORDS and len(text) and text.str.fullmatch(r"(19|20)\d{6}").all():
-            if formats := _date_formats(column, ["%Y%m%d"]):
-                return "date", formats
+            if _as_dates(column, "%Y%m%d") is not None:
+                return "date", ["%Y%m%d"]
+        # From 1982 to 2050.
+        if "date" in words(name) and numbers.min() >= 30_000 and numbers.max() < 55_000:
+            return "date", [dates.SERIAL]
         return ("code" if _is_code(name, numbers.dropna()) else "number"), []
     if text.empty:
         return "category", []
-    if text.str.fullmatch(_DATE_LIKE).all():
-        formats = _date_formats(column, ["ISO8601"]) if text.str.match(r"\d{4}-").all() else []
-        if formats := formats or _date_formats(column, [day + hour for hour in _HOURS for day in _DAYS]):
+    if text.str.fullmatch(dates.LOOKS_LIKE).all():
+        if formats := [one.format for one in dates.readings(held(column)) if one.unread.empty]:
             return "date", formats
     if text.str.fullmatch(r"(?s)\[.*\]").all() and text.head(50).map(_as_list).notna().all():
         return "list", []
@@ -71,14 +62,41 @@ def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "
     elif kind in ("number", "code"):
         converted = as_numbers(column)
     else:
-        text = _without_missing(column, _MISSING)
-        is_boolean = kind == "category" and text.head(50).dropna().str.lower().isin(_BOOLEANS).all()
-        if is_boolean and text.notna().any() and text.dropna().str.lower().isin(_BOOLEANS).all():
-            return text.str.lower().map(_BOOLEANS)
-        return text
+        text = held(column)
+        is_boolean = kind == "category" and text.head(50).dropna().str.lower().isin(BOOLEANS).all()
+        if is_boolean and text.notna().any() and text.dropna().str.lower().isin(BOOLEANS).all():
+            return text.str.lower().map(BOOLEANS)
+        return _composed(text) if kind == "category" else text
     if converted is None:
-        raise UserError(f"the column {name} has cells that are no {kind}.", f"Use --type '{name}=category'.")
+        odd = as_text(column[strays(column, kind, date_format)].head(100)).unique()
+        raise UserError(
+            f"the column {name} has cells that are no {kind} ({listing(map(repr, odd), 3)}).",
+            f"Mend them, or use --type '{name}=category'.",
+        )
     return converted
+
+
+def strays(column: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
+    """For each cell, whether it holds something that is no date or no number."""
+    if kind == "date":
+        text = held(column)
+        return text.notna() & dates.parse(text, date_format).isna()
+    text = held(column, NO_NUMBER)
+    bare = pd.Series(numerals.undressed(pa.array(text)).to_pandas().array, index=text.index)
+    return text.notna() & ~bare.fillna("").str.fullmatch(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf)")
+
+
+def sampled(column: pd.Series) -> pd.Series:
+    """Some of the cells that are there, from all parts of the column."""
+    present = column.dropna() if column.hasnans else column
+    return present.iloc[:: max(1, len(present) // _SAMPLED)]
+
+
+def held(column: pd.Series, marks: list[str] = MISSING) -> pd.Series:
+    """The cells as text, with a gap for each mark of a missing one."""
+    text = as_text(column)
+    is_missing = text.isin(marks)
+    return text.mask(is_missing) if is_missing.any() else text
 
 
 def as_numbers(column: pd.Series) -> pd.Series | None:
@@ -91,36 +109,29 @@ def as_numbers(column: pd.Series) -> pd.Series | None:
     # Most columns that are not numbers show it within a few cells.
     if len(column) > _SAMPLED and as_numbers(column.head(200)) is None:
         return None
-    text = _without_missing(column, _MISSING_NUMBER)
-    numbers = _cast(text)
-    if numbers is None and text.dropna().str.fullmatch(_THOUSANDS).all():
-        return _cast(text.str.replace(",", ""))
-    return numbers
+    cells = pa.array(held(column, NO_NUMBER))
+    numbers = numerals.cast(cells)
+    if numbers is None and numerals.cast(numerals.undressed(cells[:200])) is not None:
+        numbers = numerals.cast(numerals.undressed(cells))
+    if numbers is None:
+        return None
+    return pd.Series(numbers.to_numpy(zero_copy_only=False), index=column.index, name=column.name, copy=True)
 
 
 def natural(text: pd.Series) -> pd.Series:
     """Ids and labels as pandas would give them, where no spelling is lost by that: numbers, booleans or text."""
-    if text.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-        return text.astype("int64")
-    if text.str.lower().isin(_BOOLEANS).all():
+    if text.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})").all():
+        return pd.Series(np.array(pa.array(text).cast(pa.int64())), index=text.index, name=text.name)
+    if text.head(50).str.lower().isin(BOOLEANS).all() and text.str.lower().isin(BOOLEANS).all():
         return text.str.lower() == "true"
     return text
 
 
-def _cast(text: pd.Series) -> pd.Series | None:
-    cells = pa.array(text)
-    for kind in (pa.int64(), pa.float64()):
-        try:
-            pc.cast(cells[:200], kind)
-            return pd.Series(pc.cast(cells, kind).to_numpy(zero_copy_only=False), index=text.index, name=text.name)
-        except pa.ArrowInvalid:
-            continue
-    return None
-
-
-def _without_missing(column: pd.Series, marks: list[str]) -> pd.Series:
-    text = as_text(column)
-    return text.mask(text.isin(marks))
+def _composed(text: pd.Series) -> pd.Series:
+    """macOS may store an accent as a character of its own, which would make two categories of one."""
+    if not text.str.contains("[\u0300-\u036f]", na=False).any():
+        return text
+    return text.map(lambda cell: unicodedata.normalize("NFC", cell), na_action="ignore").astype(text.dtype)
 
 
 def _is_code(name: str, values: pd.Series) -> bool:
@@ -140,18 +151,11 @@ def _is_code(name: str, values: pd.Series) -> bool:
 
 
 def _as_dates(column: pd.Series, date_format: str) -> pd.Series | None:
-    try:
-        is_parsed = pd.api.types.is_datetime64_any_dtype(column)
-        cells = column if is_parsed else _without_missing(column, _MISSING).str.removesuffix(" UTC")
-        return pd.to_datetime(cells, format=date_format, utc=True).dt.tz_localize(None)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _date_formats(column: pd.Series, formats: list[str]) -> list[str]:
-    distinct = column.drop_duplicates()
-    likely = [one for one in formats if _as_dates(distinct.head(5), one) is not None]
-    return [one for one in likely if _as_dates(distinct, one) is not None]
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    text = held(column)
+    moments = dates.parse(text, date_format)
+    return moments if moments.count() == text.count() else None
 
 
 def _as_list(cell: Any) -> list[Any] | None:

@@ -4,16 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
-from autokg.contest import columns, sources
-from autokg.contest.competition import Competition
+from autokg.contest import columns, dates, limits, sources
+from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.media import FileIndex
-from autokg.contest.sources import Sources
+from autokg.contest.sources import Sources, joined
 from autokg.contest.stages import stage
-from autokg.contest.tables import as_text
+from autokg.contest.tables import as_text, folded
+
+# A spreadsheet shows a long number like this, and then saves what it shows.
+ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d\d"
+# pandas is slow, and warns, with more separate arrays than this in one table.
+_MOST_BLOCKS = 80
 
 
 @dataclass
@@ -33,30 +39,40 @@ class Dataset:
     def load(cls, workspace: Workspace, competition: Competition | None = None) -> "Dataset":
         competition = competition or Competition.load(workspace)
         with stage("files"):
-            tables = sources.read(workspace.raw, competition.files)
+            tables = sources.read(workspace.raw, competition.files, [competition.id_column, *competition.targets])
             if sources.fingerprint(workspace.raw, competition.files) != competition.data_hash:
                 raise UserError(
                     "the tables in data/raw have changed since init.",
                     "Put the originals back, or take on the new ones with `autokg task --refresh`.",
                 )
-        return cls.build(competition, tables, FileIndex(workspace.raw))
+        data = cls.build(competition, tables, FileIndex(workspace.raw))
+        # The worker forks next, and each fork would count what the reader has finished with.
+        del tables
+        pa.default_memory_pool().release_unused()
+        return data
 
     @classmethod
     def build(cls, competition: Competition, tables: Sources, files: FileIndex) -> "Dataset":
         with stage("ids"):
             ids, order = _test_ids(competition, tables)
         with stage("inputs and targets"):
-            train, test = _typed(competition, tables, ids, files)
+            limits.require_classes(
+                competition.targets[0], len(competition.classes), len(tables.train) + len(tables.test)
+            )
             truth = encode(competition, tables.train[competition.targets])
             labelled = truth >= 0 if truth.ndim == 1 else np.isfinite(truth).all(axis=1)
-            train, truth = train[labelled].reset_index(drop=True), truth[labelled]
-            values = class_values(competition)
+            train, test = _typed(competition, tables, ids, files, labelled)
+            truth = truth[labelled]
             for position, name in enumerate(competition.targets):
-                train[name] = values[truth] if truth.ndim == 1 else truth[:, position]
+                values = pd.Series(class_values(competition)).take(truth) if truth.ndim == 1 else truth[:, position]
+                train[name] = pd.Series(values).reset_index(drop=True).copy()
                 if competition.kind == "multilabel":
                     train[name] = train[name].astype("int64")
-        in_order = [name for name in tables.train.columns if name in train.columns]
-        return cls(competition, train[[*train.columns.difference(in_order), *in_order]], test, truth, ids, order, files)
+        in_order = {
+            name: train[name] for name in [*sorted(train.keys() - set(tables.train)), *tables.train] if name in train
+        }
+        frames = (pd.DataFrame(side, copy=len(side) > _MOST_BLOCKS) for side in (in_order, test))
+        return cls(competition, next(frames), next(frames), truth, ids, order, files)
 
 
 def class_values(competition: Competition) -> np.ndarray:
@@ -66,21 +82,33 @@ def class_values(competition: Competition) -> np.ndarray:
     return (columns.natural(spelled) if numbers is None or numbers.hasnans else numbers).to_numpy()
 
 
-def class_numbers(classes: list[str], labels: pd.Series) -> np.ndarray:
-    """Each label's place among the classes, or -1. Labels that are numbers match by value."""
-    text = as_text(labels)
+def class_numbers(classes: list[str], labels: pd.Series, *, loosely: bool = False) -> np.ndarray:
+    """Each label's place among the classes, or -1. Numbers match by value and, `loosely`, words in any case."""
+    places, distinct = pd.factorize(as_text(labels))
+    text = pd.Series(distinct)
     codes = pd.Index(classes).get_indexer(text)
     if (codes < 0).any() and (values := columns.as_numbers(pd.Series(classes))) is not None and values.is_unique:
         strays = pd.to_numeric(text[codes < 0], errors="coerce")
         codes[codes < 0] = pd.Index(values.astype(float)).get_indexer(strays.astype(float))
-    return codes
+    if loosely and (codes < 0).any() and (known := pd.Index(map(folded, classes))).is_unique:
+        codes[codes < 0] = known.get_indexer([folded(label) for label in text[codes < 0]])
+    return codes[places]
+
+
+def require_intact(ids: pd.Series, where: str) -> None:
+    rounded = ids[ids.str.contains("+", regex=False)]
+    if len(rounded := rounded[rounded.str.fullmatch(ROUNDED_ID)]):
+        raise UserError(
+            f"{where} has ids that a spreadsheet has rounded, such as {rounded.iloc[0]!r}, and their digits are lost.",
+            "Use the file as it was downloaded. A spreadsheet keeps long ids only in a column imported as text.",
+        )
 
 
 def encode(competition: Competition, labels: pd.DataFrame) -> np.ndarray:
     """The targets as the metrics take them. A missing one is -1 among class numbers, and NaN elsewhere."""
     if competition.kind == "regression":
         return np.column_stack([columns.convert(name, labels[name], "number") for name in labels]).astype(float)
-    codes = np.column_stack([class_numbers(competition.classes, labels[name]) for name in labels])
+    codes = np.column_stack([class_numbers(competition.classes, labels[name], loosely=True) for name in labels])
     return np.where(codes < 0, np.nan, codes) if competition.kind == "multilabel" else codes[:, 0]
 
 
@@ -91,6 +119,9 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
         ids = as_text(tables.test[name])
     else:
         ids = as_text(pd.Series(range(len(tables.test)))) if listed is None else listed
+    if listed is not None:
+        require_intact(listed, f"the sample's {header}")
+    require_intact(ids, f"the test table's {name}")
     if not ids.is_unique or (ids == "").any():
         odd = ids[ids.duplicated() | (ids == "")]
         raise UserError(
@@ -98,7 +129,7 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
             "Each test row needs an id of its own. Name the right column with --id.",
         )
     order = np.arange(len(ids))
-    if listed is not None:
+    if listed is not None and not listed.equals(ids):
         places = pd.Index(ids).get_indexer(listed)
         if len(listed) == len(ids) and (places >= 0).all() and listed.is_unique:
             order = places
@@ -114,8 +145,8 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
 
 
 def _typed(
-    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex, labelled: np.ndarray
+) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """Both tables are converted as one, so that a column has the same dtype in each."""
     rows, identity = len(tables.train), competition.id_column
     train, test = {}, {}
@@ -129,15 +160,33 @@ def _typed(
             raise UserError(
                 f"competition.json lists {name}, which the train table lacks.", "Run `autokg task --refresh`."
             )
-        cells = tables.train[name] if name in competition.train_only else joined(tables, name)
-        both = columns.convert(name, cells, kind, competition.date_formats.get(name, "ISO8601"))
+        is_input, cells = name in competition.columns, tables.train[name]
+        if is_input and kind in ("number", "code") and _are_ready(cells, tables.test[name]):
+            train[name], test[name] = cells, tables.test[name]
+            continue
+        date_format = competition.date_formats.get(name, dates.ISO)
+        both = converted(name, joined(tables, name) if is_input else cells, kind, date_format)
         train[name] = files.unambiguous(both[:rows], "train") if kind == "file" else both[:rows]
-        if name in competition.columns:
+        if is_input:
             cells = both[rows:].reset_index(drop=True)
             test[name] = files.unambiguous(cells, "test") if kind == "file" else cells
-    return pd.DataFrame(train), pd.DataFrame(test)
+    if not labelled.all():
+        for name, cells in train.items():
+            train[name] = cells[labelled].reset_index(drop=True)
+    return train, test
 
 
-def joined(tables: Sources, name: str) -> pd.Series:
-    """A column of the train table, followed by the same of the test table."""
-    return pd.concat([tables.train[name], tables.test[name]], ignore_index=True)
+def _are_ready(train: pd.Series, test: pd.Series) -> bool:
+    """Such columns are taken as they are, which saves a copy of most of a large table."""
+    return isinstance(train.dtype, np.dtype) and train.dtype.kind in "iuf" and train.dtype == test.dtype
+
+
+def converted(name: str, cells: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
+    """The few cells that do not fit were named when the column was given its type."""
+    try:
+        return columns.convert(name, cells, kind, date_format)
+    except UserError:
+        odd = columns.strays(cells, kind, date_format)
+        if 2 * odd.sum() > columns.held(cells).count():
+            raise
+        return columns.convert(name, as_text(cells).mask(odd, ""), kind, date_format)

@@ -1,14 +1,17 @@
 """What the competition's overview says about the metric and the submission's header."""
 
 import re
-from pathlib import PurePosixPath
+import unicodedata
+from pathlib import Path, PurePosixPath
 
-from autokg.contest import metrics
+from autokg.base.errors import UserError
+from autokg.base.text import decode, size
+from autokg.contest import limits, metrics
 from autokg.contest.media import FileIndex
 from autokg.contest.metrics import Metric
 
 _NAMES = ("overview.md", "overview.txt", "description.md", "description.txt", "evaluation.md", "readme.md")
-_LINK = re.compile(r"\]\([^)]*\)|https?://\S+|<[^>\n]*>")
+_LINK = re.compile(r"\]\([^)\]]*\)|https?://\S+|<[^<>\n]*>")
 _HEADING = re.compile(r"\W*(?:evaluation|metrics?|scoring)(?: (?:metrics?|criteria))?\s*(?:[:*_\s]*$|:)", re.IGNORECASE)
 _VERDICT = re.compile(r"\b(?:evaluated|scored|judged|ranked|graded|measured by|your score|metric)\b", re.IGNORECASE)
 _SUBJECT = re.compile(r"\b(?:submissions?|predictions|entries|models?|evaluation|score)\b", re.IGNORECASE)
@@ -18,6 +21,20 @@ _LINES_UNDER_A_HEADING = 8
 def find(index: FileIndex) -> list[str]:
     found = [path for path in index.paths if PurePosixPath(path).name.lower() in _NAMES and path.count("/") < 3]
     return sorted(found, key=lambda path: (path.count("/"), _NAMES.index(PurePosixPath(path).name.lower())))
+
+
+def read(path: Path) -> str:
+    """A page as plain text, whichever editor saved it."""
+    if path.stat().st_size > limits.SPEC_BYTES:
+        raise UserError(
+            f"{path.name} is {size(path.stat().st_size)}, and the limit for an overview is {size(limits.SPEC_BYTES)}.",
+            "Give --spec a file with just the description and the evaluation.",
+        )
+    text = decode(path.read_bytes())
+    if text.startswith(("%PDF", "PK\x03\x04", "{\\rtf")) or text.count("\0") > 0.01 * len(text):
+        raise UserError(f"{path.name} is no plain text.", "Save it as text or Markdown, and give that to --spec.")
+    text = re.sub(r"\x1b\[[\d;]*m|\0", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def named_metrics(text: str) -> list[tuple[Metric, str]]:

@@ -2,14 +2,16 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
+import pyarrow as pa
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
-from autokg.contest import media, tables
+from autokg.contest import media, numerals, tables
 from autokg.contest.competition import Files, Overrides
 from autokg.contest.media import FileIndex
 
@@ -17,6 +19,7 @@ _TRAIN = {"train", "training", "trainset", "traindata"}
 _TEST = {"test", "testing", "testset", "testdata"}
 _LABELS = {"label", "labels", "target", "targets", "y", "solutions", "outcomes"}
 _SAMPLE = {"submission", "submissions", "submit", "samplesubmission", "sub", "benchmark", "template"}
+_UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".7z", ".rar", ".zst")
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Sources:
     train: pd.DataFrame
     test: pd.DataFrame
     sample: pd.DataFrame | None
+    # What was left out or assumed in reading them.
+    notes: list[str] = field(default_factory=list)
 
 
 def locate(index: FileIndex, told: Overrides) -> Files:
@@ -43,6 +48,11 @@ def locate(index: FileIndex, told: Overrides) -> Files:
     train = _named(index, told.train, "--train") or _main_table(index, trains or labels, sample, "--train")
     train = train or index.image_folder("train")
     if train is None:
+        if closed := [path for path in index.paths if path.lower().endswith(_UNREADABLE)]:
+            raise UserError(
+                f"no train table, and {listing(closed)} cannot be opened.",
+                "Save a workbook as xlsx or CSV. Unpack such an archive, and give that folder.",
+            )
         raise UserError(
             f"no train table among {listing(index.paths) or 'no files at all'}.",
             "Name it with --train FILE or, if one labelled table is all you have, use --from-table FILE --target T.",
@@ -60,25 +70,49 @@ def locate(index: FileIndex, told: Overrides) -> Files:
     return Files(train, test, sample, min(apart, key=_plainness, default=None))
 
 
-def read(raw: Path, files: Files) -> Sources:
-    sample = tables.read(raw / files.sample) if files.sample else None
-    train = _read_side(raw / files.train, labelled=True)
+def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources:
+    """The columns in `spelled` keep their spelling, as do those that may turn out to be the id or a target."""
+    notes: list[str] = []
+    sample = _read_side(raw / files.sample, notes) if files.sample else None
+    kept = {tables.key(name) for name in [*spelled, *([] if sample is None else sample.columns)] if name}
+
+    def is_input(name: str) -> bool:
+        return tables.key(name) not in kept and not tables.is_named_like_an_id(name)
+
     if files.test:
-        test = _read_side(raw / files.test, labelled=False)
+        test = _read_side(raw / files.test, notes, is_input)
     else:
         assert sample is not None
         test = sample.iloc[:, :1]
+    inputs = {tables.key(name) for name in test.columns if is_input(name) and has_values(test[name])}
+    train = _read_side(raw / files.train, notes, lambda name: tables.key(name) in inputs, labelled=True)
     if (raw / files.train).is_dir() or (test.shape[1] == 1 and not tables.match(test.columns[0], train.columns)):
         train, test = _pair_file_columns(train, test)
-    spelling = {name: tables.match(name, train.columns) or name for name in test.columns}
+    spelling = {name: tables.match(name, train.columns) or name for name in test.columns.difference(train.columns)}
     test = test.rename(columns={old: new for old, new in spelling.items() if new not in test.columns})
     # Where the train table has columns of its own, a file that is named like labels is something else.
     if files.labels and not train.columns.difference(test.columns).size:
-        train = _with_labels(train, tables.read(raw / files.labels), files.labels)
+        train = _with_labels(train, _read_side(raw / files.labels, notes), files.labels)
     for name, table in ((files.train, train), (files.test or files.sample, test)):
         if table.empty:
             raise UserError(f"{name} has no rows.", "Download it again.")
-    return Sources(train, test, sample)
+    return Sources(train, test, sample, notes)
+
+
+def joined(sources: Sources, name: str) -> pd.Series:
+    """A column of the train table, followed by the same of the test table, though they were saved differently."""
+    sides = [sources.train[name], sources.test[name]]
+    if len({_sort_of(side) for side in sides}) > 1:
+        numbers = [side if _sort_of(side) == "number" else _plain_numbers(side) for side in sides]
+        is_numeric = "number" in map(_sort_of, sides) and all(side is not None for side in numbers)
+        sides = numbers if is_numeric else [side if side.dtype == object else tables.as_text(side) for side in sides]
+    return pd.concat(sides, ignore_index=True)
+
+
+def has_values(column: pd.Series) -> bool:
+    """A test table may have a column that is there only to be filled in."""
+    parts = (column.head(100), column)
+    return any((~tables.as_text(part).isin(["", "?", "NA", "NaN", "nan"])).any() for part in parts)
 
 
 def fingerprint(raw: Path, files: Files) -> str:
@@ -90,6 +124,15 @@ def fingerprint(raw: Path, files: Files) -> str:
             with (raw / name).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+def _sort_of(column: pd.Series) -> str:
+    return {"i": "number", "u": "number", "f": "number", "M": "date"}.get(column.dtype.kind, "other")
+
+
+def _plain_numbers(column: pd.Series) -> pd.Series | None:
+    numbers = numerals.plain(pa.array(tables.as_text(column)))
+    return None if numbers is None else pd.Series(numbers.to_numpy(zero_copy_only=False), name=column.name)
 
 
 def _words(path: str) -> set[str]:
@@ -118,6 +161,7 @@ def _named(index: FileIndex, name: str | None, flag: str) -> str | None:
         return None
     found = [name] if (index.folder / name).exists() and ".." not in name and name[0] != "/" else []
     found = found or index.find(name) or index.find(Path(name).name)
+    found = found or [path for path in index.paths if tables.key(Path(path).name) == tables.key(Path(name).name)]
     if not found:
         raise UserError(f"{flag} {name} is not among the data's files.", f"They are: {listing(index.paths, 12)}.")
     return found[0]
@@ -136,10 +180,12 @@ def _main_table(index: FileIndex, paths: list[str], sample: str | None, flag: st
     return equals[0]
 
 
-def _read_side(path: Path, *, labelled: bool) -> pd.DataFrame:
+def _read_side(
+    path: Path, notes: list[str], is_input: Callable[[str], bool] = lambda _: False, *, labelled: bool = False
+) -> pd.DataFrame:
     if not path.exists():
         raise UserError(f"{path} is missing.", "Put it back, or start a new workspace.")
-    return media.folder_table(path, labelled=labelled) if path.is_dir() else tables.read(path)
+    return media.folder_table(path, labelled=labelled) if path.is_dir() else tables.read(path, notes, is_input)
 
 
 def _pair_file_columns(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -7,10 +7,10 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
-from autokg.base.text import counted, listing
+from autokg.base.text import counted, encoding, listing
 from autokg.contest import tables
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset, class_numbers
+from autokg.contest.dataset import ROUNDED_ID, Dataset, class_numbers
 
 
 class InvalidSubmission(UserError):
@@ -36,24 +36,37 @@ def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     form = competition.submission
     table = _as_a_host_reads_it(path)
     if sorted(table.columns) != sorted(form.order):
-        raise InvalidSubmission(path, [f"its header is {listing(table.columns, 12)}, not {listing(form.order, 12)}"])
-    problems = _id_problems(table[form.id_header], ids) if form.id_header else []
+        raise InvalidSubmission(path, [_header_problem(list(table.columns), form.order)])
+    in_order = not form.id_header or table[form.id_header].equals(ids)
+    problems = [] if in_order else _id_problems(table[form.id_header], ids)
     if len(table) != len(ids):
         problems.insert(0, f"it has {counted(len(table), 'row')}, and the test set {len(ids):,}")
     answers = _answers(competition, table[form.headers], problems)
     if problems:
         raise InvalidSubmission(path, problems)
-    return answers[pd.Index(table[form.id_header]).get_indexer(ids)] if form.id_header else answers
+    return answers if in_order else answers[pd.Index(table[form.id_header]).get_indexer(ids)]
 
 
 def _as_a_host_reads_it(path: Path) -> pd.DataFrame:
     """Strictly: a host does not forgive semicolons or a title as `tables.read` does."""
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give the path of a submission, such as submissions/best.csv.")
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    if encoding(start) != "utf-8-sig":
+        raise InvalidSubmission(path, ["it is UTF-16, and a host reads UTF-8"])
+    first = start.partition(b"\n")[0]
+    for delimiter, called in ((b";", "semicolons"), (b"\t", "tabs")):
+        if delimiter in first and b"," not in first:
+            raise InvalidSubmission(path, [f"it has {called} between its cells, and a host reads commas"])
     try:
         cells = pd.read_csv(path, dtype=str, keep_default_na=False, header=None, encoding="utf-8-sig").fillna("")
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 8) : error.end + 8].decode("cp1252", errors="replace")
+        raise InvalidSubmission(path, [f"it is not UTF-8, which a host reads (see {near!r})"]) from None
     except ValueError as error:
-        raise InvalidSubmission(path, [f"it is no UTF-8 CSV file ({str(error).strip()})"]) from None
+        cause = f"it is no CSV file with the header on its first line ({str(error).strip()})"
+        raise InvalidSubmission(path, [cause]) from None
     return cells[1:].set_axis(list(cells.iloc[0]), axis=1).reset_index(drop=True)
 
 
@@ -68,13 +81,24 @@ def _cells(competition: Competition, answers: np.ndarray) -> list[np.ndarray]:
     return list(answers.T)
 
 
+def _header_problem(given: list[str], wanted: list[str]) -> str:
+    if given == ["", *wanted]:
+        return "its first column is an index with no name: save it with index=False"
+    shown = (name if name == name.strip() and name else repr(name) for name in given)
+    return f"its header is {listing(shown, 12)}, not {listing(wanted, 12)}"
+
+
 def _id_problems(given: pd.Series, ids: pd.Series) -> list[str]:
     faults = {
         "repeated": given[given.duplicated()],
         "missing": ids[~ids.isin(given)],
         "not in the test set": given[~given.isin(ids)],
     }
-    return [f"ids {fault}: {listing(map(repr, cases), 3)}" for fault, cases in faults.items() if len(cases)]
+    problems = [f"ids {fault}: {listing(map(repr, cases), 3)}" for fault, cases in faults.items() if len(cases)]
+    strange = faults["not in the test set"]
+    if strange.str.fullmatch(ROUNDED_ID).any() or strange.isin(faults["missing"].head(1000).str.lstrip("0")).any():
+        problems.append("its ids were read as numbers, and have lost digits: keep them as text")
+    return problems
 
 
 def _answers(competition: Competition, table: pd.DataFrame, problems: list[str]) -> np.ndarray:

@@ -1,53 +1,71 @@
 """Reads a table from a file. Cells of text formats stay text, so that ids and labels keep their spelling."""
 
-import csv
-import io
 import json
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.parquet
 
 from autokg.base.errors import UserError
 from autokg.base.text import decode, listing, one_line
+from autokg.contest import delimited, layout, limits, numerals, workbooks
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".feather", ".json", ".jsonl", ".ndjson", ".xlsx")
 
-_HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 60
-_DECIMAL_COMMA = r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?|NA|"
-
-csv.field_size_limit(1 << 30)
+_ID_WORDS = {"id", "index", "key", "uid", "uuid", "unnamed"}
+# Beyond this, a float no longer tells one whole number from the next.
+_EXACT = 2**53
 
 
-def read(path: Path) -> pd.DataFrame:
-    suffix = path.suffix.lower()
+def read(path: Path, notes: list[str] | None = None, is_input: Callable[[str], bool] = lambda _: False) -> pd.DataFrame:
+    """`notes` is told what was left out or assumed. A column that `is_input` need not keep its spelling."""
+    suffix, notes = path.suffix.lower(), [] if notes is None else notes
+    limits.require_memory(path.name, path.stat().st_size)
     try:
         if suffix in (".parquet", ".pq", ".feather"):
-            table = pd.read_feather(path) if suffix == ".feather" else pd.read_parquet(path)
+            table = pd.read_feather(path) if suffix == ".feather" else _read_parquet(path)
             table = table.reset_index(drop=not any(table.index.names))
         elif suffix in (".json", ".jsonl", ".ndjson"):
             table = _read_json(path)
         elif suffix == ".xlsx":
-            table = pd.read_excel(path, dtype=str, keep_default_na=False)
+            table = _frame(*workbooks.read(path, notes), None, path, notes)
         else:
-            table = _read_delimited(path)
-    except (ValueError, csv.Error, pa.ArrowException) as error:
+            cells, dialect = delimited.read(path, notes, is_input)
+            table = _frame(cells, dialect.names, dialect.delimiter, path, notes)
+            del cells
+    except (ValueError, RecursionError, pa.ArrowException) as error:
         raise UserError(
             f"{path.name} could not be read as a table: {one_line(str(error))}", "Mend it, or download it again."
         ) from None
+    limits.require_columns(path.name, table.shape[1])
+    pa.default_memory_pool().release_unused()
     return _with_clean_header(table, path)
 
 
+@lru_cache(maxsize=2 * limits.COLUMNS)
 def key(name: str) -> str:
     """Names that differ only in case, spacing or punctuation have the same key."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+    return re.sub(r"[\W_]+", "", folded(name)) or name
+
+
+def folded(text: str) -> str:
+    """Less its case, and the difference between an accented letter and a letter followed by an accent."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def is_named_like_an_id(name: str) -> bool:
+    return bool(words(name) & _ID_WORDS)
 
 
 def match(name: str, among: Iterable[str]) -> str | None:
@@ -72,18 +90,43 @@ def names_in(given: list[str], table: pd.DataFrame) -> list[str]:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Cells as a CSV would spell them, with an empty text for a missing one."""
-    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all() and not (column.abs() > _EXACT).any():
         column = column.astype("Int64")
     return column.astype("str").fillna("").str.strip()
 
 
-def _with_clean_header(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    names = [str(name).strip() or f"Unnamed: {at}" for at, name in enumerate(table.columns)]
+def _frame(cells: pa.Table, names: list[str], delimiter: str | None, path: Path, notes: list[str]) -> pd.DataFrame:
+    cells = layout.data_rows(cells, names, path.name, notes)
+    titles = _titles(names, path)
+    columns = dict(zip(titles, cells.columns, strict=True))
+    figures = {title: column for title, column in columns.items() if not is_named_like_an_id(title)}
+    columns |= numerals.with_points(figures, path.name, delimiter, notes)
+    return pa.table(columns).to_pandas(split_blocks=True, use_threads=False)
+
+
+def _titles(header: Iterable[object], path: Path) -> list[str]:
+    names = [str(name).strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{path.name} has more than one column called {listing(twice)}.", "Rename or remove one.")
+        places = [at + 1 for at, name in enumerate(names) if name == twice[0]]
+        raise UserError(
+            f"{path.name} has more than one column called {listing(twice)} (see its columns {listing(places)}).",
+            "Rename or remove one. If that line is data, put a header above it.",
+        )
+    return names
+
+
+def _with_clean_header(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    names = _titles(table.columns, path)
     table.columns = pd.Index(names)
     empty = [name for name in names if name.startswith("Unnamed: ") and (as_text(table[name]) == "").all()]
     return table.drop(columns=empty)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    facts = pyarrow.parquet.read_metadata(path)
+    limits.require_columns(path.name, facts.num_columns)
+    limits.require_memory(path.name, facts.num_rows * facts.num_columns)
+    return pd.read_parquet(path)
 
 
 def _read_json(path: Path) -> pd.DataFrame:
@@ -101,70 +144,3 @@ def _read_json(path: Path) -> pd.DataFrame:
     if not isinstance(content, dict | list):
         raise ValueError("it holds neither records nor columns")
     return pd.DataFrame(content).reset_index(drop=True)
-
-
-def _read_delimited(path: Path) -> pd.DataFrame:
-    try:
-        return _parse(path, None)
-    except (UnicodeDecodeError, pa.ArrowInvalid) as error:
-        if isinstance(error, pa.ArrowInvalid) and "UTF8" not in str(error):
-            raise
-        return _parse(path, decode(path.read_bytes()).encode())
-
-
-def _parse(path: Path, recoded: bytes | None) -> pd.DataFrame:
-    with path.open("rb") if recoded is None else io.BytesIO(recoded) as file:
-        head = file.read(_HEAD_BYTES) + file.readline()
-        lines = head.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        delimiter, skipped, names = _shape(lines, path)
-        file.seek(0)
-        # Arrow has no escape from quoting rules, and a tab-separated file usually has none.
-        quoted = delimiter != "\t" or all(line.count('"') % 2 == 0 for line in lines) or '\t"' in "".join(lines[:2])
-        numbered = [str(at) for at in range(len(names))]
-        arrow = pyarrow.csv.read_csv(
-            file,
-            pyarrow.csv.ReadOptions(column_names=numbered, skip_rows=skipped, block_size=8 << 20, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                quote_char='"' if quoted else False,
-                newlines_in_values=True,
-                invalid_row_handler=_skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.large_string())),
-        )
-    table = arrow.to_pandas()
-    blank = table["0"] == ""
-    if blank.any() and len(names) > 1:
-        table = table[~(blank & (table == "").all(axis=1))].reset_index(drop=True)
-    if delimiter != ",":
-        for name in numbered:
-            if table[name].str.fullmatch(_DECIMAL_COMMA).all():
-                table[name] = table[name].str.replace(",", ".")
-    table.columns = pd.Index(names)
-    return table
-
-
-def _skip_if_blank(row: Any) -> str:
-    return "error" if row.text.strip(" ,;\t") else "skip"
-
-
-def _shape(lines: list[str], path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of lines up to and including the header, and the header."""
-    best: tuple[tuple[bool, float, int], str, int, list[str]] | None = None
-    for delimiter in ",\t;|":
-        reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
-        rows = [(reader.line_num, row) for row in islice(reader, _HEAD_ROWS) if "".join(row).strip()]
-        if not rows:
-            continue
-        width, agreeing = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0]
-        # A title above the header has too few cells, or a spreadsheet has padded it with empty ones.
-        headers = [(line, row) for line, row in rows[:6] if len(row) == width and (width < 3 or any(row[1:]))]
-        line, names = headers[0] if headers else rows[0]
-        if len(rows[0][1]) > 1 and len(rows[0][1]) != width and all(rows[0][1]):
-            line, names = rows[0]
-        merit = (width > 1 and len(names) > 1, agreeing / len(rows), width)
-        if best is None or merit > best[0]:
-            best = merit, delimiter, line, names
-    if best is None:
-        raise UserError(f"{path.name} is empty.", "Download it again.")
-    return best[1:]

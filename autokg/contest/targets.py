@@ -8,11 +8,11 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.contest import columns, overview
-from autokg.contest.sources import Sources
-from autokg.contest.tables import as_text, key, match, names_in, required
+from autokg.contest.dataset import require_intact
+from autokg.contest.sources import Sources, has_values
+from autokg.contest.tables import as_text, folded, is_named_like_an_id, key, match, names_in, required
 
 _MOST_CLASSES = 5000
-_ID_WORDS = {"id", "index", "key", "uid", "uuid", "unnamed"}
 
 
 @dataclass
@@ -51,7 +51,11 @@ def infer_id(sources: Sources, header: list[str], source: str, told: str | None)
         column = required(told, test, "--id")
         return Identity(column, match(column, header) or (header[0] if len(header) > 1 else column), "--id")
     for name in header:
-        if (found := match(name, test.columns)) and (as_text(test[found]) != "").any() and len(header) > 1:
+        if (
+            (found := match(name, test.columns))
+            and (as_text(test[found].dropna().head(100_000)) != "").any()
+            and len(header) > 1
+        ):
             if name == header[0] or _identifies(test[found]):
                 return Identity(found, name, f"in {source} and in the test table")
     if sample is not None:
@@ -114,17 +118,16 @@ def class_names(column: pd.Series) -> list[str]:
     if numbers is not None and numbers.nunique() > 1:
         # Among numbers, NA is a missing label, and 1 and 1.0 are one class.
         return list(names[numbers.dropna().drop_duplicates().sort_values().index])
+    if len(names) <= 6 and names.str.lower().isin(columns.BOOLEANS).all():
+        # A spreadsheet respells the ones that it has touched.
+        names = names[~names.map(folded).duplicated()]
     return sorted(names, key=lambda name: (name.casefold(), name))
 
 
 def _inputs(sources: Sources) -> list[str]:
     """The test table's columns, less any that are there only to be filled in."""
     test = sources.test
-    return [name for name in test.columns if _has_values(test[name].head(100)) or _has_values(test[name])]
-
-
-def _has_values(column: pd.Series) -> bool:
-    return bool((~as_text(column).isin(["", "?", "NA", "NaN", "nan"])).any())
+    return [name for name in test.columns if has_values(test[name])]
 
 
 def _identifies(column: pd.Series) -> bool:
@@ -132,8 +135,11 @@ def _identifies(column: pd.Series) -> bool:
 
 
 def _likely_id(test: pd.DataFrame) -> str | None:
-    named = [name for name in test.columns if columns.words(name) & _ID_WORDS]
+    named = [name for name in test.columns if is_named_like_an_id(name)]
     first = test.iloc[:, 0]
+    # Rounded ids repeat, and would be passed over for the rows' numbers.
+    if test.columns[0] in named:
+        require_intact(as_text(first), f"the test table's {test.columns[0]}")
     if test.shape[1] == 1 or (columns.as_numbers(first) is None and not as_text(first).str.contains(r"\s\D").any()):
         named.append(test.columns[0])
     named.sort(key=lambda name: name.startswith("Unnamed: "))

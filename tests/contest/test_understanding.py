@@ -312,7 +312,7 @@ def _climbing_zip(folder):
     ("damage", "told", "message"),
     [
         (_no_train, {}, "stage 'files': no train table"),
-        (_ragged, {}, "stage 'files': train.csv could not be read.*Expected 5 columns"),
+        (_ragged, {}, "stage 'files': line 302 of train.csv has 7 cells"),
         (_climbing_zip, {}, "outside its folder"),
         (lambda f: (f / "more.zip").write_text("half a download"), {}, "more.zip could not be unpacked"),
         (lambda f: edit(f / "test.csv", lambda t: t.assign(id="4")), {}, "stage 'ids'.*repeated"),
