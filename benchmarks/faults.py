@@ -1,6 +1,6 @@
-"""Kills the loop, the clerk, the agent and the worker with kill -9, runs again, and checks that nothing was lost. Linux.
+"""Kills the loop, the clerk, the agent and the worker with kill -9, runs again, and checks that nothing was lost.
 
-.venv/bin/python benchmarks/faults.py [--trials 200] [--seed 0] [--jobs 2] [--keep DIR] [--prove]
+.venv/bin/python benchmarks/faults.py [--trials 200] [--seed 0] [--jobs 2] [--keep DIR] [--prove]      (on Linux)
 
 A seed fixes a trial's plan: whom to kill, after how many changes of the workspace, and how long after the last of them.
 So `--seed N --trials 1` kills at the same places again, to within the machine's timing.

@@ -1,4 +1,4 @@
-"""What a workspace of `scripted.py` must show after its run, however that went. It reads the files, and asks autokg nothing."""
+"""What a workspace of `scripted.py` must show after its run, however that went. It asks autokg nothing."""
 
 import csv
 import hashlib
@@ -63,7 +63,7 @@ def _comments(folder: Path, promised: Promised) -> Iterator[str]:
 
 
 def _cases(folder: Path, promised: Promised) -> Iterator[str]:
-    sources = [path.read_text() for path in (folder / AUTOKG_HOME).glob("cases/*.py")]
+    sources = [path.read_text() for path in (folder / AUTOKG_HOME).glob("memory/cases/*.py")]
     yield from _twice(sources) if sources else ["there are none"]
     if missed := promised.scores.keys() - _read(folder / ".autokg/retained.json")["keys"].keys():
         yield f"{sorted(missed)} never reached the gates"
@@ -137,7 +137,9 @@ _SPOILERS: list[tuple[str, Callable[[Path], object]]] = [
     ("comments", _edit("master_comments.json", "comments", lambda comments: comments[1:])),
     (
         "cases",
-        lambda folder: shutil.copy(case := min((folder / AUTOKG_HOME).glob("cases/*.py")), case.with_stem("twin")),
+        lambda folder: shutil.copy(
+            case := min((folder / AUTOKG_HOME).glob("memory/cases/*.py")), case.with_stem("twin")
+        ),
     ),
     ("submissions", _edit("leaderboard.json", "submissions", lambda rows: rows * 2)),
     ("entry", _edit(".autokg/entry.json", "cv", lambda cv: cv * 0.9)),

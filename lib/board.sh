@@ -100,7 +100,7 @@ board_wait() {
 board_wait_a_moment() {
   if stop_is_asked || clock_is_past "$1"; then return 1; fi
   [[ $STATE_WAITING == *"Kaggle, with $2"* ]] || state_wait "Kaggle, with $2"
-  clock_pause
+  sleep 0.25
   board_tend
 }
 

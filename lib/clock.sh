@@ -2,7 +2,7 @@
 # The time, in milliseconds since the epoch.
 
 # How far this clock was ahead of one that cannot be set, at the clerk's last reply, and how often it has been set.
-CLOCK_OFFSET='' CLOCK_CHANGES=0
+CLOCK_OFFSET='' CLOCK_CHANGES=0 CLOCK_LAST_LOOK=0
 
 # Sets CLOCK. It is called too often to be worth a subshell.
 clock_read() {
@@ -24,15 +24,14 @@ clock_follow() {
   say "The clock has been set $( ((step > 0)) && echo forward || echo back) by $(waits_length "${step#-}"). Limits keep their lengths."
 }
 
-# A quarter of a second. If it seems to have taken much more, or less than nothing, the clerk is asked why.
-clock_pause() {
-  local before
+# Fails if the clock has just been set. The clerk is asked only where it has leapt since the last look.
+clock_is_unchanged() {
+  local before=$CLOCK_LAST_LOOK changes=$CLOCK_CHANGES
   local -A CLERK=()
   clock_read
-  before=$CLOCK
-  sleep 0.25
-  clock_read
+  CLOCK_LAST_LOOK=$CLOCK
   ((CLOCK >= before && CLOCK < before + 2000)) || clerk_ask clock
+  ((CLOCK_CHANGES == changes))
 }
 
 # Whether the moment has come. 0 is never.

@@ -119,6 +119,7 @@ run_shift() {
 # Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
 run_end_if_due() {
   stop_is_asked && run_end 0 'stopped on request'
+  clock_is_unchanged || return 0
   clock_is_past "$BOARD_WORK_ENDS" && board_end_run_at_deadline
   clock_is_past "$1" && run_end 22 'the time limit is reached'
   return 0

@@ -101,7 +101,7 @@ waits_for_experiments() {
 
 waits_tick() {
   run_end_if_due "$RUN_WORK_ENDS"
-  clock_pause
+  sleep 0.25
 }
 
 waits_length() {

@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 from adapters import fakes, one_call
+from loop.test_stopping import is_gone
 from sandbox import until
 
 OWN_SESSION = "import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)"
@@ -23,7 +24,9 @@ def alive(box, *names):
     return [name for name in names if psutil.pid_exists(int(box.read(f"{name}.pid")))]
 
 
-@pytest.mark.parametrize("tool", fakes.TOOLS)
+@pytest.mark.parametrize(
+    "tool", [fakes.TOOLS[0], *(pytest.param(tool, marks=pytest.mark.thorough) for tool in fakes.TOOLS[1:])]
+)
 def test_a_silent_program_is_ended(box, tool):
     box.configure(agent={"inactivity_minutes": 0.01})
     fakes.install(box, tool, fakes.work(tool), before="echo $$ > agent.pid", after="sleep 600")
@@ -76,15 +79,33 @@ def test_waiting_for_an_experiment_is_no_stall(box):
 
 def test_a_flood_fills_neither_disk_nor_terminal_and_the_result_still_counts(box):
     output = fakes.work("claude", output="y" * 19_000)[2]
-    endless_line = "z" * (40 << 20)
-    fakes.install(box, "claude", [endless_line, *[output] * 1200, fakes.success("claude")], stderr="e" * (1 << 20))
+    endless_line = "z" * (20 << 20)
+    fakes.install(box, "claude", [endless_line, *[output] * 300, fakes.success("claude")], stderr="e" * (1 << 20))
     result = one_call.run(box, "claude")
     assert result.kind == "ok"
-    assert len(result.transcript) < 21_000_000 and "size limit" in result.transcript
+    assert len(result.transcript) < 5_100_000 and "size limit" in result.transcript
     assert len(result.live) < 1_000_000
 
 
-@pytest.mark.parametrize("hangs", [False, True])
+@pytest.mark.thorough
+def test_a_program_that_prints_for_ever_is_ended(box):
+    box.configure(agent={"command": ["sh", "-c", "exec yes ''"]})
+    box.allow("yes")
+    result = one_call.run(box, "command")
+    assert result.kind == "crashed" and "flooded its output" in result.transcript
+
+
+def test_a_killed_supervisor_leaves_nothing_going(box):
+    fakes.install(box, "claude", fakes.work("claude"), before=f"echo $$ > agent.pid{ORPHANS}", after="sleep 600")
+    process = one_call.start(box, "claude", env={"TMPDIR": str(box.base)})
+    until(lambda: (box.workspace / "session.pid").exists() and box.read("session.pid"))
+    family = [psutil.Process(int(box.read(f"{name}.pid"))) for name in ("agent", "nohup", "session")]
+    until(lambda: f"{family[2].pid} " in next(box.base.glob("tmp*/rosters/*")).read_text())
+    process.kill()
+    until(lambda: all(map(is_gone, family)))
+
+
+@pytest.mark.parametrize("hangs", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_no_child_outlives_the_call(box, hangs):
     box.configure(agent={"inactivity_minutes": 0.03 if hangs else 30})
     events = fakes.work("claude") if hangs else fakes.whole_call("claude")

@@ -37,6 +37,7 @@ def test_an_agent_that_only_claims_success_is_told_why_and_the_loop_moves_on(ent
     assert entry.json("status")["best_cv"] == before
 
 
+@pytest.mark.thorough
 def test_a_failure_comes_back_with_its_traceback_and_then_the_advice_to_start_afresh(entry):
     entry.agent(
         developer="printf 'def fit_predict(*_):\\n    return {}[7]\\n' > src/a.py; autokg experiment run src/a.py"
@@ -52,7 +53,9 @@ def test_a_comment_comes_first_and_is_unread_until_a_plan_answers_it(entry):
     text = 'try "$(touch pwned)" `id` \\n {{task}} %s \x1b[31m ünï\nsecond line'
     entry.run("comment", text)
     answer = '[[ $prompt == *"does not answer C1"* ]] && echo "- **C1**: will do" >> $here/plan.md'
-    entry.agent(planner=f"{PLANNER}; {answer}; true", developer=f"autokg comment -- --mid-round\n{DEVELOPER}")
+    entry.agent(
+        planner=f"{PLANNER}; {answer}; true", developer=f"AUTOKG_ROLE= autokg comment -- --mid-round\n{DEVELOPER}"
+    )
     assert entry.json("status")["unread_comments"] == 1
     entry.run("run", "--max-rounds", "1", code=21)
     assert entry.calls().count("planner 1") == 2
@@ -107,6 +110,7 @@ def test_an_experiment_left_running_counts_and_is_in_the_last_blend(entry):
     assert "0002-a" in entry.json("scores")["entry"]["weights"]
 
 
+@pytest.mark.thorough
 def test_the_brief_names_stagnation_and_does_not_grow(entry):
     finding = "- finding $n of round $AUTOKG_ROUND, " + "at some length " * 5
     insights = f'for n in $(echo {{10..39}}); do echo "{finding}"; done >> $here/review.md'
@@ -118,6 +122,7 @@ def test_the_brief_names_stagnation_and_does_not_grow(entry):
     assert len(briefs[9]) <= len(briefs[4])
 
 
+@pytest.mark.thorough
 def test_a_workspace_overrides_a_prompt_and_a_mistake_in_it_is_named(entry):
     entry.agent()
     entry.write("prompts/planner.md", "Plan round {{rund}}.")
@@ -139,6 +144,7 @@ def test_in_round_0_the_planner_may_correct_the_task_and_gets_a_new_baseline(box
     assert box.json("status")["unread_comments"] == 1
 
 
+@pytest.mark.thorough
 def test_roles_may_have_different_agents(entry):
     entry.agent()
     entry.configure(agent={"cli_by_role": {"reviewer": "autopilot"}, "models_by_role": {"planner": "big"}})

@@ -34,7 +34,14 @@ def test_kill_lets_the_call_finish_and_its_signal_does_not_end_the_next_run(entr
     assert entry.calls()[2:] == ["reviewer 1"]
 
 
-@pytest.mark.parametrize("how", ["--now", "ctrl-c", "terminate"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "--now",
+        pytest.param("ctrl-c", marks=pytest.mark.thorough),
+        pytest.param("terminate", marks=pytest.mark.thorough),
+    ],
+)
 def test_stopping_at_once_ends_the_agent_and_keeps_its_finished_work(entry, how):
     entry.agent(developer=f"{DEVELOPER}\n{HANG}")
     run = entry.start("run")
@@ -51,6 +58,7 @@ def test_stopping_at_once_ends_the_agent_and_keeps_its_finished_work(entry, how)
     assert is_gone(agent) and not entry.json("status")["running"]
 
 
+@pytest.mark.thorough
 def test_after_kill_9_the_agent_ends_and_the_next_run_repeats_nothing_that_was_done(entry):
     entry.agent(developer=f"{DEVELOPER}\n{HANG}")
     run = entry.start("run")
@@ -75,7 +83,10 @@ def test_even_the_shortest_run_leaves_a_valid_entry(box):
     box.run("validate", "submissions/best.csv")
 
 
-@pytest.mark.parametrize(("setting", "outcome"), [("timeout_minutes", "timed out"), ("inactivity_minutes", "stalled")])
+@pytest.mark.parametrize(
+    ("setting", "outcome"),
+    [("timeout_minutes", "timed out"), pytest.param("inactivity_minutes", "stalled", marks=pytest.mark.thorough)],
+)
 def test_work_finished_before_a_watchdog_bites_counts(entry, setting, outcome):
     entry.agent(planner=f"{PLANNER}; {HANG}", developer="autokg --kill")
     entry.configure(agent={setting: 0.03})
@@ -84,6 +95,7 @@ def test_work_finished_before_a_watchdog_bites_counts(entry, setting, outcome):
     assert outcome in entry.read("rounds/round_1/planner_1.transcript.md")
 
 
+@pytest.mark.thorough
 def test_waiting_for_an_experiment_is_no_stall(entry):
     body = "time.sleep(5 * (c.fold == 0)); return b.height.rank(pct=True)"
     entry.write("src/a.py", f"import time\ndef fit_predict(a, b, c): {body}")
@@ -93,6 +105,7 @@ def test_waiting_for_an_experiment_is_no_stall(entry):
     assert "stalled" not in entry.read("rounds/round_1/developer_1.transcript.md")
 
 
+@pytest.mark.thorough
 def test_a_damaged_entry_is_written_again(entry):
     before = entry.read("submissions/best.csv")
     entry.write("submissions/best.csv", "scribble")

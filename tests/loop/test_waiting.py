@@ -64,6 +64,7 @@ def test_a_usage_limit_is_waited_out_in_plain_sight_and_uses_no_loop(entry, clau
     assert entry.calls() == ["planner 1", "planner 1", "developer 1", "reviewer 1"]
 
 
+@pytest.mark.thorough
 def test_kill_works_during_a_wait_for_a_login(entry, claude):
     refuse(claude, refusal("authentication_failed", "Not logged in · Please run /login"))
     run = entry.start("run")
@@ -73,6 +74,7 @@ def test_kill_works_during_a_wait_for_a_login(entry, claude):
     assert entry.calls() == ["planner 1"] and entry.json("status")["waiting"] is None
 
 
+@pytest.mark.thorough
 def test_an_outage_is_tried_again_with_growing_pauses(entry, claude):
     refuse(claude, refusal("server_error", "API Error: 529 Overloaded"))
     run = entry.start("run", "--max-rounds", "1", env={"AUTOKG_BACK_OFF_MS": "600"})
@@ -104,6 +106,7 @@ def test_the_hourly_limit_holds_across_restarts(entry, claude):
     until(lambda: "developer 1" in entry.calls())
 
 
+@pytest.mark.thorough
 def test_the_token_budget_waits_for_the_next_day_or_a_higher_setting(entry, claude):
     entry.configure(rate_limiting={"daily_token_budget": 1000})
     run = entry.start("run", "--max-rounds", "1")
@@ -125,6 +128,7 @@ def test_the_cost_limit_holds_across_restarts_and_usage_is_kept_by_phase(entry, 
     assert entry.json("status")["cost"] == pytest.approx(1.2)
 
 
+@pytest.mark.thorough
 def test_an_unknown_cost_is_never_shown_as_zero(entry):
     entry.agent()
     assert (

@@ -19,6 +19,12 @@ def test_markup_and_escapes_are_listed_as_text(folder):
     assert '[bold]x[/] <b>"$(touch pwned)" \\n %s \\x1b]0;title\\x07\\x9b2J\\u202e\n    C9  answered' in listed
 
 
+def test_the_limit_counts_characters_in_any_locale(folder):
+    folder.run("comment", "ü" * 20_000, env={"LANG": "C"})
+    assert "more than 20000 characters" in folder.run("comment", "ü" * 20_001, code=1).stderr
+    assert len(folder.read("master_comments.json")["comments"]) == 1
+
+
 def test_withdrawing(folder):
     folder.run("comment", "one")
     assert "no comment C7" in folder.run("comments", "withdraw", "C7", code=1).stderr

@@ -65,6 +65,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.thorough
 def test_low_disk_and_a_missing_agent_are_told_once_and_a_slow_command_holds_nothing_up(steered):
     box = steered
     # It gets its message out only after the run is over, and so must outlive each agent call and the run.

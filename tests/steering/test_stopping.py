@@ -19,7 +19,7 @@ def fit_predict(train, test, task):
 DEVELOPER = "autokg experiment run src/truth.py; autokg experiment run src/slow.py; sleep 600"
 
 
-@pytest.mark.parametrize("how", ["--now", "ctrl-c"])
+@pytest.mark.parametrize("how", [pytest.param("--now", marks=pytest.mark.thorough), "ctrl-c"])
 def test_the_entry_catches_up_and_finished_folds_are_kept(steered, how):
     box = steered
     box.write("src/truth.py", TRUTH)

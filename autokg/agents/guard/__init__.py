@@ -67,6 +67,7 @@ class Guard:
         competition = Competition.load(self._workspace)
         self._results.keep(call["round"])
         self._raw.keep(competition)
+        (self._safe.folder / "quota.json").unlink(missing_ok=True)
         with suppress(OSError):
             safe.copy(_quota(competition), self._safe.folder / "quota.json", durably=False)
         self._settings = Settings(self._workspace, self._safe, from_the_start=True)
