@@ -40,7 +40,7 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
             if _as_dates(column, "%Y%m%d") is not None:
                 return "date", ["%Y%m%d"]
         # From 1982 to 2050.
-        if "date" in words(name) and numbers.min() >= 30_000 and numbers.max() < 55_000:
+        if words(name) & _DATE_WORDS and numbers.min() >= 30_000 and numbers.max() < 55_000:
             return "date", [dates.SERIAL]
         return ("code" if _is_code(name, numbers.dropna()) else "number"), []
     if text.empty:
@@ -128,10 +128,11 @@ def natural(text: pd.Series) -> pd.Series:
 
 
 def _composed(text: pd.Series) -> pd.Series:
-    """macOS may store an accent as a character of its own, which would make two categories of one."""
-    if not text.str.contains("[\u0300-\u036f]", na=False).any():
+    """An accent stored as a character of its own, or a no-break space, would make two categories of one."""
+    if not text.str.contains("[\xa0\u0300-\u036f]", na=False).any():
         return text
-    return text.map(lambda cell: unicodedata.normalize("NFC", cell), na_action="ignore").astype(text.dtype)
+    plain = {cell: unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in text.dropna().unique()}
+    return text.map(plain).astype(text.dtype)
 
 
 def _is_code(name: str, values: pd.Series) -> bool:

@@ -33,8 +33,7 @@ def header(rows: list[Row]) -> int:
     numeric = _numeric_columns(rows[full + 1 :])
     above_numbers = [_is_figure(_cell(rows[full], at)) for at in numeric]
     if full == 0 or (numeric and not any(above_numbers)):
-        # Facts about the export, such as "Source,Census", fill a narrow table's row as a header does.
-        return full + _is_heading(rows[full + 1 :], needed)
+        return full + _facts_above(rows[full:])
     # That row is data, below a header with a gap or too few names.
     fullest = max(range(full), key=lambda at: (len(_filled(rows[at])), at))
     if (numeric and all(above_numbers)) or 2 * len(_filled(rows[fullest])) > max(2, len(used)):
@@ -115,11 +114,11 @@ def _is_units(row: Row, body: list[Row]) -> bool:
     return len(cells) > 1 and not any(map(numerals.is_number, row)) and not all(map(_is_figure, cells))
 
 
-def _is_heading(rows: list[Row], needed: set[int]) -> bool:
-    """Whether the first of these rows has a name for each column, and numbers lie below."""
-    if len(rows) < 4 or len(needed) > 1 or any(map(_is_figure, rows[0])):
-        return False
-    return len(_numeric_columns(rows[1:])) == len(rows[0]) == 2
+def _facts_above(rows: list[Row]) -> int:
+    """A line such as "Source,Census" fills a table of two numbers as its header does. The header is the last such."""
+    first = next((at for at, row in enumerate(rows) if all(map(_is_figure, row))), 0)
+    is_narrow = first > 1 and len(rows[first - 1]) == len(rows[first]) == len(_numeric_columns(rows[first:])) == 2
+    return first - 1 if is_narrow and not any(map(_is_figure, rows[first - 1])) else 0
 
 
 def _without(table: pa.Table, row: Row) -> pa.Table:

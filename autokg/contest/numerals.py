@@ -13,6 +13,7 @@ NO_NUMBER = [*MISSING, *_SPREADSHEET_ERRORS, "None", "none", "na", "?", "-", "--
 
 Cells = pa.Array | pa.ChunkedArray
 
+_NO_NUMBER = pa.array(NO_NUMBER, pa.large_string())
 _SYMBOLS = "$€£¥"
 _GAPS = "'’\xa0\u202f"
 
@@ -51,7 +52,8 @@ def cast(cells: Cells) -> Cells | None:
     for kind in (pa.int64(), pa.float64()):
         try:
             # A cast goes on to the end after a failure, and slowly.
-            pc.cast(cells[:_LOOKED_AT], kind)
+            for rows in (5, _LOOKED_AT):
+                pc.cast(cells[:rows], kind)
             return pc.cast(cells, kind)
         except pa.ArrowInvalid:
             continue
@@ -60,9 +62,10 @@ def cast(cells: Cells) -> Cells | None:
 
 def plain(cells: Cells) -> Cells | None:
     """As `cast`, with marks for none as gaps. A leading zero makes a code, whose spelling counts."""
-    if pc.any(matches(cells, r"0[\dxX].*")).as_py():
+    if pc.any(pc.match_substring_regex(cells, r"^0[\dxX]")).as_py():
         return None
-    return cast(pc.if_else(pc.is_in(cells, pa.array(NO_NUMBER, cells.type)), pa.scalar(None, cells.type), cells))
+    is_missing = pc.is_in(cells, _NO_NUMBER)
+    return cast(pc.if_else(is_missing, pa.scalar(None, cells.type), cells) if pc.any(is_missing).as_py() else cells)
 
 
 def undressed(cells: Cells) -> Cells:
@@ -118,7 +121,7 @@ def _is_numeric(cells: Cells) -> bool:
     """By most of the cells that hold anything."""
     held = [cell for cell in cells[:_LOOKED_AT].to_pylist() if cell.strip() not in NO_NUMBER]
     if not held:
-        held = cells.filter(pc.invert(pc.is_in(cells, pa.array(NO_NUMBER, cells.type))))[:_LOOKED_AT].to_pylist()
+        held = cells.filter(pc.invert(pc.is_in(cells, _NO_NUMBER)))[:_LOOKED_AT].to_pylist()
     return any(map(is_number, held[:10])) and sum(map(is_number, held)) >= 0.9 * len(held)
 
 

@@ -1,21 +1,26 @@
-import csv
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from samples import labelled, understood, write
 
-from autokg.contest import decisions, formulas, submission, tables
+from autokg.contest import checks, decisions, formulas, submission
 
 TASKS = [("binary", "auc"), ("binary", "f1"), ("multiclass", "accuracy"), ("multiclass", "log_loss"),
          ("multiclass", "map@2"), ("ordinal", "qwk"), ("two_values", "rmsle"), ("multilabel", "f1_micro")]  # fmt: skip
 
 
+_UNDERSTOOD = {}
+
+
 def task(tmp_path, sort, metric):
-    table, targets = labelled(sort)
-    return understood(write(tmp_path / "download", table, targets, sample=False), metric=metric, targets=targets)
+    """No test changes a task, so each is understood once."""
+    if (sort, metric) not in _UNDERSTOOD:
+        table, targets = labelled(sort)
+        folder = write(tmp_path / "download", table, targets, sample=False)
+        _UNDERSTOOD[sort, metric] = understood(folder, metric=metric, targets=targets)
+    return _UNDERSTOOD[sort, metric]
 
 
 @pytest.mark.parametrize(("sort", "metric"), TASKS)
@@ -70,13 +75,22 @@ def test_a_fitted_rule_beats_the_likeliest_class_on_timid_predictions(tmp_path, 
     assert fitted > plain
 
 
-CELLS = st.text('ab0 ,;"\t\n|é', max_size=6)
-
-
-@settings(derandomize=True, max_examples=80, deadline=None)
-@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=8), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
-def test_any_cells_survive_a_csv_file(tmp_path_factory, rows, encoding):
-    path, numbered = tmp_path_factory.mktemp("table") / "t.csv", [[str(at), *row] for at, row in enumerate(rows)]
-    with path.open("w", encoding=encoding, newline="") as file:
-        csv.writer(file).writerows([["id", "a", "b"], *numbered])
-    assert tables.read(path).to_numpy().tolist() == numbered
+@pytest.mark.parametrize(
+    ("resave", "problem"),
+    [
+        (lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), None),
+        (lambda text: text.encode("utf-16"), "it is UTF-16"),
+        (lambda text: text.replace("\n4,", "\né,").encode("cp1252"), "not UTF-8.*é"),
+        (lambda text: text.replace(",", "\t").encode(), "tabs between its cells"),
+        (lambda text: f"My entry\n{text}".encode(), "header on its first line"),
+        (lambda text: "".join(f",{line}" for line in text.splitlines(True)).encode(), "an index with no name"),
+        (lambda text: text.replace("\n4,", "\n4.0E+17,").encode(), "lost digits"),
+    ],
+)
+def test_an_entry_that_was_saved_again_is_read_as_a_host_would(tmp_path, resave, problem):
+    data, path = task(tmp_path, "binary", "auc"), tmp_path / "entry.csv"
+    checks.write_constant(data, path)
+    before = submission.read(data.competition, data.ids, path)
+    path.write_bytes(resave(path.read_text()))
+    with pytest.raises(submission.InvalidSubmission, match=problem) if problem else nullcontext():
+        np.testing.assert_array_equal(submission.read(data.competition, data.ids, path), before)

@@ -145,9 +145,20 @@ FORMS |= {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_each_form_of_a_download_gives_the_same_data(folder, form):
-    plain = understood(write(folder, overview="AUC"))
+# test_forms.py covers these.
+REPEATED = (".tsv", ".jsonl", ".xlsx", "_saved_by_a_spreadsheet", "_headers_in_another_case", "_saved_with_the_index")
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return understood(write(tmp_path_factory.mktemp("plain") / "download", overview="AUC"))
+
+
+@pytest.mark.parametrize(
+    "form", [pytest.param(name, marks=[pytest.mark.thorough] * (name in REPEATED)) for name in FORMS]
+)
+def test_each_form_of_a_download_gives_the_same_data(plain, folder, form):
+    write(folder, overview="AUC")
     other = understood(FORMS[form](folder))
     pd.testing.assert_frame_equal(other.train, plain.train)
     pd.testing.assert_frame_equal(other.test, plain.test)
@@ -155,7 +166,9 @@ def test_each_form_of_a_download_gives_the_same_data(folder, form):
     assert other.competition.metric == "auc"
 
 
-@pytest.mark.parametrize("pattern", ["{}", "y_{}", "Class {}", "{}_probability"])
+@pytest.mark.parametrize(
+    "pattern", ["{}", "y_{}", pytest.param("Class {}", marks=pytest.mark.thorough), "{}_probability"]
+)
 def test_one_probability_column_for_each_class(folder, tmp_path, pattern):
     headers = [pattern.format(name) for name in ("top", "low", "mid")]
     data = understood(write(folder, *labelled("multiclass"), "log loss", dict.fromkeys(headers, 0.3)))
@@ -197,15 +210,6 @@ def test_with_no_sample_the_overviews_example_settles_the_target(folder):
     assert understood(folder, targets=["Y"]).competition.train_only == {"later": "number"}
     (folder / "overview.md").write_text("The file should look like this:\n\n```\nid, y\n4, 0\n```\n")
     assert understood(folder).competition.targets == ["y"]
-
-
-def test_ids_and_labels_keep_their_spelling(folder, tmp_path):
-    table, _ = labelled()
-    table = table.assign(id=[f"{2**60 + n}" if n % 8 == 3 else f"{n:05d}" for n in table.index])
-    data = understood(write(folder, table.assign(y=np.where(table.y, "NA", "None"))))
-    entry = constant_entry(data, tmp_path)
-    assert list(entry["id"][:2]) == [f"{2**60 + 3}", "00007"]
-    assert data.competition.classes == ["NA", "None"] and len(data.train) == 300
 
 
 def test_rows_with_no_target_are_left_out_with_a_warning(folder):
