@@ -34,6 +34,8 @@ class Problem:
     @classmethod
     def of(cls, competition: Mapping[str, Any]) -> "Problem":
         """From the content of a competition.json."""
+        validation = {name: value for name, value in competition["validation"].items() if name != "file" or value}
+        judged = [validation, competition.get("targets"), *filter(None, [competition.get("metric_file")])]
         return cls(
             competition["name"],
             competition["data_hash"],
@@ -43,7 +45,7 @@ class Problem:
             competition["metric"],
             competition["direction"] == "maximize",
             competition["validation"]["scheme"],
-            digest(json.dumps([competition["validation"], competition.get("targets")], sort_keys=True)),
+            digest(json.dumps(judged, sort_keys=True)),
         )
 
     @classmethod
@@ -80,6 +82,8 @@ class Experiment:
     hypothesis: str | None = None
     # The id of the case that it was adapted from, which is credited with this outcome.
     adapted_from: str | None = None
+    # Where it stands now, which spares a later `place` the writing of its case once more.
+    placing: "Placing | None" = None
 
 
 @dataclass

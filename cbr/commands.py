@@ -42,7 +42,7 @@ def forget(memory: Memory, given: Namespace) -> Answer:
             raise CbrError(f"nothing is remembered of {given.competition}.", "The command `list` shows the names.")
         identities |= {case.id for case in cases}
         memory.failures.forget(given.competition)
-    memory.forget(identities)
+    memory.forget(identities, given.competition)
     return {"forgotten": sorted(identities)}, f"Cases forgotten: {len(identities)}."
 
 

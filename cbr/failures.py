@@ -4,13 +4,13 @@ They are few, and are matched by their words. So they have no vectors that could
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from cbr import files
-from cbr.cases import Problem, case_id
+from cbr.cases import Experiment, Problem, case_id
 from cbr.errors import Warn
 from cbr.likeness import similarity
 from cbr.text import one_line, overlap, storable, words
@@ -51,6 +51,12 @@ class Failures:
     def record(self, key: str, problem: Problem, name: str, error: str, source: str) -> None:
         self.merge([Failure(case_id(key), files.now(), problem, name, storable(error), storable(source))])
 
+    def record_all(self, problem: Problem, failed: Sequence[Experiment]) -> None:
+        self.merge(
+            Failure(case_id(one.key), files.now(), problem, one.name, storable(one.error or ""), storable(one.source))
+            for one in failed[-KEPT:]
+        )
+
     def merge(self, failures: Iterable[Failure]) -> int:
         """Add those that are not known, and return how many of them are recent enough to stay."""
         with self._opened() as known:
@@ -63,13 +69,18 @@ class Failures:
 
     def record_fix(self, key: str, source: str) -> bool:
         """Note the source that worked after the failure `key`. The first fix stays. False if nothing was noted."""
+        return self.record_fixes({key: source}) > 0
+
+    def record_fixes(self, sources: Mapping[str, str]) -> int:
+        if not (by_id := {case_id(key): source for key, source in sources.items()}):
+            return 0
         with self._opened() as known:
-            for failure in known:
-                if failure.id == case_id(key) and not failure.fix and (fix := _diff(failure.source, storable(source))):
-                    failure.fix = fix
-                    files.write_lists(self._path, {"failures": known})
-                    return True
-        return False
+            open_ = [failure for failure in known if failure.id in by_id and not failure.fix]
+            for failure in open_:
+                failure.fix = _diff(failure.source, storable(by_id[failure.id])) or None
+            if noted := sum(bool(failure.fix) for failure in open_):
+                files.write_lists(self._path, {"failures": known})
+        return noted
 
     def forget(self, competition: str) -> None:
         with self._opened() as known:

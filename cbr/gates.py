@@ -1,18 +1,46 @@
 """The five gates that decide what is kept: ran, scored, improved, new, generalises."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 
 from cbr import files
 from cbr.cases import Case, Decision, Experiment, Figures, Outcome, Problem, Solution, Verdict, case_id
 from cbr.extraction import Code, remarks
-from cbr.text import digest, one_line, overlap, storable
+from cbr.text import digest, one_line, storable
 
 _NOISE = 2
 
 
+class Peers:
+    """The cases of one problem. Each one's code is read at most once, and its facts are kept as bits."""
+
+    def __init__(self, cases: Iterable[tuple[Case, str]]) -> None:
+        self._unread: dict[tuple[str, ...], list[tuple[Case, str]]] = defaultdict(list)
+        self._read: dict[tuple[str, ...], list[tuple[Case, int, int]]] = defaultdict(list)
+        self._bits: dict[str, int] = {}
+        for case, source in cases:
+            self.add(case, source)
+
+    def add(self, case: Case, source: str) -> None:
+        self._unread[case.solution.model, *case.solution.features].append((case, source))
+
+    def alike(self, code: Code, solution: Solution) -> list[tuple[float, Case]]:
+        """Those with its model and features, each with the cosine of the two sets of facts."""
+        idea = (solution.model, *solution.features)
+        self._read[idea] += [(case, *self._facts(Code(source))) for case, source in self._unread.pop(idea, [])]
+        mine, count = self._facts(code)
+        return [
+            ((mine & bits).bit_count() / math.sqrt(count * size or 1), case) for case, bits, size in self._read[idea]
+        ]
+
+    def _facts(self, code: Code) -> tuple[int, int]:
+        facts = code.facts()
+        return sum(1 << self._bits.setdefault(fact, len(self._bits)) for fact in facts), len(facts)
+
+
 def judge(
-    problem: Problem, experiment: Experiment, notes: str, peers: Iterable[tuple[Case, str]], threshold: float
+    problem: Problem, experiment: Experiment, notes: str, peers: Peers | Iterable[tuple[Case, str]], threshold: float
 ) -> tuple[Decision, Case | None]:
     """`peers` are the cases of this very problem, with their code. The case is None where nothing is to be stored."""
     identity, score = case_id(experiment.key), _finite(experiment.score)
@@ -31,7 +59,9 @@ def judge(
     solution = code.solution(experiment.name, said.replace(experiment.id, ""))
     figures = Figures(score, _finite(experiment.gain), _finite(experiment.gain_se), _finite(experiment.seconds))
     decision.outcome, improved = _improved(figures)
-    new = _new(problem, code, score, peers, threshold)
+    # In a long file another model or one more feature is a small edit, and yet it is another idea.
+    alike = (peers if isinstance(peers, Peers) else Peers(peers)).alike(code, solution)
+    new = _new(problem, score, alike, threshold)
     general = _generalises(solution, said)
     decision.verdicts += [Verdict("scored", True, f"its {problem.metric} is {score:.6g}"), improved, new, general]
     decision.stored = new.passed and general.passed
@@ -57,14 +87,8 @@ def _improved(figures: Figures) -> tuple[Outcome, Verdict]:
     return "partial", Verdict("improved", True, f"it {'lost' if gain < 0 else 'gained'} {size}, within noise")
 
 
-def _new(problem: Problem, code: Code, score: float, peers: Iterable[tuple[Case, str]], threshold: float) -> Verdict:
-    mine, facts, sign = code.solution(""), code.facts(), 1 if problem.higher_is_better else -1
-    # In a long file another model or one more feature is a small edit, and yet it is another idea.
-    alike = [
-        (overlap(facts, Code(source).facts()), case)
-        for case, source in peers
-        if (case.solution.model, case.solution.features) == (mine.model, mine.features)
-    ]
+def _new(problem: Problem, score: float, alike: list[tuple[float, Case]], threshold: float) -> Verdict:
+    sign = 1 if problem.higher_is_better else -1
     twins = [(similarity, case) for similarity, case in alike if similarity >= threshold]
     if not alike:
         return Verdict("new", True, "no case of this task has its model and features")

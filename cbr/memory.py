@@ -1,6 +1,7 @@
 """The memory as its callers see it. It holds no file open, so any number of processes can share one home."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
     import numpy as np
 
 DECISIONS_KEPT = 200
+# Holds only the version of the base as a whole, so that an older program neither reads a newer one nor adds to it.
+_FORMAT = "format.json"
 
 
 class Memory:
     def __init__(self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr) -> None:
         """`warn` is told of damaged files and of an embedding service that is down."""
         self.root = home / "memory"
+        with suppress(OSError, ValueError):
+            files.parse((self.root / _FORMAT).read_bytes(), f"the case base in {self.root}")
         self.settings = settings or Settings()
         self.store = Store(self.root, warn)
         self.failures = Failures(self.root, warn)
@@ -31,37 +36,75 @@ class Memory:
 
     def retain(self, problem: Problem, experiment: Experiment, notes: str = "") -> Decision:
         """Put an experiment through the gates. One with an error joins the failures. Safe to repeat."""
+        return self.retain_all(problem, [experiment], notes)[0]
+
+    def retain_all(self, problem: Problem, experiments: Sequence[Experiment], notes: str = "") -> list[Decision]:
+        """The same for many, in their order, reading the base once. A case that was retracted comes back as it was."""
+        if not experiments:
+            return []
         from cbr import gates
 
-        experiment = replace(experiment, source=storable(experiment.source))
+        experiments = [replace(one, source=storable(one.source)) for one in experiments]
         with self.store.locked():
-            if known := self.store.load(case_id(experiment.key)):
-                old = known[0]
-                decision = Decision(old.experiment, old.problem.competition, old.id, old.outcome, old.verdicts, True)
-            else:
-                signature = problem.signature
-                peers = self.store.readable(row.id for row in self.store.rows() if row.problem == signature)
-                decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
-                self.store.save([(case, experiment.source)] if case else [])
-            if decision not in (earlier := self._decisions()):
-                latest = [*(one for one in earlier if one.id != decision.id), decision][-DECISIONS_KEPT:]
-                files.write_lists(self.root / "decisions.json", {"decisions": latest})
-        if experiment.error is not None:
-            self.failures.record(experiment.key, problem, experiment.name, experiment.error, experiment.source)
-        if experiment.adapted_from:
-            self.record_reuse(experiment.adapted_from, experiment.key, decision.outcome)
-        return decision
+            earlier, signature, decisions = self._decisions(), problem.signature, []
+            if not (self.root / _FORMAT).exists():
+                files.write(self.root / _FORMAT, files.encode({}))
+            self.store.restore(case_id(one.key) for one in experiments)
+            peers = gates.Peers(self.store.readable(row.id for row in self.store.rows() if row.problem == signature))
+            for experiment in experiments:
+                if known := self.store.load(case_id(experiment.key)):
+                    old = known[0]
+                    decision = Decision(
+                        old.experiment, old.problem.competition, old.id, old.outcome, old.verdicts, True
+                    )
+                    self._place([(old, experiment.placing)] if experiment.placing else [])
+                else:
+                    decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
+                    if case:
+                        if experiment.placing:
+                            case.figures.standing, case.figures.share = _bounded(experiment.placing)
+                        self.store.save([(case, experiment.source)])
+                        peers.add(case, experiment.source)
+                decisions.append(decision)
+            if any(one not in earlier for one in decisions):
+                latest = {one.id: one for one in decisions}
+                kept = [*(one for one in earlier if one.id not in latest), *latest.values()][-DECISIONS_KEPT:]
+                files.write_lists(self.root / "decisions.json", {"decisions": kept})
+        if failed := [one for one in experiments if one.error is not None]:
+            self.failures.record_all(problem, failed)
+        for experiment, decision in zip(experiments, decisions, strict=True):
+            if experiment.adapted_from:
+                self.record_reuse(experiment.adapted_from, experiment.key, decision.outcome)
+        return decisions
+
+    def retract(self, keys: Collection[str]) -> int:
+        """Set these experiments' cases aside, with their verdicts and all that they said of the cases that they reused.
+
+        Returns how many had a case. Offering a key again undoes it.
+        """
+        if not keys:
+            return 0
+        identities, notes = set(map(case_id, keys)), set(map(digest, keys))
+        with self.store.locked():
+            others = self.store.readable(row.id for row in self.store.rows() if row.id not in identities)
+            reused = [case for case, _ in others if case.reuse.keys() & notes]
+            for case in reused:
+                case.reuse = {note: outcome for note, outcome in case.reuse.items() if note not in notes}
+            self.store.save([(case, None) for case in reused])
+            count = self.store.retract(identities)
+            kept = [one for one in self._decisions() if one.id not in identities]
+            files.write_lists(self.root / "decisions.json", {"decisions": kept})
+        if count and (self.root / "vectors.sqlite").exists():
+            from cbr.vectors import Vectors
+
+            Vectors(self.root, self._embedder, self._warn).prune({row.description_digest for row in self._rows()})
+        return count
 
     def place(self, placings: Mapping[str, Placing]) -> None:
         """Update standings and blend shares, by the experiments' keys. Keys that have no case are passed over."""
-        by_id = {case_id(key): placing for key, placing in placings.items()}
-        with self.store.locked():
-            for case, _ in self.store.readable(by_id):
-                placing = by_id[case.id]
-                standing, share = (round(min(1.0, max(0.0, float(x))), 4) for x in (placing.standing, placing.share))
-                if (case.figures.standing, case.figures.share) != (standing, share):
-                    case.figures.standing, case.figures.share = standing, share
-                    self.store.save([(case, None)])
+        if by_id := {case_id(key): placing for key, placing in placings.items()}:
+            with self.store.locked():
+                self._place([(case, by_id[case.id]) for case, _ in self.store.readable(by_id)])
 
     def record_reuse(self, case: str, key: str, outcome: Outcome) -> None:
         """Note how the experiment `key` turned out, which reused `case`. A repeat replaces the earlier note."""
@@ -146,8 +189,11 @@ class Memory:
             raise CbrError(f"{len(known)} cases begin with {spoken}.", "Give more of the id.")
         raise CbrError(f"there is no case {spoken}.", "The command `list` shows the ids.")
 
-    def forget(self, identities: Collection[str]) -> None:
+    def forget(self, identities: Collection[str], competition: str | None = None) -> None:
+        """With a competition, its retracted cases go too."""
         with self.store.locked():
+            if competition is not None:
+                self.store.remove_retracted(competition)
             for case, _ in self.store.readable(identities):
                 self.store.remove(case.id)
         self.repair()
@@ -160,6 +206,12 @@ class Memory:
     def repair(self) -> None:
         """Bring the index and the vectors up to date now. Retrieval does so by itself."""
         self._vectors(self._rows(), "")
+
+    def _place(self, placed: list[tuple[Case, Placing]]) -> None:
+        moved = [(case, now) for case, now in placed if (case.figures.standing, case.figures.share) != _bounded(now)]
+        for case, now in moved:
+            case.figures.standing, case.figures.share = _bounded(now)
+        self.store.save([(case, None) for case, _ in moved])
 
     def _choose(
         self, problem: Problem, query: str, exclude: Collection[str], passed_over: set[str]
@@ -208,3 +260,8 @@ class Memory:
 
     def _decisions(self) -> list[Decision]:
         return files.read_lists(self.root / "decisions.json", ["decisions"], Decision, self._warn)["decisions"]
+
+
+def _bounded(placing: Placing) -> tuple[float, float]:
+    standing, share = (round(min(1.0, max(0.0, float(x))), 4) for x in (placing.standing, placing.share))
+    return standing, share

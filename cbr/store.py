@@ -7,7 +7,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,7 @@ class Store:
     def __init__(self, root: Path, warn: Warn) -> None:
         self._root = root
         self._folder = root / "cases"
+        self._retracted = root / "retracted"
         self._warn = warn
         self._problems: dict[str, Problem] = {}
 
@@ -87,21 +88,41 @@ class Store:
     def save(self, cases: Iterable[tuple[Case, str | None]]) -> None:
         """The code is None where only the record has changed."""
         self._folder.mkdir(exist_ok=True)
+        cases = list(cases)
+        # The rows go first: after a crash a missing row is made again, and a stale one would stay.
+        self._drop_rows([case.id for case, code in cases if code is None])
         for case, code in cases:
-            if code is None:
-                # The row goes first: after a crash a missing row is made again, and a stale one would stay.
-                self._drop_row(case.id)
-            else:
+            if code is not None:
                 files.write(self._folder / f"{case.id}.py", code.encode())
             files.write(self._folder / f"{case.id}.json", files.encode(asdict(case)))
 
     def remove(self, identity: str) -> None:
-        self._drop_row(identity)
+        self._drop_rows([identity])
         for suffix in ("json", "py"):
             (self._folder / f"{identity}.{suffix}").unlink(missing_ok=True)
 
-    def _drop_row(self, identity: str) -> None:
-        self._index(lambda db: db.execute("DELETE FROM cases WHERE id = ?", (identity,)).rowcount)
+    def retract(self, identities: Iterable[str]) -> int:
+        """Move cases out of sight. A record leaves first and returns last, so that it never lacks its code."""
+        present = [identity for identity in identities if (self._folder / f"{identity}.json").exists()]
+        for identity in present:
+            _move(identity, ("json", "py"), self._folder, self._retracted)
+        return len(present)
+
+    def restore(self, identities: Iterable[str]) -> None:
+        for identity in identities:
+            if (self._retracted / f"{identity}.json").exists() and not (self._folder / f"{identity}.json").exists():
+                _move(identity, ("py", "json"), self._retracted, self._folder)
+
+    def remove_retracted(self, competition: str) -> None:
+        for path in list(self._retracted.glob("*.json")):
+            with suppress(ValueError, KeyError, TypeError):
+                if files.parse(path.read_bytes(), path)["problem"]["competition"] == competition:
+                    path.unlink()
+                    path.with_suffix(".py").unlink(missing_ok=True)
+
+    def _drop_rows(self, identities: list[str]) -> None:
+        if identities:
+            self._index(lambda db: db.executemany("DELETE FROM cases WHERE id = ?", zip(identities)).rowcount)
 
     def _index(self, work: Callable[[sqlite3.Connection], database.Result]) -> database.Result:
         return database.using(self._root / "index.sqlite", _SCHEMA, self._warn, work)
@@ -122,6 +143,13 @@ class Store:
         for signature in {row.problem for row in rows.values()} - self._problems.keys():
             self._problems[signature] = Problem.from_signature(signature)
         return list(rows.values())
+
+
+def _move(identity: str, suffixes: tuple[str, str], source: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    for suffix in suffixes:
+        with suppress(FileNotFoundError):
+            (source / f"{identity}.{suffix}").replace(target / f"{identity}.{suffix}")
 
 
 def decode(record: bytes, source: bytes | None, name: object) -> tuple[Case, str]:

@@ -43,6 +43,10 @@ class Vectors:
                 self._warn(f"{name} gave no vectors ({error}). The local embedder stands in for ten minutes.")
         return self._get(Local(), digests, texts, query)
 
+    def prune(self, digests: Set[str]) -> None:
+        """Drop the vectors of any other text, and ask no service."""
+        self._use(lambda db: _pruned(db, self._embedder, digests))
+
     def _get(
         self, embedder: Embedder, digests: Sequence[str], texts: Callable[[], Mapping[str, str]], query: str
     ) -> tuple[np.ndarray, np.ndarray | None]:

@@ -29,6 +29,7 @@ def command(
     targets: options.Target = None,
     id_column: options.Id = None,
     metric: options.Metric = None,
+    direction: options.MetricDirection = None,
     kind: options.TaskKind = None,
     train: options.Train = None,
     test: options.Test = None,
@@ -48,7 +49,7 @@ def command(
     autokg init titanic --data ~/Downloads/titanic.zip
     autokg init churn --from-table customers.csv --target churned --metric auc
     """
-    told = options.overridden(Overrides(), locals())
+    told = Overrides(**options.overrides(locals()))
     if data and from_table:
         raise UserError("--data and --from-table exclude each other.", "Give one of them, or neither to use Kaggle.")
     is_on_kaggle = data is None and from_table is None

@@ -5,20 +5,29 @@ import os
 import re
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from autokg.base import schema
 from autokg.base.errors import UserError
-from autokg.base.text import printable
-from autokg.contest.competition import ColumnType, Overrides
+from autokg.base.text import decode, printable
+from autokg.contest.competition import ColumnType, Direction, Overrides
 from autokg.contest.metrics import Kind
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Target = Annotated[list[str] | None, typer.Option("--target", metavar="COLUMN", help="A target. May be repeated.")]
 Id = Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id.")]
-Metric = Annotated[str | None, typer.Option("--metric", metavar="NAME", help="Such as auc, rmsle or map@3.")]
+Metric = Annotated[
+    str | None,
+    typer.Option("--metric", metavar="NAME", help="Such as auc, rmsle or map@3, or a FILE.py in Kaggle's form."),
+]
+MetricDirection = Annotated[
+    str | None,
+    typer.Option("--direction", metavar="maximize|minimize", help="Of a metric file. Default: found by trying it."),
+]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is kept with the change.")]
 TaskKind = Annotated[
     str | None, typer.Option("--kind", metavar="KIND", help="binary, multiclass, multilabel or regression.")
 ]
@@ -38,20 +47,41 @@ Types = Annotated[
 ]
 
 
-def overridden(told: Overrides, flags: dict[str, Any]) -> Overrides:
-    """`told`, with the flags above laid over it. `flags` holds a command's parameters by name."""
-    changes = {name: flags[name] for name in vars(told) if name != "types" and _is_given(flags.get(name))}
+_LONGEST_METRIC = 200_000
+
+
+def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+    """The fields of Overrides that the flags above set. `flags` holds a command's parameters by name."""
+    changes = {name: flags[name] for name in vars(Overrides()) if _is_given(flags.get(name))}
     schemes = changes.keys() & {"group", "time", "stratified"}
     if len(schemes) > 1:
         raise UserError("--group, --time and --stratified exclude each other.", "Give one of them.")
     if schemes:
         changes = {"group": None, "time": None, "stratified": False, **changes}
+    if schemes or "folds" in changes:
+        changes["fold_file"] = None
     schema.convert(Kind | None, flags.get("kind"), "--kind")
-    types = dict(told.types)
-    for pair in flags.get("types") or []:
-        name, _, kind = pair.rpartition("=")
-        types[name] = schema.convert(ColumnType, kind, "the TYPE of --type COLUMN=TYPE")
-    return Overrides(**{**vars(told), **changes, "types": types})
+    schema.convert(Direction | None, flags.get("direction"), "--direction")
+    if "metric" in changes:
+        changes = {"direction": None, **changes, **_metric(changes["metric"])}
+    if "types" in changes:
+        pairs = (pair.rpartition("=") for pair in changes["types"])
+        key = "the TYPE of --type COLUMN=TYPE"
+        changes["types"] = {name: schema.convert(ColumnType, kind, key) for name, _, kind in pairs}
+    return changes
+
+
+def _metric(spoken: str) -> dict[str, str | None]:
+    if not spoken.lower().endswith(".py"):
+        return {"metric_source": None}
+    path = Path(spoken).expanduser()
+    if not path.is_file() or path.stat().st_size > _LONGEST_METRIC:
+        raise UserError(
+            f"{spoken} is no file of up to {_LONGEST_METRIC // 1000} kB.",
+            "Give --metric a Python file that defines score(solution, submission, row_id_column_name).",
+        )
+    name = re.sub(r"[^\w.-]+", "_", path.name)[-40:]
+    return {"metric": name, "metric_source": decode(path.read_bytes()).replace("\r\n", "\n")}
 
 
 def _is_given(value: object) -> bool:

@@ -1,12 +1,15 @@
 """autokg task"""
 
+import os
 from typing import Annotated
 
 import typer
 
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
+from autokg.referee import changes, reruns
 from autokg.views import task as task_view
 
 
@@ -14,6 +17,7 @@ def command(
     targets: options.Target = None,
     id_column: options.Id = None,
     metric: options.Metric = None,
+    direction: options.MetricDirection = None,
     kind: options.TaskKind = None,
     train: options.Train = None,
     test: options.Test = None,
@@ -25,28 +29,40 @@ def command(
     seed: options.Seed = None,
     types: options.Types = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Infer it again from data/raw as it is now.")] = False,
+    reason: options.Reason = "",
     as_json: options.AsJson = False,
 ) -> None:
     """Show what was inferred about the task, or correct it.
 
-    After a change of the data, target, metric or folds, earlier results are kept but no longer ranked.
+    After a change of the data, target, metric or folds, earlier results are kept but no longer ranked, and the best of
+    them run again. In an agent's call this is a request, which the loop grants after the phase.
 
     \b
     autokg task --metric rmsle
+    autokg task --metric weighted_mae.py --direction minimize
     autokg task --group patient --type zip=category
     """
-    flags = locals()
-    workspace = Workspace.find()
-    competition = before = Competition.load(workspace)
-    told = options.overridden(before.overrides, flags)
-    if refresh or told != before.overrides:
-        with options.busy("Reading the data"):
-            from autokg.contest.creation import revise
+    given, workspace = options.overrides(locals()), Workspace.find()
+    if given or refresh:
+        outcome = change(workspace, given, reason)
+    else:
+        asked = changes.requested(workspace)
+        outcome = changes.Outcome(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
+    report(outcome, task_view.understood(outcome.competition), as_json)
 
-            competition = revise(workspace, before, told)
+
+def change(workspace: Workspace, given: Json, reason: str) -> changes.Outcome:
+    with options.busy("Reading the data"):
+        if role := os.environ.get("AUTOKG_ROLE"):
+            return changes.request(workspace, changes.Wish(given, role if role != changes.USER else "agent", reason))
+        outcome = changes.make(workspace, changes.Wish(given, reason=reason))
+    if any(line.startswith(reruns.QUEUED) for line in outcome.news) and not workspace.is_running():
+        outcome.news.append("Next: `autokg run`, or `autokg experiment wait` and then `autokg blend`.")
+    return outcome
+
+
+def report(outcome: changes.Outcome, page: str, as_json: bool) -> None:
     if as_json:
-        options.show_json(competition.as_json())
-        return
-    options.show(task_view.understood(competition))
-    if competition.hash != before.hash:
-        options.show("\nResults from before this change are no longer ranked. Run the good ones again.")
+        options.show_json(outcome.competition.as_json() | ({"news": outcome.news} if outcome.news else {}))
+    else:
+        options.show("\n\n".join(filter(None, [page, "\n".join(outcome.news)])))

@@ -4,9 +4,11 @@ import math
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import decisions, formulas, submission
+from autokg.contest import custom, decisions, formulas, submission
 from autokg.contest.dataset import Dataset
 from autokg.contest.stages import stage
 
@@ -16,7 +18,7 @@ _FEWEST_ROWS = 10
 def run(data: Dataset) -> str:
     """Raises StageError, or says what was found. Files and ids were checked while `data` was built."""
     with stage("inputs and targets"):
-        _inputs(data)
+        inputs(data)
     with stage("metric"):
         best, plain = _metric(data)
     with stage("submission"), tempfile.TemporaryDirectory() as folder:
@@ -29,7 +31,7 @@ def write_constant(data: Dataset, path: Path) -> None:
     submission.write(data, decisions.apply(data.competition, decisions.Rule(), predictions), path)
 
 
-def _inputs(data: Dataset) -> None:
+def inputs(data: Dataset) -> None:
     competition = data.competition
     if leaked := [name for name in competition.targets if name in data.test.columns]:
         raise UserError(f"{listing(leaked)} is both a target and an input or the id.", "Check --target and --id.")
@@ -49,8 +51,14 @@ def _metric(data: Dataset) -> tuple[float, float]:
         raise UserError(
             f"{metric} takes logarithms, and the target goes down to {truth.min():g}.", "Use --metric rmse."
         )
+
+    def score(answers: np.ndarray) -> float:
+        if metric.is_custom:
+            return custom.Judge.of(data).lenient(np.arange(len(truth)), answers)
+        return formulas.score(metric, truth, answers)
+
     best, plain = (
-        formulas.score(metric, truth, decisions.apply(competition, decisions.Rule(), predictions))
+        score(decisions.apply(competition, decisions.Rule(), predictions))
         for predictions in (decisions.perfect(competition, truth), decisions.constant(competition, truth, len(truth)))
     )
     if not (math.isfinite(best) and math.isfinite(plain) and metric.sign * (best - plain) > 0):

@@ -10,9 +10,10 @@ from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
 from autokg.base.workspace import Workspace
 from autokg.contest import metrics
-from autokg.contest.metrics import Kind, Metric
+from autokg.contest.metrics import Kind, Metric, Needs
 
 ColumnType = Literal["number", "category", "code", "date", "text", "list", "file"]
+Direction = Literal["maximize", "minimize"]
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Format:
 
 @dataclass
 class Validation:
-    scheme: Literal["stratified", "grouped", "time"] = "stratified"
+    scheme: Literal["stratified", "grouped", "time", "file"] = "stratified"
     folds: Annotated[int, POSITIVE] = 5
     repeats: Annotated[int, POSITIVE] = 1
     column: str | None = None
@@ -51,6 +52,35 @@ class Validation:
     # Grouped by a date: each group is this many days. By time: each fold looks this far ahead, in days for a date.
     span: float | None = None
     seed: int = 0
+    # The digest of the folds, where a file gives them. The scheme is `file` unless they keep groups or time's order.
+    file: str | None = None
+
+
+@dataclass
+class MetricFile:
+    """What the trial of a custom metric found. Its frozen text is `Overrides.metric_source`."""
+
+    digest: str
+    higher_is_better: bool
+    needs: Needs
+    k: int
+    # The train columns that its solution gets beside the id and the targets.
+    columns: list[str]
+    like: str | None = None
+
+
+@dataclass
+class Change:
+    """A change of the data, targets, metric or folds."""
+
+    round: int
+    # `user`, or an agent's role.
+    by: str
+    what: str
+    reason: str
+    # The task's `hash` and `scale` until then.
+    hash: str
+    scale: str
 
 
 @dataclass
@@ -70,6 +100,10 @@ class Overrides:
     folds: int | None = None
     seed: int | None = None
     types: dict[str, ColumnType] = field(default_factory=dict)
+    metric_source: str | None = None
+    direction: Direction | None = None
+    # The name of its frozen copy in data/folds.
+    fold_file: str | None = None
 
 
 @dataclass
@@ -97,9 +131,16 @@ class Competition:
     overrides: Overrides = field(default_factory=Overrides)
     # Who scores submissions: `kind` names the host, and the rest is that host's own.
     host: dict[str, str] | None = None
+    metric_file: MetricFile | None = None
+    changes: list[Change] = field(default_factory=list)
+    # The overrides that an agent set. The others are the user's, which no agent may change.
+    set_by_agents: list[str] = field(default_factory=list)
 
     @property
     def scoring(self) -> Metric:
+        if own := self.metric_file:
+            name = self.metric
+            return Metric(name, name, own.needs, own.higher_is_better, (self.kind,), "", own.k, True, own.like)
         return metrics.named(self.metric)
 
     @property
@@ -115,8 +156,17 @@ class Competition:
     def hash(self) -> str:
         """Covers the data, the folds and the metric. Only results with equal hashes are compared."""
         folds = {name: value for name, value in asdict(self.validation).items() if value is not None}
-        parts = [self.data_hash, self.kind, self.targets, self.classes, self.metric, folds]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+        parts = [self.data_hash, self.kind, self.targets, self.classes, self._metric_in_full(), folds]
+        return _digest(parts)
+
+    @property
+    def scale(self) -> str:
+        """Covers what a submission is scored on, whatever the folds."""
+        return _digest([self.data_hash, self.kind, self.targets, self.classes, self._metric_in_full()])
+
+    def _metric_in_full(self) -> object:
+        """A file is the same metric under any name."""
+        return asdict(self.metric_file) if self.metric_file else self.metric
 
     def as_json(self) -> statefile.Json:
         return {**asdict(self), "direction": self.direction}
@@ -135,3 +185,7 @@ class Competition:
             return schema.convert(cls, content, "")
         except UserError as error:
             raise UserError(f"{workspace.competition}: {error.cause}", error.remedy) from None
+
+
+def _digest(parts: list[object]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

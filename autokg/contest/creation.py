@@ -14,6 +14,7 @@ from autokg.base.text import decode, listing
 from autokg.base.workspace import Workspace, shipped
 from autokg.contest import archives, overview, practice
 from autokg.contest.competition import Competition, Overrides
+from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import local
 from autokg.contest.media import FileIndex
 from autokg.contest.stages import stage
@@ -74,10 +75,17 @@ def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, too
     return data.competition
 
 
-def revise(workspace: Workspace, before: Competition, told: Overrides) -> Competition:
+def revised(workspace: Workspace, before: Competition, told: Overrides) -> Dataset:
+    """The task as it would be with these overrides. Nothing is written."""
     page = workspace.research / "overview.md"
     text = decode(page.read_bytes()) if page.exists() else ""
-    competition = understand(before.name, workspace.raw, text, told, before.host).competition
+    data = understand(before.name, workspace.raw, text, told, before.host)
+    data.competition.changes, data.competition.set_by_agents = list(before.changes), list(before.set_by_agents)
+    return data
+
+
+def revise(workspace: Workspace, before: Competition, told: Overrides) -> Competition:
+    competition = revised(workspace, before, told).competition
     competition.save(workspace)
     return competition
 

@@ -12,6 +12,8 @@ from autokg.contest.metrics import Metric
 
 _TUNED_THRESHOLD = {"f1", "f2", "f1_macro", "f1_micro", "f1_weighted", "mcc", "kappa"}
 _MOST_ROWS = 200_000
+# A metric file is called for each rule that is tried, and may be slow.
+_MOST_CUSTOM_ROWS = 30_000
 _LOG_METRICS = {"rmsle", "msle"}
 _LEAST_PROBABILITY = 1e-7
 
@@ -29,6 +31,8 @@ class Rule:
 def is_learnt(competition: Competition) -> bool:
     """Whether the rule depends on the predictions, so that an honest score must fit it on other rows."""
     family = competition.scoring.family
+    if competition.scoring.is_custom:
+        return competition.scoring.needs == "labels" and family != "accuracy"
     if family.startswith("balanced"):
         return True
     if competition.kind == "multiclass":
@@ -36,17 +40,25 @@ def is_learnt(competition: Competition) -> bool:
     return family == "qwk" or family in _TUNED_THRESHOLD
 
 
-def fit(competition: Competition, truth: ndarray, predictions: ndarray) -> Rule:
-    metric, step = competition.scoring, len(truth) // _MOST_ROWS + 1
+def fit(
+    competition: Competition,
+    truth: ndarray,
+    predictions: ndarray,
+    custom: Callable[[slice, ndarray], float] | None = None,
+) -> Rule:
+    """`custom` scores the answers of some of these rows, where the metric comes from a file."""
+    metric, step = competition.scoring, len(truth) // (_MOST_CUSTOM_ROWS if custom else _MOST_ROWS) + 1
     if not is_learnt(competition):
         return Rule()
     truth, predictions = truth[::step], predictions[::step]
 
     def merit(rule: Rule) -> float:
-        return metric.sign * formulas.score(metric, truth, apply(competition, rule, predictions))
+        answers = apply(competition, rule, predictions)
+        score = custom(slice(None, None, step), answers) if custom else formulas.score(metric, truth, answers)
+        return metric.sign * score
 
     def best(rules: list[Rule]) -> Rule:
-        return _best(rules, merit)
+        return _best(rules, [merit(rule) for rule in rules])
 
     rarity = _rarity(truth, competition.width) if truth.ndim == 1 else np.ones(1)
     if metric.family.startswith("balanced"):
@@ -56,7 +68,8 @@ def fit(competition: Competition, truth: ndarray, predictions: ndarray) -> Rule:
         return best([Rule(cuts=[float(cut)] * competition.width) for cut in np.linspace(0.05, 0.7, 27)])
     if competition.kind == "binary":
         cuts = np.quantile(predictions[:, 1], 1 - np.clip(truth.mean() * np.geomspace(0.3, 4, 41), 0, 1))
-        return best([Rule(cuts=[float(cut)]) for cut in cuts])
+        rules = [Rule(cuts=[float(cut)]) for cut in cuts]
+        return best(rules) if custom else _best(rules, _merits_of_cuts(metric, truth, predictions[:, 1], cuts))
     if metric.family == "qwk":
         return best(_stretches(truth, _expected(predictions), competition.width))
     return best([Rule(weights=(rarity**power).tolist()) for power in np.linspace(0, 1, 11)])
@@ -90,6 +103,10 @@ def perfect(competition: Competition, truth: ndarray) -> ndarray:
 
 def _never_certain(metric: Metric, predictions: ndarray) -> ndarray:
     """One sure and wrong row would cost a log loss more than all the others."""
+    if metric.is_custom and metric.family != "auc":
+        # This keeps a row's sum, which a metric file may check.
+        least = _LEAST_PROBABILITY
+        return least + predictions * (1 - least * (2 if metric.kinds == ("multilabel",) else predictions.shape[1]))
     return np.clip(predictions, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY) if "log" in metric.family else predictions
 
 
@@ -108,7 +125,14 @@ def _stretches(truth: ndarray, expected: ndarray, classes: int) -> list[Rule]:
     return [Rule(cuts=(expected.mean() + halves * full * factor).tolist()) for factor in np.geomspace(0.7, 1.6, 21)]
 
 
-def _best(rules: list[Rule], merit: Callable[[Rule], float]) -> Rule:
+def _merits_of_cuts(metric: Metric, truth: ndarray, chances: ndarray, cuts: ndarray) -> list[float]:
+    sides = [np.sort(chances[truth == side]) for side in (0, 1)]
+    below = [np.searchsorted(side, cuts, "right") for side in sides]
+    counts = np.column_stack([below[0], len(sides[0]) - below[0], below[1], len(sides[1]) - below[1]])
+    return [metric.sign * formulas.of_counts(metric, *np.divmod(np.arange(4), 2), row) for row in counts]
+
+
+def _best(rules: list[Rule], found: list[float]) -> Rule:
     """The best of rules that lie in a row. Each is judged with its neighbours, since a lone peak is luck."""
-    merits = np.nan_to_num([merit(rule) for rule in rules], nan=-1)
+    merits = np.where(np.isfinite(found), found, min([-1.0, *filter(np.isfinite, found)]))
     return rules[int(np.convolve(np.pad(merits, 2, mode="edge"), [1, 2, 3, 2, 1], "valid").argmax())]

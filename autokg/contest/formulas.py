@@ -13,13 +13,22 @@ from numpy import ndarray
 from autokg.contest.metrics import Metric
 
 Formula = Callable[[ndarray, ndarray], float]
+# How many rows each one stands for.
+Counts = ndarray | None
 _EPSILON = 1e-15
 
 
 def score(metric: Metric, truth: ndarray, answer: ndarray) -> float:
     """NaN where the metric is undefined, as AUC is on rows of one class."""
+    assert not metric.is_custom, "a custom metric needs the rows' ids: see custom.Judge"
     with np.errstate(all="ignore"):
-        return float(_FORMULAS[metric.family](truth, answer))
+        return float(FORMULAS[metric.family](truth, answer))
+
+
+def of_counts(metric: Metric, truth: ndarray, answer: ndarray, counts: ndarray) -> float:
+    """A metric of labels, other than accuracy, from how often each pair of a true and a given class occurs."""
+    with np.errstate(all="ignore"):
+        return float(_OF_COUNTS[metric.family](truth, answer, counts))
 
 
 def _by_column(formula: Formula) -> Formula:
@@ -76,20 +85,20 @@ def _brier(truth: ndarray, answer: ndarray) -> float:
     return _by_column(_mse)(truth, answer)
 
 
-def _confusion(truth: ndarray, answer: ndarray) -> ndarray:
+def _confusion(truth: ndarray, answer: ndarray, counts: Counts) -> ndarray:
     """Counts by true and predicted class, over the classes that occur in either."""
     size = int(max(truth.max(), answer.max())) + 1
-    counts = np.bincount(truth * size + answer, minlength=size * size).reshape(size, size).astype(float)
-    present = counts.sum(axis=0) + counts.sum(axis=1) > 0
-    return counts[present][:, present]
+    cells = np.bincount(truth * size + answer, counts, size * size).reshape(size, size).astype(float)
+    present = cells.sum(axis=0) + cells.sum(axis=1) > 0
+    return cells[present][:, present]
 
 
-def _tallies(truth: ndarray, answer: ndarray) -> ndarray:
+def _tallies(truth: ndarray, answer: ndarray, counts: Counts = None) -> ndarray:
     """Three rows, of hits, true cases and predicted cases, with a column for each class or target."""
     if truth.ndim == 2:
         return np.array([(truth * answer).sum(axis=0), truth.sum(axis=0), answer.sum(axis=0)])
-    size = int(max(truth.max(), answer.max())) + 1
-    tallies = np.array([np.bincount(cases, minlength=size) for cases in (truth[truth == answer], truth, answer)])
+    size, hits = int(max(truth.max(), answer.max())) + 1, (truth == answer) * (1 if counts is None else counts)
+    tallies = np.array([np.bincount(*cases, size) for cases in ((truth, hits), (truth, counts), (answer, counts))])
     return tallies[:, tallies.any(axis=0)]
 
 
@@ -98,36 +107,39 @@ def _f(tallies: ndarray, beta: float = 1) -> ndarray:
     return np.nan_to_num((1 + beta**2) * hits / (beta**2 * actual + predicted))
 
 
-def _f_of_positives(beta: float) -> Formula:
+def _f_of_positives(beta: float) -> Callable[..., float]:
     """With several labels a row, Kaggle's "mean F-score" averages over rows."""
 
-    def formula(truth: ndarray, answer: ndarray) -> float:
-        by_row = (truth.T, answer.T) if truth.ndim == 2 else (truth[:, None], answer[:, None])
-        return _f(_tallies(*by_row), beta).mean()
+    def formula(truth: ndarray, answer: ndarray, counts: Counts = None) -> float:
+        if truth.ndim == 2:
+            return _f(_tallies(truth.T, answer.T), beta).mean()
+        cases = np.array([truth * answer, truth, answer])
+        return float(_f(cases.sum(axis=1) if counts is None else cases @ counts, beta))
 
     return formula
 
 
-def _f1_weighted(truth: ndarray, answer: ndarray) -> float:
-    tallies = _tallies(truth, answer)
+def _f1_weighted(truth: ndarray, answer: ndarray, counts: Counts = None) -> float:
+    tallies = _tallies(truth, answer, counts)
     return _f(tallies) @ tallies[1] / tallies[1].sum()
 
 
-def _balanced_accuracy(truth: ndarray, answer: ndarray) -> float:
-    hits, actual, _ = _tallies(truth, answer)
+def _balanced_accuracy(truth: ndarray, answer: ndarray, counts: Counts = None) -> float:
+    hits, actual, _ = _tallies(truth, answer, counts)
     return (hits[actual > 0] / actual[actual > 0]).mean()
 
 
-def _mcc(truth: ndarray, answer: ndarray) -> float:
-    hits, actual, predicted = _tallies(truth, answer) / len(truth)
+def _mcc(truth: ndarray, answer: ndarray, counts: Counts = None) -> float:
+    tallies = _tallies(truth, answer, counts)
+    hits, actual, predicted = tallies / tallies[1].sum()
     spread = (1 - actual @ actual) * (1 - predicted @ predicted)
     return (hits.sum() - actual @ predicted) / np.sqrt(spread) if spread > 0 else 0.0
 
 
-def _kappa(power: int) -> Formula:
-    def formula(truth: ndarray, answer: ndarray) -> float:
-        observed = _confusion(truth, answer)
-        expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / len(truth)
+def _kappa(power: int) -> Callable[..., float]:
+    def formula(truth: ndarray, answer: ndarray, counts: Counts = None) -> float:
+        observed = _confusion(truth, answer, counts)
+        expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
         apart = np.abs(np.subtract.outer(*[np.arange(len(observed))] * 2))
         weights = apart**power * (apart > 0)
         return 1 - (weights * observed).sum() / (weights * expected).sum()
@@ -158,17 +170,20 @@ def _pearson(y: ndarray, p: ndarray) -> float:
     return 0.0 if np.ptp(p) == 0 else np.corrcoef(y, p)[0, 1]
 
 
-_FORMULAS: dict[str, Formula] = {
-    "accuracy": lambda y, p: (y == p).reshape(len(y), -1).all(axis=1).mean(),
+_OF_COUNTS: dict[str, Callable[..., float]] = {
     "balanced_accuracy": _balanced_accuracy,
     "f1": _f_of_positives(1),
     "f2": _f_of_positives(2),
-    "f1_macro": lambda y, p: _f(_tallies(y, p)).mean(),
-    "f1_micro": lambda y, p: float(_f(_tallies(y, p).sum(axis=1))),
+    "f1_macro": lambda *cases: _f(_tallies(*cases)).mean(),
+    "f1_micro": lambda *cases: float(_f(_tallies(*cases).sum(axis=1))),
     "f1_weighted": _f1_weighted,
     "mcc": _mcc,
     "kappa": _kappa(0),
     "qwk": _kappa(2),
+}
+FORMULAS: dict[str, Formula] = {
+    **_OF_COUNTS,
+    "accuracy": lambda y, p: (y == p).reshape(len(y), -1).all(axis=1).mean(),
     "map": _first_hit(lambda place: 1 / place),
     "ndcg": _first_hit(lambda place: 1 / np.log2(place + 1)),
     "auc": _by_column(_auc),

@@ -8,7 +8,7 @@ from autokg.base.errors import UserError
 from autokg.base.text import listing, one_line
 from autokg.contest import columns, metrics, overview
 from autokg.contest.competition import Overrides
-from autokg.contest.metrics import Kind, Metric
+from autokg.contest.metrics import Kind, Metric, Needs
 from autokg.contest.tables import as_text
 from autokg.contest.targets import Targets, class_names
 
@@ -51,6 +51,28 @@ def infer(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | None, te
     cause = f'no metric that fits is known for "{one_line(said, 120)}"' if said else "no metric is named"
     evidence = f"a guess: {cause}, and this is usual for {why}. Change it with --metric"
     return Goal(kind, [] if kind == "regression" else classes, metrics.named(metric_name), evidence)
+
+
+def for_a_file(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | None, told: Overrides) -> list[Goal]:
+    """All that a custom metric could want, the likeliest first. The sample's cells rule some of it out."""
+    labels = train[targets.columns]
+    classes = _classes(labels, targets)
+    kinds = _possible_kinds(labels, classes, targets, told.kind)
+    guesses = as_text(sample[targets.headers[0]]) if sample is not None and targets.headers else None
+    usual_kind, usual, _ = _usual(kinds, classes, targets, guesses)
+    shown, goals, name = metrics.named(usual), [], told.metric or ""
+    for kind in sorted(kinds[:1] if len(classes) == 2 else kinds, key=lambda kind: kind != usual_kind):
+        forms: list[Needs] = ["labels", "probabilities"]
+        if kind == "regression":
+            forms = ["values"]
+        elif shown.needs == "ranking" or (shown.needs == "probabilities" and kind != "multilabel"):
+            forms = [shown.needs]
+        elif kind == "multiclass" and targets.headers:
+            forms = ["labels"]
+        for needs in forms:
+            metric = Metric(name, name, needs, True, (kind,), "", shown.k, is_custom=True)
+            goals.append(Goal(kind, [] if kind == "regression" else classes, metric, ""))
+    return goals
 
 
 def _classes(labels: pd.DataFrame, targets: Targets) -> list[str]:

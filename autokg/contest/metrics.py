@@ -27,10 +27,13 @@ class Metric:
     spelled: str
     # How many guesses a ranking may hold.
     k: int = 0
+    # Whether it comes from a file, and then the known metric that guides models and blends in its place, if any.
+    is_custom: bool = False
+    like: str | None = None
 
     @property
     def family(self) -> str:
-        return self.name.partition("@")[0]
+        return (self.like or "custom" if self.is_custom else self.name).partition("@")[0]
 
     @property
     def sign(self) -> int:
@@ -129,7 +132,9 @@ def named(name: str) -> Metric:
     for metric in _TABLE:
         if re.fullmatch(rf"(?:{metric.spelled})(?: score)?", plain(name)):
             return _with_k(metric, plain(name))
-    raise UserError(f"there is no metric called {name!r}.", f"Give --metric one of: {', '.join(METRICS)}.")
+    raise UserError(
+        f"there is no metric called {name!r}.", f"Give --metric a FILE.py, or one of: {', '.join(METRICS)}."
+    )
 
 
 def _with_k(metric: Metric, words: str) -> Metric:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.errors import UserError
-from autokg.contest import columns
+from autokg.contest import columns, fold_files
 from autokg.contest.competition import Competition, Validation
 from autokg.contest.tables import as_text, required
 
@@ -24,7 +24,9 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
             raise UserError(f"--time {column} holds neither dates nor numbers.", "Name another column.")
         found = _by_time(column, train, test), "--time"
     elif told.group:
-        found = Validation("grouped", column=required(told.group, train, "--group")), "--group"
+        if (column := required(told.group, train, "--group")) in competition.targets:
+            raise UserError(f"--group {column} is a target.", "Name a column that says which rows belong together.")
+        found = Validation("grouped", column=column), "--group"
     elif told.stratified:
         found = Validation(), "--stratified"
     else:
@@ -47,6 +49,36 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
     elif told.folds:
         validation.folds = told.folds
     return found
+
+
+def take(competition: Competition, train: pd.DataFrame, assignment: np.ndarray, is_forward: bool) -> str:
+    """Put a file's folds in the place of those inferred, and return the evidence.
+
+    The scheme stays where the file keeps to it, since errors and models' inner folds go by it too.
+    """
+    told, validation, fault = competition.overrides, competition.validation, ""
+    if validation.scheme == "grouped":
+        codes = pd.Series(groups(validation, train))
+        if split := max(int((pd.Series(one).groupby(codes).nunique() > 1).sum()) for one in assignment):
+            fault = f"splits {split:,} of the groups of {validation.column} between folds"
+    elif validation.scheme == "time":
+        spans = pd.Series(clock(train[validation.column])).groupby(assignment[0]).agg(["min", "max"])
+        is_ordered = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
+        if len(assignment) > 1 or assignment.min() >= 0 or not is_ordered:
+            fault = f"does not go forward by {validation.column}, from rows marked -1"
+    elif is_forward:
+        raise UserError("the fold file holds forward folds.", "Name the column that they go by: add --time COLUMN.")
+    if is_forward and validation.scheme == "grouped":
+        fault = f"holds forward folds, and these go by the groups of {validation.column}"
+    if fault and (told.group or told.time or is_forward):
+        raise UserError(f"the fold file {fault}.", "Mend the file, or check --group and --time.")
+    if fault:
+        competition.warnings.append(f"The fold file {fault}, unlike the split of the test rows. CV may flatter.")
+    if fault or validation.scheme == "stratified":
+        validation = competition.validation = Validation("file", seed=validation.seed)
+    validation.folds, validation.repeats = int(assignment.max()) + 1, len(assignment)
+    validation.file = fold_files.digest_of(assignment)
+    return f"--file, frozen as data/folds/{told.fold_file}.csv"
 
 
 def clock(column: pd.Series) -> np.ndarray:

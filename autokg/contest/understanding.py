@@ -1,9 +1,22 @@
 """From a folder of files and an overview to a Competition, with the evidence for each thing inferred."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from autokg.base.errors import UserError
-from autokg.contest import checks, column_types, host_metric, kinds, oddities, sources, splits, suspicions, targets
+from autokg.contest import (
+    checks,
+    column_types,
+    fold_files,
+    host_metric,
+    kinds,
+    metric_trial,
+    oddities,
+    sources,
+    splits,
+    suspicions,
+    targets,
+)
 from autokg.contest.competition import Competition, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset
 from autokg.contest.media import FileIndex
@@ -20,27 +33,46 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
         identity = targets.infer_id(tables, header, source, told.id_column)
     with stage("inputs and targets"):
         wanted = targets.infer_targets(tables, identity, header, source, told.targets)
+    data_hash, built = sources.fingerprint(raw, files), dict[str, Dataset]()
+
+    def build(goal: kinds.Goal) -> Dataset:
+        with stage("submission"):
+            form = _format(identity, wanted, goal, header)
+        if known := built.get(goal.kind):
+            return replace(known, competition=replace(known.competition, submission=form))
+        competition = Competition(
+            name, goal.kind, identity.column, wanted.columns, goal.classes, goal.metric.name, files, form, Validation(),
+            columns={}, train_only={}, date_formats={}, train_rows=0, test_rows=len(tables.test),
+            data_hash=data_hash, overrides=told, host=host,
+        )  # fmt: skip
+        with stage("inputs and targets"):
+            column_types.assign(competition, tables, index)
+            built[goal.kind] = Dataset.build(competition, tables, index)
+            checks.inputs(built[goal.kind])
+        return built[goal.kind]
+
     with stage("metric"):
-        named = (host or {}).get("metric", "")
-        goal, doubt = host_metric.goal(named, tables.train, wanted, tables.sample, overview, told)
-    with stage("submission"):
-        form = _format(identity, wanted, goal, header)
-    competition = Competition(
-        name, goal.kind, identity.column, wanted.columns, goal.classes, goal.metric.name, files, form, Validation(),
-        columns={}, train_only={}, date_formats={}, train_rows=0, test_rows=len(tables.test),
-        data_hash=sources.fingerprint(raw, files), overrides=told, warnings=[doubt] if doubt else [], host=host,
-    )  # fmt: skip
-    with stage("inputs and targets"):
-        column_types.assign(competition, tables, index)
-    data = Dataset.build(competition, tables, index)
+        if told.metric_source is None:
+            named = (host or {}).get("metric", "")
+            goal, doubt = host_metric.goal(named, tables.train, wanted, tables.sample, overview, told)
+            data, scored = build(goal), goal.evidence
+            data.competition.warnings[:0] = [doubt] if doubt else []
+        else:
+            data, scored = metric_trial.choose(kinds.for_a_file(tables.train, wanted, tables.sample, told), build)
+        competition = data.competition
+        if told.direction not in (None, competition.direction):
+            remedy = "Leave out --direction: it is for a metric file."
+            raise UserError(f"--direction is {told.direction}, which does not suit {competition.metric}.", remedy)
     competition.train_rows = len(data.train)
     checked = checks.run(data)
     with stage("validation"):
         competition.validation, split = splits.infer(competition, data.train, data.test)
+        if told.fold_file:
+            split = splits.take(competition, data.train, *fold_files.assignment(raw, competition, tables))
     competition.evidence = {
         "id": identity.evidence,
         "targets": wanted.evidence,
-        "metric": goal.evidence,
+        "metric": scored,
         "submission": f"as in {source}" if source else "a guess: there is no sample submission",
         "validation": split,
         "checks": checked,

@@ -69,9 +69,37 @@ def now() -> str:
 
 def key_of(competition: Competition, members: Json, file_digest: str) -> str:
     """What makes two submissions the same one. The test set that a notebook shows may be too small to tell."""
+    if _is_local(competition) and competition.changes and competition.changes[0].scale != competition.scale:
+        # Under a corrected metric or target, the same file gets another score.
+        return hashlib.sha256(f"{file_digest} {competition.scale}".encode()).hexdigest()
     if not kaggle.runs_code(competition):
         return file_digest
     return hashlib.sha256(json.dumps([file_digest, members], sort_keys=True).encode()).hexdigest()
+
+
+def on_todays_scale(rows: list[Json], competition: Competition) -> list[Json]:
+    """Kaggle scores by its own metric whatever the task says, but a local host follows each correction."""
+    others = _of_other_scales(competition) if _is_local(competition) else set()
+    return [row for row in rows if row.get("hash") not in others]
+
+
+def withdraw_outdated(workspace: Workspace, competition: Competition) -> None:
+    """A file that was made for another metric or target is not worth a slot, unless the user asked for it."""
+    others = _of_other_scales(competition)
+    with changing(workspace) as rows:
+        waiting = [row for row in rows if row["status"] == "waiting" and row.get("by") != "hand"]
+        if outdated := [row for row in waiting if row.get("hash") in others]:
+            for row in outdated:
+                row |= {"status": "refused", "detail": "the task changed before it was sent"}
+            save(workspace, rows)
+
+
+def _of_other_scales(competition: Competition) -> set[str]:
+    return {change.hash for change in competition.changes if change.scale != competition.scale}
+
+
+def _is_local(competition: Competition) -> bool:
+    return (competition.host or {}).get("kind") == "local"
 
 
 def row_of_entry(rows: list[Json], competition: Competition, best: Json) -> Json | None:

@@ -11,7 +11,7 @@ _PUBLIC_SHARE = 0.25
 
 def choose(rows: list[Json], competition: Competition) -> list[Json]:
     """Up to two rows, each with its `role` and `why`."""
-    sign, scored = competition.scoring.sign, board.scored(rows)
+    sign, scored = competition.scoring.sign, board.scored(board.on_todays_scale(rows, competition))
     judged = agreement.comparable(rows, competition)
     if not judged:
         leaders = sorted(scored, key=lambda row: -sign * row["board"])

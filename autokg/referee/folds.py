@@ -1,6 +1,10 @@
 """The fixed folds. They are made once and stored, so that no later release can change a workspace's."""
 
+import hashlib
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
@@ -8,7 +12,7 @@ from numpy import ndarray
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.contest import splits
+from autokg.contest import fold_files, sources, splits
 from autokg.contest.dataset import Dataset
 
 BLOCKS = 20
@@ -46,26 +50,70 @@ class Folds:
 
     @classmethod
     def load(cls, workspace: Workspace, data: Dataset) -> "Folds":
-        path = workspace.state / "folds" / f"{data.competition.hash}.npz"
-        if not path.exists():
-            made = cls.make(data)
+        """Stored folds that do not match their checksum are made again, and must then match it."""
+        path, checksum = workspace.state / "folds" / f"{data.competition.hash}.npz", None
+        stored = cls._stored(path, data.competition.validation.scheme == "time")
+        with suppress(UserError):
+            checksum = statefile.read(path.with_suffix(".json")).get("checksum")
+        if stored and stored.checksum == checksum:
+            return stored
+        made = cls.of(workspace, data)
+        is_sound = stored is not None and stored.checksum == made.checksum
+        if checksum not in (None, made.checksum) and not is_sound:
+            raise UserError(
+                f".autokg/folds/{path.name} has been changed or removed, and the same folds cannot be made again.",
+                "Restore it, or take new folds: autokg validation set --seed N",
+            )
+        statefile.write(path.with_suffix(".json"), {"checksum": made.checksum})
+        if not is_sound:
+            if path.exists():
+                print(f"autokg: .autokg/folds/{path.name} had been changed, and is made again.", file=sys.stderr)
             with statefile.replacing(path) as draft:
                 np.savez(draft, assignment=made.assignment, blocks=made.blocks)
-        with np.load(path) as stored:
-            return cls(stored["assignment"], stored["blocks"], data.competition.validation.scheme == "time")
+        return made
+
+    @classmethod
+    def of(cls, workspace: Workspace, data: Dataset) -> "Folds":
+        """From the task's fold file, if it has one. Nothing is stored."""
+        competition = data.competition
+        if not competition.validation.file:
+            return cls.make(data)
+        given, _ = fold_files.assignment(workspace.raw, competition, sources.read(workspace.raw, competition.files))
+        if competition.validation.scheme == "time":
+            return _in_periods(given[0], splits.clock(data.train[competition.validation.column]))
+        random = np.random.RandomState(competition.validation.seed)
+        return cls(given, _deal(_groups(data), _strata(data.truth), BLOCKS, random), forward=False)
 
     @classmethod
     def make(cls, data: Dataset) -> "Folds":
+        """By the task's scheme alone, so that it serves for other rows too."""
         validation = data.competition.validation
-        if validation.scheme != "stratified" and validation.column not in data.train.columns:
+        if validation.scheme in ("grouped", "time") and validation.column not in data.train.columns:
             raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
         if validation.scheme == "time":
             return _forward(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
-        groups = splits.groups(validation, data.train) if validation.scheme == "grouped" else np.arange(len(data.truth))
-        groups = np.unique(groups, return_inverse=True)[1]
-        random, strata = np.random.RandomState(validation.seed), _strata(data.truth)
-        assignment = [_deal(groups, strata, validation.folds, random) for _ in range(validation.repeats)]
+        groups, random, strata = _groups(data), np.random.RandomState(validation.seed), _strata(data.truth)
+        assignment = [_deal(groups, strata, max(2, validation.folds), random) for _ in range(validation.repeats)]
         return cls(np.array(assignment), _deal(groups, strata, BLOCKS, random), forward=False)
+
+    @property
+    def checksum(self) -> str:
+        arrays = (self.assignment.shape, self.assignment, self.blocks)
+        return hashlib.sha256(b"".join(np.asarray(one, "<i8").tobytes() for one in arrays)).hexdigest()[:32]
+
+    @classmethod
+    def _stored(cls, path: Path, forward: bool) -> "Folds | None":
+        # A damaged archive can raise almost anything.
+        with suppress(Exception), path.open("rb") as file, np.load(file) as stored:
+            if stored["assignment"].dtype == stored["blocks"].dtype == "int16":
+                return cls(stored["assignment"], stored["blocks"], forward)
+        return None
+
+
+def _groups(data: Dataset) -> ndarray:
+    if data.competition.validation.scheme != "grouped":
+        return np.arange(len(data.truth))
+    return np.unique(splits.groups(data.competition.validation, data.train), return_inverse=True)[1]
 
 
 def _strata(truth: ndarray) -> ndarray:
@@ -95,6 +143,10 @@ def _forward(moments: ndarray, span: float, most: int) -> Folds:
     assignment = np.full(len(moments), -1, "int16")
     for place, back in enumerate(latest[::-1]):
         assignment[windows_back == back] = place
+    return _in_periods(assignment, moments)
+
+
+def _in_periods(assignment: ndarray, moments: ndarray) -> Folds:
     validated = np.flatnonzero(assignment >= 0)
     blocks = np.zeros(len(moments), "int16")
     blocks[validated[np.argsort(moments[validated], kind="stable")]] = (

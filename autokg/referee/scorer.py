@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
 from autokg.base.statefile import Json
-from autokg.contest import decisions, formulas
+from autokg.contest import custom, decisions
 from autokg.contest.dataset import Dataset
-from autokg.referee import noise
+from autokg.referee import noise, subsets
 from autokg.referee.folds import Folds
 
 _PARTS = 5
@@ -25,6 +26,9 @@ class Scorer:
         self.metric = data.competition.scoring
         self.truth = data.truth[folds.validated]
         self.blocks = np.unique(folds.blocks[folds.validated], return_inverse=True)[1]
+        self._rows = folds.validated
+        # Here, so that a metric file that cannot be used is named before any fold is trained.
+        self._judge = custom.Judge.of(data) if self.metric.is_custom else None
 
     def parts(self) -> Iterator[ndarray]:
         """Masks that divide the rows. Whatever is fitted to predictions is judged on a part that it never saw."""
@@ -32,43 +36,67 @@ class Scorer:
         return (part == number for number in np.unique(part))
 
     def score(self, oof: ndarray) -> Json:
-        answers = self._answers(oof)
-
-        def on(rows: ndarray | slice) -> float:
-            return float(np.mean([formulas.score(self.metric, self.truth[rows], repeat[rows]) for repeat in answers]))
-
-        left_out = self.jackknife(on)
-        places = self.folds.assignment[:, self.folds.validated]
-        fold_scores = [
-            _finite(formulas.score(self.metric, self.truth[place == fold], repeat[place == fold]))
-            for repeat, place in zip(answers, places, strict=True)
-            for fold in np.unique(place)
-        ]
-        cv, error = _finite(on(slice(None))), noise.standard_error(left_out)
-        return {"cv": cv, "se": error, "fold_scores": fold_scores, "left_out": left_out}
+        """`cv` is None where the metric is undefined, and `undefined` then holds what a metric file had to say."""
+        refusals: list[str] = []
+        each = [self._scores(*repeat, refusals) for repeat in zip(self._answers(oof), self._places, strict=True)]
+        wholes, without, by_fold = zip(*each, strict=True)
+        cv, left_out = _finite(np.mean(wholes)), [*map(_finite, np.mean(without, axis=0))]
+        fold_scores = [*map(_finite, np.concatenate(by_fold))]
+        found = {"cv": cv, "se": noise.standard_error(left_out), "fold_scores": fold_scores, "left_out": left_out}
+        return found | {"undefined": refusals[-1]} if cv is None and refusals else found
 
     def jackknife(self, statistic: Callable[[ndarray], float]) -> list[float | None]:
-        blocks = np.unique(self.blocks)
+        blocks = range(self.blocks.max() + 1)
         return [_finite(statistic(self.blocks != block)) for block in blocks] if len(blocks) > 1 else []
 
     def test_answers(self, oof: ndarray, test: ndarray) -> ndarray:
         return decisions.apply(self.competition, self.rule(oof), test.astype(float))
 
     def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> decisions.Rule:
-        truth = np.concatenate([self.truth[rows]] * len(oof))
-        return decisions.fit(self.competition, truth, np.concatenate(oof[:, rows]).astype(float))
+        if not decisions.is_learnt(self.competition):
+            return decisions.Rule()
+        truth, places = (np.concatenate([values[rows]] * len(oof)) for values in (self.truth, self._rows))
+
+        def judged(some: slice, answers: ndarray) -> float:
+            # One repeat at a time, since a file may count on each id coming once.
+            starts = np.flatnonzero(np.diff(places[some]) <= 0) + 1
+            repeats = zip(np.split(places[some], starts), np.split(answers, starts), strict=True)
+            return float(np.mean([self._custom(*repeat, []) for repeat in repeats]))
+
+        predictions = np.concatenate(oof[:, rows]).astype(float)
+        return decisions.fit(self.competition, truth, predictions, judged if self._judge else None)
+
+    @cached_property
+    def _places(self) -> list[ndarray]:
+        return [np.unique(repeat[self._rows], return_inverse=True)[1] for repeat in self.folds.assignment]
+
+    def _scores(self, answers: ndarray, places: ndarray, refusals: list[str]) -> subsets.Scores:
+        if self._judge is None:
+            return subsets.scores(self.metric, self.truth, answers, self.blocks, places)
+        return subsets.plainly(
+            lambda rows: self._custom(self._rows[rows], answers[rows], refusals), self.blocks, places
+        )
+
+    def _custom(self, rows: ndarray, answers: ndarray, refusals: list[str]) -> float:
+        assert self._judge
+        try:
+            is_constant = (answers == answers[0]).all()
+            return self._judge.lenient(rows, answers) if is_constant else self._judge.score(rows, answers)
+        except custom.MetricFailed as error:
+            refusals.append(error.cause)
+            return math.nan
 
     def _answers(self, oof: ndarray) -> ndarray:
-        def under(rule: decisions.Rule) -> ndarray:
-            return np.array([decisions.apply(self.competition, rule, repeat.astype(float)) for repeat in oof])
+        def under(rule: decisions.Rule, rows: ndarray | slice = slice(None)) -> ndarray:
+            return np.array([decisions.apply(self.competition, rule, repeat[rows].astype(float)) for repeat in oof])
 
         if not decisions.is_learnt(self.competition) or not self.blocks.any():
             return under(self.rule(oof))
         answers = under(decisions.Rule())
         for part in self.parts():
-            answers[:, part] = under(self.rule(oof, ~part))[:, part]
+            answers[:, part] = under(self.rule(oof, ~part), part)
         return answers
 
 
 def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    return float(value) if math.isfinite(value) else None

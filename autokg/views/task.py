@@ -2,9 +2,11 @@
 
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import get_args
 
+from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.hosts import kaggle
@@ -50,8 +52,15 @@ def understood(
         rows.append(("Agent", because(*agent)))
     if not bare:
         rows.append(("Checks", evidence.get("checks", "")))
+    rows += [("Changed", change(asdict(one))) for one in competition.changes[-most // 2 :]]
     rows += [("Warning", warning) for warning in competition.warnings]
     return layout.fields(rows)
+
+
+def change(made: Json) -> str:
+    return f"in round {made['round']}, by the {made['by']}: {made['what']}" + (
+        made["reason"] and f" ({made['reason']})"
+    )
 
 
 def moment(seconds: float | None) -> str | None:
@@ -78,12 +87,16 @@ def validation(competition: Competition) -> str:
     is_date = competition.columns.get(scheme.column or "") == "date"
     span = f"{scheme.span or 0:g} {'days' if is_date else 'steps'}"
     if scheme.scheme == "time":
-        return f"{counted(scheme.folds, 'forward fold')} of {span} by {scheme.column}, then a fit on all rows"
+        length = "from a file," if scheme.file else f"of {span}"
+        return f"{counted(scheme.folds, 'forward fold')} {length} by {scheme.column}, then a fit on all rows"
     repeated = f", repeated {scheme.repeats} times" if scheme.repeats > 1 else ""
     if scheme.scheme == "stratified":
         return f"{scheme.folds} stratified folds{repeated}"
+    folds = counted(scheme.folds, "fold") + " from a file" * bool(scheme.file)
+    if scheme.scheme == "file":
+        return folds + repeated
     part = f" up to '{scheme.before}'" if scheme.before else f" in runs of {span}" if scheme.span else ""
-    return f"{scheme.folds} folds, grouped by {scheme.column}{part}{repeated}"
+    return f"{folds}, grouped by {scheme.column}{part}{repeated}"
 
 
 def _submission(competition: Competition) -> str:

@@ -57,6 +57,7 @@ def test_cases_failures_and_their_fixes_reach_the_next_competitions_briefs(secon
     assert len(second.json("cases")) == count
 
 
+@pytest.mark.thorough
 def test_the_off_switch_stops_injection_and_keeps_storing(second):
     second.agent()
     before = len(second.json("cases"))
@@ -65,6 +66,7 @@ def test_the_off_switch_stops_injection_and_keeps_storing(second):
     assert len(second.json("cases")) > before
 
 
+@pytest.mark.thorough
 def test_autopilot_plans_what_won_on_a_similar_task(entry):
     entry.run("comment", "Try a kernel. No boosting, neural nets, forests, neighbours or linear models")
     entry.run("run", "--max-rounds", "1", code=21)

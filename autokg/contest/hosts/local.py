@@ -11,7 +11,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import home
-from autokg.contest import formulas, submission, tables
+from autokg.contest import columns, custom, formulas, submission, tables
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, encode
 from autokg.contest.hosts import Parcel, Refused, Verdict
@@ -28,17 +28,14 @@ class LocalHost:
         self._usage = tables.as_text(answers[usage]).str.lower() if usage else pd.Series("public", answers.index)
         if odd := sorted(set(self._usage) - set(_USAGES)):
             raise UserError(f"the answers' Usage holds {listing(map(repr, odd))}.", "Use Public, Private or Ignored.")
-        names = (competition.submission.id_header or competition.id_column, competition.id_column)
-        identity = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
-        if identity is None:
-            raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
-        self.ids = tables.as_text(answers[identity])
+        self.ids = _ids(competition, answers)
         self._truth = _truth(competition, answers)
         known = self._truth >= 0 if self._truth.ndim == 1 else np.isfinite(self._truth).all(axis=1)
         if competition.kind in ("regression", "multilabel") and not known[self._usage != "ignored"].all():
             raise UserError("some answers are empty.", "Fill them in, or give those rows the Usage Ignored.")
         if not known.all():
             self._allow_for_unseen_classes(known)
+        self._judge = self._custom_judge(answers) if competition.metric_file else None
 
     def allowance(self) -> None:
         return None
@@ -60,12 +57,32 @@ class LocalHost:
 
     def score(self, path: Path, usage: str) -> float:
         answers, rows = submission.read(self._competition, self.ids, path), (self._usage == usage).to_numpy()
-        if self._truth.ndim == 1 and self._competition.scoring.needs == "probabilities":
+        if self._judge and self._truth.ndim == 1:
+            # A class that the train table lacks has no spelling to show the file.
+            rows = rows & (self._truth < len(self._competition.classes))
+        elif self._truth.ndim == 1 and self._competition.scoring.needs == "probabilities":
             answers = np.pad(answers, ((0, 0), (0, max(0, self._truth.max() + 1 - answers.shape[1]))))
-        score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows]) if rows.any() else math.nan
+        if not rows.any():
+            score = math.nan
+        elif self._judge:
+            score = self._judge.score(np.flatnonzero(rows), answers[rows])
+        else:
+            score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
         if not math.isfinite(score):
             raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
         return score
+
+    def _custom_judge(self, answers: pd.DataFrame) -> custom.Judge:
+        competition, further = self._competition, {}
+        types = competition.columns | competition.train_only
+        for name in competition.metric_file.columns if competition.metric_file else []:
+            if not (found := tables.match(name, answers.columns)):
+                cause = f"{competition.metric} needs the column {name}, which the answers and the test table lack."
+                raise UserError(cause, "Add it to the answers.")
+            form = competition.date_formats.get(name, "ISO8601")
+            further[name] = columns.convert(name, answers[found], types.get(name, "category"), form)
+        truth = self._truth.clip(max=len(competition.classes) - 1) if self._truth.ndim == 1 else self._truth
+        return custom.Judge(competition, np.nan_to_num(truth), columns.natural(self.ids), pd.DataFrame(further))
 
     def _allow_for_unseen_classes(self, known: np.ndarray) -> None:
         """A class that the train table lacks is one that no entry can get right."""
@@ -88,7 +105,7 @@ def create(data: Dataset, answers_path: Path) -> dict[str, str]:
     """Check and keep the answers. Returns what `Competition.host` holds for them."""
     if not answers_path.is_file():
         raise UserError(f"{answers_path} is no file.", "Give --answers a table of the id, the targets and Usage.")
-    answers = tables.read(answers_path)
+    answers = _with_test_columns(data, tables.read(answers_path))
     ids = LocalHost(data.competition, answers).ids
     if not ids.is_unique or set(ids) != set(data.ids):
         odd = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
@@ -96,6 +113,39 @@ def create(data: Dataset, answers_path: Path) -> dict[str, str]:
     key = uuid.uuid4().hex
     statefile.write_text(_kept(key), answers.to_csv(index=False))
     return {"kind": "local", "key": key}
+
+
+def adapt(data: Dataset) -> None:
+    """After a change of the task. Raises where the answers cannot serve the new one."""
+    competition = data.competition
+    if competition.host and competition.host["kind"] == "local" and (path := _kept(competition.host["key"])).exists():
+        kept = tables.read(path)
+        answers = _with_test_columns(data, kept)
+        LocalHost(competition, answers)
+        if answers.shape != kept.shape:
+            statefile.write_text(path, answers.to_csv(index=False))
+
+
+def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
+    """A metric file may need weights or groups, which come from the test table unless the answers have them."""
+    competition = data.competition
+    needed = competition.metric_file.columns if competition.metric_file else []
+    lacking = [name for name in needed if name in data.test.columns and not tables.match(name, answers.columns)]
+    if not lacking:
+        return answers
+    ids, further = _ids(competition, answers), data.test[lacking].set_axis(data.ids)
+    for name in lacking:
+        if competition.columns.get(name) == "date" and (form := competition.date_formats.get(name, "")).count("%"):
+            further[name] = further[name].dt.strftime(form)
+    return pd.concat([answers, further.reindex(ids).set_axis(answers.index)], axis=1)
+
+
+def _ids(competition: Competition, answers: pd.DataFrame) -> pd.Series:
+    names = (competition.submission.id_header or competition.id_column, competition.id_column)
+    identity = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
+    if identity is None:
+        raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
+    return tables.as_text(answers[identity])
 
 
 def _kept(key: str) -> Path:

@@ -1,0 +1,52 @@
+"""The folds, and how the task came to have them."""
+
+from dataclasses import asdict
+
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.referee import changes
+from autokg.views import layout, task
+
+
+def gather(workspace: Workspace) -> Json:
+    from autokg.contest import splits
+    from autokg.contest.dataset import Dataset
+    from autokg.referee.folds import Folds
+
+    data = Dataset.load(workspace)
+    competition, folds, sizes = data.competition, Folds.load(workspace, data), []
+    scheme = competition.validation
+    groups = splits.groups(scheme, data.train) if scheme.scheme == "grouped" else None
+    for fold in range(folds.per_repeat):
+        fitted, validated = folds.rows(fold)
+        sizes.append({"fold": fold, "trains_on": len(fitted), "validates": len(validated)})
+        if groups is not None:
+            sizes[-1]["groups"] = len(set(groups[validated].tolist()))
+        elif folds.forward:
+            moments = data.train[scheme.column].iloc[validated]
+            for name, moment in (("from", moments.min()), ("to", moments.max())):
+                sizes[-1][name] = str(moment).removesuffix(" 00:00:00")
+    return {
+        **asdict(scheme),
+        "description": task.validation(competition),
+        "evidence": competition.evidence.get("validation"),
+        "hash": competition.hash,
+        "sizes": sizes,
+        "changes": [asdict(change) for change in competition.changes],
+        "requested": (changes.requested(workspace) or {}).get("what"),
+    }
+
+
+def render(facts: Json) -> str:
+    rows = [("Validation", f"{facts['description']}\n({facts['evidence']})")]
+    rows += [("Changed", task.change(change)) for change in facts["changes"]]
+    rows += [("Requested", facts["requested"])] if facts["requested"] else []
+    header = [name.replace("_", " ") for name in facts["sizes"][0]]
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row.values()] for row in facts["sizes"]]
+    return f"{layout.fields(rows)}\n\n{layout.table(header, cells)}"
+
+
+def headline(competition: Competition) -> str:
+    warnings = [("Warning", warning) for warning in competition.warnings if "fold" in warning]
+    return layout.fields([("Validation", task.validation(competition)), *warnings])
