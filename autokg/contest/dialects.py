@@ -47,11 +47,11 @@ def detect(path: Path, encoding: str) -> Dialect:
     rows = [row for _, row in numbered]
     limits.require_columns(path.name, max(map(len, rows)))
     at = layout.header(rows)
-    line, names = numbered[at]
+    skipped, names = numbered[at]
     while len(names) > layout.usual_width(rows) and not names[-1].strip():
         names.pop()
-    spaced = 0 < lines[line - 1].count(f"{delimiter} ") == lines[line - 1].count(delimiter)
-    return Dialect(encoding, delimiter, quoted, spaced, line, rows[:at], names, rows[at + 1 :])
+    spaced = 0 < lines[skipped - 1].count(f"{delimiter} ") == lines[skipped - 1].count(delimiter)
+    return Dialect(encoding, delimiter, quoted, spaced, skipped, rows[:at], names, rows[at + 1 :])
 
 
 def rows(path: Path, dialect: Dialect, *, strict: bool = False) -> Iterator[tuple[int, Row]]:
@@ -89,8 +89,9 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
 
 
 def _head(lines: Iterable[str], delimiter: str, quoted: bool = True) -> list[tuple[int, Row]]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    reader = csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=True, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    )
     return list(islice(((reader.line_num, row) for row in reader if any(map(str.strip, row))), layout.HEAD_ROWS))
 
 

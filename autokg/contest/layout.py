@@ -79,6 +79,12 @@ def data_rows(table: pa.Table, names: Row, name: str, notes: list[str]) -> pa.Ta
             break
         note_afterword(last, name, notes)
         table = rest
+    # Among numbers, such a word is no value of the column, wherever it stands.
+    if all(numerals.is_number(row[0]) or _TOTAL.fullmatch(row[0].strip()) for row in head) and _is_figure(head[0][0]):
+        is_total = numerals.matches(table.column(0), rf"\s*(?:{_TOTAL.pattern})\s*")
+        if count := pc.sum(is_total).as_py():
+            notes.append(f"Left out of {name}: {counted(count, 'row')} of totals among the data.")
+            table = table.filter(pc.invert(is_total))
     return table
 
 

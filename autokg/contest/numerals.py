@@ -1,6 +1,7 @@
 """Reads numbers as people write them: 1,234.5 and 1.234,5, with a currency, in brackets, or as a mark for none."""
 
 import re
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "<NA>"]
 _SPREADSHEET_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
 NO_NUMBER = [*MISSING, *_SPREADSHEET_ERRORS, "None", "none", "na", "?", "-", "--", "."]
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NO_NUMBER = pa.array(NO_NUMBER, pa.large_string())
 _SYMBOLS = "$€£¥"

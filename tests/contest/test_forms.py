@@ -128,6 +128,7 @@ FORMS = {
     "day first": saved(dated("%d/%m/%Y")),
     "dates spelled differently in test": saved(dated("%d %b %Y"), only="test"),
     "units and totals": saved(lambda table: UNITS(TOTAL(table)), only="train"),
+    "subtotals": saved(row(20, {"id": "Subtotal", "price": "9", "y": "11"}), only="train"),
     "a remark below": saved(text=lambda text: text + "\nSource: our shop\n"),
     "xlsx with a title and notes": workbook("Data"),
     "train as Parquet": train_as_parquet,
