@@ -10,7 +10,7 @@ import side_samples
 
 import cbr
 from autokg.agents.autopilot import developer, outside_rows, planner, policy, recipe, reviewer, source, wishes
-from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.moves import BASELINE, sized
 from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
@@ -204,9 +204,9 @@ def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, 
 
 
 def test_the_baseline_takes_longer_steps_on_a_large_table(run):
-    assert "learning_rate=0.12)" in source.written(BASELINE, recipe.Shape(run.competition))
+    assert sized(BASELINE, recipe.Shape(run.competition)) == BASELINE
     run.competition.train_rows = 2_000_000
-    assert "learning_rate=0.24)" in source.written(BASELINE, recipe.Shape(run.competition))
+    assert sized(BASELINE, recipe.Shape(run.competition)).arguments == {"learning_rate": 0.24}
 
 
 @pytest.mark.parametrize("damage", ["{", '{"version": 1, "moves": [{"name": 3}]}', '{"version": 1, "moves": 4}'])

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from autokg.agents.autopilot import outside_rows, policy, source
-from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.moves import BASELINE, sized
 from autokg.agents.autopilot.position import Position, is_imported
 from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
@@ -98,7 +98,7 @@ def _moves(position: Position) -> list[Move]:
 
 
 def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
-    text = source.written(move, position.shape)
+    text = source.written(sized(move, position.shape), position.shape)
     rows = (row for row in reversed(position.current_rows()) if row["name"] == move.parent and not is_imported(row))
     parent = next((row["id"] for row in rows if row["status"] not in ("cancelled", "rejected")), None)
     left, needed = position.seconds_left, 1.4 * policy.seconds_for(position, move)

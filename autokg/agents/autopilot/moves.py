@@ -1,6 +1,8 @@
 """Autopilot's first moves: what each tries, where it applies, and what it is expected to gain and to cost."""
 
-from autokg.agents.autopilot.recipe import Move
+from dataclasses import replace
+
+from autokg.agents.autopilot.recipe import Move, Shape
 
 _TABLE = "TableFeatures(task, parts=True)"
 _ENRICHED = (_TABLE, "Numbers()", "Counts()", "RowTotals()")
@@ -13,6 +15,7 @@ _MANY_VALUES = ("TargetEncoding(fewest=30)",)
 _NO_CLOCK = ("Trend(None)",)
 # The same as Trend(). With the default left out, memory takes the full and the damped forecast for twins.
 _FULL_TREND = "Trend(carry=1.0)"
+_LARGE, _FASTEST_RATE = 250_000, 0.35
 
 
 def _after_a_line(*steps: str) -> str:
@@ -143,3 +146,11 @@ _IMAGES = (
 )  # fmt: skip
 
 MOVES = (BASELINE, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+
+
+def sized(move: Move, shape: Shape) -> Move:
+    """More rows bear more rounds. The baseline takes longer steps instead, so that its time grows only as the rows."""
+    if move.arguments != BASELINE.arguments or shape.rows <= _LARGE:
+        return move
+    rate = move.arguments["learning_rate"] * (shape.rows / _LARGE) ** (1 / 3)
+    return replace(move, arguments={"learning_rate": round(min(rate, _FASTEST_RATE), 2)})

@@ -1,18 +1,14 @@
 """Writes a move out as an experiment that a person could have written, and can edit."""
 
 import json
-from typing import Any
 
-from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move, Shape
 
 _WIDTH = 116
-_LARGE, _FASTEST_RATE = 250_000, 0.35
 
 
 def written(move: Move, shape: Shape) -> str:
-    own = _sized(move.arguments, shape)
-    arguments = "".join(f", {name}={_literal(value)}" for name, value in own.items() if name != "params")
+    arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
     model = f"tk.{move.model}(task{arguments})"
@@ -27,15 +23,6 @@ def written(move: Move, shape: Shape) -> str:
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"
     )
-
-
-def _sized(arguments: dict[str, Any], shape: Shape) -> dict[str, Any]:
-    """More rows bear more rounds. The baseline takes longer steps instead, so that its time grows only as the rows."""
-    if arguments != BASELINE.arguments or shape.rows <= _LARGE:
-        return arguments
-    return {
-        "learning_rate": round(min(arguments["learning_rate"] * (shape.rows / _LARGE) ** (1 / 3), _FASTEST_RATE), 2)
-    }
 
 
 def _assignment(name: str, steps: list[str]) -> str:
