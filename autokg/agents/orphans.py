@@ -6,6 +6,7 @@ its id and the moment of its birth, so one that has only inherited an id is left
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,9 +16,13 @@ from pathlib import Path
 
 import psutil
 
+from autokg.base import clocks
 from autokg.base.secrets import environment_without_secrets
 
+_IS_LINUX = sys.platform == "linux"
 _PATIENCE_SECONDS = 5
+# The roster notes this often that the call is going. No id comes round again within the longer time after that.
+_PULSE_SECONDS, _SURE_SECONDS = 5, 30
 
 
 class Roster:
@@ -27,6 +32,7 @@ class Roster:
         self._file = self._path.open("ab", buffering=0)
         self._session = os.getsid(0)
         self._lines: set[str] = set()
+        self._pulse = time.monotonic()
         # A shell, since starting Python for each call would cost more than a quick call does.
         self.warden = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r word || exec "$@"', "sh", sys.executable, "-P", "-m", __name__, self._path],
@@ -39,6 +45,10 @@ class Roster:
         self.add([os.getpid()])
 
     def add(self, pids: Iterable[int]) -> None:
+        if time.monotonic() - self._pulse > _PULSE_SECONDS:
+            self._pulse = time.monotonic()
+            with suppress(OSError):
+                self._file.write(f"pulse {_moment(clocks.steady() if _IS_LINUX else time.time())}\n".encode())
         for pid in pids:
             with suppress(OSError):
                 # A listed process's whole session is ended, and the supervisor's holds the user's shell.
@@ -55,10 +65,10 @@ class Roster:
 def birth(pid: int) -> str:
     """Empty where there is no such process. Linux's own count is used, since no clock change moves it."""
     with suppress(OSError, psutil.Error):
-        if sys.platform != "linux":
-            return repr(psutil.Process(pid).create_time())
+        if not _IS_LINUX:
+            return _moment(psutil.Process(pid).create_time())
         ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{int(ticks)}"
+        return _moment(int(ticks) / os.sysconf("SC_CLK_TCK"))
     return ""
 
 
@@ -67,15 +77,19 @@ def end_all(folder: Path) -> int:
     return sum(end(path) for path in sorted(folder.glob("*")))
 
 
-def end(roster: Path, *, is_fresh: bool = False) -> int:
-    """`is_fresh` says that the call was going a moment ago, so its session is its own even if the agent has ended."""
-    listed = []
+def end(roster: Path) -> int:
+    lines = []
     with suppress(OSError):
-        pairs = (line.partition(" ") for line in roster.read_text(errors="replace").splitlines())
-        listed = [(int(pid), born) for pid, _, born in pairs if pid.isdecimal() and born]
+        lines = re.findall(r"(?m)^(\d+|pulse) ([\w-]*/\d+\.\d+)$", roster.read_text(errors="replace"))
+    listed = [(int(pid), born) for pid, born in lines if pid != "pulse"]
     sessions = {_session(pid) for pid, born in listed if birth(pid) == born}
-    if is_fresh and listed and not birth(listed[0][0]):
-        sessions.add(listed[0][0])
+    if listed and not birth(agent := listed[0][0]):
+        # The agent has ended. Its session is still its own if someone in it was born while the call was going.
+        boot, began = _parts(listed[0][1])
+        last = max(_parts(moment)[1] for _, moment in lines) + _SURE_SECONDS
+        births = (_parts(birth(pid)) for pid in psutil.pids() if _session(pid) == agent)
+        if any(other == boot and began <= born <= last for other, born in births):
+            sessions.add(agent)
     ended: set[psutil.Process] = set()
     give_up = time.monotonic() + _PATIENCE_SECONDS
     while (alive := _family(sessions)) and time.monotonic() < give_up:
@@ -87,6 +101,16 @@ def end(roster: Path, *, is_fresh: bool = False) -> int:
         time.sleep(0.02)
     roster.unlink(missing_ok=True)
     return len(ended)
+
+
+def _moment(seconds: float) -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip() if _IS_LINUX else ""
+    return f"{boot}/{seconds:.6f}"
+
+
+def _parts(moment: str) -> tuple[str, float]:
+    boot, _, seconds = moment.partition("/")
+    return boot, float(seconds or 0)
 
 
 def _family(sessions: set[int]) -> set[psutil.Process]:
@@ -113,4 +137,4 @@ def _session(pid: int) -> int:
 
 
 if __name__ == "__main__":
-    end(Path(sys.argv[1]), is_fresh=True)
+    end(Path(sys.argv[1]))

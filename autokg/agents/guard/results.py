@@ -137,9 +137,12 @@ class Results:
 
     def _restore_loose(self) -> list[str]:
         mended, root, sent = [], self._workspace.root, self._sent()
-        for name, stamp in files.walk(self._loose).items():
+        # The list of added tables comes before its files.
+        for name, stamp in sorted(files.walk(self._loose).items(), key=lambda item: not item[0].endswith(".json")):
             path, copy = root / name, self._loose / name
             if files.stamp(path) == stamp or (name.startswith("submissions/") and name not in sent):
+                continue
+            if path.suffix == ".parquet" and path not in self._added():
                 continue
             if not path.is_file() or (name.endswith(".json") and not _record(path)):
                 files.put_back(self._workspace, copy, path)
@@ -166,6 +169,9 @@ class Results:
             statefile.write_text(path, json.dumps(now | {"version": before.get("version")}, indent=1) + "\n")
             return True
         return False
+
+    def _added(self) -> list[Path]:
+        return [added.path(self._workspace.external, table) for table in added.listed(self._workspace)]
 
     def _sent(self) -> set[str]:
         return {row["file"] for row in board.everything(self._workspace) if row.get("file")}
