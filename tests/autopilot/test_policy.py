@@ -194,11 +194,16 @@ def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, 
     position = Position(run.workspace, 0)
     assert [move.name for move in developer._moves(position)] == ["side_tables"]
     position.playbook.add([position.side_tables])
-    run.finish("side_tables", cv)
+    run.finish("side_tables", cv, gain=0.8 - cv)
     run.finish("trend_booster", 0.4)
     moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
     assert ("Aggregates" in moves["neural_net"].parts) == help_ and "Aggregates" not in moves["shares"].parts
     assert {"Aggregates", "Seasons"} <= moves["side_tables_forecast"].parts
+    run.competition.validation.seed = 1
+    run.competition.save(run.workspace)
+    ledger.enqueue(run.workspace, "side_tables", b"", {"round": 0})
+    moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
+    assert ("Aggregates" in moves["neural_net"].parts) == help_
     run.comment("No side tables")
     assert not any("Aggregates" in move.parts for move in run.plan())
 

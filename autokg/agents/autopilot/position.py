@@ -64,9 +64,14 @@ class Position:
 
     @cached_property
     def side_tables_help(self) -> bool:
-        if not self.side_tables or self.side_tables.name not in self.scored or "Aggregates" in self.barred:
+        tables = self.side_tables
+        if not tables or "Aggregates" in self.barred:
             return False
-        return BASELINE.name not in self.scored or self.loss_of(self.side_tables) < self.loss_of(BASELINE)
+        if tables.name in self.scored and BASELINE.name in self.scored:
+            return self.loss_of(tables) < self.loss_of(BASELINE)
+        # Until both have run on new folds, what was found on the old ones stands.
+        gains = [row["gain"] for row in ledger.rows(self.workspace) if row["name"] == tables.name and row["gain"]]
+        return bool(gains) and gains[0] > 0 and self.tried.get(tables.name, {}).get("status") != "failed"
 
     @cached_property
     def playbook(self) -> Playbook:

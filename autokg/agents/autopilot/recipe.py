@@ -31,7 +31,7 @@ class Shape:
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
-        self.ordinal = competition.metric == "qwk"
+        self.ordinal = competition.scoring.family == "qwk"
         self.classes = not self.regression and not self.ordinal
         family = competition.scoring.family
         self.rare_classes_count = family.startswith("balanced") or family == "f1_macro"
