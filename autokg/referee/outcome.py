@@ -29,7 +29,8 @@ def scored(workspace: Workspace, request: Json, scorer: Scorer, orders: list[Ord
     reports = [statefile.read(order.report, {}) for order in orders]
     stacked_on = sorted({identity for one in reports for identity in one.get("stacked_on", [])})
     if score["cv"] is None:
-        return {"status": "failed", "stage": "format", "error": f"{scorer.metric} is undefined for them"}
+        why = f": {score['undefined']}" if score.get("undefined") else ""
+        return {"status": "failed", "stage": "format", "error": f"{scorer.metric} is undefined for them{why}"}
     if request.get("smoke"):
         return {"status": "scored", **score, "stacked_on": stacked_on}
     for name, values in (("oof.npy", oof), ("test.npy", test.astype(oof.dtype))):

@@ -41,6 +41,10 @@ Node(settings, head=is_head, shutdown_at_exit=False, spawn_reaper=False)
 print("ready", flush=True)
 time.sleep(3600)
 """
+METRIC = """
+def score(solution, submission, row_id_column_name):
+    return float(((solution["y"] - submission["y"]) ** 2).mean())
+"""
 TRAVELLER = """
 import numpy as np
 import os, time
@@ -105,7 +109,8 @@ def cluster_beside(box):
 
 def test_a_cluster_gets_the_local_scores_and_survives_losing_a_node(box):
     pytest.importorskip("ray")
-    samples.init(box, "--folds", 2, rows=4000)
+    (box.base / "miss.py").write_text(METRIC)
+    samples.init(box, "--folds", 2, "--metric", box.base / "miss.py", "--direction", "minimize", rows=4000)
     box.write("data/external/towns.csv", "town,size\nAyr,1\nBern,2\n")
     box.write("src/shapes.py", "def mixed(one, other, share):\n    return (1 - share) * one + share * other\n")
     box.write("src/traveller.py", TRAVELLER)

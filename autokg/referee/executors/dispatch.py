@@ -69,7 +69,8 @@ class Dispatch:
             self._fetch(number, node)
             code = ended
         except Exception as error:
-            if trouble := _trouble(error):
+            # A fold that has been ended on purpose is no trouble, whatever that has done to its thread.
+            if number in self._nodes and (trouble := _trouble(error)):
                 self._tell("trouble", *trouble)
             else:
                 code = LOST if isinstance(error, RayError) else forks.DISK_FULL

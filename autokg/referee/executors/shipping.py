@@ -12,8 +12,6 @@ from autokg.base.workspace import Workspace
 from autokg.referee import experiments, frozen, ledger, seal
 
 _BATCH_BYTES = 16 << 20
-# Under .autokg/, what tells the task.
-_STATE = ("folds", "tasks", "metrics")
 
 # Each file's size and time of change, by its path from the root.
 Manifest = dict[str, tuple[int, int]]
@@ -29,7 +27,7 @@ class Piece(NamedTuple):
 
 def needed(workspace: Workspace, folder: Path, task_hash: str) -> Manifest:
     """All that a fold of the experiment in this folder may read."""
-    places = [workspace.raw, workspace.external, workspace.competition, *(workspace.state / name for name in _STATE)]
+    places = [workspace.raw.parent, workspace.competition, workspace.state / "folds"]
     places += [folder / name for name in (ledger.SOURCE, "request.json", frozen.MODULES)]
     # Which ones it stacks on is only known when it runs.
     if any(re.search(rb"\.oof\b", source) for source in experiments.sources(folder)):
