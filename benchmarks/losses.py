@@ -143,6 +143,6 @@ _SPOILERS: list[tuple[str, Callable[[Path], object]]] = [
     ),
     ("submissions", _edit("leaderboard.json", "submissions", lambda rows: rows * 2)),
     ("entry", _edit(".autokg/entry.json", "cv", lambda cv: cv * 0.9)),
-    ("entry", lambda folder: shutil.copy(min(folder.glob("data/raw/*ubmission*")), folder / "submissions/best.csv")),
+    ("entry", lambda folder: (best := folder / "submissions/best.csv").write_text(best.read_text().replace(",-", ","))),
     ("rounds", _edit(".autokg/round_state.json", "history", lambda lines: lines + lines[-1:])),
 ]

@@ -40,7 +40,10 @@ agent_call_once() {
   state_save
   rm -rf .autokg/status.json
   clerk_ask agent.call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
-    "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || mending_recover
+    "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || {
+    ! waits_disk_is_low || CLERK[outcome]=stopped
+    mending_recover
+  }
   # Where no call could be made, trying again at once would only use up loops and rounds.
   AGENT_OUTCOME=${CLERK[outcome]:-misconfigured} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
   [[ -z ${CLERK[has_died]:-} ]] || AGENT_OUTCOME=crashed

@@ -33,6 +33,8 @@ class CallSteps:
         self._workspace = workspace
         self._settings = settings
         self._notified = ""
+        # The last call's, until it is written down. On a full disk, that is only after the wait.
+        self._used: list[Usage] = []
 
     @cached_property
     def guard(self) -> Guard | None:
@@ -53,9 +55,7 @@ class CallSteps:
                 self._name(said + guard.mend(ended), "In a call that was cut off, ")
                 guard.close()
                 if call.get("is_metered"):
-                    usage.record(
-                        self._workspace, call["round"], call["phase"], call["tool"], [asdict(Usage("unknown"))]
-                    )
+                    self._record_usage(call["round"], call["phase"], call["tool"])
             else:
                 self._name(guard.end_orphans()[1])
             self._name(guard.before_run() if at_start else guard.between_calls())
@@ -93,13 +93,13 @@ class CallSteps:
                 ends and ends + _GRACE_SECONDS, closes=int(closes) and int(closes) / 1000 + _GRACE_SECONDS,
                 rosters=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
             )  # fmt: skip
-            used = adapter.usage()
+            self._used = adapter.usage()
         said = guard.mend() if guard else []
         if not prompt.exists():
             said.append(f"rounds/round_{number}/ had been deleted, and its prompts and transcripts are lost.")
         # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
-        if adapter.metered and (used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
-            usage.record(workspace, number, phase, tool, map(asdict, used or [Usage("unknown")]))
+        if adapter.metered and (self._used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
+            self._record_usage(number, phase, tool)
         self._name(said, f"In the {role}'s call of round {number}, ")
         if guard:
             guard.close()
@@ -121,6 +121,10 @@ class CallSteps:
     def adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:
         with tempfile.TemporaryDirectory(prefix="autokg-", ignore_cleanup_errors=True) as scratch:
             yield adapter_for(tool, Request(self._workspace, self._settings(), model, Path(scratch), cost_left))
+
+    def _record_usage(self, round_number: int, phase: str, tool: str) -> None:
+        usage.record(self._workspace, round_number, phase, tool, map(asdict, self._used or [Usage("unknown")]))
+        self._used = []
 
     def _name(self, findings: list[str], when: str = "") -> None:
         """In the terminal, in `status`, in the next prompt and, unless it is the same again, in a notification."""
