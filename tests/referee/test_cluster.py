@@ -56,7 +56,8 @@ def fit(train, task):
     assert "NODE_API_KEY" not in os.environ
     print(f"fold {task.fold} on {node}", flush=True)
     token = task.once("token", lambda: f"{node} {os.getpid()}")
-    (task.artifacts / f"{task.fold}.txt").write_text(token)
+    print(f"token {token}", flush=True)
+    (task.artifacts / f"{task.fold}.txt").write_text(f"token {token}")
     if node != "here":
         print(f"{node} holds {task.path('towns').stat().st_ctime_ns}", flush=True)
         while node == "second" or not (home() / "go").exists():
@@ -136,7 +137,9 @@ def test_a_cluster_gets_the_local_scores_and_survives_losing_a_node(box):
     folds, lines = range(len(there["fold_scores"])), log.read_text().splitlines()
     assert sorted(line for line in lines if line.endswith("on head")) == [f"fold {fold} on head" for fold in folds]
     assert len({line for line in lines if line.startswith("head holds")}) == 1, "the table was shipped twice"
-    assert len({(folder / f"artifacts/{fold}.txt").read_text() for fold in folds}) == 1, "the folds did not agree"
+    tokens = [line for line in lines if line.startswith("token")]
+    assert len(tokens) == 3 and len(set(tokens)) == 1, "the two nodes did not agree"
+    assert {(folder / f"artifacts/{fold}.txt").read_text() for fold in folds} == set(tokens)
     assert all((folder / f"artifacts/saved/fold-{fold}.pkl").exists() for fold in folds)
 
 

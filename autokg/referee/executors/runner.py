@@ -54,7 +54,7 @@ def _agree_through(line: Connection) -> None:
                     line.send(("found", name, text))
             return text
 
-    Task.agreed = agreed  # type: ignore[method-assign, assignment]
+    Task._agreed = agreed  # type: ignore[method-assign, assignment]
 
 
 if __name__ == "__main__":
