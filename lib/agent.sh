@@ -41,7 +41,7 @@ agent_call_once() {
   rm -rf .autokg/status.json
   clerk_ask agent.call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
     "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || {
-    ! waits_disk_is_low || CLERK[outcome]=stopped
+    ! waits_disk_is_low || CLERK['outcome']=stopped
     mending_recover
   }
   # Where no call could be made, trying again at once would only use up loops and rounds.

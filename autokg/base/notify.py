@@ -33,7 +33,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def send(workspace: Workspace, settings: "Notify", event: str, message: str) -> None:
-    """Never raises, and does not wait for the command. `event` is best, board, needs_you or end."""
+    """Never raises, and does not wait for the command. `event` is best, board, task, needs_you or end."""
     if not settings.command:
         return
     with suppress(UserError, OSError):

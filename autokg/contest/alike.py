@@ -78,5 +78,5 @@ def _bare(cells: pd.Series) -> pd.Series:
 
 
 def _plain(cells: pd.Series) -> pd.Series:
-    joined = _bare(cells).str.lower().str.replace(r"([a-z])-([a-z])", r"\1\2", regex=True)
+    joined = _bare(cells).str.normalize("NFKC").str.lower().str.replace(r"([a-z])-([a-z])", r"\1\2", regex=True)
     return joined.str.replace(r"[\s_]+|\.$", "", regex=True)

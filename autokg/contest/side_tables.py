@@ -91,6 +91,9 @@ def _as_key(data: Dataset, name: str, column: pd.Series) -> pd.Series | None:
     if kind != "text":
         key = _exact(key, column)
         return alike.cast(key, model) if isinstance(key.dtype, np.dtype) else key
+    # Categories have their accents stored in one way.
+    if competition.columns.get(name) == "category" and (plain := columns.convert(name, key, "category")).dtype == "str":
+        key = plain
     known = pd.concat([model, data.test[name]]) if name in data.test.columns else model
     # Where some keys match as they are, two that differ in case are two things.
     spelled = (alike.with_zeros if key.isin(known.dropna().unique()).any() else alike.loosely)(key, known)

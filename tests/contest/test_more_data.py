@@ -78,7 +78,7 @@ def test_rows_that_would_leak_or_have_no_label_are_left_out(rich, tmp_path):
         (lambda t: t.assign(height="tall"), ([], []), "height has cells that are no number, among 'tall'"),
         (lambda t: t.assign(vip="maybe"), ([], []), "vip holds 'maybe'"),
         (lambda t: t.assign(born="soon"), ([], []), "born has cells that are no date"),
-        (lambda t: t.head(3), ([], []), "each row of other.csv"),
+        (lambda t: t.head(3).drop(columns="born"), ([], []), "each row of other.csv"),
         (lambda t: t, (["size=height"], []), "names no column of other.csv"),
         (lambda t: t, (["height=size"], []), "size, which is no column"),
         (lambda t: t, (["height=town", "weight=town"], []), "two columns the same name"),
@@ -87,15 +87,16 @@ def test_rows_that_would_leak_or_have_no_label_are_left_out(rich, tmp_path):
 )
 def test_a_table_that_does_not_fit_is_refused_with_the_cause(rich, tmp_path, change, flags, words):
     with pytest.raises(UserError, match=words):
-        matching.match(rich[1], read(change(rich[0].head(20)), tmp_path), "other.csv", *flags)
+        matching.match(rich[1], read(change(rich[0].head(20).assign(born="2001-01-01")), tmp_path), "other.csv", *flags)
 
 
 def test_labels_may_be_swapped_and_other_units_are_doubted(rich, tmp_path):
-    theirs = rich[0].head(20).assign(height=180)
+    theirs = rich[0].head(20).assign(height=180).drop(columns="born")
     matched = matching.match(rich[1], read(theirs, tmp_path), "other.csv", [], ["<=50K=>50K", ">50K=<=50K"])
     assert (matched.cells.y != theirs.y).all() and "height lies outside" in matched.warnings[0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["ordinal", "two_values", "multilabel"])
 def test_each_kind_of_target_keeps_its_values_and_dtype(kind, tmp_path):
     table, targets = labelled(kind, 120)

@@ -11,7 +11,7 @@ from PIL import Image
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.referee import export
-from autokg.referee.export import check
+from autokg.referee.export import check, contents, document
 
 
 def exported(box, data, sources, *flags):
@@ -84,3 +84,23 @@ def test_nothing_is_exported_before_a_score(box):
     with pytest.raises(UserError, match="no experiment has been scored"):
         export.write(Workspace(box.workspace), "best", box.base / "out")
     assert not (box.base / "out").exists()
+
+
+@pytest.mark.thorough
+def test_a_custom_metric_is_left_behind_and_large_folds_from_a_file_are_shipped(box, monkeypatch):
+    metric = box.base / "hits.py"
+    metric.write_text(
+        "def score(solution, submission, row_id_column_name):\n"
+        "    return float((solution.y.to_numpy() == submission.y.to_numpy()).mean())\n"
+    )
+    samples.init(box, "--metric", metric, "--direction", "maximize")
+    ids = pd.read_csv(box.workspace / "data/raw/train.csv")[["id"]]
+    ids.assign(fold=ids.id // 7 % 2).to_csv(box.base / "folds.csv", index=False)
+    box.run("validation", "set", "--file", box.base / "folds.csv")
+    source = "def fit_predict(train, test, task):\n    return test.height.map(lambda x: (train.height < x).mean())\n"
+    box.run("experiment", "run", box.write("src/rank.py", source))
+    monkeypatch.setattr(contents, "_MOST_FOLD_BYTES", 0)
+    workspace, said = Workspace(box.workspace), []
+    assert "row_id_column_name" not in str(document._plan(contents.gather(workspace, "rank"), None))
+    bundle = export.write(workspace, "rank", box.base / "out")
+    assert check.run(workspace, bundle, said.append).reproduced and bundle.models and "anew" not in "".join(said)

@@ -1,6 +1,8 @@
 """Gathers from a workspace all that an export holds."""
 
+import lzma
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,8 @@ from autokg.referee.scorer import Scorer
 
 RUNTIME = "autokg.referee.export.runtime.main"
 
+# Kaggle takes 1 MB of code.
+_MOST_FOLD_BYTES = 450_000
 _BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
                   "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
@@ -34,6 +38,15 @@ class Contents:
     folds: Folds
     members: list[Member]
     library: list[Module]
+
+    @cached_property
+    def packed_folds(self) -> bytes:
+        return lzma.compress(self.folds.assignment.astype("<i2").tobytes())
+
+    @property
+    def folds_fit(self) -> bool:
+        """Otherwise they are made again from their seed or, if a file gave them, go with the saved models."""
+        return len(self.packed_folds) <= _MOST_FOLD_BYTES
 
     @property
     def external(self) -> dict[str, Path]:

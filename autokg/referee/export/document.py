@@ -20,8 +20,6 @@ from autokg.referee.frozen import MODULES
 _MARK = "Written by `autokg export`"
 _RUN = f"from {RUNTIME} import main\n\nif __name__ == '__main__':\n    main()\n"
 _WIDTH = 118
-# Kaggle takes 1 MB of code. Folds that need more than this are made again from their seed.
-_MOST_FOLD_BYTES = 450_000
 
 
 def is_export(path: Path) -> bool:
@@ -106,14 +104,14 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
 
 def _plan(contents: Contents, shipment: str | None) -> Json:
     competition = contents.competition
-    # The host's record says where a practice competition's answers lie.
-    task = replace(competition, host=None, evidence={}, warnings=[]).as_json()
+    # The host's record says where a practice competition's answers lie. A custom metric has done its work.
+    told = replace(competition.overrides, metric_source=None)
+    task = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=told).as_json()
     del task["direction"]
-    folds = lzma.compress(contents.folds.assignment.astype("<i2").tobytes())
     return {
         "competition": task,
         "slug": (competition.host or {}).get("slug", competition.name),
-        "folds": base64.b64encode(folds).decode() if len(folds) <= _MOST_FOLD_BYTES else None,
+        "folds": base64.b64encode(contents.packed_folds).decode() if contents.folds_fit else None,
         "folds_shape": np.shape(contents.folds.assignment),
         "shipment": shipment,
         "external": sorted(contents.external),

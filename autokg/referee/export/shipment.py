@@ -21,13 +21,16 @@ def write(contents: Contents, folder: Path) -> Path | None:
         files |= {f"saved/{member.id}/{fold}.pkl": path for fold, path in member.models.items()}
         files |= {f"models/{member.id}/artifacts/{name}": path for name, path in member.artifacts.items()}
     facts = [(name, path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()]
-    target = folder / _NAME.format(hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
-    if files:
+    folds = contents.packed_folds if contents.competition.validation.file and not contents.folds_fit else b""
+    target = folder / _NAME.format(hashlib.sha256(repr(facts).encode() + folds).hexdigest()[:12])
+    if files or folds:
         with statefile.replacing(target) as draft, zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             for name, path in files.items():
                 archive.write(path, name)
+            if folds:
+                archive.writestr("folds.xz", folds)
     for earlier in set(folder.glob(_NAME.format("[0-9a-f]" * 12))) - {target}:
         earlier.unlink()
     with suppress(OSError):
         folder.rmdir()
-    return target if files else None
+    return target if files or folds else None

@@ -67,12 +67,17 @@ def dataset(raw: Path, competition: Competition) -> Dataset:
     return Dataset.build(competition, _with_fitting_sample(competition, tables), index)
 
 
-def folds(data: Dataset, plan: Json) -> Folds:
-    if not plan["folds"] or plan["folds_shape"][1] != len(data.train):
+def folds(work: Path, data: Dataset, plan: Json) -> tuple[Folds, bool]:
+    """The folds, and whether they are those that were scored."""
+    packed = base64.b64decode(plan["folds"] or "")
+    if (work / "folds.xz").exists():
+        packed = (work / "folds.xz").read_bytes()
+    has_same_rows = plan["folds_shape"][1] == len(data.train)
+    if not packed or not has_same_rows:
         print(f"note: the folds are made anew, for {counted(len(data.train), 'train row')}.")
-        return Folds.make(data)
-    assignment = np.frombuffer(lzma.decompress(base64.b64decode(plan["folds"])), "<i2").reshape(plan["folds_shape"])
-    return Folds(assignment, np.zeros(len(data.train), "int16"), data.competition.validation.scheme == "time")
+        return Folds.make(data), has_same_rows and not data.competition.validation.file
+    assignment = np.frombuffer(lzma.decompress(packed), "<i2").reshape(plan["folds_shape"])
+    return Folds(assignment, np.zeros(len(data.train), "int16"), data.competition.validation.scheme == "time"), True
 
 
 def _unpack(shipment: Path, work: Path) -> None:

@@ -53,11 +53,12 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
         if name.partition(".")[0] in _WARM:
             with suppress(ImportError):
                 importlib.import_module(name)
-    if len(data.train) != plan["folds_shape"][1]:
+    folds, are_as_scored = inputs.folds(work, data, plan)
+    if not are_as_scored:
         # Their saved models have seen rows that the new folds validate.
         for facts in (facts for facts in plan["members"].values() if facts["is_parent"]):
             facts["saved"] = []
-    predictions = members.Replay(work, data, inputs.folds(data, plan), shipment, plan["members"]).predictions()
+    predictions = members.Replay(work, data, folds, shipment, plan["members"]).predictions()
     mixed = mixing.combine(competition, entry, predictions)
     submission.write(data, decisions.apply(competition, decisions.Rule(**entry["rule"]), mixed), output)
     print(f"Wrote {output.name}.")
