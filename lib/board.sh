@@ -65,7 +65,7 @@ board_end_run_at_deadline() {
   local until
   until=$(board_sooner "$BOARD_DEADLINE" "$RUN_ENDS")
   say "Work stops here: the deadline is ${SETTINGS[deadline_text]}"
-  if board_ask entry && [[ -n ${CLERK[is_unsent]} ]]; then
+  if board_ask entry "until=$until" && [[ -n ${CLERK[is_unsent]} ]]; then
     if [[ ${SETTINGS[submit]} == auto ]]; then
       board_ask request what=best 'reason=the last entry before the deadline' by=deadline
     else

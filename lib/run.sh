@@ -25,6 +25,8 @@ RUN_BEGAN=0
 # When the run must be over, and when work must stop so that the last blend fits. 0 is never.
 RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
 RUN_IS_ENDING=''
+# The most time that is kept back for audits, and that they get in a run which has been told to stop.
+RUN_LONGEST_AUDIT=600000 RUN_LAST_AUDIT=5000
 
 run_main() {
   run_parse "$@"
@@ -104,8 +106,12 @@ run_reserve() {
 }
 
 run_plan_time() {
+  local reserve=$RUN_RESERVE
+  # Any other developer's last experiment must be replayed before it may join the entry.
+  [[ ${SETTINGS[developer]:-autopilot} == autopilot ]] ||
+    reserve=$((reserve + (RUN_LENGTH / 20 < RUN_LONGEST_AUDIT ? RUN_LENGTH / 20 : RUN_LONGEST_AUDIT)))
   RUN_WORK_ENDS=0
-  ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (RUN_RESERVE < RUN_LENGTH / 3 ? RUN_RESERVE : RUN_LENGTH / 3)))
+  ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (reserve < RUN_LENGTH / 3 ? reserve : RUN_LENGTH / 3)))
   ((BOARD_WORK_ENDS == 0 || (RUN_WORK_ENDS > 0 && RUN_WORK_ENDS < BOARD_WORK_ENDS))) || RUN_WORK_ENDS=$BOARD_WORK_ENDS
 }
 
@@ -141,8 +147,11 @@ run_end_at_round_limit() {
 
 # Usage: run_end CODE REASON
 run_end() {
+  local deadline=$RUN_ENDS
   RUN_IS_ENDING=1
-  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=$RUN_ENDS"; then
+  clock_read
+  [[ $2 != 'stopped on request' ]] || deadline=$(board_sooner $((CLOCK + RUN_LAST_AUDIT)) "$RUN_ENDS")
+  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=$deadline"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
     say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
   fi

@@ -145,7 +145,7 @@ class Campaign:
         workspace = self.workspace(member)
         competition = Competition.load(workspace)
         best, ranked = entry.read(workspace, competition), ledger.ranked(workspace, competition)
-        if not best or not ranked:
+        if not best or not best["weights"] or not ranked:
             return "failed"
         first = ledger.record(workspace, min(row["id"] for row in ranked))
         gain = competition.scoring.sign * (best["cv"] - first["cv"])

@@ -123,6 +123,8 @@ class Experiment:
     memory_gb: Annotated[float, POSITIVE] | None = None
     # With no figure, experiments share all the cores.
     cores: Annotated[int, POSITIVE] | None = None
+    # The budget of models/. With no figure it is 20 GB or half of the disk's room, whichever is less.
+    models_gb: Annotated[float, POSITIVE] | None = None
     # HOST:PORT of a Ray cluster's head, which then runs the folds. It needs the extra `ray`.
     ray_address: str | None = None
 

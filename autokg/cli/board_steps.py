@@ -71,11 +71,13 @@ class BoardSteps:
         warnings = (f"Warning: {warning}" for warning in row.get("warnings", []) if is_new)
         return {"number": row["number"], "is_new": "yes" if is_new else "", "news": "\n".join(warnings)}
 
-    def entry(self) -> Json:
-        """Whether there is an entry that the host has not been given."""
-        competition, best = Competition.load(self._workspace), entry.settle(self._workspace)
+    def entry(self, until: str) -> Json:
+        """Whether there is an entry that the host has not been given. Audits may take a third of the time left."""
+        now, competition = time.time(), Competition.load(self._workspace)
+        best = entry.settle(self._workspace, now + (int(until) / 1000 - now) / 3)
         sent = board.row_of_entry(board.everything(self._workspace), competition, best)
-        return {"is_unsent": "yes" if best["weights"] and not (sent and sent["status"] in board.ARRIVED) else ""}
+        is_sent = sent and sent["status"] in board.ARRIVED
+        return {"is_unsent": "yes" if (best["weights"] or "carried" in best) and not is_sent else ""}
 
     def tend(self, until: str) -> Json:
         """Move the open submissions along, unless the host was asked only just now."""

@@ -14,13 +14,13 @@ from autokg.base import config, notify, statefile, usage
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import printable
+from autokg.base.text import printable, size
 from autokg.base.workspace import Workspace
 from autokg.cli.board_steps import BoardSteps
 from autokg.cli.call_steps import CallSteps
 from autokg.cli.task_steps import TaskSteps
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, experiments, ledger, memory, queue
+from autokg.referee import board, clutter, entry, experiments, ledger, memory, queue
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
 
@@ -138,6 +138,9 @@ class Steps:
         self._remember(int(round))
         report.refresh(self._workspace)
         logs.shorten_old(self._workspace, int(round))
+        if removed := clutter.trim(self._workspace, self._settings().experiment.models_gb):
+            freed = size(sum(item.bytes for item in removed))
+            self._say(f"models/ was over its budget, so {freed} of losing experiments' files have been removed.")
         return {"history": json.dumps(summary.history(self._workspace.progress()["history"], line))[1:-1]}
 
     def conclude(self, code: str, reason: str, deadline: str = "0") -> None:

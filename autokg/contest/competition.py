@@ -156,6 +156,8 @@ class Competition:
     def hash(self) -> str:
         """Covers the data, the folds and the metric. Only results with equal hashes are compared."""
         folds = {name: value for name, value in asdict(self.validation).items() if value is not None}
+        # jq and editors may write 60.0 as 60.
+        folds |= {"span": float(folds["span"])} if "span" in folds else {}
         parts = [self.data_hash, self.kind, self.targets, self.classes, self._metric_in_full(), folds]
         return _digest(parts)
 

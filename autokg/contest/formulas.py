@@ -98,7 +98,8 @@ def _tallies(truth: ndarray, answer: ndarray, counts: Counts = None) -> ndarray:
     if truth.ndim == 2:
         return np.array([(truth * answer).sum(axis=0), truth.sum(axis=0), answer.sum(axis=0)])
     size, hits = int(max(truth.max(), answer.max())) + 1, (truth == answer) * (1 if counts is None else counts)
-    tallies = np.array([np.bincount(*cases, size) for cases in ((truth, hits), (truth, counts), (answer, counts))])
+    cases = (truth, hits), (truth, counts), (answer, counts)
+    tallies = np.array([np.bincount(labels, weights, size) for labels, weights in cases])
     return tallies[:, tallies.any(axis=0)]
 
 

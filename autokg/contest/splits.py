@@ -138,7 +138,7 @@ def _other_days(competition: Competition, train: pd.DataFrame, test: pd.DataFram
         if days.nunique() >= 2 * _FEWEST_GROUPS and _are_apart(days, test_days):
             span = max(1, min(_usual_run(test_days), _usual_run(days) // 2, days.nunique() // (2 * _FEWEST_GROUPS)))
             evidence = f"the test rows lie on other days than the train rows, {_usual_run(test_days)} in a row"
-            return Validation("grouped", column=name, span=span), evidence
+            return Validation("grouped", column=name, span=float(span)), evidence
     return None
 
 

@@ -53,7 +53,8 @@ class Task:
         self.id_column = competition.id_column
         self.targets = list(competition.targets)
         self.classes = class_values(competition).tolist() if data.truth.ndim == 1 else []
-        self.metric = competition.metric
+        # For a metric file, the known metric that ranks models as it does, if there is one.
+        self.metric = competition.scoring.like or competition.metric
         self.higher_is_better = competition.scoring.higher_is_better
         # Each input's type: number, category, code, date, text, list or file.
         self.columns = dict(competition.columns)

@@ -56,5 +56,5 @@ def carried(workspace: Workspace, data: Dataset) -> Json | None:
         else:
             return None
         blank: Json = {"weights": {}, "cv": None, "se": None, "fold_scores": [], "left_out": []}
-        return entry.write(workspace, competition, {"id": f"earlier-{origin['id']}", "carried": origin, **blank}, [])
+        return entry.write(workspace, competition, {"id": entry.CARRIED + origin["id"], "carried": origin, **blank}, [])
     return None

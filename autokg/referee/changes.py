@@ -104,8 +104,9 @@ def difference(before: Competition, after: Competition) -> str:
     def folds(task: Competition) -> str:
         scheme = task.validation
         parts = [str(scheme.folds), "" if scheme.scheme == "file" else scheme.scheme.replace("time", "forward")]
-        parts += [scheme.column and f"by {scheme.column}", scheme.file and f"from a file ({scheme.file[:8]})"]
-        return " ".join(filter(None, [*parts, scheme.seed and f"with seed {scheme.seed}"]))  # type: ignore[arg-type]
+        details = {"by {}": scheme.column, "from a file ({:.8})": scheme.file, "with seed {}": scheme.seed}
+        parts += [words.format(value) for words, value in details.items() if value]
+        return " ".join(filter(None, parts))
 
     old, new = (
         {"data": task.data_hash[:8], "target": listing(task.targets), "kind": task.kind, "metric": metric(task),

@@ -15,6 +15,9 @@ from autokg.contest.competition import Competition
 from autokg.referee import ledger, queue, seal
 from autokg.referee.audit import docket
 
+# Begins the id of an entry that is kept from before a change of the task. It has no weights and no CV.
+CARRIED = "earlier-"
+
 
 def read(workspace: Workspace, competition: Competition) -> Json | None:
     """The entry: its id, cv, se and weights. None until there is one for today's data, folds and metric."""

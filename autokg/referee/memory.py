@@ -111,7 +111,7 @@ def _new(
     """The experiments to offer and, by the id of each failed run, the source of the same file that then worked."""
     sign, record_of = competition.scoring.sign, cache(partial(ledger.record, workspace))
     scored = {row["id"] for row in rows if row["status"] == "scored"}
-    new, fixes, leader, failing = [], {}, None, defaultdict(list)
+    new, fixes, leader, failing = [], dict[str, str](), None, defaultdict[str, list[str]](list)
     for row in rows:
         failed_before = failing.pop(row["name"], []) if row["id"] in scored else []
         # One whose source has been removed has nothing to teach, and must not hold up the others.

@@ -44,7 +44,7 @@ def _entered(workspace: Workspace, rows: list[Json]) -> set[str]:
         entries.append(statefile.read(workspace.state / "entry.json"))
     for sent in entries:
         name = sent.get("id") or ""
-        found |= {name, *(sent.get("weights") or ())}
+        found |= {name, *(sent.get("carried", sent).get("weights") or ())}
         if not sent.get("weights") and (mixed := re.fullmatch(r"(?:blend|stack)-(\d+)", name)):
             # Its members are not on record, and any experiment up to its number may be one.
             found |= {row["id"] for row in rows if row["status"] == "scored" and _number(row["id"]) <= int(mixed[1])}

@@ -1,6 +1,7 @@
 """A request for a submission. It freezes what is to be sent, and `sending.py` does the rest."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,9 @@ def preview(workspace: Workspace, what: str) -> tuple[Json, bool]:
 def request(workspace: Workspace, what: str, reason: str, by: Asker, is_approved: bool = False) -> tuple[Json, bool]:
     """Ask for the entry, or one experiment. Returns its row, and False if the host has that very file already."""
     competition = _hosted(workspace)
-    with board.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, draft):
+    # The last entry before the deadline waits for no replay.
+    deadline = time.time() if by == "deadline" else None
+    with board.changing(workspace) as rows, _drafted(workspace, competition, what, deadline) as (record, draft):
         row = _earlier(rows, record["key"])
         # Only the newest wish is worth a slot, but the reviewer never overrules the user.
         outdated = [
@@ -65,12 +68,14 @@ def _earlier(rows: list[Json], key: str) -> Json | None:
 
 
 @contextmanager
-def _drafted(workspace: Workspace, competition: Competition, what: str) -> Iterator[tuple[Json, Path]]:
+def _drafted(
+    workspace: Workspace, competition: Competition, what: str, deadline: float | None = None
+) -> Iterator[tuple[Json, Path]]:
     """The referee validates each file that it writes, and the digest shows that this is still such a file."""
     draft = workspace.submissions / ".sending.csv"
     try:
         if what == "best" or what == (entry.read(workspace, competition) or {}).get("id"):
-            record = entry.settle(workspace)
+            record = entry.settle(workspace, deadline)
             shutil.copyfile(workspace.best, draft)
             if entry.digest(draft) != record["file"]:
                 raise UserError("submissions/best.csv changed while it was being read.", "Try again.")

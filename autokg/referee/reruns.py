@@ -40,7 +40,7 @@ def give_up(workspace: Workspace) -> None:
 
 def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
     """The best of the task that is left and its entry's members, and the best of earlier ones that it never scored."""
-    rows, wanted, later = ledger.rows(workspace), [], []
+    rows, wanted, later = ledger.rows(workspace), [], list[Json]()
     known = entry.read(workspace, before) or {}
     members = known.get("carried", known).get("weights", {})
     for old in dict.fromkeys(change.hash for change in after.changes[::-1]):

@@ -11,7 +11,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest import checks, decisions, metrics, mixing, submission
-from autokg.referee import entry, ledger, noise, shortlists, stack
+from autokg.referee import carrying, entry, ledger, noise, shortlists, stack
 from autokg.referee.blend import Blender, Shares
 from autokg.referee.scorer import Scorer
 from autokg.referee.shelf import Shelf
@@ -43,7 +43,7 @@ def settle(workspace: Workspace, scorer: Scorer, afresh: bool = False) -> Json:
     rows = ledger.cleared(workspace, competition)
     drawn = shortlists.draw(workspace, scorer, blender, shelf, rows, afresh)
     if not drawn.lists[0]:
-        return _enter_constant(workspace, scorer, rows)
+        return (not rows and carrying.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
 
     shares = blender.weigh(shelf.oof, drawn.lists)
     candidates = _challengers(scorer, blender, shelf, drawn.lists, shares, rows)

@@ -2,7 +2,7 @@
 
 from autokg.base import usage
 from autokg.base.statefile import Json
-from autokg.base.text import counted, figure
+from autokg.base.text import counted, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
@@ -15,6 +15,8 @@ def entry_facts(best: Json) -> Json:
 
 
 def made_of(best: Json) -> str:
+    if best["id"].startswith(entry.CARRIED):
+        return f"{best['id'].removeprefix(entry.CARRIED)}, the entry from before the change of the task"
     if not best["weights"]:
         return "a constant, as no experiment has been scored"
     if best.get("stack"):
@@ -23,17 +25,20 @@ def made_of(best: Json) -> str:
 
 
 def entry_line(competition: Competition, best: Json) -> str:
-    return f"{competition.metric} {figure(best['cv'], best['se'])}, from {made_of(best)}"
+    score = "not known" if best["cv"] is None else figure(best["cv"], best["se"])
+    return f"{competition.metric} {score}, from {made_of(best)}"
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
     """Empty unless an experiment has a better CV than the entry."""
-    if not ranked or sign * (ranked[0]["cv"] - best["cv"]) <= 0:
+    if not ranked or (best["cv"] is not None and sign * (ranked[0]["cv"] - best["cv"]) <= 0):
         return ""
     if not ranked[0].get("audit"):
         return f"{ranked[0]['id']} is provisional. `autokg blend` audits it, and takes it in if it passes."
     if not entry.has_considered(best, ranked):
         return f"{ranked[0]['id']} is newer than the entry. `autokg blend` takes it in."
+    if best["id"] == ranked[0]["id"]:
+        return "The entry's CV allows for the luck of being the best of many."
     return f"{ranked[0]['id']} leads only within noise, and the entry's predictions are closer to the truth."
 
 
@@ -74,6 +79,8 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Board", "\n".join(lines)))
     if spent.calls:
         rows.append(("Spent", spent.text()))
+    if provisional := [row["id"] for row in ranked if not row.get("audit")]:
+        rows.append(("Provisional", f"{listing(provisional, 3)}, which `autokg blend` audits and weighs"))
     if queued := experiments.pending(workspace):
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 

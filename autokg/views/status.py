@@ -50,7 +50,7 @@ def gather(workspace: Workspace) -> Json:
         "best_se": best.get("se"),
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
-        "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace))),
+        "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace) if not row.get("smoke"))),
         "queue": {identity: experiments.progress(workspace, identity) for identity in experiments.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
         "damage": damage.recent(workspace),

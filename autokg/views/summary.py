@@ -37,7 +37,7 @@ def write(workspace: Workspace, number: int) -> Json:
         if findings:
             parts.append(f"## {title}\n" + "\n".join(f"- {line}" for line in list(findings.values())[-most:]))
     statefile.write_text(folder / "summary.md", "\n\n".join(filter(None, parts)) + "\n")
-    if best:
+    if best and best["cv"] is not None:
         # Gains that are each within noise add up, so they are measured from the last one that was not.
         mark = statefile.read(workspace.state / "milestone.json", {})
         gain = competition.scoring.sign * (best["cv"] - mark["cv"]) if mark.get("hash") == best["hash"] else None

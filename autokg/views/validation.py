@@ -15,7 +15,7 @@ def gather(workspace: Workspace) -> Json:
     from autokg.referee.folds import Folds
 
     data = Dataset.load(workspace)
-    competition, folds, sizes = data.competition, Folds.load(workspace, data), []
+    competition, folds, sizes = data.competition, Folds.load(workspace, data), list[Json]()
     scheme = competition.validation
     groups = splits.groups(scheme, data.train) if scheme.scheme == "grouped" else None
     for fold in range(folds.per_repeat):

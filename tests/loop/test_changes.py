@@ -29,3 +29,14 @@ def test_an_agent_requests_other_folds_and_the_user_changes_the_metric(entry):
     assert "2 results ranked again" in entry.run("task", "--metric", "auc").stdout
     assert sorted(case["id"] for case in entry.json("cases")) == sorted(case["id"] for case in cases)
     assert entry.json("status")["best_cv"] == scores["entry"]["cv"]
+
+
+def test_the_old_entry_stands_while_nothing_scores_on_the_new_folds(entry):
+    before = entry.read("submissions/best.csv")
+    entry.configure(experiment={"timeout_minutes": 1e-6}, round={"development_max_loops": 1})
+    entry.agent(developer="true")
+    entry.run("validation", "set", "--folds", "3")
+    said = entry.run("run", "--max-rounds", "1", code=21).stdout
+    assert "auc not known, from 0001-booster, the entry from before the change" in said
+    assert "the entry from before" in entry.run("blend").stdout and entry.json("status")["best_cv"] is None
+    assert entry.read("submissions/best.csv") == before

@@ -15,7 +15,7 @@ def play(position: Position) -> None:
     playbook.add(moves)
     answers = [_answer(position, comment, moves) for comment in position.comments if not comment["read"]]
     lines = [f"# Plan for round {position.round}", ""]
-    if best := position.entry:
+    if (best := position.entry) and best["cv"] is not None:
         lines += [f"The entry to beat: {position.competition.metric} {figure(best['cv'], best['se'])}.", ""]
     if answers:
         lines += ["## Comments", "", *answers, ""]

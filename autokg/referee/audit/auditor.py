@@ -64,7 +64,8 @@ class _Auditor:
             if record["status"] != "scored":
                 return None
             if record["hash"] != self._scorer.competition.hash:
-                return records.check_task(self._workspace, record)
+                records.check_task(self._workspace, record)
+                return None
             if not record.get("audit"):
                 record["audit"] = self._examine(record)
                 ledger.clear(self._workspace, record)

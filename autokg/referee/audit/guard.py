@@ -43,9 +43,9 @@ def _hidden() -> set[Path]:
 
 def _needed() -> set[Path]:
     """Python, autokg, an experiment's packages and downloaded models, any of which may lie in a hidden folder."""
-    python = {sys.prefix, sys.base_prefix, *sys.path, Path(__file__).parents[2], home() / "packages"}
-    downloads = {Path.home(), Path.home() / ".cache", os.environ.get("HF_HOME")}
-    return {Path(path).resolve() for path in python | downloads if path} - _hidden()
+    named = [Path(path) for path in (sys.prefix, sys.base_prefix, *sys.path, os.environ.get("HF_HOME")) if path]
+    usual = [Path(__file__).parents[2], home() / "packages", Path.home(), Path.home() / ".cache"]
+    return {path.resolve() for path in named + usual} - _hidden()
 
 
 @cache
