@@ -20,7 +20,7 @@ from autokg.base.home import home
 
 _STATE = ".autokg"
 _AT_THE_TOP = ("competition.json", "leaderboard.json", "master_comments.json")
-_FOLDERS = ("tasks", "folds", "metrics")
+_FOLDERS = ("tasks", "folds")
 # The agent's own answer, and an index.
 _NOT_KEPT = ("status.json", "ledger.json")
 # For a terminal whose AUTOKG_HOME is not the run's, and for a workspace that has been moved.

@@ -9,7 +9,7 @@ from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.media import FileIndex
 from autokg.contest.numerals import NO_NUMBER
 from autokg.contest.sources import Sources, joined
-from autokg.contest.tables import as_text, required
+from autokg.contest.tables import SUFFIXES, as_text, required
 
 # Up to this share of cells that are something else does not keep a column from being numbers or dates.
 _STRAY_SHARE = 0.05
@@ -35,12 +35,24 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         (competition.columns if is_input else competition.train_only)[name] = kind
         if kind == "date" and formats:
             readings[name] = formats
+    identity = competition.id_column
+    if not competition.columns and identity in tables.train and identity in tables.test:
+        if _has_other_tables(competition, index):
+            competition.columns[identity] = "category"
+            competition.warnings.append(f"{identity} is the only input, so models must learn from the other tables.")
     orders = {dates.order_of(formats[0]) for formats in readings.values() if len(formats) == 1} - {None}
     for name, formats in readings.items():
         if len(orders) == 1:
             formats = [one for one in formats if dates.order_of(one) in orders] or formats
         cells = joined(tables, name) if name in competition.columns else tables.train[name]
         competition.date_formats[name] = settled(name, cells, formats, competition.warnings)
+
+
+def _has_other_tables(competition: Competition, index: FileIndex) -> bool:
+    own = vars(competition.files).values()
+    return any(
+        path not in own and path.lower().endswith(SUFFIXES) and not path.endswith(".txt") for path in index.paths
+    )
 
 
 def examine(

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import understood
+from samples import labelled, understood, write
 from side_samples import shop
 
 from autokg.agents.autopilot import other_tables
+from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
 SHOP = {
@@ -64,6 +65,14 @@ def test_halves_of_one_table_several_keys_and_keys_of_another_name(tmp_path):
         'Aggregates(task, "prices.csv", on=["customer", "town_id"])',
         'Aggregates(task, "calls.csv", on={"customer": "caller"})',
     }
+
+
+def test_a_train_table_of_only_ids_and_targets_learns_from_the_others(tmp_path):
+    table = labelled()[0]
+    folder = write(tmp_path / "download", table[["id", "y"]])
+    with pytest.raises(UserError, match="share no column"):
+        understood(folder)
+    assert found(folder, facts=lambda *_: table.drop(columns="y")) == {'Aggregates(task, "facts.csv", on="id")'}
 
 
 def test_with_no_other_table_there_is_no_move(tmp_path):

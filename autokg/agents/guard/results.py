@@ -120,7 +120,7 @@ class Results:
         root = self._workspace.root
         pages = [self._workspace.round(n) / name for n in (round_number - 1, round_number) for name in _PAGES]
         edited = [root / _KNOWLEDGE, root / ".mcp.json"]
-        folders = (root / "prompts", self._workspace.external / added.FOLDER)
+        folders = (root / "prompts", root / "data" / "folds", self._workspace.external / added.FOLDER)
         paths = [*pages, *edited, *(folder / name for folder in folders for name in files.walk(folder))]
         stamps = {str(path.relative_to(root)): files.stamp(path) for path in paths}
         stamps |= {name: files.stamp(f"{root}/{name}") for name in self._sent()}

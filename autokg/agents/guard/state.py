@@ -15,7 +15,7 @@ from autokg.referee import board
 _CONFIG, _TASK = ".autokg/config.json", "competition.json"
 # No step of a run removes these, and the run would forget its limits or the user's wishes without them.
 _LASTING = (_CONFIG, _TASK, "master_comments.json", "leaderboard.json", ".autokg/usage.json", ".autokg/calls.json",
-            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/", ".autokg/metrics/")  # fmt: skip
+            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/")  # fmt: skip
 _READERS: dict[str, Callable[[Workspace], object]] = {
     _CONFIG: config.load,
     _TASK: Competition.load,
