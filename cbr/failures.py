@@ -67,11 +67,8 @@ class Failures:
                 files.write_lists(self._path, {"failures": kept})
             return sum(one.id in new for one in kept)
 
-    def record_fix(self, key: str, source: str) -> bool:
-        """Note the source that worked after the failure `key`. The first fix stays. False if nothing was noted."""
-        return self.record_fixes({key: source}) > 0
-
     def record_fixes(self, sources: Mapping[str, str]) -> int:
+        """Note, by each failure's key, the source that worked after it. The first fix stays. Returns how many."""
         if not (by_id := {case_id(key): source for key, source in sources.items()}):
             return 0
         with self._opened() as known:

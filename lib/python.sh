@@ -3,6 +3,8 @@
 
 python_find() {
   local venv=$AUTOKG_ROOT/.venv wanted
+  # Labels and names may hold any letter, whatever the locale can spell.
+  export PYTHONUTF8=1
   [[ -n ${AUTOKG_PYTHON:-} ]] && return
   [[ -f $AUTOKG_ROOT/install.sh ]] || say_fatal 'this copy is part of a Python package.' 'Run the autokg command instead.'
   wanted=$AUTOKG_ROOT$'\n'$(<"$AUTOKG_ROOT/pyproject.toml")$'\n'$(<"$AUTOKG_ROOT/constraints.txt")

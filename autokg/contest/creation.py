@@ -84,12 +84,6 @@ def revised(workspace: Workspace, before: Competition, told: Overrides) -> Datas
     return data
 
 
-def revise(workspace: Workspace, before: Competition, told: Overrides) -> Competition:
-    competition = revised(workspace, before, told).competition
-    competition.save(workspace)
-    return competition
-
-
 def _overview(raw: Path, spec: Path | None) -> str:
     if spec and not spec.is_file():
         raise UserError(f"{spec} is no file.", "Give --spec the competition's description, as text or Markdown.")

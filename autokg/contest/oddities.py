@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.text import counted, listing
+from autokg.contest import dates
 from autokg.contest.dataset import ROUNDED_ID, Dataset
 from autokg.contest.sources import Sources
 from autokg.contest.tables import as_text, folded, is_named_like_an_id
@@ -31,6 +32,7 @@ def find(data: Dataset, tables: Sources) -> list[str]:
             found += _about_an_id(name, tables.train[name].head(_LOOKED_AT), name in known)
         if competition.columns.get(name) == "category" and data.train[name].dtype == "str":
             found += _respelled(name, data.train[name], data.test[name])
+            found += _half_dated(name, data.train[name], data.test[name])
     return found
 
 
@@ -48,6 +50,18 @@ def _about_an_id(name: str, column: pd.Series, is_used: bool) -> list[str]:
     if name.startswith("Unnamed: ") and not is_used and not text.is_unique:
         return [f"Not used, since it has no name: a train column that holds {listing(map(repr, text.unique()), 3)}."]
     return []
+
+
+def _half_dated(name: str, train: pd.Series, test: pd.Series) -> list[str]:
+    """A spreadsheet that has lost a column's format saves its dates as counts of days."""
+    sides = [side.head(_LOOKED_AT).dropna().astype(str) for side in (train, test)]
+    if not all(map(len, sides)):
+        return []
+    fewer, more = sorted(side.str.fullmatch(dates.LOOKS_LIKE).mean() for side in sides)
+    if fewer > 0.1 or more < 0.9:
+        return []
+    cells = f"{sides[0].iloc[0]!r} in train, {sides[1].iloc[0]!r} in test"
+    return [f"{name} is read as a category, since only one table has dates in it: {cells}. Save both as dates."]
 
 
 def _respelled(name: str, train: pd.Series, test: pd.Series) -> list[str]:

@@ -2,22 +2,18 @@
 
 import gc
 import importlib
-import re
-import sys
 from contextlib import suppress
 
 _MODELS = ("lightgbm", "sklearn.ensemble", "sklearn.linear_model", "autokg.toolkit")
 # Each of these is imported once a source has the word.
-_BY_WORD = {"catboost": "catboost", "xgboost": "xgboost", "optuna": "optuna", "tuned(": "optuna"}
-_LOADED = {"numpy", "pandas", *sys.stdlib_module_names}
+_BY_WORD = {"lightgbm": ("lightgbm",), "sklearn": _MODELS[1:3], "autokg": _MODELS, "catboost": ("catboost",),
+            "xgboost": ("xgboost",), "optuna": ("optuna",), "tuned(": ("optuna",)}  # fmt: skip
 _tried: set[str] = set()
 
 
 def for_experiment(source: bytes) -> None:
     text = source.decode(errors="replace").lower()
-    if set(re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", text)) - _LOADED:
-        for_models()
-    _import(*(module for word, module in _BY_WORD.items() if word in text))
+    _import(*(module for word, modules in _BY_WORD.items() if word in text for module in modules))
 
 
 def for_models() -> None:

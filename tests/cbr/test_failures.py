@@ -20,9 +20,9 @@ def test_signatures(first, second, same):
 def test_a_group_shows_its_count_and_the_fix_that_followed(bench):
     bench.retain(key="k", error="KeyError: 'Age'", source="a = 1\nb = frame['Age']\n")
     bench.retain(error="KeyError: 'Fare'")
-    assert not bench.memory.failures.record_fix("k", "a = 1\nb = frame['Age']\n")
-    assert bench.memory.failures.record_fix("k", "a = 1\nb = frame['age']\n")
-    assert not bench.memory.failures.record_fix("k", "something later")
+    assert not bench.memory.failures.record_fixes({"k": "a = 1\nb = frame['Age']\n"})
+    assert bench.memory.failures.record_fixes({"k": "a = 1\nb = frame['age']\n"})
+    assert not bench.memory.failures.record_fixes({"k": "something later"})
     assert bench.opened().pitfalls(bench.problem()) == (
         "- KeyError: 'Age' (2 times, as in booster)\n  Fixed by:\n    -b = frame['Age']\n    +b = frame['age']"
     )

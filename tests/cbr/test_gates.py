@@ -128,7 +128,7 @@ def test_no_secret_is_stored(bench, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "made-up-secret")
     bench.retain(source=bench.source(hypothesis="made-up-secret"), notes="0001-booster made-up-secret")
     bench.retain(error="401 for made-up-secret", source="made-up-secret")
-    bench.memory.failures.record_fix("key 2", "key = 'made-up-secret'")
+    bench.memory.failures.record_fixes({"key 2": "key = 'made-up-secret'"})
     bench.retrieved(query="made-up-secret")
     stored = b"".join(path.read_bytes() for path in bench.home.rglob("*") if path.is_file())
     assert b"made-up-secret" not in stored and b"[SOME_API_KEY]" in stored

@@ -204,6 +204,12 @@ def test_the_order_of_day_and_month_comes_from_a_flag_or_from_another_column(fol
         understood(folder, types={"born": "mdy"})
 
 
+def test_dates_that_only_one_table_has_lost_are_named(folder):
+    saved(lambda table: table.assign(due="2021-03-04"), only="train")(folder)
+    saved(lambda table: table.assign(due=(44300 + table.index).astype(str)), only="test")(folder)
+    assert "only one table has dates in it: '2021-03-04' in train" in " ".join(understood(folder).competition.warnings)
+
+
 def test_what_was_left_out_or_assumed_is_said(folder):
     def spoil(table):
         table.loc[3, "height"], table.loc[4, "day"], table.loc[5, "y"] = "about 2", "2021-02-30", "NA"

@@ -140,7 +140,7 @@ def test_the_metric_is_kaggles_and_outlasts_a_revision(box, kaggle, run_init, na
     kaggle.pages["Evaluation"] = page and f"Submissions are evaluated on {page}."
     competition = run_init()
     assert competition.metric == metric and [warning in one for one in competition.warnings] == [True] * bool(warning)
-    revised = creation.revise(Workspace(box.workspace), competition, Overrides(folds=3))
+    revised = creation.revised(Workspace(box.workspace), competition, Overrides(folds=3)).competition
     assert (revised.metric, revised.host) == (metric, competition.host)
 
 
