@@ -28,7 +28,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest import formulas, mixing, submission
 from autokg.contest.dataset import Dataset
 from autokg.referee import entry, ledger, queue
-from autokg.referee.blend import Blender
+from autokg.referee.blending.blend import Blender
 from autokg.referee.folds import Folds
 from autokg.referee.scorer import Scorer
 

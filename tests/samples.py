@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from autokg.contest import archives
 from autokg.contest.competition import Overrides
-from autokg.contest.understanding import understand
+from autokg.contest.inference.understanding import understand
+from autokg.contest.reading import archives
 
 
 def people(rows=400, seed=0):

@@ -11,8 +11,9 @@ from autokg.base.text import counted, figure
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import NeedsUser, Unreachable, back_off
-from autokg.referee import agreement, board, entry, requesting, research, sending, standing
-from autokg.referee.requesting import Asker
+from autokg.referee import entry, research
+from autokg.referee.submitting import agreement, board, requesting, sending, standing
+from autokg.referee.submitting.requesting import Asker
 from autokg.views import results, task
 
 _LONGEST_RESEARCH_SECONDS = 90

@@ -12,7 +12,8 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import importing, options
-from autokg.referee import experiments, holdups, ledger, memory
+from autokg.referee import experiments, ledger, memory
+from autokg.referee.running import holdups
 from autokg.views import experiment as experiment_view
 
 app = typer.Typer(help="Run experiments through the referee.", add_completion=False, rich_markup_mode=None)

@@ -9,7 +9,7 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
-from autokg.referee import board
+from autokg.referee.submitting import board
 from autokg.views import scores
 
 

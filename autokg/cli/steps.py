@@ -20,7 +20,8 @@ from autokg.cli.board_steps import BoardSteps
 from autokg.cli.call_steps import CallSteps
 from autokg.cli.task_steps import TaskSteps
 from autokg.contest.competition import Competition
-from autokg.referee import board, clutter, entry, experiments, ledger, memory, queue
+from autokg.referee import clutter, entry, experiments, ledger, memory, queue
+from autokg.referee.submitting import board
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
 

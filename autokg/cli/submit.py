@@ -13,7 +13,7 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.hosts import Unreachable, back_off
-from autokg.referee import board, requesting, sending
+from autokg.referee.submitting import board, requesting, sending
 from autokg.views import results
 
 _UNDER_WAY = ("building", "sending", "pending")

@@ -23,7 +23,7 @@ class TaskSteps:
 
     def apply(self) -> Json:
         """Grant or refuse what was requested, and go on with what an earlier change left to do."""
-        from autokg.referee import changes, reruns
+        from autokg.referee.changing import changes, reruns
 
         workspace = self._workspace
         if reruns.only_waits(workspace) and not changes.request_path(workspace).exists():

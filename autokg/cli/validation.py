@@ -12,7 +12,7 @@ from autokg.base.text import counted
 from autokg.base.workspace import Workspace
 from autokg.cli import options, task
 from autokg.contest.competition import Competition
-from autokg.referee import changes
+from autokg.referee.changing import changes
 from autokg.views import validation as view
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -90,8 +90,9 @@ def export(
     workspace = Workspace.find()
     if file and (file.is_dir() or not file.parent.is_dir() or file.resolve().is_relative_to(workspace.raw.resolve())):
         raise UserError(f"{file} cannot be written.", "Name a file in a folder that exists, outside data/raw.")
-    from autokg.contest import fold_files, sources
+    from autokg.contest import fold_files
     from autokg.contest.dataset import Dataset
+    from autokg.contest.reading import sources
     from autokg.referee.folds import Folds
 
     data = Dataset.load(workspace)

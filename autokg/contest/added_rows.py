@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from autokg.base.statefile import Json
-from autokg.contest import added, alike, columns, side_tables, splits
+from autokg.contest import added, alike, side_tables, splits
 from autokg.contest.dataset import Dataset, class_numbers, class_values
+from autokg.contest.reading import columns
 
 
 def joined(

@@ -12,13 +12,15 @@ from autokg.base.config import Tool
 from autokg.base.errors import UserError
 from autokg.base.text import decode, listing
 from autokg.base.workspace import Workspace, shipped
-from autokg.contest import archives, overview, practice
+from autokg.contest import practice
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import local
-from autokg.contest.media import FileIndex
+from autokg.contest.inference import overview
+from autokg.contest.inference.understanding import understand
+from autokg.contest.reading import archives
+from autokg.contest.reading.media import FileIndex
 from autokg.contest.stages import stage
-from autokg.contest.understanding import understand
 
 
 @dataclass

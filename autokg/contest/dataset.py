@@ -9,12 +9,12 @@ import pyarrow as pa
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
-from autokg.contest import columns, dates, limits, sources
 from autokg.contest.competition import ColumnType, Competition
-from autokg.contest.media import FileIndex
-from autokg.contest.sources import Sources, joined
+from autokg.contest.reading import columns, dates, limits, sources
+from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.sources import Sources, joined
+from autokg.contest.reading.tables import as_text, folded
 from autokg.contest.stages import stage
-from autokg.contest.tables import as_text, folded
 
 # A spreadsheet shows a long number like this, and then saves what it shows.
 ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d\d"

@@ -11,10 +11,10 @@ from numpy import ndarray
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
-from autokg.contest import columns, tables
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import encode
-from autokg.contest.sources import Sources
+from autokg.contest.reading import columns, tables
+from autokg.contest.reading.sources import Sources
 
 FOLD, FORWARD = "fold", "forward_fold"
 # Stands for the id where the train table has none that tells its rows apart. Rows count from 0.

@@ -9,9 +9,10 @@ import pandas as pd
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
-from autokg.contest import added_rows, alike, columns, tables
+from autokg.contest import added_rows, alike
 from autokg.contest.dataset import Dataset, class_numbers
-from autokg.contest.tables import as_text
+from autokg.contest.reading import columns, tables
+from autokg.contest.reading.tables import as_text
 
 
 @dataclass

@@ -7,10 +7,12 @@ import pandas as pd
 
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
-from autokg.contest import column_types, columns, splits, tables
+from autokg.contest import splits
 from autokg.contest.competition import Overrides
 from autokg.contest.dataset import converted
-from autokg.contest.media import FileIndex
+from autokg.contest.inference import column_types
+from autokg.contest.reading import columns, tables
+from autokg.contest.reading.media import FileIndex
 
 _TEST_SHARE = 0.3
 _PUBLIC_SHARE = 0.3

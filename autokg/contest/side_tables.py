@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.errors import UserError
-from autokg.contest import alike, columns, splits, tables
+from autokg.contest import alike, splits
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading import columns, tables
 
 # Beyond this, a float no longer tells one whole number from the next.
 _EXACT = 2**53

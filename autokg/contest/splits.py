@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.errors import UserError
-from autokg.contest import columns, fold_files
+from autokg.contest import fold_files
 from autokg.contest.competition import Competition, Validation
-from autokg.contest.tables import as_text, required
+from autokg.contest.reading import columns
+from autokg.contest.reading.tables import as_text, required
 
 _FOLDS = 5
 _TIME_FOLDS = 3

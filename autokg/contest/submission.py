@@ -8,9 +8,9 @@ import pandas as pd
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import counted, encoding, listing
-from autokg.contest import tables
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import ROUNDED_ID, Dataset, class_numbers
+from autokg.contest.reading import tables
 
 
 class InvalidSubmission(UserError):

@@ -15,10 +15,11 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.contest import added as added_tables
-from autokg.contest import side_tables, tables
+from autokg.contest import side_tables
 from autokg.contest.choices import Choices, Recorder
 from autokg.contest.dataset import Dataset, class_values
-from autokg.contest.media import FileIndex
+from autokg.contest.reading import tables
+from autokg.contest.reading.media import FileIndex
 
 T = TypeVar("T")
 # Gives all folds the text that the first of them finds under a name.

@@ -12,8 +12,9 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace
-from autokg.contest import added, archives
+from autokg.contest import added
 from autokg.contest.competition import Competition
+from autokg.contest.reading import archives
 from autokg.referee import seal
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def remove(workspace: Workspace, name: str) -> Json:
 
 
 def _read(file: Path) -> "pd.DataFrame":
-    from autokg.contest import tables
+    from autokg.contest.reading import tables
 
     if file.suffix.lower() in tables.SUFFIXES:
         return tables.read(file).reset_index(drop=True)

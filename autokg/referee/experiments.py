@@ -12,7 +12,8 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.referee import frozen, holdups, ledger, queue, seal
+from autokg.referee import frozen, ledger, queue, seal
+from autokg.referee.running import holdups
 
 # How the reason begins where the referee cancelled an experiment as hopeless.
 CUT_SHORT = "cut short"

@@ -28,7 +28,7 @@ def read(workspace: Workspace, competition: Competition) -> Json | None:
 
 def sketch(workspace: Workspace, data: "Dataset") -> None:
     """The figures that are cheap enough for a run, unless they are there."""
-    from autokg.contest import figures
+    from autokg.contest.exploring import figures
 
     if read(workspace, data.competition) is None:
         _write(workspace, data.competition, figures.gather(data, _COLUMNS_IN_A_RUN))
@@ -36,7 +36,7 @@ def sketch(workspace: Workspace, data: "Dataset") -> None:
 
 def study(workspace: Workspace, data: "Dataset") -> None:
     """All the figures, those that need a model too."""
-    from autokg.contest import figures, importance
+    from autokg.contest.exploring import figures, importance
 
     found = figures.gather(data, _COLUMNS_ON_REQUEST)
     _write(workspace, data.competition, found | importance.gather(data, found["columns"]))

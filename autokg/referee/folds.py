@@ -12,8 +12,9 @@ from numpy import ndarray
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.contest import fold_files, sources, splits
+from autokg.contest import fold_files, splits
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading import sources
 
 BLOCKS = 20
 

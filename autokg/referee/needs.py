@@ -8,7 +8,9 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger, shortlists
+from autokg.referee import entry, ledger
+from autokg.referee.blending import shortlists
+from autokg.referee.submitting import board
 
 _BEST, _NEWEST = 40, 20
 

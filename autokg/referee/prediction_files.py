@@ -12,8 +12,8 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing, one_line
-from autokg.contest import tables
 from autokg.contest.dataset import class_numbers, class_values
+from autokg.contest.reading import tables
 from autokg.contest.task import Task
 from autokg.referee import predictions
 from autokg.referee.scorer import Scorer

@@ -25,7 +25,7 @@ FOR_FOLDS = {
     "OMP_WAIT_POLICY": "passive",
 }
 
-_MODULE = "autokg.referee.worker"
+_MODULE = "autokg.referee.running.worker"
 _MOST_STARTS = 4
 _LIFE_SECONDS = 600
 

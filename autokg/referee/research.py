@@ -20,7 +20,7 @@ from autokg.base.text import figure, one_line, printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import Refused, back_off, kaggle
-from autokg.referee import standing
+from autokg.referee.submitting import standing
 
 if TYPE_CHECKING:
     from autokg.contest.hosts.kaggle.client import Client

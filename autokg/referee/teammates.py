@@ -21,7 +21,7 @@ from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import kaggle
 from autokg.referee import ledger, noise, prediction_files
-from autokg.referee.blend import Blender
+from autokg.referee.blending.blend import Blender
 from autokg.referee.folds import Folds
 from autokg.referee.prediction_files import Read
 from autokg.referee.scorer import Scorer

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy import ndarray
 
 from autokg.base.text import listing
-from autokg.contest import tables
+from autokg.contest.reading import tables
 from autokg.contest.splits import clock
 from autokg.contest.task import Task
 from autokg.toolkit import summaries

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from autokg.contest.columns import words
+from autokg.contest.reading.columns import words
 from autokg.contest.splits import clock
 from autokg.toolkit.parts import MANY_ROWS
 

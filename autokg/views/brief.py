@@ -20,7 +20,8 @@ from autokg.base.text import clip, duration, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
-from autokg.referee import agreement, board, entry, ledger, memory, research, standing
+from autokg.referee import entry, ledger, memory, research
+from autokg.referee.submitting import agreement, board, standing
 from autokg.views import catalogue, experiment, results, scores, summary, task
 from cbr import CbrError
 

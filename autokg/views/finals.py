@@ -5,7 +5,8 @@ from autokg.base.text import counted, figure
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
-from autokg.referee import agreement, board, entry, finals, standing
+from autokg.referee import entry
+from autokg.referee.submitting import agreement, board, finals, standing
 from autokg.views import layout, task
 
 

@@ -6,7 +6,8 @@ from autokg.base.text import counted, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
-from autokg.referee import board, entry, experiments, ledger
+from autokg.referee import entry, experiments, ledger
+from autokg.referee.submitting import board
 from autokg.views import layout
 
 

@@ -6,7 +6,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import agreement, board, entry, ledger, standing
+from autokg.referee import entry, ledger
+from autokg.referee.submitting import agreement, board, standing
 from autokg.views import experiment, layout, results, task
 
 

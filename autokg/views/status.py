@@ -11,7 +11,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, experiments, ledger
+from autokg.referee import entry, experiments, ledger
+from autokg.referee.submitting import board
 from autokg.views import layout
 
 _MOST_QUEUED = 5

@@ -9,7 +9,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import decode, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger, noise
+from autokg.referee import entry, ledger, noise
+from autokg.referee.submitting import board
 from autokg.views import experiment, results, scores
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}

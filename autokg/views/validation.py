@@ -5,7 +5,7 @@ from dataclasses import asdict
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import changes
+from autokg.referee.changing import changes
 from autokg.views import layout, task
 
 

@@ -12,9 +12,10 @@ import pytest
 from samples import labelled, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import checks, practice, tables
+from autokg.contest import checks, practice
 from autokg.contest.competition import Overrides
 from autokg.contest.hosts.local import LocalHost
+from autokg.contest.reading import tables
 from autokg.referee.folds import Folds
 
 ROWS = 120

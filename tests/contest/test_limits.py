@@ -11,7 +11,8 @@ from samples import labelled, understood, write
 
 from autokg.base import schema
 from autokg.base.errors import UserError
-from autokg.contest import archives, limits, overview, tables
+from autokg.contest.inference import overview
+from autokg.contest.reading import archives, limits, tables
 
 
 def zipped(files):

@@ -4,7 +4,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from autokg.base.errors import UserError
-from autokg.contest import formulas, metrics, overview
+from autokg.contest import formulas, metrics
+from autokg.contest.inference import overview
 
 random = np.random.RandomState(0)
 N = 300

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from samples import labelled, people, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import added, added_rows, alike, matching, side_tables, tables
+from autokg.contest import added, added_rows, alike, matching, side_tables
+from autokg.contest.reading import tables
 from autokg.referee import adding, calling
 from autokg.referee.folds import Folds
 

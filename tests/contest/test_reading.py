@@ -13,8 +13,9 @@ from samples import labelled, understood, write
 
 from autokg.base import config, schema
 from autokg.base.errors import UserError
-from autokg.contest import columns, delimited, overview, tables
-from autokg.contest.media import FileIndex
+from autokg.contest.inference import overview
+from autokg.contest.reading import columns, delimited, tables
+from autokg.contest.reading.media import FileIndex
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 CELLS = st.text('ab0 ,;"\t\n|é', max_size=6)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import samples
 
-from autokg.contest import profile, suspicions
+from autokg.contest.exploring import profile, suspicions
 
 ROWS = 1200
 IS_TEST = np.arange(ROWS) % 4 == 3

@@ -12,7 +12,8 @@ from standins.kaggle_server import SLUG, TOKEN, Kaggle
 from autokg.base.config import Kaggle as Settings
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, requesting, sending
+from autokg.referee import entry
+from autokg.referee.submitting import board, requesting, sending
 
 
 @pytest.fixture(scope="session")

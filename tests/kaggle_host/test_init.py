@@ -16,9 +16,10 @@ from autokg.base.errors import UserError
 from autokg.base.secrets import redactor
 from autokg.base.workspace import Workspace
 from autokg.cli import init
-from autokg.contest import creation, host_metric
+from autokg.contest import creation
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.hosts.kaggle import slug_of
+from autokg.contest.inference import host_metric
 
 KEY_FILE = json.dumps({"username": USER, "key": KEY})
 

@@ -8,7 +8,8 @@ from standins.kaggle_server import Refusal, stamp
 from autokg.base.config import Config
 from autokg.contest.hosts import Unreachable
 from autokg.contest.hosts.kaggle import prose
-from autokg.referee import research, standing
+from autokg.referee import research
+from autokg.referee.submitting import standing
 from autokg.views import brief
 
 

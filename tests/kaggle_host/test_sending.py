@@ -11,7 +11,7 @@ from standins.kaggle_server import Refusal
 from autokg.base.workspace import home
 from autokg.contest.hosts import NeedsUser, Unreachable
 from autokg.contest.hosts.kaggle import client
-from autokg.referee import board, requesting
+from autokg.referee.submitting import board, requesting
 from autokg.views import results
 
 STEPS = ["GetSubmissionLimits", "StartSubmissionUpload", "upload", "ListSubmissions", "CreateSubmission"]

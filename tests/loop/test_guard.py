@@ -18,7 +18,8 @@ from autokg.base import config, held, safe, statefile
 from autokg.base.errors import NewerFormat
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, memory
+from autokg.referee import memory
+from autokg.referee.submitting import board
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import story
 
 from autokg.base.workspace import Workspace
 from autokg.contest import dataset, formulas, submission
-from autokg.referee import ledger, selection
+from autokg.referee import ledger
+from autokg.referee.blending import selection
 from autokg.referee.folds import Folds
 from autokg.referee.scorer import Scorer
 

@@ -11,8 +11,9 @@ import pytest
 from referee.bench import Bench
 
 from autokg.contest import formulas
-from autokg.referee import climb, entry, ledger, selection, shortlists
-from autokg.referee.shelf import Shelf
+from autokg.referee import entry, ledger
+from autokg.referee.blending import climb, selection, shortlists
+from autokg.referee.blending.shelf import Shelf
 
 
 def slow(*values):

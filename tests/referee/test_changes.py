@@ -12,7 +12,8 @@ from autokg.cli import validation
 from autokg.contest import creation
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
-from autokg.referee import changes, ledger, queue, reruns
+from autokg.referee import ledger, queue
+from autokg.referee.changing import changes, reruns
 from autokg.referee.folds import Folds
 
 

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from samples import labelled, understood, write
 
-from autokg.referee import fold, noise
-from autokg.referee.blend import Blender
+from autokg.referee import noise
+from autokg.referee.blending.blend import Blender
 from autokg.referee.folds import Folds
+from autokg.referee.running import fold
 from autokg.referee.scorer import Scorer
 
 

@@ -13,7 +13,8 @@ from sandbox import Sandbox, until
 from trials import GOOD, experiment, have_ended, run, worker
 
 from autokg.base.workspace import Workspace
-from autokg.referee import experiments, logs, queue
+from autokg.referee import experiments, queue
+from autokg.referee.running import logs
 
 # Each fold notes its call, and all but the first then wait to be let go.
 LONG = f"""

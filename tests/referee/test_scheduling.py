@@ -10,10 +10,11 @@ import samples
 
 from autokg.base.config import Experiment
 from autokg.base.workspace import Workspace
-from autokg.referee import allowance, gpus, ledger, ram, scheduling, smoke
+from autokg.referee import ledger
 from autokg.referee.executors import Room
 from autokg.referee.folds import Folds
-from autokg.referee.job import Job
+from autokg.referee.running import allowance, gpus, ram, scheduling, smoke
+from autokg.referee.running.job import Job
 from autokg.referee.scorer import Scorer
 
 

@@ -9,7 +9,7 @@ import samples
 import story
 
 from autokg.base.workspace import Workspace
-from autokg.contest import figures, importance
+from autokg.contest.exploring import figures, importance
 from autokg.referee import exploration
 from autokg.views import report
 

@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline
 from autokg import toolkit as tk
 from autokg.base.errors import UserError
 from autokg.contest.task import Task
-from autokg.referee import fold
 from autokg.referee.folds import Folds
+from autokg.referee.running import fold
 from autokg.toolkit import pretrained
 
 WORDS = ["sea", "ship", "wind", "fox", "wood", "oak"]

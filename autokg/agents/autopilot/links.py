@@ -9,8 +9,9 @@ import pandas as pd
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.contest import side_tables, tables
+from autokg.contest import side_tables
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading import tables
 
 # The share of the train rows, and of the test rows, for which a table must have something to say. Labels
 # under another name are only for the first, and a submission is only for the second.

@@ -6,7 +6,8 @@ from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, figure, one_line
-from autokg.referee import board, experiments, ledger, noise, standing
+from autokg.referee import experiments, ledger, noise
+from autokg.referee.submitting import board, standing
 
 # Slots that only a clear gain, or the end of the run, may use.
 _RESERVE = 2

@@ -21,7 +21,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace, home
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger
+from autokg.referee import entry, ledger
+from autokg.referee.submitting import board
 
 # The supervisor shows ten times a second that the call is going. What is changed later than this is not the agent's.
 _LAST_BREATH_SECONDS = 0.5

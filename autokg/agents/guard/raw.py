@@ -93,7 +93,7 @@ class Raw:
 
     def _is_whole(self, competition: Competition, now: dict[str, Stamp | None]) -> bool:
         """The tables are known by their fingerprint, and other files by their sizes."""
-        from autokg.contest import sources
+        from autokg.contest.reading import sources
 
         with suppress(OSError, UserError):
             have_sizes = all(stamp and stamp[0] == self._stamps[name][0] for name, stamp in now.items())

@@ -16,7 +16,8 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest import added
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger
+from autokg.referee import entry, ledger
+from autokg.referee.submitting import board
 
 _RECORDS = ("request.json", "result.json")
 _BULK = ("artifacts", "folds", "log.txt")

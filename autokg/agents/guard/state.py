@@ -10,7 +10,7 @@ from autokg.base.errors import UserError
 from autokg.base.safe import Safe
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board
+from autokg.referee.submitting import board
 
 _CONFIG, _TASK = ".autokg/config.json", "competition.json"
 # No step of a run removes these, and the run would forget its limits or the user's wishes without them.

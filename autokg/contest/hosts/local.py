@@ -11,10 +11,11 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import home
-from autokg.contest import columns, custom, formulas, submission, tables
+from autokg.contest import custom, formulas, submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, encode
 from autokg.contest.hosts import Parcel, Refused, Verdict
+from autokg.contest.reading import columns, tables
 
 _USAGES = ("public", "private", "ignored")
 

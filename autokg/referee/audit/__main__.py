@@ -6,7 +6,7 @@ import sys
 
 from threadpoolctl import ThreadpoolController
 
-from autokg.referee import fold
+from autokg.referee.running import fold
 
 watch, order, data, folds = pickle.load(sys.stdin.buffer)
 watch.begin()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-from autokg.referee.blend import Blender
+from autokg.referee.blending.blend import Blender
 from autokg.referee.scorer import Scorer
 
 _STANDARD_ERRORS = 3.5

@@ -9,8 +9,9 @@ import pandas as pd
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
-from autokg.contest import added, side_tables, splits, tables
+from autokg.contest import added, side_tables, splits
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading import tables
 from autokg.referee.audit.comparison import Comparison, is_beyond_noise
 from autokg.referee.audit.replay import Replay
 from autokg.referee.audit.verdicts import Rejected

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.text import decode
-from autokg.contest import tables
+from autokg.contest.reading import tables
 
 # The column that a mapping's keys become, which may stand for any column of the train table.
 KEY = "\0key"

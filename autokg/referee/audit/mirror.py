@@ -11,8 +11,8 @@ import numpy as np
 
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest.archives import visible_files
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading.archives import visible_files
 from autokg.referee import seal
 from autokg.referee.folds import Folds
 

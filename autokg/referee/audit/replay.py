@@ -22,13 +22,13 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace, home
 from autokg.contest.choices import Choices
 from autokg.contest.dataset import Dataset
-from autokg.contest.media import FileIndex
+from autokg.contest.reading.media import FileIndex
 from autokg.referee.audit import guard, mirror
 from autokg.referee.audit.source import Source
 from autokg.referee.audit.verdicts import Postponed
 from autokg.referee.audit.watch import Watch
 from autokg.referee.folds import Folds
-from autokg.referee.order import Order
+from autokg.referee.running.order import Order
 
 # `task.once` shares a setting. More numbers than this could be an encoding of another fold's labels.
 _MOST_SHARED_NUMBERS = 24

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from autokg.contest import tables
 from autokg.contest.dataset import class_numbers
+from autokg.contest.reading import tables
 from autokg.referee.audit.lookups import KEY
 from autokg.referee.scorer import Scorer
 

@@ -12,13 +12,13 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace, home
 from autokg.contest import added
-from autokg.referee import smoke
 from autokg.referee.audit import guard, hindsight, lookups, mirror
 from autokg.referee.audit.comparison import Comparison
 from autokg.referee.audit.replay import Outcome, Replay
 from autokg.referee.audit.source import Source
 from autokg.referee.audit.traces import Traces
 from autokg.referee.audit.verdicts import Rejected
+from autokg.referee.running import smoke
 from autokg.referee.scorer import Scorer
 
 # Seconds for a long job's replay on a sample. If that is too short, it has most likely loaded what it needs by then.

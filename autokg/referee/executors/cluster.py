@@ -13,9 +13,9 @@ from typing import Any
 
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.referee import holdups
 from autokg.referee.executors import RETURNED, Room
-from autokg.referee.order import Order
+from autokg.referee.running import holdups
+from autokg.referee.running.order import Order
 from autokg.referee.scorer import Scorer
 
 _RETRY_SECONDS = 3

@@ -16,10 +16,11 @@ from autokg.base.errors import UserError, describe
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import experiments, forks, holdups, ledger
+from autokg.referee import experiments, ledger
 from autokg.referee.executors import LOST, RETURNED, Room, shipping
 from autokg.referee.executors.node import Node, versions
-from autokg.referee.order import Order
+from autokg.referee.running import forks, holdups
+from autokg.referee.running.order import Order
 
 _NODE: Any = ray.remote(Node)
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from autokg.referee import fold, gpus, ram
 from autokg.referee.executors import Room
-from autokg.referee.forks import Fork
-from autokg.referee.order import Order
+from autokg.referee.running import fold, gpus, ram
+from autokg.referee.running.forks import Fork
+from autokg.referee.running.order import Order
 from autokg.referee.scorer import Scorer
 
 

@@ -15,10 +15,11 @@ from typing import Any
 from autokg.base import statefile
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.workspace import home, shipped
-from autokg.referee import logs, queue
+from autokg.referee import queue
 from autokg.referee.executors import LOST, shipping
 from autokg.referee.executors.shipping import Manifest, Piece
-from autokg.referee.order import Order
+from autokg.referee.running import logs
+from autokg.referee.running.order import Order
 
 _LOG_BYTES_A_POLL = 1 << 20
 

@@ -13,9 +13,9 @@ from autokg.base.errors import describe
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.task import Task
-from autokg.referee import fold
 from autokg.referee.folds import Folds
-from autokg.referee.forks import Fork
+from autokg.referee.running import fold
+from autokg.referee.running.forks import Fork
 
 _NEWS_EVERY = 1
 

@@ -17,9 +17,10 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest import submission
 from autokg.contest.dataset import Dataset
-from autokg.referee import entry, ledger, packages
+from autokg.referee import entry, ledger
 from autokg.referee.export import Bundle, contents
 from autokg.referee.folds import Folds
+from autokg.referee.running import packages
 from autokg.referee.scorer import Scorer
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.

@@ -10,12 +10,14 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import added, archives
+from autokg.contest import added
 from autokg.contest.competition import Competition
-from autokg.referee import frozen, ledger, packages, saved, seal
+from autokg.contest.reading import archives
+from autokg.referee import frozen, ledger, saved, seal
 from autokg.referee.export import closure
 from autokg.referee.export.closure import Module
 from autokg.referee.folds import Folds
+from autokg.referee.running import packages
 
 
 @dataclass

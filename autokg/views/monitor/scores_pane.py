@@ -9,7 +9,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger
+from autokg.referee import entry, ledger
+from autokg.referee.submitting import board
 from autokg.views.monitor import chart
 from autokg.views.monitor.lines import apart, beside, fit, line
 from autokg.views.monitor.watched import Watched

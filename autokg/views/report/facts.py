@@ -15,7 +15,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import clip, decode
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import board, entry, ledger, noise
+from autokg.referee import entry, ledger, noise
+from autokg.referee.submitting import board
 from autokg.views.report.markup import Html, tag
 
 _LONGEST_FILE = 40_000

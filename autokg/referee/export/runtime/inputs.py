@@ -14,12 +14,12 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
-from autokg.contest import archives, columns, sources
 from autokg.contest.competition import ColumnType, Competition, Files
 from autokg.contest.dataset import Dataset
-from autokg.contest.media import FileIndex
-from autokg.contest.sources import Sources
-from autokg.contest.tables import as_text
+from autokg.contest.reading import archives, columns, sources
+from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.sources import Sources
+from autokg.contest.reading.tables import as_text
 from autokg.referee.folds import Folds
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")

@@ -1,0 +1,94 @@
+"""A first look at the data, as a Markdown page for people and planners."""
+
+import numpy as np
+import pandas as pd
+
+from autokg.base.text import counted, listing, one_line
+from autokg.contest import splits
+from autokg.contest.dataset import Dataset
+from autokg.contest.exploring import suspicions
+
+_MOST_ROWS = 50_000
+_MOST_COLUMNS = 120
+_BINS = 16
+
+
+def page(data: Dataset) -> str:
+    competition = data.competition
+    rows = np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MOST_ROWS])
+    train, test, truth = data.train.iloc[rows], data.test.iloc[:: len(data.test) // _MOST_ROWS + 1], data.truth[rows]
+    target = np.eye(competition.width, dtype="float32")[truth] if truth.ndim == 1 else truth
+    signals = {name: _signal(train[name], kind, target) for name, kind in competition.columns.items()}
+    lines = [
+        f"{len(data.train):,} train rows, {len(data.test):,} test rows, {counted(len(signals), 'input')}.",
+        "",
+        *_targets(data),
+        "",
+        *_suspicions(data),
+        "",
+        "Signal is the share of the target's variance that a column explains alone, on held-out rows.",
+        "Unseen is the share of test values that train lacks, or that lie outside its range.",
+        "",
+        "| column | type | signal | missing | distinct | unseen | values |",
+        "|---|---|---|---|---|---|---|",
+    ]
+    ranked = sorted(signals, key=lambda name: -signals[name])
+    for name in ranked[:_MOST_COLUMNS]:
+        cells = [name, competition.columns[name], f"{signals[name]:.3f}", f"{train[name].isna().mean():.0%}"]
+        cells += _spread(train[name], test[name], competition.columns[name])
+        lines.append("| " + " | ".join(one_line(cell, 90).replace("|", "\\|") for cell in cells) + " |")
+    if len(ranked) > _MOST_COLUMNS:
+        lines += ["", f"{len(ranked) - _MOST_COLUMNS} columns with less signal are left out."]
+    return "\n".join(lines) + "\n"
+
+
+def _targets(data: Dataset) -> list[str]:
+    competition = data.competition
+    if data.truth.ndim == 1:
+        shares = np.bincount(data.truth, minlength=competition.width) / len(data.truth)
+        classes = (f"{name} {share:.1%}" for name, share in zip(competition.classes, shares, strict=True))
+        return [f"Target {competition.targets[0]}: {listing(classes, 20)}."]
+    return [
+        f"Target {name}: mean {column.mean():.4g}, median {column.median():.4g}, from {column.min():.4g} to "
+        f"{column.max():.4g}, skew {column.skew():.1f}."
+        for name, column in data.train[competition.targets[:20]].items()
+    ]
+
+
+def _suspicions(data: Dataset) -> list[str]:
+    if not (found := suspicions.details(data)):
+        return ["In a sample of the rows, nothing gives the target away, and no column shifts more than is expected."]
+    meaning = (
+        "A shift is the share of the test rows that would have to change for a column to look as it does in train."
+    )
+    return ["Suspicious, in a sample of the rows:", "", *found, *(["", meaning] if "has a shift" in found[-1] else [])]
+
+
+def _signal(column: pd.Series, kind: str, target: np.ndarray) -> float:
+    if kind in ("text", "list", "file"):
+        return 0.0
+    if kind in ("number", "date") and column.nunique() > _BINS:
+        column = pd.Series(splits.clock(column)).rank(pct=True).mul(_BINS).round()
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    centred = target - target.mean(axis=0)
+    sums = np.zeros((codes.max() + 1, target.shape[1]))
+    np.add.at(sums, codes[::2], centred[::2])
+    means = sums / (np.bincount(codes[::2], minlength=len(sums))[:, None] + 1)
+    left = ((centred[1::2] - means[codes[1::2]]) ** 2).sum()
+    return max(0.0, float(1 - left / max((centred[1::2] ** 2).sum(), 1e-12)))
+
+
+def _spread(train: pd.Series, test: pd.Series, kind: str) -> list[str]:
+    train, test = train.dropna(), test.dropna()
+    if train.empty:
+        return ["0", "-", "-"]
+    if kind == "list":
+        return ["-", "-", str(train.iloc[0])]
+    if kind in ("number", "date"):
+        unseen = (test < train.min()) | (test > train.max())
+        low, high = (f"{end:.6g}" if kind == "number" else str(end) for end in (train.min(), train.max()))
+        values = f"{low} to {high}"
+    else:
+        unseen = ~test.astype(object).isin(set(train))
+        values = listing(train.value_counts().index[:4])
+    return [f"{train.nunique():,}", f"{unseen.mean():.0%}" if len(test) else "-", values]

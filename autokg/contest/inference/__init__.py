@@ -1,0 +1,1 @@
+"""Works out the task from a download's tables and its overview."""

@@ -1,0 +1,139 @@
+"""Infers the kind of task and its metric, each of which constrains the other."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from autokg.base.errors import UserError
+from autokg.base.text import listing, one_line
+from autokg.contest import metrics
+from autokg.contest.competition import Overrides
+from autokg.contest.inference import overview
+from autokg.contest.inference.targets import Targets, class_names
+from autokg.contest.metrics import Kind, Metric, Needs
+from autokg.contest.reading import columns
+from autokg.contest.reading.tables import as_text
+
+_FEW_VALUES = 20
+_MOST_NUMERIC_CLASSES = 1000
+
+
+@dataclass
+class Goal:
+    kind: Kind
+    classes: list[str]
+    metric: Metric
+    evidence: str
+
+
+def infer(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | None, text: str, told: Overrides) -> Goal:
+    labels = train[targets.columns]
+    classes = _classes(labels, targets)
+    kinds = _possible_kinds(labels, classes, targets, told.kind)
+    guesses = as_text(sample[targets.headers[0]]) if sample is not None and targets.headers else None
+
+    if told.metric:
+        named = [(metrics.named(told.metric), "--metric")]
+    else:
+        named = [(metric, f'the overview says "{words}"') for metric, words in overview.named_metrics(text)]
+    for spoken, evidence in named:
+        for kind in kinds:
+            metric = _for_kind(spoken, kind, labels)
+            if kind in metric.kinds and (not targets.class_headers or metric.needs == "probabilities"):
+                return Goal(kind, [] if kind == "regression" else classes, metric, evidence)
+    if told.metric:
+        raise UserError(
+            f"{named[0][0].title} cannot score {listing(targets.columns)}, which is a {kinds[0]} target"
+            f"{' submitted as a probability for each class' if targets.class_headers else ''}.",
+            "Choose another --metric, or another --target.",
+        )
+
+    kind, metric_name, why = _usual(kinds, classes, targets, guesses)
+    said = overview.scoring_sentence(text)
+    cause = f'no metric that fits is known for "{one_line(said, 120)}"' if said else "no metric is named"
+    evidence = f"a guess: {cause}, and this is usual for {why}. Change it with --metric"
+    return Goal(kind, [] if kind == "regression" else classes, metrics.named(metric_name), evidence)
+
+
+def for_a_file(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | None, told: Overrides) -> list[Goal]:
+    """All that a custom metric could want, the likeliest first. The sample's cells rule some of it out."""
+    labels = train[targets.columns]
+    classes = _classes(labels, targets)
+    kinds = _possible_kinds(labels, classes, targets, told.kind)
+    guesses = as_text(sample[targets.headers[0]]) if sample is not None and targets.headers else None
+    usual_kind, usual, _ = _usual(kinds, classes, targets, guesses)
+    shown, goals, name = metrics.named(usual), [], told.metric or ""
+    for kind in sorted(kinds[:1] if len(classes) == 2 else kinds, key=lambda kind: kind != usual_kind):
+        forms: list[Needs] = ["labels", "probabilities"]
+        if kind == "regression":
+            forms = ["values"]
+        elif shown.needs == "ranking" or (shown.needs == "probabilities" and kind != "multilabel"):
+            forms = [shown.needs]
+        elif kind == "multiclass" and targets.headers:
+            forms = ["labels"]
+        for needs in forms:
+            metric = Metric(name, name, needs, True, (kind,), "", shown.k, is_custom=True)
+            goals.append(Goal(kind, [] if kind == "regression" else classes, metric, ""))
+    return goals
+
+
+def _classes(labels: pd.DataFrame, targets: Targets) -> list[str]:
+    if targets.class_headers:
+        return list(targets.class_headers)
+    return class_names(pd.concat([as_text(labels[name]).drop_duplicates() for name in labels]))
+
+
+def _possible_kinds(labels: pd.DataFrame, classes: list[str], targets: Targets, told: Kind | None) -> list[Kind]:
+    """The likeliest comes first."""
+    names = listing(labels.columns)
+    if len(classes) < 2:
+        raise UserError(f"{names} has fewer than two different values.", "Name the right column with --target.")
+    numbers = columns.as_numbers(pd.Series(classes))
+    kinds: list[Kind] = []
+    if len(classes) == 2:
+        kinds.append("binary" if labels.shape[1] == 1 else "multilabel")
+    elif labels.shape[1] == 1 and len(classes) <= max(_FEW_VALUES, len(labels) // 2):
+        if numbers is None or len(classes) <= _MOST_NUMERIC_CLASSES:
+            kinds.append("multiclass")
+    if numbers is not None and not targets.class_headers:
+        like_classes = len(classes) <= min(_FEW_VALUES, len(labels) // 5) and (numbers % 1 == 0).all()
+        kinds.insert(len(kinds) if like_classes or len(classes) == 2 else 0, "regression")
+    if not kinds:
+        odd = [name for name in classes if columns.as_numbers(pd.Series([name])) is None] if len(classes) < 5000 else []
+        raise UserError(
+            f"{names} holds neither numbers nor a set of classes: it has {len(classes):,} different values, such as "
+            f"{listing(map(repr, odd or classes), 3)}.",
+            "autokg predicts numbers, one column of classes, or several yes-or-no columns. Check --target.",
+        )
+    if told and told not in kinds:
+        raise UserError(f"{names} cannot be a {told} target.", f"It can be: {', '.join(kinds)}.")
+    return [told] if told else kinds
+
+
+def _for_kind(metric: Metric, kind: Kind, labels: pd.DataFrame) -> Metric:
+    """Overviews use one name for several metrics."""
+    if metric.name == "f1" and kind == "multiclass":
+        return metrics.named("f1_macro")
+    if metric.name == "log_loss" and kind == "multilabel":
+        positives = sum(as_text(labels[name]) == class_names(labels[name])[-1] for name in labels)
+        return metric if pd.Series(positives).eq(1).all() else metrics.named("mean_log_loss")
+    return metric
+
+
+def _usual(kinds: list[Kind], classes: list[str], targets: Targets, guesses: pd.Series | None) -> tuple[Kind, str, str]:
+    """The kind, the usual metric, and what it is usual for. The sample's own cells show what is wanted."""
+    kind = kinds[0]
+    strange = guesses is not None and not guesses.isin(classes).all()
+    numbers = columns.as_numbers(guesses) if guesses is not None and strange else None
+    fractional = numbers is not None and bool((numbers.dropna() % 1 != 0).any())
+    if targets.class_headers:
+        return kind, "log_loss", "a probability for each class"
+    if kind == "multilabel":
+        return kind, "auc", "several yes-or-no targets"
+    if kind == "binary" and fractional:
+        return kind, "auc", "a sample that holds probabilities"
+    if kind == "regression" or (fractional and "regression" in kinds):
+        return "regression", "rmse", "a numeric target"
+    if guesses is not None and strange and len(ranked := guesses.iloc[0].split()) > 1 and set(ranked) <= set(classes):
+        return kind, f"map@{len(ranked)}", "a sample that ranks several classes"
+    return kind, "accuracy", "class labels"

@@ -1,0 +1,171 @@
+"""Tries a metric file, to find which way is better, what it wants submitted, and which known metric is like it."""
+
+import ast
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from autokg.base.errors import UserError
+from autokg.base.text import figure, listing
+from autokg.contest import custom, decisions, formulas, metrics
+from autokg.contest.competition import MetricFile
+from autokg.contest.dataset import Dataset
+from autokg.contest.inference.kinds import Goal
+
+_MOST_ROWS = 10_000
+_FEW_VALUES = 20
+_PROBES = 24
+# The least rank correlation, over made-up models, at which a known metric stands in for the file.
+_ALIKE = 0.9
+# The plainest comes first, and wins a tie.
+_STAND_INS = {
+    "values": ("rmse", "mae", "rmsle", "mape"),
+    "probabilities": ("auc", "mean_log_loss", "log_loss", "balanced_log_loss"),
+    "labels": ("accuracy", "f1", "f1_macro", "balanced_accuracy", "qwk"),
+    "ranking": ("map",),
+}
+
+
+@dataclass
+class _Passed:
+    data: Dataset
+    # What a fair model scores, signed so that more is better.
+    merit: float
+
+
+def choose(goals: list[Goal], build: Callable[[Goal], Dataset]) -> tuple[Dataset, str]:
+    """Of the forms of submission that the file can score, the one in which a well calibrated model does best."""
+    passed: list[_Passed] = []
+    refusals = []
+    for goal in goals:
+        if passed and passed[0].data.competition.kind == "regression":
+            break
+        try:
+            passed.append(_try(build(goal), goal))
+        except UserError as error:
+            refusals.append(error)
+    if not passed:
+        raise refusals[0]
+    data = max(passed, key=lambda one: one.merit).data
+    frozen, told = data.competition.metric_file, data.competition.overrides.direction
+    assert frozen
+    if told and told != data.competition.direction:
+        way = "higher" if frozen.higher_is_better else "lower"
+        raise UserError(
+            f"--direction is {told}, but {data.competition.metric} scores perfect predictions {way} than a constant.",
+            "Mend the file, or leave out --direction.",
+        )
+    frozen.like = _stand_in(data)
+    notes = [
+        f"your file, frozen as {frozen.digest[:8]}",
+        "direction from --direction" if told else "direction by trial",
+    ]
+    notes += [f"it scores {frozen.needs} best"] * (len(passed) > 1)
+    notes += [f"its solution also has {listing(frozen.columns)}"] * bool(frozen.columns)
+    return data, "; ".join(
+        [*notes, f"it ranks models as {frozen.like} does" if frozen.like else "like no known metric"]
+    )
+
+
+def _try(data: Dataset, goal: Goal) -> _Passed:
+    competition, source = data.competition, data.competition.overrides.metric_source or ""
+    custom.load(competition.metric, source)
+    rows, refusals = _rows(data), []
+    truth = data.truth[rows]
+    for columns in _further_columns(data, source):
+        competition.metric_file = MetricFile(custom.digest(source), True, goal.metric.needs, goal.metric.k, columns)
+        try:
+            judge = custom.Judge.of(data)
+            best, plain, fair = (
+                judge.lenient(rows, decisions.apply(competition, decisions.Rule(), predictions))
+                for predictions in (
+                    decisions.perfect(competition, truth), decisions.constant(competition, truth, len(truth)),
+                    _fair_model(truth, competition.width, competition.kind == "multilabel"),
+                )
+            )  # fmt: skip
+        except custom.MetricFailed as error:
+            refusals.append(error)
+            continue
+        if not all(map(math.isfinite, (best, plain, fair))) or best == plain:
+            raise UserError(
+                f"{competition.metric} gives {figure(best)} for perfect predictions, {figure(fair)} for fair ones and "
+                f"{figure(plain)} for constant ones.",
+                "All must be finite, and perfect ones must do better than constant ones. Check the file and --target.",
+            )
+        competition.metric_file.higher_is_better = best > plain
+        return _Passed(data, competition.scoring.sign * fair)
+    raise refusals[0]
+
+
+def _rows(data: Dataset) -> ndarray:
+    return np.sort(np.random.RandomState(0).permutation(len(data.truth))[:_MOST_ROWS])
+
+
+def _further_columns(data: Dataset, source: str) -> list[list[str]]:
+    """The train columns that the file names, such as weights; and then fewer, in case a name meant something else."""
+    form, nodes = data.competition.submission, list(ast.walk(ast.parse(source)))
+    taken = {form.id_header or data.competition.id_column, *form.headers}
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    dotted = {node.attr for node in nodes if isinstance(node, ast.Attribute) and not hasattr(pd.DataFrame, node.attr)}
+    choices = (tuple(name for name in data.train if name in named - taken) for named in (texts | dotted, texts, set()))
+    return [list(choice) for choice in dict.fromkeys(choices)]
+
+
+def _fair_model(truth: ndarray, width: int, by_column: bool, skill: float = 1.5, seed: int = 0) -> ndarray:
+    """The posterior given a noisy look at the truth. It is the same model whether numbers count as classes or not."""
+    random = np.random.RandomState(seed)
+
+    def posterior(codes: ndarray, classes: int) -> ndarray:
+        seen = skill * (codes[:, None] == np.arange(classes)) + random.normal(size=(len(codes), classes))
+        odds = np.exp(skill * seen) * (np.bincount(codes, minlength=classes) + 1e-3)
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    if truth.ndim == 1:
+        return posterior(truth, width)
+    if by_column:
+        return np.column_stack([posterior(column.astype(int), 2)[:, 1] for column in truth.T])
+    values, codes = np.unique(truth[:, 0], return_inverse=True)
+    if width == 1 and len(values) <= _FEW_VALUES:
+        return (posterior(codes, len(values)) @ values)[:, None]
+    return (truth + random.normal(size=truth.shape) * truth.std(axis=0) / skill).clip(truth.min(0), truth.max(0))
+
+
+def _stand_in(data: Dataset) -> str | None:
+    competition, rows, judge = data.competition, _rows(data), custom.Judge.of(data)
+    truth, metric = data.truth[rows], competition.scoring
+    probes = [decisions.apply(competition, decisions.Rule(), one) for one in _probes(data, truth)]
+    try:
+        own = pd.Series([metric.sign * judge.score(rows, answers) for answers in probes]).rank()
+    except custom.MetricFailed:
+        return None
+    likeness = {}
+    for name in _STAND_INS[metric.needs]:
+        known = metrics.named(f"map@{metric.k}" if name == "map" else name)
+        if competition.kind in known.kinds and (name != "rmsle" or truth.min() >= 0):
+            theirs = pd.Series([known.sign * formulas.score(known, truth, answers) for answers in probes]).rank()
+            likeness[known.name] = round(own.corr(theirs), 2) if min(own.nunique(), theirs.nunique()) > 1 else 0
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best and likeness[best] >= _ALIKE else None
+
+
+def _probes(data: Dataset, truth: ndarray) -> Iterator[ndarray]:
+    """Models of about equal skill that err in different ways, so that different metrics order them differently."""
+    competition, random = data.competition, np.random.RandomState(0)
+    for seed in range(_PROBES):
+        if competition.kind == "regression":
+            hit = random.rand(*truth.shape) < (share := random.choice([0.1, 0.3, 1]))
+            size = np.abs(truth) + 1e-9
+            scale = (size / size.mean()) ** random.uniform(-0.3, 1) * truth.std(axis=0) * random.uniform(0.15, 0.3)
+            miss = hit * scale.clip(max=3 * truth.std(axis=0)) * random.normal(size=truth.shape) / share**0.4
+            yield (truth + miss).clip(truth.min(axis=0), truth.max(axis=0))
+            continue
+        fair = _fair_model(truth, competition.width, competition.kind == "multilabel", random.uniform(1.3, 1.8), seed)
+        if truth.ndim == 2:
+            yield 1 / (1 + (1 / fair - 1) ** random.uniform(0.4, 2.5) * np.exp(random.normal()))
+        else:
+            odds = fair ** random.uniform(0.4, 2.5) * np.exp(random.normal(size=competition.width))
+            yield odds / odds.sum(axis=1, keepdims=True)

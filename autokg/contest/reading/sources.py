@@ -1,0 +1,210 @@
+"""Tells which of a download's files are the train table, the test table and the sample, and reads them."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+import pyarrow as pa
+
+from autokg.base.errors import UserError
+from autokg.base.text import listing
+from autokg.contest.competition import Files, Overrides
+from autokg.contest.reading import media, numerals, tables
+from autokg.contest.reading.media import FileIndex
+
+_TRAIN = {"train", "training", "trainset", "traindata"}
+_TEST = {"test", "testing", "testset", "testdata"}
+_LABELS = {"label", "labels", "target", "targets", "y", "solutions", "outcomes"}
+_SAMPLE = {"submission", "submissions", "submit", "samplesubmission", "sub", "benchmark", "template"}
+_UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".7z", ".rar", ".zst")
+
+
+@dataclass
+class Sources:
+    """The tables as they were read, except that columns of `test` take the spelling that `train` gives them."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    sample: pd.DataFrame | None
+    # What was left out or assumed in reading them.
+    notes: list[str] = field(default_factory=list)
+
+
+def locate(index: FileIndex, told: Overrides) -> Files:
+    found = [path for path in index.paths if path.lower().endswith(tables.SUFFIXES)]
+    found = [path for path in found if not path.lower().endswith(".txt") or _words(path) <= _TRAIN | _TEST]
+    samples = [
+        path for path in found if _words(path) & _SAMPLE or _words(path) & {"sample", *_TRAIN, *_TEST} == {"sample"}
+    ]
+    labels = [path for path in found if _words(path) & _LABELS and not _words(path) & _TEST and path not in samples]
+    trains = [path for path in found if _on_side(path, _TRAIN, found) and path not in samples + labels]
+    tests = [path for path in found if _on_side(path, _TEST, found) and path not in samples + trains]
+    tests = [path for path in tests if not _words(path) & _LABELS]
+
+    sample = _named(index, told.sample, "--sample") or min(samples, key=_sample_rank, default=None)
+    train = _named(index, told.train, "--train") or _main_table(index, trains or labels, sample, "--train")
+    train = train or index.image_folder("train")
+    if train is None:
+        if closed := [path for path in index.paths if path.lower().endswith(_UNREADABLE)]:
+            raise UserError(
+                f"no train table, and {listing(closed)} cannot be opened.",
+                "Save a workbook as xlsx or CSV. Unpack such an archive, and give that folder.",
+            )
+        raise UserError(
+            f"no train table among {listing(index.paths) or 'no files at all'}.",
+            "Name it with --train FILE or, if one labelled table is all you have, use --from-table FILE --target T.",
+        )
+    twins = [path for path in tests if _words(path) - _TEST == _words(train) - _TRAIN]
+    test = _named(index, told.test, "--test") or _main_table(index, twins or tests, None, "--test")
+    if test is None and sample is None:
+        test = index.image_folder("test")
+        if test is None:
+            raise UserError(
+                f"no test table and no sample submission among {listing(index.paths)}.",
+                "Name it with --test FILE, or cut a practice competition with --from-table FILE --target T.",
+            )
+    apart = [path for path in labels if path != train]
+    return Files(train, test, sample, min(apart, key=_plainness, default=None))
+
+
+def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources:
+    """The columns in `spelled` keep their spelling, as do those that may turn out to be the id or a target."""
+    notes: list[str] = []
+    sample = _read_side(raw / files.sample, notes) if files.sample else None
+    kept = {tables.key(name) for name in [*spelled, *([] if sample is None else sample.columns)] if name}
+
+    def is_input(name: str) -> bool:
+        return tables.key(name) not in kept and not tables.is_named_like_an_id(name)
+
+    if files.test:
+        test = _read_side(raw / files.test, notes, is_input)
+    else:
+        assert sample is not None
+        test = sample.iloc[:, :1]
+    inputs = {tables.key(name) for name in test.columns if is_input(name) and has_values(test[name])}
+    train = _read_side(raw / files.train, notes, lambda name: tables.key(name) in inputs, labelled=True)
+    if (raw / files.train).is_dir() or (test.shape[1] == 1 and not tables.match(test.columns[0], train.columns)):
+        train, test = _pair_file_columns(train, test)
+    spelling = {name: tables.match(name, train.columns) or name for name in test.columns.difference(train.columns)}
+    test = test.rename(columns={old: new for old, new in spelling.items() if new not in test.columns})
+    # Where the train table has columns of its own, a file that is named like labels is something else.
+    if files.labels and not train.columns.difference(test.columns).size:
+        train = _with_labels(train, _read_side(raw / files.labels, notes), files.labels)
+    for name, table in ((files.train, train), (files.test or files.sample, test)):
+        if table.empty:
+            raise UserError(f"{name} has no rows.", "Download it again.")
+    return Sources(train, test, sample, notes)
+
+
+def joined(sources: Sources, name: str) -> pd.Series:
+    """A column of the train table, followed by the same of the test table, though they were saved differently."""
+    sides = [sources.train[name], sources.test[name]]
+    if len({_sort_of(side) for side in sides}) > 1:
+        numbers = [side if _sort_of(side) == "number" else _plain_numbers(side) for side in sides]
+        is_numeric = "number" in map(_sort_of, sides) and all(side is not None for side in numbers)
+        sides = numbers if is_numeric else [side if side.dtype == object else tables.as_text(side) for side in sides]
+    return pd.concat(sides, ignore_index=True)
+
+
+def has_values(column: pd.Series) -> bool:
+    """A test table may have a column that is there only to be filled in."""
+    parts = (column.head(100), column)
+    return any((~tables.as_text(part).isin(["", "?", "NA", "NaN", "nan"])).any() for part in parts)
+
+
+def fingerprint(raw: Path, files: Files) -> str:
+    digest = hashlib.sha256()
+    for name in filter(None, (files.train, files.labels, files.test or files.sample)):
+        if (raw / name).is_dir():
+            digest.update("\n".join(FileIndex(raw / name).paths).encode())
+        else:
+            with (raw / name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+def _sort_of(column: pd.Series) -> str:
+    return {"i": "number", "u": "number", "f": "number", "M": "date"}.get(column.dtype.kind, "other")
+
+
+def _plain_numbers(column: pd.Series) -> pd.Series | None:
+    numbers = numerals.plain(pa.array(tables.as_text(column)))
+    return None if numbers is None else pd.Series(numbers.to_numpy(zero_copy_only=False), name=column.name)
+
+
+def _words(path: str) -> set[str]:
+    stem = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", PurePosixPath(path).stem)
+    return set(re.findall(r"[^\W\d_]+", stem.lower())) or {stem}
+
+
+def _on_side(path: str, side: set[str], found: list[str]) -> bool:
+    """By its own name or, as in train/data.csv, by a folder that holds no other table."""
+    folder = PurePosixPath(path).parent
+    if _words(path) & side:
+        return True
+    return folder.name.lower() in side and sum(other.startswith(f"{folder}/") for other in found) == 1
+
+
+def _plainness(path: str) -> tuple[int, int, int]:
+    return len(_words(path)), path.count("/"), tables.SUFFIXES.index(PurePosixPath(path).suffix.lower())
+
+
+def _sample_rank(path: str) -> tuple[bool, tuple[int, int, int]]:
+    return "sample" not in path.lower(), _plainness(path)
+
+
+def _named(index: FileIndex, name: str | None, flag: str) -> str | None:
+    if name is None:
+        return None
+    found = [name] if (index.folder / name).exists() and ".." not in name and name[0] != "/" else []
+    found = found or index.find(name) or index.find(Path(name).name)
+    found = found or [path for path in index.paths if tables.key(Path(path).name) == tables.key(Path(name).name)]
+    if not found:
+        raise UserError(f"{flag} {name} is not among the data's files.", f"They are: {listing(index.paths, 12)}.")
+    return found[0]
+
+
+def _main_table(index: FileIndex, paths: list[str], sample: str | None, flag: str) -> str | None:
+    """The most plainly named table. Among equals, the only one that holds what the sample asks for."""
+    if not paths:
+        return None
+    equals = [path for path in paths if _plainness(path) == min(map(_plainness, paths))]
+    if len(equals) > 1 and sample:
+        wanted = tables.read(index.folder / sample).columns[-1]
+        equals = [path for path in equals if tables.match(wanted, tables.read(index.folder / path).columns)] or equals
+    if len(equals) > 1:
+        raise UserError(f"{listing(equals)} could each be the {flag[2:]} table.", f"Choose one with {flag} FILE.")
+    return equals[0]
+
+
+def _read_side(
+    path: Path, notes: list[str], is_input: Callable[[str], bool] = lambda _: False, *, labelled: bool = False
+) -> pd.DataFrame:
+    if not path.exists():
+        raise UserError(f"{path} is missing.", "Put it back, or start a new workspace.")
+    return media.folder_table(path, labelled=labelled) if path.is_dir() else tables.read(path, notes, is_input)
+
+
+def _pair_file_columns(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Where the test rows are a bare list of names, the first column of `train` is the same thing."""
+    if train.shape[1] == 2 or train.iloc[:, 0].astype("str").str.lower().str.endswith(media.IMAGES).all():
+        train = train.rename(columns={train.columns[0]: test.columns[0]})
+    return train, test
+
+
+def _with_labels(train: pd.DataFrame, labels: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Join by the key that both tables have, or else by order. A table that fits neither way is something else."""
+    shared = [(column, other) for other in labels.columns if (column := tables.match(other, train.columns))]
+    added = labels.drop(columns=[other for _, other in shared])
+    for column, other in shared:
+        keys, wanted = tables.as_text(labels[other]), tables.as_text(train[column])
+        if keys.is_unique and wanted.isin(keys).any():
+            return train.join(added.set_index(keys).reindex(wanted).reset_index(drop=True))
+    if len(labels) == len(train) and not shared:
+        return train.join(added)
+    if len(labels) == len(train):
+        raise UserError(f"{name} has a row for each train row, but no key that matches.", "Mend its first column.")
+    return train

@@ -1,0 +1,1 @@
+"""Makes the entry out of the experiments that have passed their audit."""

@@ -1,0 +1,82 @@
+"""What the worker does for others besides experiments. `queue.ask` is the other end."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.errors import describe
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest import checks, submission
+from autokg.contest.exploring import profile
+from autokg.referee import entry, exploration
+from autokg.referee.audit import auditor
+from autokg.referee.blending import selection
+from autokg.referee.scorer import Scorer
+
+# How long replays may go on after a run has been told to stop, and how long before its deadline they end.
+_GRACE_SECONDS = 5
+_BLEND_SECONDS = 0.6
+
+
+def do(request: Path, workspace: Workspace, scorer: Scorer) -> None:
+    try:
+        asked = statefile.read(request)
+        chore = partial(_settle, request) if asked["chore"] == "settle" else _CHORES[asked["chore"]]
+        _reply(request, {"value": chore(workspace, scorer, **asked["arguments"])})
+    except Exception as error:
+        refuse(request, describe(error))
+    # After the reply, so that nobody waits for it. If it fails, `autokg report` tries again and says why.
+    with suppress(Exception):
+        exploration.sketch(workspace, scorer.data)
+
+
+def refuse(request: Path, reason: str) -> None:
+    _reply(request, {"error": reason})
+
+
+def _reply(request: Path, answer: Json) -> None:
+    if request.exists():
+        statefile.write(request.with_suffix(".reply"), answer)
+        request.unlink(missing_ok=True)
+
+
+def _explore(workspace: Workspace, scorer: Scorer) -> Json:
+    checked = checks.run(scorer.data)
+    statefile.write_text(workspace.research / "data.md", profile.page(scorer.data))
+    return {"checks": checked}
+
+
+def _settle(
+    request: Path, workspace: Workspace, scorer: Scorer, deadline: float | None = None, afresh: bool = False
+) -> Json:
+    """The entry, with what the audits that came first have to say as `news`."""
+    began = time.monotonic()
+
+    def may_go_on() -> bool:
+        is_stopped = time.monotonic() - began > _GRACE_SECONDS and workspace.kill.exists() and workspace.is_running()
+        return request.exists() and not is_stopped and not (deadline and time.time() > deadline - _BLEND_SECONDS)
+
+    news = auditor.audit(workspace, scorer, may_go_on)
+    known = None if afresh else entry.current(workspace, scorer.competition)
+    return {**(known or selection.settle(workspace, scorer, afresh)), "news": news}
+
+
+def _study(workspace: Workspace, scorer: Scorer) -> Json:
+    exploration.study(workspace, scorer.data)
+    return {}
+
+
+def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:
+    submission.write(scorer.data, scorer.test_answers(*selection.stored(workspace, identity)), Path(path))
+    return {}
+
+
+_CHORES: dict[str, Callable[..., Json]] = {
+    "explore": _explore,
+    "study": _study,
+    "write_submission": _write_submission,
+}

@@ -1,0 +1,1 @@
+"""Submissions, from the request to the board's score, and what those scores say."""
