@@ -23,6 +23,8 @@ FOR_FOLDS = {
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
     # Threads that spin while they wait make a fit many times slower as soon as the machine has other work.
     "OMP_WAIT_POLICY": "passive",
+    # With no spinning at all, though, waking them can cost more than they save.
+    "GOMP_SPINCOUNT": "2000",
 }
 
 _MODULE = "autokg.referee.running.worker"

@@ -79,6 +79,29 @@ def test_cores_and_gpus_are_filled_and_never_overfilled(tmp_path, scorer, seed):
         jobs = [job for job in jobs if not job.has_ended]
 
 
+@pytest.mark.parametrize(("straggles", "threads"), [(False, 2), (True, 1)])
+def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, straggles, threads):
+    clock = SimpleNamespace(monotonic=lambda: now, time=lambda: now)
+    monkeypatch.setattr(allowance, "time", clock)
+    table = samples.labelled(rows=4000)[0]
+    now, machine, job = 0, Pretence(cores=2), job_of(tmp_path, scorer_of(tmp_path, table, folds=3))
+    job.cells = 10**7
+
+    def look(ended=None):
+        if ended:
+            ended.order.output.touch()
+            ended.exit_code = 0
+        job.collect()
+        scheduling.fill(machine, [job])
+        return [(run.order.fold, run.order.threads) for run in machine.runs]
+
+    assert look() == [(0, 1), (1, 1)]
+    now = 8
+    assert look(machine.runs[0]) == [(1, 1)]
+    now = 11 if straggles else 9
+    assert look(None if straggles else machine.runs[0])[-1] == (2, threads)
+
+
 def test_folds_that_fill_the_memory_between_them_take_turns_and_only_one_past_its_limit_fails(tmp_path, scorer):
     machine, jobs = Pretence(cores=2), [job_of(tmp_path, scorer), job_of(tmp_path, scorer)]
     jobs[0].at_once = 1

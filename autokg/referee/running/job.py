@@ -28,6 +28,8 @@ from autokg.referee.scorer import Scorer
 _GB = 1 << 30
 _FOLDS_TO_JUDGE = 2
 _NOTE_EVERY = 5
+# A fold is about to end while it is within this share of the last one's time, if that took long enough to tell.
+_NEARLY, _TELLING_SECONDS = 0.2, 1
 
 
 @dataclass
@@ -63,6 +65,7 @@ class Job:
         self.failure: Json | None = None
         self._deaths: Counter[tuple[int, int]] = Counter()
         self._noted = -1, 0.0
+        self._last_took = 0.0
         self._is_on_trial = bool(self._request.get("cut_short")) and not scorer.folds.forward
 
     @property
@@ -77,6 +80,13 @@ class Job:
     def idle(self) -> list[Order]:
         """Folds that only wait for another to find something that they share."""
         return [one.order for fold, one in self.running.items() if (one.order.shared / f"{fold}{IDLE}").exists()]
+
+    @property
+    def are_about_to_end(self) -> bool:
+        """Whether it has folds running, and each has had about as long as the last one took."""
+        now, usual = self.seconds, self._last_took
+        gaps = [abs(now - fold.began - usual) for fold in self.running.values()]
+        return usual > _TELLING_SECONDS and bool(gaps) and max(gaps) < _NEARLY * usual
 
     @property
     def memory(self) -> int:
@@ -111,7 +121,8 @@ class Job:
                 continue
             self._stop_fold(number)
             if fold.order.output.exists():
-                self._allowance.note_fold(fold.order.seconds, self.seconds - fold.began)
+                self._last_took = self.seconds - fold.began
+                self._allowance.note_fold(fold.order.seconds, self._last_took)
             elif not self.failure:
                 self._after_death(fold.order, code)
         self._note_progress()

@@ -52,6 +52,10 @@ def _start(executor: Executor, jobs: list[Job], room: Room) -> None:
             gpu = _takes_gpu(job, room)
             useful = max(job.cells // _CELLS_A_THREAD, _THREADS_A_GPU * gpu)
             threads = max(1, min(free // _ready(rivals, jobs, room), useful, room.threads))
+            # A fold keeps the threads that it starts with, so the last ones wait for cores that are about to be free.
+            is_last = sum(other.folds_left for other in jobs) == job.folds_left
+            if is_last and min(room.cores // len(job.waiting), useful, room.threads) > threads and job.are_about_to_end:
+                return
             abreast = min(job.at_once, max(1, room.cores // threads), room.gpus if gpu else room.cores)
             job.start_fold(executor, threads, gpu, abreast, sum(other.folds_left for other in jobs[:place]))
 
