@@ -1,0 +1,70 @@
+"""What each release wrote opens, whole, in this one. `keep.py` wrote the archives."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from autokg.base.statefile import VERSION
+
+# They follow the calendar, or the files' times.
+OF_THE_MOMENT = {"last_activity", "calls_this_hour", "tokens_today", "submissions_left_today"}
+
+
+def opened(box, version):
+    with zipfile.ZipFile(Path(__file__).with_name(f"version-{version}.zip")) as archive:
+        archive.extractall(box.base / "kept")
+    shutil.copytree(box.base / "kept/workspace", box.workspace, dirs_exist_ok=True)
+    shutil.copytree(box.base / "kept/home", box.home / ".local/share/autokg")
+    return json.loads((box.base / "kept/shown.json").read_text())
+
+
+def as_far_as(then, now):
+    """`now`, less the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: then[name] if name in OF_THE_MOMENT else as_far_as(then[name], now[name]) for name in then}
+    if isinstance(then, list) and isinstance(now, list):
+        return [as_far_as(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_it_shows_what_it_showed_and_the_work_goes_on(box, version):
+    shown = opened(box, version)
+    entry = box.read("submissions/best.csv")
+    assert {row["status"] for row in shown["experiment list"]} == {"scored", "failed", "rejected"}
+    assert shown["cases"] and shown["scores"]["submissions"]
+    assert box.json("blend")["cv"] == shown["status"]["best_cv"] and box.read("submissions/best.csv") == entry
+    for view, then in shown.items():
+        assert as_far_as(then, box.json(*view.split())) == then, view
+
+    stack = next(row for row in shown["experiment list"] if row["name"] == "stacked")
+    again = box.json("experiment", "run", f"models/{stack['id']}/experiment.py")
+    assert (again["hash"], again["cv"]) == (stack["hash"], stack["cv"])
+    box.run("export", "--check")
+    box.configure(agent={"cli_tool": "command", "command": ["true"]}, round={"development_max_loops": 1})
+    box.run("run", "--max-rounds", "2", code=21)
+    assert "No neural nets" in box.read("rounds/round_2/planner_1.prompt.md")
+    assert box.json("status")["damage"] == [] and box.json("experiment", "show", again["id"])["audit"] == "replayed"
+    assert {case["id"] for case in shown["cases"]} <= {case["id"] for case in box.json("cases")}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("run", "competition.json"),
+        ("run", ".autokg/round_state.json"),
+        ("comment Hello", "master_comments.json"),
+        ("scores", "leaderboard.json"),
+        ("cases", "../home/.local/share/autokg/memory/format.json"),
+    ],
+)
+def test_a_newer_format_is_refused_by_name_and_left_as_it_is(box, command, name):
+    opened(box, VERSION)
+    newer = json.dumps({**box.read(name), "version": VERSION + 1})
+    path = box.write(name, newer)
+    said = box.run(*command.split(), code=1).stderr
+    assert (path.parent.name if command == "cases" else path.name) in said and f"version {VERSION + 1}" in said
+    assert path.read_text() == newer
