@@ -7,8 +7,9 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -44,7 +45,9 @@ def encode(content: Mapping[str, Any]) -> bytes:
 
 def build(kind: Any, value: Any) -> Any:
     """`value` as the annotation `kind`. Raises ValueError where it does not fit."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is str and isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    origin, arguments, members = _parts(kind)
     if origin is UnionType:
         return None if value is None else build(arguments[0], value)
     if origin is Literal and value in arguments:
@@ -53,13 +56,11 @@ def build(kind: Any, value: Any) -> Any:
         return [build(arguments[0], item) for item in value]
     if origin is dict and isinstance(value, dict):
         return {build(str, name): build(arguments[1], item) for name, item in value.items()}
-    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
+    if members and isinstance(value, dict):
         try:
-            return kind(**{one.name: build(one.type, value[one.name]) for one in fields(kind) if one.name in value})
+            return kind(**{name: build(inner, value[name]) for name, inner in members.items() if name in value})
         except TypeError:
             raise ValueError(f"a field of its {kind.__name__.lower()} is missing") from None
-    if kind is str and isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
     if kind is float and isinstance(value, float) and math.isfinite(value):
         return value
     if (kind is bool and isinstance(value, bool)) or (
@@ -67,6 +68,12 @@ def build(kind: Any, value: Any) -> Any:
     ):
         return value
     raise ValueError(f"the value {repr(value)[:40]} is out of place")
+
+
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    members = {one.name: one.type for one in fields(kind)} if is_dataclass(kind) else {}
+    return get_origin(kind), get_args(kind), members
 
 
 def write(path: Path, content: bytes) -> None:
@@ -121,4 +128,10 @@ def read_lists(path: Path, names: Sequence[str], kind: type, warn: Warn) -> dict
 
 
 def write_lists(path: Path, lists: Mapping[str, Sequence[Any]]) -> None:
-    write(path, encode({name: [asdict(record) for record in records] for name, records in lists.items()}))
+    """A record on each line."""
+    spelled = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars).encode
+    parts = [f'"version": {VERSION}']
+    for name, records in lists.items():
+        lines = ",".join(f"\n  {spelled(record)}" for record in records)
+        parts.append(f"{spelled(name)}: [{lines}]")
+    write(path, ("{\n " + ",\n ".join(parts) + "\n}\n").encode(errors="backslashreplace"))

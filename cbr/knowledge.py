@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 
@@ -17,6 +18,8 @@ CATEGORIES = ("insights", "failed_approaches", "papers", "forum", "notebooks")
 _TOKEN = re.compile(r"(?<!\w)[-+]?\d+(?:[.,]\d+)*\w*|\w+(?:'t)?|[<>%*/+]")
 # Words that can come and go without changing a finding. Any other word may be a name, and so makes a new one.
 _PADDING = re.compile("also|again|really|very|quite|clearly|indeed|here|overall|we|i|found|note|seems?|us(?:e|es|ing)")
+# A run looks at every finding several times a round.
+_MOST_REMEMBERED = 20_000
 
 
 @dataclass
@@ -96,18 +99,24 @@ def _category(spoken: str) -> str:
     return found[0]
 
 
-def _gist(text: str) -> list[str]:
+@lru_cache(_MOST_REMEMBERED)
+def _gist(text: str) -> tuple[str, ...]:
     """In order, since `x beats y` is not `y beats x`. A lone capital after the start is a name, as in `column A`."""
     gist = []
     for at, token in enumerate(_TOKEN.findall(text.replace("’", "'"))):
         word = token.casefold()
         if (at and len(token) == 1 and token.isupper()) or not (is_filler(word) or _PADDING.fullmatch(word)):
             gist.append(stem(word) if word.isalpha() else word)
-    return gist
+    return tuple(gist)
 
 
 def _nearness(finding: Finding, asked: set[str]) -> float:
-    return overlap(asked, set(words(" ".join([finding.text, *finding.evidence])))) if asked else 0.0
+    return overlap(asked, _words(" ".join([finding.text, *finding.evidence]))) if asked else 0.0
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(words(text))
 
 
 def _nearest_first(findings: list[Finding], asked: set[str]) -> list[Finding]:

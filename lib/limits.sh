@@ -10,6 +10,7 @@
 # across restarts.
 LIMITS_HOUR=3600000
 LIMITS_DAY=86400000
+LIMITS_CALLS=() LIMITS_SAVED=''
 
 # Sets LIMITS_UNTIL and LIMITS_CAUSE if a paid call must wait. Ends the run at the cost limit.
 limits_check() {
@@ -30,12 +31,18 @@ limits_check() {
 
 # Usage: limits_read_calls [MILLISECONDS TO MOVE THEM BY]. Sets LIMITS_CALLS to the moments of the last hour's calls.
 limits_read_calls() {
-  local text='' moment is_ahead=''
+  local text='' moment moments is_ahead=''
   clock_read
   [[ ! -f $WORKSPACE/.autokg/calls.json ]] || IFS= read -r -d '' text <"$WORKSPACE/.autokg/calls.json"
-  text=${text#*\[}
+  # While the file is as it was saved, only the oldest call and the newest need a look.
+  if [[ $# == 0 && ${#LIMITS_CALLS[@]} -gt 0 && $text == "$LIMITS_SAVED"$'\n' ]]; then
+    ((LIMITS_CALLS[0] <= CLOCK - LIMITS_HOUR || LIMITS_CALLS[${#LIMITS_CALLS[@]} - 1] > CLOCK)) || return 0
+  fi
+  LIMITS_SAVED=''
+  IFS=$', ]\t\r\n' read -r -d '' -a moments <<<"${text#*\[}"
   LIMITS_CALLS=()
-  for moment in ${text//[^0-9]/ }; do
+  for moment in ${moments[@]+"${moments[@]}"}; do
+    [[ -n $moment && $moment != *[^0-9]* ]] || continue
     moment=$((10#$moment + ${1:-0}))
     # One that lies ahead was made before the clock was set back between two runs. Its hour starts again.
     ((moment <= CLOCK + 2000)) || moment=$CLOCK is_ahead=1
@@ -47,7 +54,8 @@ limits_read_calls() {
 limits_save_calls() {
   local moments=''
   ((${#LIMITS_CALLS[@]} == 0)) || printf -v moments '%s, ' "${LIMITS_CALLS[@]}"
-  json_replace "$WORKSPACE/.autokg/calls.json" "{\"version\": 1, \"calls\": [${moments%, }]}"
+  LIMITS_SAVED="{\"version\": 1, \"calls\": [${moments%, }]}"
+  json_replace "$WORKSPACE/.autokg/calls.json" "$LIMITS_SAVED"
 }
 
 limits_count_call() {

@@ -65,7 +65,7 @@ round_settle() {
 
 round_retain() {
   clerk_require retain "round=$STATE_ROUND"
-  STATE_HISTORY=${CLERK[history]}
+  STATE_HISTORY=${CLERK[history]:-$STATE_HISTORY, ${CLERK[added]}}
 }
 
 round_unknown_phase() {

@@ -142,7 +142,11 @@ class Steps:
         if removed := clutter.trim(self._workspace, self._settings().experiment.models_gb):
             freed = size(sum(item.bytes for item in removed))
             self._say(f"models/ was over its budget, so {freed} of losing experiments' files have been removed.")
-        return {"history": json.dumps(summary.history(self._workspace.progress()["history"], line))[1:-1]}
+        past = self._workspace.progress()["history"]
+        # Bash reads a pipe byte by byte, so it is sent the whole history only where more than the end has changed.
+        if (history := summary.history(past, line))[:-1] == past and past:
+            return {"added": json.dumps(line)}
+        return {"history": json.dumps(history)[1:-1]}
 
     def conclude(self, code: str, reason: str, deadline: str = "0") -> None:
         self.settle(deadline)

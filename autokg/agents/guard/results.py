@@ -27,6 +27,8 @@ _BEST, _NEWEST = 20, 10
 _KNOWLEDGE = "knowledge_base.json"
 _PAGES = ("plan.md", "dev_log.md", "review.md", "summary.md")
 
+Mark = tuple[object, ...]
+
 
 class Results:
     def __init__(self, workspace: Workspace, kept: Safe) -> None:
@@ -34,11 +36,11 @@ class Results:
         self._models, self._predictions, self._loose = (
             kept.folder / name for name in ("models", "predictions", "loose")
         )
-        self._marks: dict[str, object] = {}
+        self._marks: dict[str, Mark] = {}
         self._weights: Json | None = None
 
     def keep(self, round_number: int) -> None:
-        marks = {identity: self._mark(identity) for identity in _listed(self._workspace.models)}
+        marks = {one: self._mark(one, self._marks.get(one)) for one in _listed(self._workspace.models)}
         weights = self._members()
         if marks != self._marks or weights != self._weights:
             for identity in set(_listed(self._models)) - marks.keys():
@@ -60,12 +62,18 @@ class Results:
             (self._workspace.state / "ledger.json").unlink(missing_ok=True)
         return mended + self._restore_loose()
 
-    def _mark(self, identity: str) -> object:
-        """It changes with anything that matters in an experiment's folder."""
+    def _mark(self, identity: str, known: Mark | None = None) -> Mark:
+        """It changes with anything that matters in an experiment's folder.
+
+        Between calls files are only ever replaced, so the `known` one holds while the folder itself is unchanged.
+        """
         folder = f"{self._workspace.models}/{identity}"
         with suppress(OSError):
-            return os.stat(folder).st_mtime_ns, *(files.stamp(f"{folder}/{name}") for name in _RECORDS)
-        return False
+            changed = os.stat(folder).st_mtime_ns
+            if known and known[0] == changed:
+                return known
+            return changed, *(files.stamp(f"{folder}/{name}") for name in _RECORDS)
+        return ()
 
     def _members(self) -> Json:
         return (entry.read(self._workspace, Competition.load(self._workspace)) or {}).get("weights", {})
