@@ -36,11 +36,12 @@ def start(
     priority: int = 0,
     gpu: bool | None = None,
     smoke: bool = False,
+    lean: bool = False,
 ) -> str:
     """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
 
     With `cut_short`, it is cancelled if its first folds show that it cannot help the entry. Where `gpu` is
-    None, its source tells whether it wants one.
+    None, its source tells whether it wants one. With `lean`, the folds of a large table take turns on all the cores.
     """
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
@@ -58,6 +59,7 @@ def start(
         "author": author or os.environ.get("AUTOKG_ROLE") or "user",
         "priority": priority,
         "gpu": gpu,
+        "lean": lean,
     }
     if smoke:
         # Under a name of its own, so that the file's name goes on meaning its last real run.
@@ -76,7 +78,7 @@ def again(workspace: Workspace, identity: str) -> str:
     author = record.get("author") if seal.source_is_intact(path.parent, record) else None
     return start(
         workspace, path, name=record["name"], parent=identity, time_limit=record.get("time_limit"),
-        budget=record.get("budget"), author=author, gpu=record.get("gpu"),
+        budget=record.get("budget"), author=author, gpu=record.get("gpu"), lean=bool(record.get("lean")),
     )  # fmt: skip
 
 

@@ -102,6 +102,15 @@ def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, s
     assert look(None if straggles else machine.runs[0])[-1] == (2, threads)
 
 
+def test_the_lean_folds_of_a_large_table_take_turns_on_all_the_cores(tmp_path, scorer, monkeypatch):
+    for cells, threads in ((10**7, [1, 1]), (100, [2])):
+        monkeypatch.setattr("autokg.referee.running.job._LARGE_CELLS", cells)
+        machine, job = Pretence(cores=2), job_of(tmp_path, scorer, lean=True)
+        job.cells = 10**7
+        scheduling.fill(machine, [job])
+        assert [run.order.threads for run in machine.runs] == threads
+
+
 def test_folds_that_fill_the_memory_between_them_take_turns_and_only_one_past_its_limit_fails(tmp_path, scorer):
     machine, jobs = Pretence(cores=2), [job_of(tmp_path, scorer), job_of(tmp_path, scorer)]
     jobs[0].at_once = 1

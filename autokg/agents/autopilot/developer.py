@@ -112,7 +112,7 @@ def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     path = _saved(position, move, text)
     return experiments.start(
         position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
-        added_rows=outside_rows.are_wanted(position, move), author="autopilot",
+        added_rows=outside_rows.are_wanted(position, move), author="autopilot", lean=move.name == BASELINE.name,
     )  # fmt: skip
 
 

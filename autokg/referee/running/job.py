@@ -28,6 +28,8 @@ from autokg.referee.scorer import Scorer
 _GB = 1 << 30
 _FOLDS_TO_JUDGE = 2
 _NOTE_EVERY = 5
+# From here on, threads serve boosted trees as well as processes do, and share one copy of the table.
+_LARGE_CELLS = 10_000_000
 # A fold is about to end while it is within this share of the last one's time, if that took long enough to tell.
 _NEARLY, _TELLING_SECONDS = 0.2, 1
 
@@ -60,7 +62,8 @@ class Job:
         self.running: dict[int, Fold] = {}
         # The most that one of its folds has needed, and how many of them may run at once.
         self.peak_memory = earlier.get("peak_memory", 0)
-        self.at_once = scorer.folds.count
+        is_lean = self._request.get("lean") and self.cells >= _LARGE_CELLS and not limits.ray_address
+        self.at_once = 1 if is_lean else scorer.folds.count
         # Why it ends without a score.
         self.failure: Json | None = None
         self._deaths: Counter[tuple[int, int]] = Counter()
