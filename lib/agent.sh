@@ -44,6 +44,8 @@ agent_call_once() {
     ! waits_disk_is_low || CLERK['outcome']=stopped
     mending_recover
   }
+  # Bash can miss a Ctrl-C that comes while it reads the clerk's reply.
+  [[ -z ${CLERK[is_interrupted]:-} ]] || run_interrupt
   # Where no call could be made, trying again at once would only use up loops and rounds.
   AGENT_OUTCOME=${CLERK[outcome]:-misconfigured} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
   [[ -z ${CLERK[has_died]:-} ]] || AGENT_OUTCOME=crashed

@@ -17,6 +17,8 @@ from autokg.base import clocks
 from autokg.base.processes import Descendants
 from autokg.base.text import duration
 
+INTERRUPTED = "the run was interrupted"
+
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _TICK_SECONDS = 0.1
 _LINGER_SECONDS = 10
@@ -75,7 +77,7 @@ class Supervisor:
         self._descendants = Descendants(lambda: [*spared(), self._roster.warden.pid])
         self._pipes = selectors.DefaultSelector()
         self._parent = os.getppid()
-        self._told_to_stop = False
+        self._told_to_stop = self._is_interrupted = False
         self._started = self._heard = self._noted = self._worked = time.monotonic()
         self._beat = self._last_beat()
         self._ends = watch.deadline and watch.deadline - clocks.offset()
@@ -119,8 +121,9 @@ class Supervisor:
             pass
         return verdict or self._adapter.outcome(process.returncode)
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_signal(self, number: int, _: object) -> None:
         self._told_to_stop = True
+        self._is_interrupted |= number == signal.SIGINT
 
     def _pump(self, seconds: float) -> bool:
         ready = self._pipes.select(seconds)
@@ -147,7 +150,7 @@ class Supervisor:
         if (beat := self._last_beat()) != self._beat:
             self._beat, self._heard = beat, now
         if self._told_to_stop or os.getppid() != self._parent:
-            return Outcome("stopped", "the run was stopped")
+            return Outcome("stopped", INTERRUPTED if self._is_interrupted else "the run was stopped")
         if (self._ends and clocks.steady() > self._ends) or (watch.closes and time.time() > watch.closes):
             return Outcome("stopped", "the run's time is up")
         if self._adapter.hopeless:

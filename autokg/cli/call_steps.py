@@ -15,6 +15,7 @@ from autokg.agents import logs
 from autokg.agents.adapters import adapter_for
 from autokg.agents.adapters.contract import Adapter, Request, Usage
 from autokg.agents.guard import Guard
+from autokg.agents.supervisor import INTERRUPTED
 from autokg.base import damage, held, notify, statefile, usage
 from autokg.base.config import Config, Role, Tool
 from autokg.base.errors import UserError, describe
@@ -111,6 +112,7 @@ class CallSteps:
             "until": int((outcome.until or 0) * 1000),
             "comments": " ".join(comment["id"] for comment in comments),
             "entry_is_damaged": "yes" if said and guard and guard.entry_is_damaged() else "",
+            "is_interrupted": "yes" if outcome.reason == INTERRUPTED else "",
             "was_careless": "yes" if said else "",
         }
 

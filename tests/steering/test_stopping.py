@@ -1,5 +1,8 @@
 """Stopping at once loses no finished work."""
 
+import signal
+
+import psutil
 import pytest
 from sandbox import REPOSITORY, until
 from steering.terminal import Terminal
@@ -19,7 +22,7 @@ def fit_predict(train, test, task):
 DEVELOPER = "autokg experiment run src/truth.py; autokg experiment run src/slow.py; sleep 600"
 
 
-@pytest.mark.parametrize("how", [pytest.param("--now", marks=pytest.mark.thorough), "ctrl-c"])
+@pytest.mark.parametrize("how", [pytest.param("--now", marks=pytest.mark.thorough), "ctrl-c", "only the clerk"])
 def test_the_entry_catches_up_and_finished_folds_are_kept(steered, how):
     box = steered
     box.write("src/truth.py", TRUTH)
@@ -31,6 +34,9 @@ def test_the_entry_catches_up_and_finished_folds_are_kept(steered, how):
         if how == "--now":
             assert "The run has stopped" in box.run("--kill", "--now").stdout
             assert not box.json("status")["running"]
+        elif how == "only the clerk":
+            children = psutil.Process(terminal.process.pid).children()
+            next(one for one in children if "autokg.cli.clerk" in one.cmdline()).send_signal(signal.SIGINT)
         else:
             terminal.type("\x03")
         assert "Traceback" not in terminal.until("stopped on request")
