@@ -147,10 +147,10 @@ def test_cancel(shared):
 
 @pytest.mark.thorough
 def test_only_results_on_the_same_data_folds_and_metric_are_ranked(fresh):
-    run(fresh, "good", GOOD)
+    old = run(fresh, "good", GOOD)["id"]
     assert "no longer ranked" in fresh.run("task", "--metric", "log_loss").stdout
-    assert fresh.json("scores")["experiments"] == []
-    run(fresh, "weak", WEAK), run(fresh, "good", GOOD)
+    assert old not in [row["id"] for row in fresh.json("scores")["experiments"]]
+    run(fresh, "weak", WEAK), fresh.run("experiment", "wait", "good")
     scores = fresh.json("scores")
     assert (scores["direction"], scores["outdated"]) == ("minimize", 1)
     assert [row["name"] for row in scores["experiments"]] == ["good", "weak"]
