@@ -25,12 +25,15 @@ from numpy import ndarray
 from runner import autokg
 
 from autokg.base.workspace import Workspace
-from autokg.contest import formulas, mixing, submission
+from autokg.contest import submission
 from autokg.contest.dataset import Dataset
-from autokg.referee import entry, ledger, queue
+from autokg.contest.folds import Folds
+from autokg.contest.metrics import formulas
+from autokg.experiments import ledger
+from autokg.referee import entry, queue
 from autokg.referee.blending.blend import Blender
-from autokg.referee.folds import Folds
 from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
 
 _FAMILIES = 12
 _A_ROUND = 5

@@ -31,8 +31,8 @@ from autokg.base.processes import Descendants
 
 # The warden ends the agent of a killed clerk. With it killed too, that is left to the next run.
 _VICTIMS = ("loop", "clerk", "agent", "worker", "loop clerk", "loop clerk warden", "loop worker", "everything")
-_MARKS = {"warden": "autokg.agents.orphans", "clerk": "autokg.cli.clerk", "agent": ".home/agent.sh",
-          "worker": "autokg.referee.running.worker"}  # fmt: skip
+_MARKS = {"warden": "autokg.agents.orphans", "clerk": "autokg.loop.clerk", "agent": ".home/agent.sh",
+          "worker": "autokg.referee.worker.server"}  # fmt: skip
 _WATCHED = (".autokg/round_state.json", ".autokg/ledger.json", ".autokg/entry.json", ".autokg/retained.json",
             ".autokg/queue", ".autokg/usage.json", "leaderboard.json", "submissions", ".home/diary")  # fmt: skip
 _KILLS = 4

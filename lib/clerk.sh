@@ -9,7 +9,7 @@ CLERK_PROCESS=''
 
 clerk_start() {
   # It prints to the run's own stdout, which descriptor 3 keeps within reach.
-  { coproc CLERK_PIPES { exec "$AUTOKG_PYTHON" -P -m autokg.cli.clerk "$RUN_AGENT" "$RUN_MODEL" $$ 2>&4; }; } 3>&1 4>&2 2>/dev/null
+  { coproc CLERK_PIPES { exec "$AUTOKG_PYTHON" -P -m autokg.loop.clerk "$RUN_AGENT" "$RUN_MODEL" $$ 2>&4; }; } 3>&1 4>&2 2>/dev/null
   CLERK_PROCESS=$!
   # Bash closes a coprocess's own descriptors as soon as it ends, even with a reply still unread.
   exec 5<&"${CLERK_PIPES[0]}" 6>&"${CLERK_PIPES[1]}"

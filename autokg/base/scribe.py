@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import safe, statefile
+from autokg.base import backup, statefile
 from autokg.base.errors import reported
 
 
@@ -16,7 +16,7 @@ def main(verb: str, path: Path) -> None:
         with statefile.replacing(path) as draft:
             draft.write_bytes(sys.stdin.buffer.read())
     else:
-        path = safe.stand_in(path) or path
+        path = backup.stand_in(path) or path
         statefile.refuse_newer(path)
         with suppress(FileNotFoundError):
             sys.stdout.buffer.write(path.read_bytes())

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from autokg.base import safe
+from autokg.base import backup
 from autokg.base.errors import NewerFormat, UserError
 from autokg.base.text import decode
 
@@ -30,7 +30,7 @@ def read(path: Path, default: Json | None = None) -> Json:
     """
     with suppress(UserError):
         return read_as_it_is(path)
-    return read_as_it_is(safe.stand_in(path) or path, default)
+    return read_as_it_is(backup.stand_in(path) or path, default)
 
 
 def read_as_it_is(path: Path, default: Json | None = None) -> Json:
@@ -58,7 +58,7 @@ def refuse_newer(path: Path) -> None:
 
 
 def write(path: Path, state: Json, *, compact: bool = False) -> None:
-    refuse_newer(safe.stand_in(path) or path)
+    refuse_newer(backup.stand_in(path) or path)
     text = json.dumps({"version": VERSION, **state}, indent=None if compact else 2, ensure_ascii=False, allow_nan=False)
     write_text(path, text + "\n")
 
@@ -75,8 +75,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield draft
-        safe.flush(draft)
-        safe.replace(draft, path)
+        backup.flush(draft)
+        backup.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from autokg.agents.campaign import Campaign, Member
 from autokg.base import schema, statefile
 from autokg.base.config import Tool
 from autokg.base.errors import UserError
 from autokg.base.text import duration, figure
 from autokg.cli import options
+from autokg.loop.campaign import Campaign, Member
 from autokg.views import layout, status
 
 

@@ -10,7 +10,8 @@ from autokg.base.errors import UserError
 from autokg.base.text import counted
 from autokg.base.workspace import Workspace
 from autokg.cli import options
-from autokg.referee import clutter, queue
+from autokg.lifecycle import cleanup
+from autokg.referee import queue
 from autokg.views import layout
 
 _MOST_LINES = 30
@@ -42,9 +43,9 @@ def command(
     if yes and dry_run:
         raise UserError("--yes and --dry-run exclude each other.", "Give one of them.")
     workspace = Workspace.find()
-    items = clutter.find(workspace)
+    items = cleanup.find(workspace)
     if as_json:
-        items = clutter.remove(workspace, items) if yes else items
+        items = cleanup.remove(workspace, items) if yes else items
         options.show_json({"removed": yes, "bytes": _total(items), "items": [asdict(item) for item in items]})
         return
     options.show(_table(items) or "There is nothing to remove.")
@@ -53,7 +54,7 @@ def command(
     if not items:
         return
     if yes or (not dry_run and _is_agreed(f"Remove {_summary(items)}?")):
-        options.show(f"Removed {_summary(clutter.remove(workspace, items))}.")
+        options.show(f"Removed {_summary(cleanup.remove(workspace, items))}.")
     else:
         options.show(f"Nothing was removed. To remove {_summary(items)}: autokg clean --yes")
 
@@ -65,18 +66,18 @@ def _is_agreed(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _table(items: list[clutter.Item]) -> str:
+def _table(items: list[cleanup.Item]) -> str:
     largest = sorted(items, key=lambda item: -item.bytes)
     rows = [(item.path, _size(item.bytes), _KINDS[item.kind]) for item in largest[:_MOST_LINES]]
     rest = largest[_MOST_LINES:]
     return layout.table(None, rows) + (f"\nand {len(rest):,} smaller ones. To list all: --json" if rest else "")
 
 
-def _summary(items: list[clutter.Item]) -> str:
+def _summary(items: list[cleanup.Item]) -> str:
     return f"{counted(len(items), 'item')} ({_size(_total(items))})"
 
 
-def _total(items: list[clutter.Item]) -> int:
+def _total(items: list[cleanup.Item]) -> int:
     return sum(item.bytes for item in items)
 
 

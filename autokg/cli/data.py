@@ -10,7 +10,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace
 from autokg.cli import options
-from autokg.referee import adding
+from autokg.lifecycle import external_rows
 from autokg.views import layout
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -29,7 +29,7 @@ def list_(context: typer.Context, as_json: options.AsJson = False) -> None:
     """
     if context.invoked_subcommand:
         return
-    tables = adding.tables(Workspace.find())
+    tables = external_rows.tables(Workspace.find())
     if as_json:
         options.show_json([_public(table) for table in tables])
     elif not tables:
@@ -62,7 +62,7 @@ def add(
     autokg data add heart.zip --column Outcome=target --label Present=1 --label Absent=0
     """
     with options.busy(f"Reading {file.name}"):
-        table = adding.add(Workspace.find(), file, name, columns or [], labels or [])
+        table = external_rows.add(Workspace.find(), file, name, columns or [], labels or [])
     options.show_json(_public(table)) if as_json else options.show("\n".join(_account(table)))
 
 
@@ -76,7 +76,7 @@ def remove(
     \b
     autokg data remove original
     """
-    table = adding.remove(Workspace.find(), name)
+    table = external_rows.remove(Workspace.find(), name)
     if as_json:
         options.show_json(_public(table))
         return

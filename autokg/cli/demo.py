@@ -18,7 +18,7 @@ def command() -> None:
         return
     from sklearn.datasets import load_diabetes
 
-    from autokg.contest.creation import Origin, create
+    from autokg.lifecycle.creation import Origin, create
 
     options.show("The demo predicts how diabetes progresses in a year (Efron et al. 2004, shipped by scikit-learn).\n")
     with tempfile.TemporaryDirectory() as folder:

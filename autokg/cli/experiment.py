@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
+from autokg import memory
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import importing, options
-from autokg.referee import experiments, ledger, memory
-from autokg.referee.running import holdups
+from autokg.experiments import ledger
+from autokg.referee import blockers, client
 from autokg.views import experiment as experiment_view
 
 app = typer.Typer(help="Run experiments through the referee.", add_completion=False, rich_markup_mode=None)
@@ -48,7 +49,7 @@ def run(
     workspace = Workspace.find()
     limit = options.seconds(time_limit) if time_limit else None
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
-    identity = experiments.start(
+    identity = client.start(
         workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows,
         priority=priority, gpu=gpu, smoke=smoke,
     )  # fmt: skip
@@ -91,7 +92,7 @@ def wait(
     autokg experiment wait deck
     """
     workspace = Workspace.find()
-    identities = [ledger.find(workspace, which)] if which else experiments.pending(workspace)
+    identities = [ledger.find(workspace, which)] if which else client.pending(workspace)
     if not identities and not as_json:
         options.show("Nothing is queued.")
     _report(workspace, [_await(workspace, identity) for identity in identities], as_json, as_list=not which)
@@ -108,7 +109,7 @@ def cancel(which: Which) -> None:
     record = ledger.record(workspace, ledger.find(workspace, which))
     if record["status"] != "queued":
         raise UserError(f"{record['id']} has already ended, as {record['status']}.")
-    experiments.cancel(workspace, record["id"], "cancelled on request")
+    client.cancel(workspace, record["id"], "cancelled on request")
     options.show(f"{record['id']} is cancelled.")
 
 
@@ -117,23 +118,23 @@ app.command("import")(importing.command)
 
 def _await(workspace: Workspace, identity: str) -> Json:
     shown, due = "", time.monotonic() + _PROGRESS_EVERY
-    noted, is_smoke = holdups.stamp(workspace), ledger.record(workspace, identity).get("smoke")
+    noted, is_smoke = blockers.stamp(workspace), ledger.record(workspace, identity).get("smoke")
 
     def note_progress() -> bool:
         nonlocal shown, due
-        if not is_smoke and holdups.stamp(workspace) not in (noted, None) and (holdup := holdups.current(workspace)):
+        if not is_smoke and blockers.stamp(workspace) not in (noted, None) and (holdup := blockers.current(workspace)):
             raise UserError(
                 holdup.cause, f"{holdup.remedy}\n{identity} stays queued: autokg experiment wait {identity}"
             )
         if time.monotonic() > due:
             due += _PROGRESS_EVERY
-            if (progress := experiments.progress(workspace, identity)) != shown:
+            if (progress := client.progress(workspace, identity)) != shown:
                 shown = progress
                 print(f"{identity}: {progress}", file=sys.stderr, flush=True)
         return True
 
     try:
-        result = experiments.wait(workspace, [identity], note_progress)
+        result = client.wait(workspace, [identity], note_progress)
     except KeyboardInterrupt:
         print(f"\n{identity} goes on. To end it: autokg experiment cancel {identity}", file=sys.stderr)
         raise

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autokg import export
 from autokg.base.text import counted, duration, printable
 from autokg.base.workspace import Workspace
 from autokg.cli import options
-from autokg.referee import export
 
 if TYPE_CHECKING:
-    from autokg.referee.export.check import Outcome
+    from autokg.export.check import Outcome
 
 
 def command(
@@ -40,7 +40,7 @@ def command(
         _show(bundle, check)
     outcome = None
     if check:
-        from autokg.referee.export import check as checking
+        from autokg.export import check as checking
 
         outcome = checking.run(
             workspace, bundle, lambda line: print(f"  {printable(line)}", file=sys.stderr, flush=True)

@@ -11,10 +11,10 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 from autokg.base.errors import UserError
 from autokg.base.kaggle_login import HOW_TO_LOG_IN
 from autokg.base.text import printable
-from autokg.contest.creation import Origin
 from autokg.contest.hosts import kaggle
 from autokg.contest.hosts.kaggle import download, entering
 from autokg.contest.hosts.kaggle.client import Client, LoggedOut
+from autokg.lifecycle.creation import Origin
 
 
 def fetch(slug: str, folder: Path) -> Origin:

@@ -50,9 +50,9 @@ def command(
 
 
 def _take_in(workspace: Workspace, oof: Path, test: Path, name: str | None, as_json: bool) -> None:
-    from autokg.referee import teammates
+    from autokg.referee import imported_predictions
 
-    record, is_new = teammates.take_in(workspace, oof, test, name)
+    record, is_new = imported_predictions.take_in(workspace, oof, test, name)
     if as_json:
         options.show_json(record)
         return
@@ -65,9 +65,9 @@ def _take_in(workspace: Workspace, oof: Path, test: Path, name: str | None, as_j
 
 
 def _take_out(workspace: Workspace, which: str, as_json: bool) -> None:
-    from autokg.referee import teammates
+    from autokg.referee import imported_predictions
 
-    identity, *stacked = removed = teammates.take_out(workspace, which)
+    identity, *stacked = removed = imported_predictions.take_out(workspace, which)
     best = entry.settle(workspace)
     if as_json:
         options.show_json({"removed": removed, "entry": results.entry_facts(best)})

@@ -61,7 +61,7 @@ def command(
         raise UserError("--from-table makes its own answers.", "Leave out --answers.")
     tool, why = (schema.convert(Tool, agent, "--agent"), "--agent") if agent else _default_agent()
     workspace = Workspace(Path.cwd())
-    from autokg.contest.creation import Origin, create, require_room
+    from autokg.lifecycle.creation import Origin, create, require_room
 
     require_room(workspace)
     origin = Origin(data, from_table, answers=answers)

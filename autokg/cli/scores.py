@@ -7,9 +7,9 @@ import typer
 
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.cli import options
 from autokg.contest.competition import Competition
-from autokg.referee.submitting import board
 from autokg.views import scores
 
 
@@ -33,6 +33,6 @@ def command(
         from autokg.contest.hosts.local import open_host
 
         host = open_host(competition)
-        for row in filter(None, (*board.scored(facts["submissions"]), facts["entry"])):
+        for row in filter(None, (*leaderboard.scored(facts["submissions"]), facts["entry"])):
             row["private"] = host.score(workspace.root / row["file"], "private")
     options.show_json(facts) if as_json else options.show(scores.render(facts, None if everything else 20))

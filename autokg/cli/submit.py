@@ -11,9 +11,9 @@ from autokg.base.config import Kaggle
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard, requesting, sending
 from autokg.cli import options
 from autokg.contest.hosts import Unreachable, back_off
-from autokg.referee.submitting import board, requesting, sending
 from autokg.views import results
 
 _UNDER_WAY = ("building", "sending", "pending")
@@ -42,7 +42,7 @@ def command(
         row, trouble = _followed(workspace, settings, row, until)
     line = results.submission_line(row, is_new)
     if as_json:
-        options.show_json({**row, "sent": is_new and row["status"] in board.ARRIVED and not row.get("found")})
+        options.show_json({**row, "sent": is_new and row["status"] in leaderboard.ARRIVED and not row.get("found")})
     if row["status"] in ("error", "refused"):
         raise UserError(line)
     if row["status"] in ("waiting", "sending"):

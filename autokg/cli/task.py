@@ -9,7 +9,7 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
-from autokg.referee.changing import changes, reruns
+from autokg.lifecycle.task_changes import changes, reruns
 from autokg.views import task as task_view
 
 

@@ -12,7 +12,7 @@ from autokg.base.text import counted
 from autokg.base.workspace import Workspace
 from autokg.cli import options, task
 from autokg.contest.competition import Competition
-from autokg.referee.changing import changes
+from autokg.lifecycle.task_changes import changes
 from autokg.views import validation as view
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -92,8 +92,8 @@ def export(
         raise UserError(f"{file} cannot be written.", "Name a file in a folder that exists, outside data/raw.")
     from autokg.contest import fold_files
     from autokg.contest.dataset import Dataset
+    from autokg.contest.folds import Folds
     from autokg.contest.reading import sources
-    from autokg.referee.folds import Folds
 
     data = Dataset.load(workspace)
     ids = fold_files.train_ids(data.competition, sources.read(workspace.raw, data.competition.files))

@@ -8,8 +8,9 @@ import numpy as np
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import custom, decisions, formulas, submission
+from autokg.contest import custom_metric, decisions, submission
 from autokg.contest.dataset import Dataset
+from autokg.contest.metrics import formulas
 from autokg.contest.stages import stage
 
 _FEWEST_ROWS = 10
@@ -54,7 +55,7 @@ def _metric(data: Dataset) -> tuple[float, float]:
 
     def score(answers: np.ndarray) -> float:
         if metric.is_custom:
-            return custom.Judge.of(data).lenient(np.arange(len(truth)), answers)
+            return custom_metric.Judge.of(data).lenient(np.arange(len(truth)), answers)
         return formulas.score(metric, truth, answers)
 
     best, plain = (

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy import ndarray
 
-from autokg.contest import formulas
 from autokg.contest.competition import Competition
-from autokg.contest.metrics import Metric
+from autokg.contest.metrics import Metric, formulas
 
 _TUNED_THRESHOLD = {"f1", "f2", "f1_macro", "f1_micro", "f1_weighted", "mcc", "kappa"}
 _MOST_ROWS = 200_000

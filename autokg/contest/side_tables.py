@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.errors import UserError
-from autokg.contest import alike, splits
+from autokg.contest import alignment, splits
 from autokg.contest.dataset import Dataset
 from autokg.contest.reading import columns, tables
 
@@ -77,27 +77,27 @@ def _typed(data: Dataset, name: str, column: pd.Series) -> pd.Series:
     if ours and (key := _as_key(data, ours, column)) is not None:
         return key
     kind, formats = columns.infer(name, column, data.files)
-    return _exact(columns.convert(name, column, kind, alike.date_format(formats, competition, name)), column)
+    return _exact(columns.convert(name, column, kind, alignment.date_format(formats, competition, name)), column)
 
 
 def _as_key(data: Dataset, name: str, column: pd.Series) -> pd.Series | None:
     """Like the train column of that name. None if it holds something else, and only shares the name."""
     competition, model = data.competition, data.train[name]
-    kind = alike.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
+    kind = alignment.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
     formats = columns.infer("date", column, data.files)[1] if kind == "date" else []
     try:
-        key = columns.convert(name, column, kind, alike.date_format(formats, competition, name))
+        key = columns.convert(name, column, kind, alignment.date_format(formats, competition, name))
     except UserError:
         return None
     if kind != "text":
         key = _exact(key, column)
-        return alike.cast(key, model) if isinstance(key.dtype, np.dtype) else key
+        return alignment.cast(key, model) if isinstance(key.dtype, np.dtype) else key
     # Categories have their accents stored in one way.
     if competition.columns.get(name) == "category" and (plain := columns.convert(name, key, "category")).dtype == "str":
         key = plain
     known = pd.concat([model, data.test[name]]) if name in data.test.columns else model
     # Where some keys match as they are, two that differ in case are two things.
-    spelled = (alike.with_zeros if key.isin(known.dropna().unique()).any() else alike.loosely)(key, known)
+    spelled = (alignment.with_zeros if key.isin(known.dropna().unique()).any() else alignment.loosely)(key, known)
     return spelled if spelled.nunique() == key.nunique() else key
 
 

@@ -12,8 +12,9 @@ from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import ledger, queue, seal
-from autokg.referee.audit import docket
+from autokg.experiments import ledger, seal
+from autokg.referee import queue
+from autokg.referee.audit import pending
 
 # Begins the id of an entry that is kept from before a change of the task. It has no weights and no CV.
 CARRIED = "earlier-"
@@ -46,7 +47,7 @@ def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[s
     Replays that would run past `deadline` are left for later. `say` hears of those, and of rejections.
     """
     competition, rows = Competition.load(workspace), ledger.rows(workspace)
-    if not docket.due(workspace, competition, rows) and (entry := current(workspace, competition, rows)):
+    if not pending.due(workspace, competition, rows) and (entry := current(workspace, competition, rows)):
         return entry
     entry = queue.ask(workspace, "settle", deadline=deadline)
     for line in entry.pop("news"):

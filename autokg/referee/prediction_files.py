@@ -14,9 +14,9 @@ from autokg.base.errors import UserError
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.dataset import class_numbers, class_values
 from autokg.contest.reading import tables
-from autokg.contest.task import Task
-from autokg.referee import predictions
 from autokg.referee.scorer import Scorer
+from autokg.runtime import predictions
+from autokg.runtime.task import Task
 
 _FOLD = re.compile(r"(k|cv)?fold(s|id|number|no)?")
 

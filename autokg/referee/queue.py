@@ -27,7 +27,7 @@ FOR_FOLDS = {
     "GOMP_SPINCOUNT": "2000",
 }
 
-_MODULE = "autokg.referee.running.worker"
+_MODULE = "autokg.referee.worker.server"
 _MOST_STARTS = 4
 _LIFE_SECONDS = 600
 

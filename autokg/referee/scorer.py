@@ -8,10 +8,11 @@ import numpy as np
 from numpy import ndarray
 
 from autokg.base.statefile import Json
-from autokg.contest import custom, decisions
+from autokg.contest import custom_metric, decisions
 from autokg.contest.dataset import Dataset
-from autokg.referee import noise, subsets
-from autokg.referee.folds import Folds
+from autokg.contest.folds import Folds
+from autokg.contest.metrics import jackknife
+from autokg.experiments import noise
 
 _PARTS = 5
 
@@ -28,7 +29,7 @@ class Scorer:
         self.blocks = np.unique(folds.blocks[folds.validated], return_inverse=True)[1]
         self._rows = folds.validated
         # Here, so that a metric file that cannot be used is named before any fold is trained.
-        self._judge = custom.Judge.of(data) if self.metric.is_custom else None
+        self._judge = custom_metric.Judge.of(data) if self.metric.is_custom else None
 
     def parts(self) -> Iterator[ndarray]:
         """Masks that divide the rows. Whatever is fitted to predictions is judged on a part that it never saw."""
@@ -42,10 +43,15 @@ class Scorer:
         wholes, without, by_fold = zip(*each, strict=True)
         cv, left_out = _finite(np.mean(wholes)), [*map(_finite, np.mean(without, axis=0))]
         fold_scores = [*map(_finite, np.concatenate(by_fold))]
-        found = {"cv": cv, "se": noise.standard_error(left_out), "fold_scores": fold_scores, "left_out": left_out}
+        found = {
+            "cv": cv,
+            "se": noise.standard_error(left_out),
+            "fold_scores": fold_scores,
+            "left_out": left_out,
+        }
         return found | {"undefined": refusals[-1]} if cv is None and refusals else found
 
-    def jackknife(self, statistic: Callable[[ndarray], float]) -> list[float | None]:
+    def leave_blocks_out(self, statistic: Callable[[ndarray], float]) -> list[float | None]:
         blocks = range(self.blocks.max() + 1)
         return [_finite(statistic(self.blocks != block)) for block in blocks] if len(blocks) > 1 else []
 
@@ -70,10 +76,10 @@ class Scorer:
     def _places(self) -> list[ndarray]:
         return [np.unique(repeat[self._rows], return_inverse=True)[1] for repeat in self.folds.assignment]
 
-    def _scores(self, answers: ndarray, places: ndarray, refusals: list[str]) -> subsets.Scores:
+    def _scores(self, answers: ndarray, places: ndarray, refusals: list[str]) -> jackknife.Scores:
         if self._judge is None:
-            return subsets.scores(self.metric, self.truth, answers, self.blocks, places)
-        return subsets.plainly(
+            return jackknife.scores(self.metric, self.truth, answers, self.blocks, places)
+        return jackknife.plainly(
             lambda rows: self._custom(self._rows[rows], answers[rows], refusals), self.blocks, places
         )
 
@@ -82,7 +88,7 @@ class Scorer:
         try:
             is_constant = (answers == answers[0]).all()
             return self._judge.lenient(rows, answers) if is_constant else self._judge.score(rows, answers)
-        except custom.MetricFailed as error:
+        except custom_metric.MetricFailed as error:
             refusals.append(error.cause)
             return math.nan
 

@@ -12,7 +12,7 @@ from numpy import ndarray
 from autokg.base.text import listing
 from autokg.contest.reading import tables
 from autokg.contest.splits import clock
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit import summaries
 from autokg.toolkit.checks import CheckError
 from autokg.toolkit.parts import Transformer, with_columns

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import ABSOLUTE, Model, category_places
 
 MOST_ROUNDS = 20_000

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base.text import listing
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.checks import CheckError
 

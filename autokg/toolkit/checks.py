@@ -8,7 +8,7 @@ from numpy import ndarray
 from scipy import sparse
 
 from autokg.base.text import listing
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 
 MISSING, INFINITE = "missing", "infinite"
 

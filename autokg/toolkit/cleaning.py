@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import Transformer, as_matrix, categories_of, numbers_of, with_columns
 
 _NUMBER = r"((?<!\w)-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<!\w)-\d+(?:\.\d+)?|\d+(?:\.\d+)?)"

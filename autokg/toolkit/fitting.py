@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from autokg.base.text import listing
 from autokg.contest import splits
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.parts import MANY_ROWS, ONLY_TRAINS, Transformer, categories_of, side_by_side
 from autokg.toolkit.sharing import made_once

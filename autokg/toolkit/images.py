@@ -8,7 +8,7 @@ import pandas as pd
 from numpy import ndarray
 from PIL import Image, UnidentifiedImageError
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import Transformer
 
 _SIDE = 32

@@ -12,7 +12,7 @@ from sklearn import ensemble, linear_model, neighbors, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.checks import INFINITE
 from autokg.toolkit.parts import Model, as_matrix, loss_of, outsiders, rows_of
 

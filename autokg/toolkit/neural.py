@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse, special
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import ABSOLUTE, Model, rows_of
 
 _MOST_EPOCHS = 300

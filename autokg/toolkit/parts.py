@@ -10,7 +10,7 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.checks import INFINITE, MISSING
 
 T = TypeVar("T")

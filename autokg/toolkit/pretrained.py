@@ -18,7 +18,7 @@ from PIL import Image, ImageOps
 
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import Transformer
 
 Embed = Callable[[list[str]], ndarray]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.parts import rows_of
 from autokg.toolkit.steps import steps_of, transformed
 

@@ -10,7 +10,7 @@ from numpy import ndarray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.parts import Model, unique_names
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.contest.splits import clock
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.images import ImageFeatures
 from autokg.toolkit.parts import MANY_ROWS, Transformer, survives_single
 

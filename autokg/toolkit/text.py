@@ -12,7 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.characters import CharacterRuns
 from autokg.toolkit.parts import Model, Transformer, rows_of
 

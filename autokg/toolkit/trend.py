@@ -7,7 +7,7 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, clone
 
-from autokg.contest.task import Task
+from autokg.runtime.task import Task
 from autokg.toolkit.fitting import in_logs
 from autokg.toolkit.parts import Transformer, categories_of, with_columns
 

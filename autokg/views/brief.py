@@ -13,15 +13,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+from autokg import memory
 from autokg.base import prompts, statefile
 from autokg.base.config import ROLES, Config, Role
 from autokg.base.statefile import Json
 from autokg.base.text import clip, duration, one_line
 from autokg.base.workspace import Workspace
+from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
-from autokg.referee import entry, ledger, memory, research
-from autokg.referee.submitting import agreement, board, standing
+from autokg.experiments import ledger
+from autokg.referee import entry
 from autokg.views import catalogue, experiment, results, scores, summary, task
 from cbr import CbrError
 
@@ -91,10 +93,10 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
 
 
 def _board(workspace: Workspace, settings: Config, competition: Competition, now: Situation) -> dict[str, str]:
-    sent, ends = board.everything(workspace), standing.deadline(workspace, competition) or 0
+    sent, ends = leaderboard.everything(workspace), standing.deadline(workspace, competition) or 0
     may_submit = competition.host is not None and settings.kaggle.submit != "never"
     reserved = standing.reserved_slots(workspace, competition, settings.kaggle)
-    slots = max(0, board.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
+    slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
     # The study of round 0 is about the data, so what was fetched for it is still news in round 1.
     news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
     return {

@@ -6,7 +6,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import experiments, ledger, noise
+from autokg.experiments import ledger, noise
+from autokg.referee import client
 from autokg.views import layout
 
 _LOG_TAIL = 1200
@@ -57,7 +58,7 @@ def table(rows: list[Json]) -> str:
 def details(workspace: Workspace, record: Json) -> str:
     identity, status = record["id"], record["status"]
     if status == "queued":
-        return f"{identity}: {experiments.progress(workspace, identity)}. To wait: autokg experiment wait {identity}"
+        return f"{identity}: {client.progress(workspace, identity)}. To wait: autokg experiment wait {identity}"
     if status != "scored":
         return failure(workspace, record)
     competition = Competition.load(workspace)

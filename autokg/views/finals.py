@@ -3,22 +3,22 @@
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure
 from autokg.base.workspace import Workspace
+from autokg.board import agreement, finals, leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.referee import entry
-from autokg.referee.submitting import agreement, board, finals, standing
 from autokg.views import layout, task
 
 
 def gather(workspace: Workspace) -> Json:
-    competition, rows = Competition.load(workspace), board.everything(workspace)
+    competition, rows = Competition.load(workspace), leaderboard.everything(workspace)
     best, slug = entry.read(workspace, competition), (competition.host or {}).get("slug")
-    sent = best and board.row_of_entry(rows, competition, best)
+    sent = best and leaderboard.row_of_entry(rows, competition, best)
     return {
         "finals": finals.choose(rows, competition),
         "has_host": competition.host is not None,
         "unsent_entry": best["id"] if best and best["weights"] and (not sent or sent["status"] == "refused") else None,
-        "unscored": sum(row["status"] in board.OPEN for row in rows),
+        "unscored": sum(row["status"] in leaderboard.OPEN for row in rows),
         "warning": agreement.warning(rows, competition),
         "deadline": task.moment(standing.deadline(workspace, competition)),
         "url": slug and kaggle.link(slug, "submissions"),

@@ -4,10 +4,11 @@ from autokg.base import usage
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, listing
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
-from autokg.referee import entry, experiments, ledger
-from autokg.referee.submitting import board
+from autokg.experiments import ledger
+from autokg.referee import client, entry
 from autokg.views import layout
 
 
@@ -45,7 +46,7 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
 
 def submission_line(row: Json, is_new: bool = True) -> str:
     name, status, detail = row["id"], row["status"], row["detail"].rstrip(".")
-    if status in board.ARRIVED:
+    if status in leaderboard.ARRIVED:
         place = f", rank {row['rank']:,}" if row["rank"] else ""
         outcome = {
             "pending": "Kaggle is scoring it",
@@ -69,28 +70,28 @@ def submission_line(row: Json, is_new: bool = True) -> str:
 
 def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     competition = Competition.load(workspace)
-    best, sent, spent = entry.read(workspace, competition), board.everything(workspace), usage.spend(workspace)
+    best, sent, spent = entry.read(workspace, competition), leaderboard.everything(workspace), usage.spend(workspace)
     assert best
     ranked = ledger.ranked(workspace, competition)
     headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
     rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
     rows.append(("File", str(workspace.best)))
-    same = board.row_of_entry(sent, competition, best)
+    same = leaderboard.row_of_entry(sent, competition, best)
     if lines := _board_lines(sent, same):
         rows.append(("Board", "\n".join(lines)))
     if spent.calls:
         rows.append(("Spent", spent.text()))
     if provisional := [row["id"] for row in ranked if not row.get("audit")]:
         rows.append(("Provisional", f"{listing(provisional, 3)}, which `autokg blend` audits and weighs"))
-    if queued := experiments.pending(workspace):
+    if queued := client.pending(workspace):
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
     steps = [["autokg scores", "see every experiment"]]
     if competition.host and (same is None or same["status"] == "refused"):
         steps.insert(0, ["autokg submit", "have the host score this file"])
-    elif same and same["status"] in board.OPEN:
+    elif same and same["status"] in leaderboard.OPEN:
         steps.insert(0, ["autokg submit", "see this submission through"])
-    if kaggle.is_host_of(competition) and board.scored(sent):
+    if kaggle.is_host_of(competition) and leaderboard.scored(sent):
         steps.append(["autokg finals", "choose the two entries that count"])
     if "deadline" not in reason:
         steps.append(_going_on(code, reason, workspace.progress()["round"]))
@@ -100,8 +101,10 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
 
 
 def _board_lines(sent: list[Json], same: Json | None) -> list[str]:
-    lines = [submission_line(row) for row in sent if row["status"] in board.OPEN or (row is same and row["detail"])]
-    for row in [same] if same and same["board"] is not None else board.scored(sent)[-1:]:
+    lines = [
+        submission_line(row) for row in sent if row["status"] in leaderboard.OPEN or (row is same and row["detail"])
+    ]
+    for row in [same] if same and same["board"] is not None else leaderboard.scored(sent)[-1:]:
         place = f", rank {row['rank']:,}" if row["rank"] else ""
         lines.insert(
             0, f"{figure(row['board'])} for {'this file' if row is same else 'the earlier ' + row['id']}{place}"

@@ -5,17 +5,18 @@ import time
 from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
+from autokg.board import agreement, leaderboard, standing
 from autokg.contest.competition import Competition
-from autokg.referee import entry, ledger
-from autokg.referee.submitting import agreement, board, standing
+from autokg.experiments import ledger
+from autokg.referee import entry
 from autokg.views import experiment, layout, results, task
 
 
 def gather(workspace: Workspace) -> Json:
-    competition, rows, sent = Competition.load(workspace), ledger.rows(workspace), board.everything(workspace)
+    competition, rows, sent = Competition.load(workspace), ledger.rows(workspace), leaderboard.everything(workspace)
     best, ranked = entry.read(workspace, competition), ledger.rank(rows, competition)
     now, sign = standing.read(workspace), competition.scoring.sign
-    top = max((row["board"] for row in board.scored(sent)), key=lambda score: sign * score, default=None)
+    top = max((row["board"] for row in leaderboard.scored(sent)), key=lambda score: sign * score, default=None)
     return {
         "metric": competition.metric,
         "direction": competition.direction,

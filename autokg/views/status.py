@@ -5,14 +5,15 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import config, damage, disk, held, statefile, usage
+from autokg.base import config, damage, disk, pending_settings, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, one_line
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.referee import entry, experiments, ledger
-from autokg.referee.submitting import board
+from autokg.experiments import ledger
+from autokg.referee import client, entry
 from autokg.views import layout
 
 _MOST_QUEUED = 5
@@ -31,8 +32,8 @@ def gather(workspace: Workspace) -> Json:
             "until": None,
         }
     best, spent = entry.read(workspace, competition) or {}, usage.spend(workspace)
-    sent = board.everything(workspace)
-    scored, unfinished = board.scored(sent), [row for row in sent if row["status"] in board.OPEN]
+    sent = leaderboard.everything(workspace)
+    scored, unfinished = leaderboard.scored(sent), [row for row in sent if row["status"] in leaderboard.OPEN]
     return {
         "competition": competition.name,
         "metric": competition.metric,
@@ -52,10 +53,10 @@ def gather(workspace: Workspace) -> Json:
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace) if not row.get("smoke"))),
-        "queue": {identity: experiments.progress(workspace, identity) for identity in experiments.pending(workspace)},
+        "queue": {identity: client.progress(workspace, identity) for identity in client.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
         "damage": damage.recent(workspace),
-        "held_settings": held.read(workspace),
+        "held_settings": pending_settings.read(workspace),
         "calls": spent.calls,
         "calls_this_hour": _calls_this_hour(workspace),
         "tokens": spent.tokens,
@@ -105,7 +106,7 @@ def render(facts: Json) -> str:
         ages = [duration(max(0, time.time() - one["at"])) for one in found]
         rows.append(("Damage", "\n".join(f"{age} ago: {one['text']}" for age, one in zip(ages, found, strict=True))))
     if facts["held_settings"]:
-        rows.append(("Held", f"{held.words(facts['held_settings'])}\n{held.REMEDY}"))
+        rows.append(("Held", f"{pending_settings.words(facts['held_settings'])}\n{pending_settings.REMEDY}"))
     return layout.fields(rows)
 
 
@@ -134,7 +135,7 @@ def _limits(workspace: Workspace, competition: Competition, max_rounds: int | No
         "max_rounds": settings.round.max_rounds if max_rounds is None else max_rounds,
         "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
         "daily_token_budget": settings.rate_limiting.daily_token_budget,
-        "submissions_left_today": board.slots_left(workspace, settings.kaggle) if competition.host else None,
+        "submissions_left_today": leaderboard.slots_left(workspace, settings.kaggle) if competition.host else None,
     }
 
 

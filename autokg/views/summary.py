@@ -8,9 +8,10 @@ from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, one_line
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.referee import entry, ledger, noise
-from autokg.referee.submitting import board
+from autokg.experiments import ledger, noise
+from autokg.referee import entry
 from autokg.views import experiment, results, scores
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
@@ -23,7 +24,7 @@ def write(workspace: Workspace, number: int) -> Json:
     competition, folder = Competition.load(workspace), workspace.round(number)
     best = entry.read(workspace, competition)
     rows = [row for row in ledger.rows(workspace) if row["round"] == number]
-    sent = scores.submissions([row for row in board.submissions(workspace) if row["round"] == number])
+    sent = scores.submissions([row for row in leaderboard.submissions(workspace) if row["round"] == number])
     parts = [f"# Round {number}", f"Entry: {results.entry_line(competition, best)}." if best else ""]
     parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]
 

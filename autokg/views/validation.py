@@ -5,14 +5,14 @@ from dataclasses import asdict
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee.changing import changes
+from autokg.lifecycle.task_changes import changes
 from autokg.views import layout, task
 
 
 def gather(workspace: Workspace) -> Json:
     from autokg.contest import splits
     from autokg.contest.dataset import Dataset
-    from autokg.referee.folds import Folds
+    from autokg.contest.folds import Folds
 
     data = Dataset.load(workspace)
     competition, folds, sizes = data.competition, Folds.load(workspace, data), list[Json]()

@@ -9,7 +9,7 @@ import pytest
 from adapters import fakes, mcp_server
 from standins.model_server import ModelServer, Reply, in_order
 
-from autokg.agents import preflight_machine
+from autokg.agents.preflight import programs
 
 
 @pytest.fixture
@@ -155,5 +155,5 @@ def test_the_kaggle_login_is_found_in_kaggles_order(box, adapter, env, files, st
     for name, text in files.items():
         (box.home / name).parent.mkdir(exist_ok=True)
         (box.home / name).write_text(text)
-    finding = preflight_machine.kaggle()
+    finding = programs.kaggle()
     assert finding.status == status and expected in finding.detail and "made-up-secret" not in repr(finding)

@@ -14,9 +14,9 @@ from autokg.agents.autopilot.moves import BASELINE, sized
 from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
-from autokg.contest import added
 from autokg.contest.competition import Competition
-from autokg.referee import ledger
+from autokg.contest.external import added_tables
+from autokg.experiments import ledger
 
 
 class Run:
@@ -175,10 +175,10 @@ def test_after_a_change_of_the_folds_it_builds_on_what_was_requeued(run):
 @pytest.mark.parametrize("were_there", [False, True], ids=["added since", "added before"])
 @pytest.mark.parametrize("gain", [0.05, -0.05])
 def test_the_best_model_is_tried_the_other_way_and_later_moves_follow_the_better(run, were_there, gain):
-    tables = [{"name": "original", "digest": "abc", "rows": 9, "purpose": added.purpose(run.competition)}]
+    tables = [{"name": "original", "digest": "abc", "rows": 9, "purpose": added_tables.purpose(run.competition)}]
     run.play("none")
-    run.finish("catboost", 0.9, request={added.FIELD: tables if were_there else []})
-    added.save(run.workspace, tables)
+    run.finish("catboost", 0.9, request={added_tables.FIELD: tables if were_there else []})
+    added_tables.save(run.workspace, tables)
     trial, other, *_ = run.plan()
     position = Position(run.workspace, run.round)
     assert (trial.parent, trial.model) == ("catboost", "CatBoost")

@@ -6,7 +6,7 @@ from samples import labelled, understood, write
 from sklearn import metrics as sk
 
 from autokg.base.errors import UserError
-from autokg.referee.folds import Folds
+from autokg.contest.folds import Folds
 from autokg.referee.scorer import Scorer
 
 

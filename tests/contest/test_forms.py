@@ -12,11 +12,12 @@ import pytest
 from samples import labelled, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import checks, practice
+from autokg.contest import checks
 from autokg.contest.competition import Overrides
+from autokg.contest.folds import Folds
 from autokg.contest.hosts.local import LocalHost
 from autokg.contest.reading import tables
-from autokg.referee.folds import Folds
+from autokg.lifecycle import practice
 
 ROWS = 120
 LATER = np.arange(ROWS) >= 90

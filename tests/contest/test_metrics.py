@@ -4,8 +4,9 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from autokg.base.errors import UserError
-from autokg.contest import formulas, metrics
+from autokg.contest import metrics
 from autokg.contest.inference import overview
+from autokg.contest.metrics import formulas
 
 random = np.random.RandomState(0)
 N = 300

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from samples import labelled, people, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import added, added_rows, alike, matching, side_tables
+from autokg.contest import alignment, side_tables
+from autokg.contest.external import added_rows, added_tables, matching
+from autokg.contest.folds import Folds
 from autokg.contest.reading import tables
-from autokg.referee import adding, calling
-from autokg.referee.folds import Folds
+from autokg.lifecycle import external_rows
+from autokg.runtime import loading
 
 
 def read(table, folder):
@@ -21,15 +23,15 @@ def read(table, folder):
 
 def trains(data, matched):
     """Each fold's train rows, which of them are added, and its validation rows."""
-    content = adding._packed(matched.cells)
-    table = {"name": "other", "digest": added.digest(content)}
-    path = added.path(data.files.folder.with_name("external"), table)
+    content = external_rows._packed(matched.cells)
+    table = {"name": "other", "digest": added_tables.digest(content)}
+    path = added_tables.path(data.files.folder.with_name("external"), table)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     folds = Folds.make(data)
     for fold in range(folds.count):
         validated = folds.rows(fold)[1]
-        yield (*added_rows.joined(data, [table], calling.frames(data, folds, fold)[0], validated), validated)
+        yield (*added_rows.joined(data, [table], loading.frames(data, folds, fold)[0], validated), validated)
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +167,7 @@ def test_a_side_tables_keys_join(tmp_path):
 @settings(max_examples=25, derandomize=True, database=None, deadline=None)
 @given(*[st.lists(st.text("aA01 _.+-", min_size=1, max_size=3), min_size=1, max_size=6)] * 2)
 def test_respelling_changes_only_strays_and_only_into_known_values(cells, known):
-    for respell in (alike.loosely, alike.with_zeros, alike.as_answers):
+    for respell in (alignment.loosely, alignment.with_zeros, alignment.as_answers):
         spelled = respell(pd.Series(cells, dtype="str"), pd.Series(known, dtype="str"))
         for before, after in zip(cells, spelled, strict=True):
             assert after == before or (after in known and before not in known and before.count("+") == after.count("+"))

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from samples import labelled, understood, write
 
-from autokg.contest import checks, decisions, formulas, submission
+from autokg.contest import checks, decisions, submission
+from autokg.contest.metrics import formulas
 
 TASKS = [("binary", "auc"), ("binary", "f1"), ("multiclass", "accuracy"), ("multiclass", "log_loss"),
          ("multiclass", "map@2"), ("ordinal", "qwk"), ("two_values", "rmsle"), ("multilabel", "f1_micro")]  # fmt: skip

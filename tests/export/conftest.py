@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from autokg.referee.export import check
+from autokg.export import check
 
 
 @pytest.fixture(scope="session")

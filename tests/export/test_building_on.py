@@ -10,11 +10,13 @@ import pytest
 import samples
 from sandbox import Sandbox
 
+from autokg import export
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.contest import added
-from autokg.referee import adding, export, parents
-from autokg.referee.export import check
+from autokg.contest.external import added_tables
+from autokg.experiments import stacking
+from autokg.export import check
+from autokg.lifecycle import external_rows
 
 BASE = """
 import sys
@@ -177,13 +179,13 @@ def copy(built, tmp_path):
 def test_oof_says_why_it_cannot_build_on_an_experiment(built, copy, damage, asked, words):
     damage(copy)
     with pytest.raises(UserError, match=words):
-        parents.find(copy.models / "0003-stacked", built.plain["hash"], asked)
+        stacking.find(copy.models / "0003-stacked", built.plain["hash"], asked)
 
 
 def test_after_a_change_of_the_folds_an_id_means_its_rerun(built, copy):
     shutil.copytree(copy.models / "0002-plain", copy.models / "0090-plain")
     changed(copy, "0002-plain", hash="other")
-    assert parents.find(copy.models / "0091-stacked", built.plain["hash"], "0002-plain") == "0090-plain"
+    assert stacking.find(copy.models / "0091-stacked", built.plain["hash"], "0002-plain") == "0090-plain"
 
 
 @pytest.mark.parametrize(
@@ -204,14 +206,14 @@ def test_export_refuses_what_it_cannot_run_as_it_was_scored(copy, tmp_path, dama
 def test_a_table_is_added_once_and_only_for_its_task(built, copy):
     file, before = copy.external / "more.csv", set(copy.external.rglob("*.parquet"))
     samples.people(9, seed=3)[0].assign(y=1).to_csv(file, index=False)
-    assert adding.add(copy, file, None, [], []) == adding.add(copy, file, None, [], [])
+    assert external_rows.add(copy, file, None, [], []) == external_rows.add(copy, file, None, [], [])
     with pytest.raises(UserError, match="added already, as more"):
-        adding.add(copy, file, "twice", [], [])
+        external_rows.add(copy, file, "twice", [], [])
     samples.people(9, seed=4)[0].assign(y=1).to_csv(file, index=False)
     with pytest.raises(UserError, match="another table has been added as more"):
-        adding.add(copy, file, None, [], [])
-    assert [table["in_use"] for table in adding.tables(copy)] == [True]
+        external_rows.add(copy, file, None, [], [])
+    assert [table["in_use"] for table in external_rows.tables(copy)] == [True]
     copy.competition.write_text(json.dumps(json.loads(copy.competition.read_text()) | {"targets": ["rooms"]}))
-    assert added.fitting(copy, added.listed(copy)) == []
-    adding.remove(copy, "more")
-    assert set(copy.external.rglob("*.parquet")) == before and adding.tables(copy) == []
+    assert added_tables.fitting(copy, added_tables.listed(copy)) == []
+    external_rows.remove(copy, "more")
+    assert set(copy.external.rglob("*.parquet")) == before and external_rows.tables(copy) == []

@@ -5,7 +5,7 @@ import ast
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autokg.referee.export import closure, document
+from autokg.export import closure, document
 
 
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)

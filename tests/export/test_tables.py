@@ -11,10 +11,10 @@ import pytest
 import samples
 from sandbox import Sandbox
 
+from autokg import export
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.referee import export
-from autokg.referee.export import check
+from autokg.export import check
 
 # Each knows one half of the answer, so that the entry is their blend.
 BY_HEIGHT = '''"""Height, with a \\\\d and \'\'\'quotes\'\'\' in the café."""

@@ -8,10 +8,10 @@ import pytest
 import samples
 from PIL import Image
 
+from autokg import export
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.referee import export
-from autokg.referee.export import check, contents, document
+from autokg.export import check, contents, document
 
 
 def exported(box, data, sources, *flags):

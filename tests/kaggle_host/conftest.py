@@ -11,9 +11,9 @@ from standins.kaggle_server import SLUG, TOKEN, Kaggle
 
 from autokg.base.config import Kaggle as Settings
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard, requesting, sending
 from autokg.contest.competition import Competition
 from autokg.referee import entry
-from autokg.referee.submitting import board, requesting, sending
 
 
 @pytest.fixture(scope="session")
@@ -93,13 +93,13 @@ class Desk:
         return self.advance()
 
     def statuses(self):
-        return [row["status"] for row in board.everything(self.workspace)]
+        return [row["status"] for row in leaderboard.everything(self.workspace)]
 
     def last(self):
-        return board.everything(self.workspace)[-1]
+        return leaderboard.everything(self.workspace)[-1]
 
     def slots(self):
-        return board.slots_left(self.workspace, self.settings)
+        return leaderboard.slots_left(self.workspace, self.settings)
 
 
 @pytest.fixture

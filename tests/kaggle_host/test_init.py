@@ -10,16 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standins.kaggle_server import KEY, REFRESH, SLUG, TOKEN, USER, Refusal, stamp, zipped
 
-from autokg.agents import preflight_kaggle
+from autokg.agents.preflight import kaggle as preflight_kaggle
 from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.secrets import redactor
 from autokg.base.workspace import Workspace
 from autokg.cli import init
-from autokg.contest import creation
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.hosts.kaggle import slug_of
 from autokg.contest.inference import host_metric
+from autokg.lifecycle import creation
 
 KEY_FILE = json.dumps({"username": USER, "key": KEY})
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from standins.kaggle_server import SLUG, Refusal
 
-from autokg.referee import export
+from autokg import export
 
 CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*-models/inner/kept.csv'), 'submission.csv')"]
 STEPS = ["IntrospectToken", "GetKernel", "StartBlobUpload", "upload", "CreateDataset", "GetDatasetStatus", "SaveKernel",

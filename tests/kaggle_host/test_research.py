@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 from standins.kaggle_server import Refusal, stamp
 
 from autokg.base.config import Config
+from autokg.board import research, standing
 from autokg.contest.hosts import Unreachable
 from autokg.contest.hosts.kaggle import prose
-from autokg.referee import research
-from autokg.referee.submitting import standing
 from autokg.views import brief
 
 

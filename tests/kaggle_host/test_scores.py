@@ -4,9 +4,8 @@ import time
 
 import pytest
 
-from autokg.referee import research
-from autokg.referee.submitting import agreement, finals
-from autokg.referee.submitting.standing import Standing, medal_ranks
+from autokg.board import agreement, finals, research
+from autokg.board.standing import Standing, medal_ranks
 from autokg.views import scores
 
 both_directions = pytest.mark.parametrize(("metric", "sign"), [("auc", 1), ("log_loss", -1)])

@@ -9,9 +9,9 @@ from sandbox import until
 from standins.kaggle_server import Refusal
 
 from autokg.base.workspace import home
+from autokg.board import leaderboard, requesting
 from autokg.contest.hosts import NeedsUser, Unreachable
 from autokg.contest.hosts.kaggle import client
-from autokg.referee.submitting import board, requesting
 from autokg.views import results
 
 STEPS = ["GetSubmissionLimits", "StartSubmissionUpload", "upload", "ListSubmissions", "CreateSubmission"]
@@ -235,7 +235,7 @@ def test_reserved_slots_are_for_the_user_and_the_deadline(desk, kaggle):
 
 
 def test_on_the_last_day_a_slot_is_kept_for_the_last_entry(desk, kaggle):
-    desk.competition.host["deadline"] = board.now()[:10] + "T23:59:00+00:00"
+    desk.competition.host["deadline"] = leaderboard.now()[:10] + "T23:59:00+00:00"
     desk.competition.save(desk.workspace)
     desk.settings.daily_submission_limit = 1
     desk.send(1)
@@ -277,7 +277,9 @@ def test_no_run_of_faults_brings_a_duplicate_or_loses_a_submission(desk, other_d
         clock.skip(chance.choice([0, 60, 60, 40_000]))
     kaggle.faults.clear()
     recover(desk, clock), recover(other_desk, clock)
-    known = {row["ref"] for one in (desk, other_desk) for row in board.scored(board.everything(one.workspace))}
+    known = {
+        row["ref"] for one in (desk, other_desk) for row in leaderboard.scored(leaderboard.everything(one.workspace))
+    }
     assert known == {one["ref"] for one in kaggle.submissions if "autokg" in one["description"]} != set()
 
 

@@ -69,7 +69,7 @@ def test_after_a_crash_in_mid_call_the_next_run_ends_the_agent_and_mends_the_mov
     run = box.start("run")
     agent = hanging_agent(box)
     family = psutil.Process(run.pid).children(recursive=True)
-    supervisors = [one for one in family if {"autokg.cli.clerk", "autokg.agents.orphans"} & set(one.cmdline())]
+    supervisors = [one for one in family if {"autokg.loop.clerk", "autokg.agents.orphans"} & set(one.cmdline())]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in (psutil.Process(run.pid), *supervisors):
             process.send_signal(number)

@@ -12,14 +12,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from autokg import memory
 from autokg.agents import orphans
-from autokg.agents.guard import Guard, raw
-from autokg.base import config, held, safe, statefile
+from autokg.base import backup, config, pending_settings, statefile
 from autokg.base.errors import NewerFormat
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.referee import memory
-from autokg.referee.submitting import board
+from autokg.loop.recovery import Guard, raw
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def in_a_call(workspace, guard=None):
 
 
 def contents(workspace):
-    names = {*safe.kept_names(workspace.root), "knowledge_base.json"} - {".autokg/held.json"}
+    names = {*backup.kept_names(workspace.root), "knowledge_base.json"} - {".autokg/held.json"}
     paths = [
         *workspace.raw.iterdir(),
         *workspace.models.glob("0*/re*.json"),
@@ -82,8 +82,8 @@ def test_what_commands_write_during_a_call_stays_and_what_hands_write_does_not(w
     known = memory.knowledge(workspace, config.load(workspace).memory)
     known.add("insights", "Towns matter")
     replace(task, metric="log_loss").save(workspace)
-    with board.quota(task).turn():
-        board.quota(task).claim("one")
+    with leaderboard.quota(task).turn():
+        leaderboard.quota(task).claim("one")
     assert guard.mend() == [] and Competition.load(workspace).metric == "log_loss"
 
     in_a_call(workspace, guard)
@@ -97,7 +97,7 @@ def test_what_commands_write_during_a_call_stays_and_what_hands_write_does_not(w
     workspace.kill.unlink()
     assert guard.mend()
     assert [one.text for one in known.findings()["insights"]][-2:] == ["Towns matter", "Height matters"]
-    assert board.quota(task).left(5) == 4 and workspace.progress()["max_cost"] is None
+    assert leaderboard.quota(task).left(5) == 4 and workspace.progress()["max_cost"] is None
     assert workspace.kill.exists() and not (workspace.state / "approval.json").exists()
 
 
@@ -117,13 +117,13 @@ def test_what_commands_write_during_a_call_stays_and_what_hands_write_does_not(w
     ],
 )
 def test_an_edit_of_the_settings_applies_only_if_it_is_harmless_in_anyone_s_hands(workspace, key, value, applies):
-    guard, before = in_a_call(workspace), held.flat(workspace)
-    workspace.config.write_text(json.dumps(held.merged(held.written(workspace), {key: value})))
+    guard, before = in_a_call(workspace), pending_settings.flat(workspace)
+    workspace.config.write_text(json.dumps(pending_settings.merged(pending_settings.written(workspace), {key: value})))
     guard.watch()
     workspace.config.write_text("{}")
     guard.mend()
-    assert held.flat(workspace) == (before | {key: value} if applies else before)
-    assert applies or held.read(workspace)[key] == value
+    assert pending_settings.flat(workspace) == (before | {key: value} if applies else before)
+    assert applies or pending_settings.read(workspace)[key] == value
 
 
 def test_after_a_crash_what_was_edited_later_is_the_user_s(workspace):
@@ -172,7 +172,7 @@ def test_data_too_large_to_copy_outlives_a_deletion_and_is_waited_for_after_a_ch
 
 
 def test_a_newer_format_is_refused_by_name_and_never_written_over(entry, workspace):
-    for name in sorted(safe.kept_names(workspace.root)):
+    for name in sorted(backup.kept_names(workspace.root)):
         if (path := workspace.root / name).suffix == ".json":
             sound = path.read_bytes()
             path.write_text('{"version": 2}')

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from autokg.base import statefile, usage
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import ledger
+from autokg.experiments import ledger
 from autokg.views import status
 from autokg.views.monitor import chart, scores_pane
 from autokg.views.monitor.dashboard import Dashboard

@@ -8,10 +8,11 @@ import samples
 import story
 
 from autokg.base.workspace import Workspace
-from autokg.contest import dataset, formulas, submission
-from autokg.referee import ledger
+from autokg.contest import dataset, submission
+from autokg.contest.folds import Folds
+from autokg.contest.metrics import formulas
+from autokg.experiments import ledger
 from autokg.referee.blending import selection
-from autokg.referee.folds import Folds
 from autokg.referee.scorer import Scorer
 
 

@@ -8,10 +8,10 @@ import pytest
 import samples
 from sklearn.preprocessing import TargetEncoder
 
+from autokg.contest.folds import Folds
 from autokg.referee.audit import lookups
 from autokg.referee.audit.comparison import Comparison
-from autokg.referee.audit.traces import Traces
-from autokg.referee.folds import Folds
+from autokg.referee.audit.label_leaks import Traces
 from autokg.referee.scorer import Scorer
 
 

@@ -11,8 +11,8 @@ import samples
 
 from autokg.base.config import Audit
 from autokg.base.workspace import Workspace
-from autokg.referee import ledger
-from autokg.referee.audit import guard
+from autokg.experiments import ledger
+from autokg.referee.audit import sandbox
 
 HEAD = """import json, os, subprocess, sys, time
 from pathlib import Path
@@ -130,7 +130,7 @@ def shops(box, *flags):
 
 def under(guarded_by, box):
     if guarded_by == "bubblewrap":
-        if obstacle := guard.obstacle(Audit()):
+        if obstacle := sandbox.obstacle(Audit()):
             pytest.skip(obstacle)
         box.allow("bwrap")
 

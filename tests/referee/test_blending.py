@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 from referee.bench import Bench
 
-from autokg.contest import formulas
-from autokg.referee import entry, ledger
+from autokg.contest.metrics import formulas
+from autokg.experiments import ledger
+from autokg.referee import entry
 from autokg.referee.blending import climb, selection, shortlists
-from autokg.referee.blending.shelf import Shelf
+from autokg.referee.blending.oof_cache import Shelf
 
 
 def slow(*values):

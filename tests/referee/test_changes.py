@@ -9,12 +9,13 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import validation
-from autokg.contest import creation
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
-from autokg.referee import ledger, queue
-from autokg.referee.changing import changes, reruns
-from autokg.referee.folds import Folds
+from autokg.contest.folds import Folds
+from autokg.experiments import ledger
+from autokg.lifecycle import creation
+from autokg.lifecycle.task_changes import changes, reruns
+from autokg.referee import queue
 
 
 @pytest.fixture

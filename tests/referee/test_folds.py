@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from samples import labelled, understood, write
 
-from autokg.referee import noise
+from autokg.contest.folds import Folds
+from autokg.experiments import noise
 from autokg.referee.blending.blend import Blender
-from autokg.referee.folds import Folds
-from autokg.referee.running import fold
+from autokg.referee.executors import fold_process
 from autokg.referee.scorer import Scorer
 
 
@@ -38,13 +38,13 @@ def test_forward_folds_mirror_the_horizon_and_end_with_all_rows(tmp_path):
     assert [tuple(map(len, folds.rows(number))) for number in range(folds.count)] == [
         (200, 50), (250, 50), (300, 50), (350, 0),
     ]  # fmt: skip
-    train, test = fold.frames(data, folds, 1)
+    train, test = fold_process.frames(data, folds, 1)
     assert train.day.max() < test.day.min()
 
 
 def test_an_experiment_sees_only_the_real_tests_columns(tmp_path):
     data = understood(write(tmp_path / "d", labelled()[0].assign(later=1.0), ["y", "later"], sample={"y": 0}))
-    train, test = fold.frames(data, Folds.make(data), 0)
+    train, test = fold_process.frames(data, Folds.make(data), 0)
     assert {"y", "later"} <= set(train) and list(test) == ["id", "height", "weight", "town"]
     assert (len(train), len(test)) == (240, 160) and not set(train["id"]) & set(test["id"])
 

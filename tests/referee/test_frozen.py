@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from autokg.base.workspace import Workspace
-from autokg.referee import frozen
+from autokg.experiments import frozen
 
 FILES = {
     "src/first.py": "def later():\n    from kit import second\n",
@@ -61,5 +61,5 @@ def test_a_module_beside_the_file_comes_before_that_of_src(workspace):
 
 
 def test_queueing_an_experiment_and_listing_tables_load_no_pandas():
-    code = "import sys, autokg.referee.frozen, autokg.cli.data; sys.exit('pandas' in sys.modules)"
+    code = "import sys, autokg.experiments.frozen, autokg.cli.data; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

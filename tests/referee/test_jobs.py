@@ -13,8 +13,8 @@ from sandbox import Sandbox, until
 from trials import GOOD, experiment, have_ended, run, worker
 
 from autokg.base.workspace import Workspace
-from autokg.referee import experiments, queue
-from autokg.referee.running import logs
+from autokg.referee import client, queue
+from autokg.referee.executors import logs
 
 # Each fold notes its call, and all but the first then wait to be let go.
 LONG = f"""
@@ -67,7 +67,7 @@ def test_a_long_job_gives_way_to_urgent_ones_and_goes_on_when_the_state_folder_i
 
     shutil.move(shared.workspace / ".autokg", shared.base / "deleted")
     assert worker(shared) == pid
-    until(lambda: experiments.pending(Workspace(shared.workspace)) == [identity, ordinary])
+    until(lambda: client.pending(Workspace(shared.workspace)) == [identity, ordinary])
     shutil.copytree(shared.base / "deleted/tasks", shared.workspace / ".autokg/tasks", dirs_exist_ok=True)
     shared.configure(agent=config["agent"])
     assert let_go(shared, identity)["status"] == "scored" and worker(shared) == pid

@@ -1,10 +1,11 @@
 from samples import write
 
 import cbr
+from autokg import memory
 from autokg.base.workspace import Workspace
-from autokg.contest import creation
 from autokg.contest.competition import Overrides
-from autokg.referee import ledger, memory
+from autokg.experiments import ledger
+from autokg.lifecycle import creation
 
 
 def test_only_audited_results_become_cases_and_a_rejection_takes_one_back(tmp_path, monkeypatch):

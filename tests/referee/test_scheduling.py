@@ -8,14 +8,16 @@ import pandas as pd
 import pytest
 import samples
 
+from autokg.base import machine
 from autokg.base.config import Experiment
 from autokg.base.workspace import Workspace
-from autokg.referee import ledger
+from autokg.contest.folds import Folds
+from autokg.experiments import ledger
+from autokg.referee import gpus, sampling
 from autokg.referee.executors import Room
-from autokg.referee.folds import Folds
-from autokg.referee.running import allowance, gpus, ram, scheduling, smoke
-from autokg.referee.running.job import Job
 from autokg.referee.scorer import Scorer
+from autokg.referee.worker import scheduling, time_budget
+from autokg.referee.worker.job import Job
 
 
 class Pretence:
@@ -82,7 +84,7 @@ def test_cores_and_gpus_are_filled_and_never_overfilled(tmp_path, scorer, seed):
 @pytest.mark.parametrize(("straggles", "threads"), [(False, 2), (True, 1)])
 def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, straggles, threads):
     clock = SimpleNamespace(monotonic=lambda: now, time=lambda: now)
-    monkeypatch.setattr(allowance, "time", clock)
+    monkeypatch.setattr(time_budget, "time", clock)
     table = samples.labelled(rows=4000)[0]
     now, machine, job = 0, Pretence(cores=2), job_of(tmp_path, scorer_of(tmp_path, table, folds=3))
     job.cells = 10**7
@@ -104,7 +106,7 @@ def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, s
 
 def test_the_lean_folds_of_a_large_table_take_turns_on_all_the_cores(tmp_path, scorer, monkeypatch):
     for cells, threads in ((10**7, [1, 1]), (100, [2])):
-        monkeypatch.setattr("autokg.referee.running.job._LARGE_CELLS", cells)
+        monkeypatch.setattr("autokg.referee.worker.job._LARGE_CELLS", cells)
         machine, job = Pretence(cores=2), job_of(tmp_path, scorer, lean=True)
         job.cells = 10**7
         scheduling.fill(machine, [job])
@@ -143,15 +145,15 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, files):
     for name, content in {"membership": f"2:cpu:/\n{line}", **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(ram, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(ram, "_GROUPS", tmp_path)
-    assert (ram.total(), ram.available()) == (1000, 400)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    assert (machine.total(), machine.available()) == (1000, 400)
 
 
 def test_neither_a_sleep_nor_a_change_of_the_clock_uses_an_experiments_time(monkeypatch):
     now = SimpleNamespace(steady=0, wall=1e9)
-    monkeypatch.setattr(allowance, "time", SimpleNamespace(monotonic=lambda: now.steady, time=lambda: now.wall))
-    clock = allowance.Allowance({}, 600, {"seconds": 100})
+    monkeypatch.setattr(time_budget, "time", SimpleNamespace(monotonic=lambda: now.steady, time=lambda: now.wall))
+    clock = time_budget.Allowance({}, 600, {"seconds": 100})
     for steady, wall, is_working in [
         (0, 0, True),
         (1, -86400, True),
@@ -188,17 +190,17 @@ def test_the_users_list_of_gpus_is_read_as_cuda_reads_it(monkeypatch, chosen, fo
 
 
 def test_a_smoke_sample_keeps_rare_classes_and_the_order_of_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(smoke, "_TRAIN_ROWS", 40)
+    monkeypatch.setattr(sampling, "_TRAIN_ROWS", 40)
     table = samples.labelled("multiclass", 800)[0]
     table.loc[[0, 100, 200], "y"] = "rare"
-    sample = smoke.sampled(scorer_of(tmp_path / "classes", table))
+    sample = sampling.sampled(scorer_of(tmp_path / "classes", table))
     assert (sample.data.train.y == "rare").sum() == 3 and len(sample.data.train) < 80 and sample.folds.count == 2
 
     table = samples.labelled("regression", 800)[0].assign(day=pd.date_range("2020-01-01", periods=800))
     data = samples.understood(
         samples.write(tmp_path / "time/download", table, held_out=np.arange(800) >= 760), time="day"
     )
-    sample = smoke.sampled(Scorer(data, Folds.make(data)))
+    sample = sampling.sampled(Scorer(data, Folds.make(data)))
     (fitted, validated), days = sample.folds.rows(0), sample.data.train.day
     assert days[validated].min() - days[fitted].max() == pd.Timedelta(days=1) and len(days) == 50
     assert sample.folds.count == 2 and len(sample.folds.rows(1)[0]) == 50

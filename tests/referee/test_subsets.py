@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from samples import labelled, understood, write
 
-from autokg.contest import decisions, formulas, metrics
-from autokg.referee import subsets
+from autokg.contest import decisions, metrics
+from autokg.contest.metrics import formulas, jackknife
 
 
 def case(metric, kind, random, rows):
@@ -27,8 +27,8 @@ def test_each_metric_has_the_same_figures_with_ties_and_missing_classes(metric):
         for rows, parts in ((900, 4), (24, 12), (9, 1)):
             truth, answer = case(metric, kind, random, rows)
             blocks, folds = (random.permutation(rows) % count for count in (parts, 3))
-            plain = subsets.plainly(lambda at, y=truth, p=answer: formulas.score(metric, y[at], p[at]), blocks, folds)
-            for quick, slow in zip(subsets.scores(metric, truth, answer, blocks, folds), plain, strict=True):
+            plain = jackknife.plainly(lambda at, y=truth, p=answer: formulas.score(metric, y[at], p[at]), blocks, folds)
+            for quick, slow in zip(jackknife.scores(metric, truth, answer, blocks, folds), plain, strict=True):
                 np.testing.assert_allclose(quick, slow, rtol=1e-10, atol=1e-12, err_msg=f"{kind}, {rows} rows")
 
 

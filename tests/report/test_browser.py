@@ -7,9 +7,9 @@ import story
 from agents_script import DEVELOPER, REVIEWER
 
 import cbr
+from autokg import memory
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import memory
 
 HOSTILE = "<img src=x onerror=alert(1)></pre></style><script>alert(2)</script>\x1b[31m"
 SHOWN = HOSTILE.replace("\x1b", "\\x1b")

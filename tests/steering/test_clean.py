@@ -10,9 +10,11 @@ from steering.terminal import Terminal
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import clutter, entry, ledger, needs
+from autokg.experiments import ledger
+from autokg.lifecycle import cleanup, retention
+from autokg.referee import entry
 
-BULK = "x" * clutter.BULKY_BYTES
+BULK = "x" * cleanup.BULKY_BYTES
 OWN = {"id", "name", "parent", "source"}
 
 
@@ -42,7 +44,7 @@ def weigh(box, **changes):
 
 
 def listed(box):
-    return {item.path.removeprefix("models/") for item in clutter.find(Workspace(box.workspace))}
+    return {item.path.removeprefix("models/") for item in cleanup.find(Workspace(box.workspace))}
 
 
 def test_what_is_needed_is_never_listed(steered):
@@ -74,9 +76,9 @@ def test_what_is_needed_is_never_listed(steered):
 def test_what_became_needed_after_the_list_was_shown_stays(steered):
     workspace, loser = Workspace(steered.workspace), add(steered, "loser")
     weigh(steered)
-    shown = clutter.find(workspace)
+    shown = cleanup.find(workspace)
     weigh(steered, weights={loser: 1.0})
-    assert shown and clutter.remove(workspace, shown) == []
+    assert shown and cleanup.remove(workspace, shown) == []
 
 
 def test_the_cache_stays_while_a_worker_runs_and_a_link_s_target_always(steered):
@@ -84,11 +86,11 @@ def test_the_cache_stays_while_a_worker_runs_and_a_link_s_target_always(steered)
     shutil.rmtree(workspace.state / "cache", ignore_errors=True)
     kept = steered.write("data/external/kept", "mine")
     steered.write(".autokg/cache/features", "x").with_name("link").symlink_to(kept.parent)
-    shown = clutter.find(workspace)
+    shown = cleanup.find(workspace)
     workspace.lock("worker").write_text("1")
     with statefile.locked(workspace.lock("worker")):
-        assert listed(steered) == set() and clutter.remove(workspace, shown) == []
-    assert [item.kind for item in clutter.remove(workspace, shown)] == ["cache"]
+        assert listed(steered) == set() and cleanup.remove(workspace, shown) == []
+    assert [item.kind for item in cleanup.remove(workspace, shown)] == ["cache"]
     assert kept.exists() and not (workspace.state / "cache").exists()
 
 
@@ -107,8 +109,8 @@ def test_a_terminal_is_asked(steered, answer, said):
 
 def test_a_budget_is_kept_at_the_cost_of_the_worst_and_is_cheap_until_it_is_due(steered, monkeypatch):
     box, workspace = steered, Workspace(steered.workspace)
-    monkeypatch.setattr(needs, "_BEST", 2)
-    monkeypatch.setattr(needs, "_NEWEST", 1)
+    monkeypatch.setattr(retention, "_BEST", 2)
+    monkeypatch.setattr(retention, "_NEWEST", 1)
     kept = [add(box, "imported", audit="unverified", cv=0.1), add(box, "provisional", audit=None, cv=0.1)]
     losers = [add(box, "loser", cv=0.5 - number / 100) for number in range(6)]
     kept += [add(box, "member", cv=0.1), add(box, "queued", status="queued")]
@@ -118,14 +120,14 @@ def test_a_budget_is_kept_at_the_cost_of_the_worst_and_is_cheap_until_it_is_due(
         return [path.parent.name for path in sorted(workspace.models.glob(f"*/{file}")) if path.parent.name in losers]
 
     # Each has 0.1 MB of saved models, and 0.2 MB of predictions.
-    assert clutter.trim(workspace, 0.003) == []
-    assert {item.kind for item in clutter.trim(workspace, 0.0027)} == {"saved_models", "predictions"}
+    assert cleanup.trim(workspace, 0.003) == []
+    assert {item.kind for item in cleanup.trim(workspace, 0.0027)} == {"saved_models", "predictions"}
     assert having("artifacts") == [] and having("oof.npy") == having("test.npy") == losers[:5]
-    assert clutter.trim(workspace, 0.0001) and having("oof.npy") == losers[:1]
+    assert cleanup.trim(workspace, 0.0001) and having("oof.npy") == losers[:1]
     assert all((workspace.models / one / file).exists() for one in kept for file in ("oof.npy", "artifacts"))
 
-    monkeypatch.setattr(clutter, "_size", None)
-    assert clutter.trim(workspace, 0.0001) == []
+    monkeypatch.setattr(cleanup, "_size", None)
+    assert cleanup.trim(workspace, 0.0001) == []
 
 
 def test_the_command_removes_what_it_lists(steered):

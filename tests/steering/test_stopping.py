@@ -36,7 +36,7 @@ def test_the_entry_catches_up_and_finished_folds_are_kept(steered, how):
             assert not box.json("status")["running"]
         elif how == "only the clerk":
             children = psutil.Process(terminal.process.pid).children()
-            next(one for one in children if "autokg.cli.clerk" in one.cmdline()).send_signal(signal.SIGINT)
+            next(one for one in children if "autokg.loop.clerk" in one.cmdline()).send_signal(signal.SIGINT)
         else:
             terminal.type("\x03")
         assert "Traceback" not in terminal.until("stopped on request")

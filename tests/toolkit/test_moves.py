@@ -11,9 +11,10 @@ from toolkit_tasks import TASKS, first_fold, random, sales
 from autokg.agents.autopilot import refinements, source, tuning
 from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.recipe import Shape, uninstalled
-from autokg.contest import decisions, formulas
-from autokg.referee import predictions
-from autokg.referee.folds import Folds
+from autokg.contest import decisions
+from autokg.contest.folds import Folds
+from autokg.contest.metrics import formulas
+from autokg.runtime import predictions
 
 BY_NAME = {move.name: move for move in MOVES}
 # Their networks are downloaded, so test_pretrained.py covers them with tiny ones of its own.

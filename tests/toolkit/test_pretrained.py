@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 
 from autokg import toolkit as tk
 from autokg.base.errors import UserError
-from autokg.contest.task import Task
-from autokg.referee.folds import Folds
-from autokg.referee.running import fold
+from autokg.contest.folds import Folds
+from autokg.referee.executors import fold_process
+from autokg.runtime.task import Task
 from autokg.toolkit import pretrained
 
 WORDS = ["sea", "ship", "wind", "fox", "wood", "oak"]
@@ -49,7 +49,7 @@ def data(tmp_path_factory):
 
 def one_fold(data, folder, number=0):
     folds = Folds.make(data)
-    train, test = fold.frames(data, folds, number)
+    train, test = fold_process.frames(data, folds, number)
     real = np.arange(len(test)) >= len(test) - len(data.test)
     task = Task(
         data, fold=number, real_test=real, threads=1, seconds=600, folder=folder,

@@ -14,7 +14,7 @@ from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, duration, figure, one_line
-from autokg.referee import experiments
+from autokg.referee import client
 
 # An experiment's part of the time that is left, and its most if it needs more. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
@@ -43,7 +43,7 @@ def play(position: Position) -> None:
         if time.monotonic() > due:
             due = time.monotonic() + max(_PROGRESS_EVERY, (time.monotonic() - began) / 5)
             oldest = next(iter(running))
-            print(f"{oldest}: {experiments.progress(workspace, oldest)}")
+            print(f"{oldest}: {client.progress(workspace, oldest)}")
         return may_go_on()
 
     while may_go_on() and (moves or running):
@@ -52,7 +52,7 @@ def play(position: Position) -> None:
             running[_start(position, move, may_be_cut=move not in first)] = move
         if not moves and _may_hand_over(position, finished):
             break
-        if result := experiments.wait(workspace, running, keep_waiting):
+        if result := client.wait(workspace, running, keep_waiting):
             del running[result["id"]]
             finished += 1
             due = time.monotonic() + _PROGRESS_EVERY
@@ -60,7 +60,7 @@ def play(position: Position) -> None:
     # After a stop they keep their finished folds for the next run. Past the deadline they have only been rushed.
     if position.seconds_left <= 0:
         for identity in running:
-            experiments.cancel(workspace, identity, "the run's time was up")
+            client.cancel(workspace, identity, "the run's time was up")
     _write_log(position, inherited)
 
 
@@ -102,7 +102,7 @@ def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     rows = (row for row in reversed(position.current_rows()) if row["name"] == move.parent and not is_imported(row))
     parent = next((row["id"] for row in rows if row["status"] not in ("cancelled", "rejected")), None)
     left, needed = position.seconds_left, 1.4 * policy.seconds_for(position, move)
-    budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if experiments.deadline() else None
+    budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
     advice = position.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
     # Models of text often help only in a stack, which the first folds cannot tell.
@@ -110,7 +110,7 @@ def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != position.side_tables and not outside_rows.is_trial(position, move)
     path = _saved(position, move, text)
-    return experiments.start(
+    return client.start(
         position.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
         added_rows=outside_rows.are_wanted(position, move), author="autopilot", lean=move.name == BASELINE.name,
     )  # fmt: skip

@@ -16,8 +16,8 @@ from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line
 from autokg.base.workspace import Workspace
-from autokg.contest import added
 from autokg.contest.competition import Competition
+from autokg.contest.external import added_tables
 
 NAME = "side_tables"
 
@@ -88,7 +88,7 @@ def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Pat
     for root in (workspace.raw, workspace.external):
         for path in sorted(_tables(root, _DEEPEST), key=lambda path: (_SUFFIXES.index(path.suffix.lower()), path)):
             name = path.relative_to(root)
-            if name.with_suffix("") not in taken and path.parent != workspace.external / added.FOLDER:
+            if name.with_suffix("") not in taken and path.parent != workspace.external / added_tables.FOLDER:
                 taken.add(name.with_suffix(""))
                 found[name.as_posix()] = path
     return dict(sorted(found.items())[:_MOST_TABLES])

@@ -8,7 +8,7 @@ from autokg.agents.autopilot.position import Position
 from autokg.agents.autopilot.recipe import Move
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.contest import added
+from autokg.contest.external import added_tables
 
 
 def trial(position: Position) -> Move | None:
@@ -45,10 +45,10 @@ def are_wanted(position: Position, move: Move) -> bool:
 
 def _had_them(position: Position, move: Move) -> bool:
     with suppress(UserError):
-        return added.trained_on(position.workspace.models / position.scored[move.name]["id"]) == position.added
+        return added_tables.trained_on(position.workspace.models / position.scored[move.name]["id"]) == position.added
     return False
 
 
 def _names(tables: list[Json]) -> tuple[str, str]:
-    mark = added.digest(json.dumps([table["digest"] for table in tables]).encode())[:4]
+    mark = added_tables.digest(json.dumps([table["digest"] for table in tables]).encode())[:4]
     return f"added_rows_{mark}", f"own_rows_{mark}"

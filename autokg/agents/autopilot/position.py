@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 import cbr
+from autokg import memory
 from autokg.agents.autopilot import other_tables, wishes
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.playbook import Playbook
@@ -16,9 +17,10 @@ from autokg.base import config, search, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import added
 from autokg.contest.competition import Competition
-from autokg.referee import entry, experiments, ledger, memory
+from autokg.contest.external import added_tables
+from autokg.experiments import ledger
+from autokg.referee import client, entry
 
 _FAR_MORE = 12
 
@@ -39,7 +41,7 @@ class Position:
             row["name"]: row
             for row in self.rows
             if not is_imported(row)
-            and (row["status"] != "cancelled" or experiments.was_cut_short(row))
+            and (row["status"] != "cancelled" or client.was_cut_short(row))
             and (row["status"] != "rejected" or rejections[row["name"]] > 1)
         }
         self.scored = {name: row for name, row in self.tried.items() if row["status"] == "scored"}
@@ -54,7 +56,7 @@ class Position:
     def added(self) -> list[Json]:
         """The tables whose rows train."""
         with suppress(UserError, KeyError, TypeError):
-            return added.fitting(self.workspace, added.listed(self.workspace))
+            return added_tables.fitting(self.workspace, added_tables.listed(self.workspace))
         return []
 
     @cached_property
@@ -182,7 +184,7 @@ class Position:
 
     @property
     def seconds_left(self) -> float:
-        return (experiments.deadline() or math.inf) - time.time()
+        return (client.deadline() or math.inf) - time.time()
 
 
 def is_imported(row: Json) -> bool:

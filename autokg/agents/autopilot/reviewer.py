@@ -6,8 +6,9 @@ from autokg.agents.autopilot.position import Position
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import decode, figure, one_line
-from autokg.referee import experiments, ledger, noise
-from autokg.referee.submitting import board, standing
+from autokg.board import leaderboard, standing
+from autokg.experiments import ledger, noise
+from autokg.referee import client
 
 # Slots that only a clear gain, or the end of the run, may use.
 _RESERVE = 2
@@ -15,7 +16,7 @@ _LAST_SECONDS = 15
 
 
 def play(position: Position) -> None:
-    sent = board.everything(position.workspace)
+    sent = leaderboard.everything(position.workspace)
     submit, reason = _decision(position, sent)
     statefile.write(position.workspace.answer, {"submit": "best" if submit else False, "reason": reason})
 
@@ -26,7 +27,7 @@ def play(position: Position) -> None:
         if row["status"] in ("failed", "rejected"):
             verb = "failed" if row["status"] == "failed" else "was rejected"
             failures.append(f"- {row['id']} {verb}: {one_line(row['error'] or '')}")
-        elif experiments.was_cut_short(row):
+        elif client.was_cut_short(row):
             failures.append(f"- {row['id']} was {row['error']}.")
         elif row["status"] == "scored":
             verdict = (
@@ -38,7 +39,7 @@ def play(position: Position) -> None:
             (insights if row["id"] in weights else failures).append(
                 f"- {row['id']} scores {figure(row['cv'])}{verdict}, and {share}."
             )
-    for row in board.scored(sent)[-1:]:
+    for row in leaderboard.scored(sent)[-1:]:
         if row["round"] == position.round:
             insights.append(f"- {row['id']} scores {figure(row['board'])} on the board, and {figure(row['cv'])} in CV.")
     sections = [f"# Review of round {position.round}", f"Submission: {'asked for' if submit else 'none'}. {reason}"]
@@ -65,13 +66,13 @@ def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:
         return False, "This workspace has no host to score one."
     if best is None or not best["weights"]:
         return False, "No experiment has been scored."
-    if same := board.row_of_entry(sent, position.competition, best):
+    if same := leaderboard.row_of_entry(sent, position.competition, best):
         return False, "The board has scored this entry." if same["status"] == "scored" else "It has been asked for."
     if any(row["status"] == "building" for row in sent):
         return False, "Kaggle is still running an earlier entry's notebook."
     limits = position.settings.kaggle
     reserved = standing.reserved_slots(position.workspace, position.competition, limits)
-    slots = board.slots_given(position.competition, limits, sent) - reserved
+    slots = leaderboard.slots_given(position.competition, limits, sent) - reserved
     sent = [row for row in sent if row["status"] not in ("error", "refused") and row["cv"] is not None]
     sent = [row for row in sent if row.get("hash", best["hash"]) == best["hash"]]
     if not sent:

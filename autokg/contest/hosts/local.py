@@ -11,10 +11,11 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import home
-from autokg.contest import custom, formulas, submission
+from autokg.contest import custom_metric, submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, encode
 from autokg.contest.hosts import Parcel, Refused, Verdict
+from autokg.contest.metrics import formulas
 from autokg.contest.reading import columns, tables
 
 _USAGES = ("public", "private", "ignored")
@@ -73,7 +74,7 @@ class LocalHost:
             raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
         return score
 
-    def _custom_judge(self, answers: pd.DataFrame) -> custom.Judge:
+    def _custom_judge(self, answers: pd.DataFrame) -> custom_metric.Judge:
         competition, further = self._competition, {}
         types = competition.columns | competition.train_only
         for name in competition.metric_file.columns if competition.metric_file else []:
@@ -83,7 +84,7 @@ class LocalHost:
             form = competition.date_formats.get(name, "ISO8601")
             further[name] = columns.convert(name, answers[found], types.get(name, "category"), form)
         truth = self._truth.clip(max=len(competition.classes) - 1) if self._truth.ndim == 1 else self._truth
-        return custom.Judge(competition, np.nan_to_num(truth), columns.natural(self.ids), pd.DataFrame(further))
+        return custom_metric.Judge(competition, np.nan_to_num(truth), columns.natural(self.ids), pd.DataFrame(further))
 
     def _allow_for_unseen_classes(self, known: np.ndarray) -> None:
         """A class that the train table lacks is one that no entry can get right."""

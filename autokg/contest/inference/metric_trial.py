@@ -11,10 +11,11 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import custom, decisions, formulas, metrics
+from autokg.contest import custom_metric, decisions, metrics
 from autokg.contest.competition import MetricFile
 from autokg.contest.dataset import Dataset
 from autokg.contest.inference.kinds import Goal
+from autokg.contest.metrics import formulas
 
 _MOST_ROWS = 10_000
 _FEW_VALUES = 20
@@ -73,13 +74,15 @@ def choose(goals: list[Goal], build: Callable[[Goal], Dataset]) -> tuple[Dataset
 
 def _try(data: Dataset, goal: Goal) -> _Passed:
     competition, source = data.competition, data.competition.overrides.metric_source or ""
-    custom.load(competition.metric, source)
+    custom_metric.load(competition.metric, source)
     rows, refusals = _rows(data), []
     truth = data.truth[rows]
     for columns in _further_columns(data, source):
-        competition.metric_file = MetricFile(custom.digest(source), True, goal.metric.needs, goal.metric.k, columns)
+        competition.metric_file = MetricFile(
+            custom_metric.digest(source), True, goal.metric.needs, goal.metric.k, columns
+        )
         try:
-            judge = custom.Judge.of(data)
+            judge = custom_metric.Judge.of(data)
             best, plain, fair = (
                 judge.lenient(rows, decisions.apply(competition, decisions.Rule(), predictions))
                 for predictions in (
@@ -87,7 +90,7 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
                     _fair_model(truth, competition.width, competition.kind == "multilabel"),
                 )
             )  # fmt: skip
-        except custom.MetricFailed as error:
+        except custom_metric.MetricFailed as error:
             refusals.append(error)
             continue
         if not all(map(math.isfinite, (best, plain, fair))) or best == plain:
@@ -135,12 +138,12 @@ def _fair_model(truth: ndarray, width: int, by_column: bool, skill: float = 1.5,
 
 
 def _stand_in(data: Dataset) -> str | None:
-    competition, rows, judge = data.competition, _rows(data), custom.Judge.of(data)
+    competition, rows, judge = data.competition, _rows(data), custom_metric.Judge.of(data)
     truth, metric = data.truth[rows], competition.scoring
     probes = [decisions.apply(competition, decisions.Rule(), one) for one in _probes(data, truth)]
     try:
         own = pd.Series([metric.sign * judge.score(rows, answers) for answers in probes]).rank()
-    except custom.MetricFailed:
+    except custom_metric.MetricFailed:
         return None
     likeness = {}
     for name in _STAND_INS[metric.needs]:

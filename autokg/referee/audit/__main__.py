@@ -6,11 +6,11 @@ import sys
 
 from threadpoolctl import ThreadpoolController
 
-from autokg.referee.running import fold
+from autokg.referee.executors import fold_process
 
 watch, order, data, folds = pickle.load(sys.stdin.buffer)
 watch.begin()
-fold.run(order, data, folds, ThreadpoolController())
+fold_process.run(order, data, folds, ThreadpoolController())
 # Threads that an experiment left running must not keep it open.
 sys.stdout.flush()
 os._exit(0)

@@ -12,16 +12,16 @@ from autokg.base import config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.referee import ledger
-from autokg.referee.audit import docket, records, replay
-from autokg.referee.audit.trial import Trial
+from autokg.experiments import ledger
+from autokg.referee.audit import pending, records, replay
+from autokg.referee.audit.replay_check import Trial
 from autokg.referee.audit.verdicts import Postponed, Rejected
 from autokg.referee.scorer import Scorer
 
 
 def audit(workspace: Workspace, scorer: Scorer, may_go_on: Callable[[], bool]) -> list[str]:
     """Lines for the user. Replays that are not over when `may_go_on` says no are left for the next time."""
-    due = docket.due(workspace, scorer.competition, ledger.rows(workspace))
+    due = pending.due(workspace, scorer.competition, ledger.rows(workspace))
     return _Auditor(workspace, scorer, may_go_on).work_through(due) if due else []
 
 
@@ -54,7 +54,7 @@ class _Auditor:
                 assert isinstance(error, Exception)
                 cause = str(error) or "no time was left" if isinstance(error, Postponed) else describe(error)
                 news.append(f"{identity} stays provisional, and outside the entry: {cause.rstrip('.')}.")
-        docket.note(self._workspace, self._scorer.competition, ledger.renew(self._workspace, self._verdicts), passed)
+        pending.note(self._workspace, self._scorer.competition, ledger.renew(self._workspace, self._verdicts), passed)
         return news
 
     def _judge(self, identity: str) -> str | None:

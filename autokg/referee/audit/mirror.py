@@ -12,9 +12,9 @@ import numpy as np
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
 from autokg.contest.reading.archives import visible_files
-from autokg.referee import seal
-from autokg.referee.folds import Folds
+from autokg.experiments import seal
 
 _RECORDS = ("request.json", "result.json", *seal.PREDICTIONS)
 _MADE_BY_RUNNING = ("result.json", *seal.PREDICTIONS, "choices.json", "log.txt", "artifacts", "folds")

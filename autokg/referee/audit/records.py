@@ -9,7 +9,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import figure
 from autokg.base.workspace import Workspace
-from autokg.referee import ledger, seal
+from autokg.experiments import ledger, seal
 from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
 

@@ -20,15 +20,15 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace, home
-from autokg.contest.choices import Choices
 from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
 from autokg.contest.reading.media import FileIndex
-from autokg.referee.audit import guard, mirror
+from autokg.referee.audit import mirror, sandbox
+from autokg.referee.audit.file_guard import Watch
 from autokg.referee.audit.source import Source
 from autokg.referee.audit.verdicts import Postponed
-from autokg.referee.audit.watch import Watch
-from autokg.referee.folds import Folds
-from autokg.referee.running.order import Order
+from autokg.runtime.choices import Choices
+from autokg.runtime.spec import Order
 
 # `task.once` shares a setting. More numbers than this could be an encoding of another fold's labels.
 _MOST_SHARED_NUMBERS = 24
@@ -107,7 +107,7 @@ class Replay:
         command = [sys.executable, "-P", "-m", "autokg.referee.audit"]
         if self.bubblewrap:
             (self.workspace.state / "cache").mkdir(exist_ok=True)
-            command = guard.wrapped(command, self.workspace.root, copy.root)
+            command = sandbox.wrapped(command, self.workspace.root, copy.root)
         with (copy.state / "output").open("w") as output:
             process = subprocess.Popen(command, cwd=copy.root, stdin=subprocess.PIPE, stdout=output, stderr=output)
         try:
@@ -157,7 +157,7 @@ class Replay:
             return False
         if path.is_relative_to(real.root):
             return not (copy.root / path.relative_to(real.root)).exists()
-        return self.bubblewrap and guard.hides(path)
+        return self.bubblewrap and sandbox.hides(path)
 
 
 def room(workspace: Workspace) -> Path:

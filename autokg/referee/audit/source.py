@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autokg.base.text import decode
-from autokg.referee import frozen, seal
+from autokg.experiments import frozen, seal
 
 
 class Source:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from autokg.contest import mixing
 from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
 
 _ABSOLUTE = {"mae", "median_ae", "mape", "smape", "wape"}
 _RELATIVE = {"mape", "smape", "rmspe"}

@@ -10,13 +10,14 @@ from numpy import ndarray
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import checks, decisions, metrics, mixing, submission
-from autokg.referee import entry, ledger, noise
-from autokg.referee.blending import shortlists, stack
+from autokg.contest import checks, decisions, metrics, submission
+from autokg.experiments import ledger, noise
+from autokg.referee import entry
+from autokg.referee.blending import carry_over, shortlists, stack
 from autokg.referee.blending.blend import Blender, Shares
-from autokg.referee.blending.shelf import Shelf
-from autokg.referee.changing import carrying
+from autokg.referee.blending.oof_cache import Shelf
 from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
 
 _AVERAGED = 3
 
@@ -45,7 +46,7 @@ def settle(workspace: Workspace, scorer: Scorer, afresh: bool = False) -> Json:
     rows = ledger.cleared(workspace, competition)
     drawn = shortlists.draw(workspace, scorer, blender, shelf, rows, afresh)
     if not drawn.lists[0]:
-        return (not rows and carrying.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
+        return (not rows and carry_over.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
 
     shares = blender.weigh(shelf.oof, drawn.lists)
     candidates = _challengers(scorer, blender, shelf, drawn.lists, shares, rows)
@@ -128,7 +129,7 @@ def _is_guided_by_loss(scorer: Scorer) -> bool:
 
 def _judged(scorer: Scorer, blender: Blender, oof: ndarray) -> Json:
     losses = blender.row_losses(oof)
-    smooth = {"loss": float(losses.mean()), "loss_left_out": scorer.jackknife(lambda rows: losses[rows].mean())}
+    smooth = {"loss": float(losses.mean()), "loss_left_out": scorer.leave_blocks_out(lambda rows: losses[rows].mean())}
     return {**scorer.score(oof), **smooth}
 
 

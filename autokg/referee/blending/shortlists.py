@@ -13,11 +13,11 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.referee import ledger
+from autokg.experiments import ledger
 
 if TYPE_CHECKING:
     from autokg.referee.blending.blend import Blender, Shares
-    from autokg.referee.blending.shelf import Shelf
+    from autokg.referee.blending.oof_cache import Shelf
     from autokg.referee.scorer import Scorer
 
 # Up to this many are all on every list.

@@ -9,9 +9,9 @@ import numpy as np
 from numpy import ndarray
 
 from autokg.base.statefile import Json
-from autokg.contest import mixing
 from autokg.referee.blending.blend import Blender, Reader, Shares
 from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
 
 _MOST_MEMBERS = 14
 _FEWEST_ROWS = 1000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from autokg.referee.running.order import Order
+from autokg.runtime.spec import Order
 
 if TYPE_CHECKING:
     from autokg.referee.scorer import Scorer

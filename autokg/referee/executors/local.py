@@ -6,11 +6,12 @@ from functools import cached_property
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from autokg.referee.executors import Room
-from autokg.referee.running import fold, gpus, ram
-from autokg.referee.running.forks import Fork
-from autokg.referee.running.order import Order
+from autokg.base import machine
+from autokg.referee import gpus
+from autokg.referee.executors import Room, fold_process
+from autokg.referee.executors.forks import Fork
 from autokg.referee.scorer import Scorer
+from autokg.runtime.spec import Order
 
 
 class Local:
@@ -20,7 +21,7 @@ class Local:
         # `experiment.cores`.
         self.cores: int | None = None
         self._machine_cores = joblib.cpu_count()
-        self._memory = ram.total()
+        self._memory = machine.total()
         self._pools = ThreadpoolController()
         # Each with the GPU that it has to itself.
         self._forks: dict[Fork, str] = {}
@@ -34,7 +35,7 @@ class Local:
         return Room(cores, cores, len(self._gpus), self._memory)
 
     def free_memory(self) -> float:
-        return ram.available()
+        return machine.available()
 
     def start(self, order: Order, scorer: Scorer, memory: int) -> Fork:
         self._forks = {fork: held for fork, held in self._forks.items() if not fork.is_closed}
@@ -43,7 +44,7 @@ class Local:
         def work() -> None:
             if self._gpus:
                 os.environ["CUDA_VISIBLE_DEVICES"] = device
-            fold.run(order, scorer.data, scorer.folds, self._pools)
+            fold_process.run(order, scorer.data, scorer.folds, self._pools)
 
         fork = Fork(work)
         self._forks[fork] = device

@@ -8,9 +8,10 @@ from rich.text import Text
 from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.referee import entry, ledger
-from autokg.referee.submitting import board
+from autokg.experiments import ledger
+from autokg.referee import entry
 from autokg.views.monitor import chart
 from autokg.views.monitor.lines import apart, beside, fit, line
 from autokg.views.monitor.watched import Watched
@@ -46,7 +47,7 @@ class ScoresPane:
 def gather(workspace: Workspace) -> Scores:
     competition = Competition.load(workspace)
     ranked, best = ledger.ranked(workspace, competition), entry.read(workspace, competition)
-    sent = board.everything(workspace)
+    sent = leaderboard.everything(workspace)
     rows = sorted(ranked, key=lambda row: int(row["id"].partition("-")[0]))
     better = max if competition.scoring.sign > 0 else min
     # A round's blend and its submission are drawn at the round's last experiment. A round with none on today's
@@ -58,7 +59,7 @@ def gather(workspace: Workspace) -> Scores:
     for place, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
         if place is not None and score is not None:
             reached[place] = better(reached[place], score)
-    marks = [(_place_of(row["round"], last_of), row["board"]) for row in board.scored(sent)]
+    marks = [(_place_of(row["round"], last_of), row["board"]) for row in leaderboard.scored(sent)]
     return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(reached, better)), marks))
 
 

@@ -1,7 +1,7 @@
 """What the entry is made of."""
 
 from autokg.base.text import figure
-from autokg.referee import noise
+from autokg.experiments import noise
 from autokg.views import results
 from autokg.views.report import plots, progress
 from autokg.views.report.facts import Facts

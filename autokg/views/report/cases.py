@@ -2,7 +2,7 @@
 
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing
-from autokg.referee import reuse
+from autokg.memory import reuse
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, command, note, table, tag
 

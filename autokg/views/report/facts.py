@@ -14,9 +14,10 @@ from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import clip, decode
 from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.referee import entry, ledger, noise
-from autokg.referee.submitting import board
+from autokg.experiments import ledger, noise
+from autokg.referee import entry
 from autokg.views.report.markup import Html, tag
 
 _LONGEST_FILE = 40_000
@@ -118,7 +119,7 @@ class Facts:
     def _submissions(self) -> list[Json]:
         return [
             {name: row.get(name) for name in _PUBLIC} | {name: number(row.get(name)) for name in ("cv", "se", "board")}
-            for row in board.submissions(self.workspace)
+            for row in leaderboard.submissions(self.workspace)
         ]
 
     def _comments(self) -> list[Json]:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from autokg.base.text import counted, duration, figure, one_line
-from autokg.referee import noise
+from autokg.experiments import noise
 from autokg.views import summary
 from autokg.views.report import progress, spend
 from autokg.views.report.facts import Facts

@@ -8,7 +8,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import clip, duration, figure, one_line
-from autokg.referee import ledger, noise
+from autokg.experiments import ledger, noise
 from autokg.views.report import progress, source
 from autokg.views.report.facts import Facts, number
 from autokg.views.report.fragments import Fragments

@@ -1,0 +1,88 @@
+"""Checks what a run needs of this machine: other programs, and a Kaggle login."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from autokg.agents.adapters.contract import Finding
+from autokg.agents.adapters.login import ask
+from autokg.base import kaggle_login
+from autokg.base.config import Audit
+from autokg.base.kaggle_login import HOW_TO_LOG_IN
+from autokg.base.text import one_line
+from autokg.referee.audit import sandbox
+
+_VERSION = re.compile(r"(\d+)\.(\d+)[\w.]*")
+
+
+def search_path() -> str:
+    """The PATH that agents get, which has the programs that were installed with autokg."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+
+
+def dependencies() -> list[Finding]:
+    return [
+        _needed("Bash", os.environ.get("AUTOKG_BASH", "bash"), (4, 0)),
+        _needed("jq", "jq", (1, 6)),
+        _lightgbm(),
+        _optional("uv", "--version", "experiments cannot ask for extra packages", "Install it: pip install uv"),
+        _optional("tmux", "-V", "the dashboard has no panes (autokg --monitor)", _install("tmux")),
+    ]
+
+
+def audits(settings: Audit) -> Finding:
+    if not (obstacle := sandbox.obstacle(settings)):
+        return Finding("audits", "ok", "replays run in bubblewrap")
+    detail = f"replays have only the weaker portable guard, since {obstacle}"
+    if "not installed" in obstacle:
+        return Finding("audits", "warn", detail, _install("bubblewrap"))
+    return Finding("audits", "ok", detail)
+
+
+def _version(program: str, flag: str) -> re.Match[str] | None:
+    path = shutil.which(program, path=search_path())
+    answer = ask([path, flag]) if path else None
+    return _VERSION.search(answer.out) if answer else None
+
+
+def _needed(name: str, program: str, oldest: tuple[int, int]) -> Finding:
+    found = _version(program, "--version")
+    if found and (int(found[1]), int(found[2])) >= oldest:
+        return Finding(name, "ok", found[0])
+    state = f"version {found[0]} is too old" if found else "not found"
+    return Finding(name, "fail", f"{state}: autokg needs {oldest[0]}.{oldest[1]} or newer", _install(name.lower()))
+
+
+def _optional(name: str, flag: str, loss: str, remedy: str) -> Finding:
+    found = _version(name, flag)
+    return Finding(name, "ok", found[0]) if found else Finding(name, "warn", f"not found, so {loss}", remedy)
+
+
+def _lightgbm() -> Finding:
+    # In a process of its own, since a broken native library can take its importer down.
+    answer = ask([sys.executable, "-P", "-c", "import lightgbm; print(lightgbm.__version__)"], seconds=120)
+    if answer and not answer.code:
+        return Finding("LightGBM", "ok", f"{one_line(answer.out)}, with OpenMP")
+    said = answer.err.strip() if answer else ""
+    if re.search(r"libg?omp", said):
+        package = "libomp" if sys.platform == "darwin" else "libgomp1"
+        return Finding("LightGBM", "fail", "its OpenMP library is missing", _install(package))
+    last = one_line(said.rpartition("\n")[2]) or "it gave no reason"
+    return Finding("LightGBM", "fail", f"it cannot be imported: {last}", "Install autokg again.")
+
+
+def _install(package: str) -> str:
+    return f"Install it: {'brew install' if sys.platform == 'darwin' else 'sudo apt install'} {package}"
+
+
+def kaggle() -> Finding:
+    """Which login is used. Nothing is sent, and no run needs one, so a lack is only a warning."""
+    found = kaggle_login.logins()
+    if not found:
+        return Finding("login", "warn", f"{kaggle_login.lack()}. A run from --data needs none", HOW_TO_LOG_IN)
+    if [login.kind for login in found[:2]] == ["token", "key"]:
+        detail = f"{found[0].source}. It wins over {found[1].source}, which is tried if Kaggle refuses it"
+        return Finding("login", "warn", detail, "If they belong to different accounts, remove one.")
+    return Finding("login", "ok", f"{found[0].source} (not tried)")

@@ -1,0 +1,1 @@
+"""Outside tables whose rows are added to the training rows."""

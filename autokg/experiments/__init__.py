@@ -1,0 +1,1 @@
+"""Stored experiments: the typed record, the folder under models/, and the ledger that indexes them."""

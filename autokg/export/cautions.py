@@ -1,0 +1,70 @@
+"""What could keep an export from running on Kaggle, or from giving the entry that was scored."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from autokg.base.text import listing
+from autokg.base.workspace import Workspace
+from autokg.experiments import ledger
+from autokg.export.contents import Contents
+from autokg.export.membership import Member
+
+_MOST_BYTES = 1_000_000
+_UNAUDITED = "it has not been audited yet, so its score is provisional. `autokg blend` audits it."
+_DOWNLOADERS = {"from_pretrained", "hf_hub_download", "snapshot_download", "SentenceTransformer", "create_model",
+                "load_state_dict_from_url", "urlretrieve", "urlopen", "kagglehub"}  # fmt: skip
+_WEIGHT_LIBRARIES = ("transformers", "torchvision.models", "torch.hub", "keras.applications", "tabpfn", "model2vec",
+                     "fastembed", "requests")  # fmt: skip
+_WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5", ".keras", ".gguf")
+
+
+def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
+    sufferers: dict[str, list[str]] = {}
+    audited = {row["id"] for row in ledger.cleared(workspace, contents.competition)}
+    for member in contents.members:
+        for caution in (*([] if member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
+            sufferers.setdefault(caution, []).append(member.id)
+    found = [f"{listing(names, 3)}: {caution}" for caution, names in sufferers.items()]
+    if (size := code.stat().st_size) > _MOST_BYTES:
+        found.append(f"{code.name} has {size / 1e6:.1f} MB, and Kaggle takes 1 MB. Move data into data/external.")
+    return found
+
+
+def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
+    if member.declared:
+        yield (
+            f"its header asks for {listing(member.declared)}, which an offline notebook cannot install. "
+            "Check that Kaggle's image has it, or attach it to the notebook."
+        )
+    if _loads_weights(member) and not any(name.endswith(_WEIGHT_FILES) for name in member.external):
+        yield (
+            "it seems to load pretrained weights or other files from the internet, which an offline notebook cannot. "
+            "Put them in data/external and load them with task.path, so that they are shipped."
+        )
+    if "seconds_left" in member.names and len(member.models) < len(member.choices):
+        yield "it reads task.seconds_left, so another machine may train it for more or less. task.has_time repeats."
+    if any(f"{workspace.root}/" in text for module in member.code for text in module.strings):
+        yield "it names a file by this workspace's own path, which no other machine has. Use task.path."
+    if None in member.choices.values():
+        yield "its folds' choices were not recorded, so its predictions may differ from those that were scored."
+    yield from _unshipped(member)
+    scored = workspace.models / member.id / "result.json"
+    for module in member.neighbours if member.is_unfrozen else []:
+        if scored.exists() and (workspace.src / module.name).stat().st_mtime > scored.stat().st_mtime:
+            yield f"it imports src/{module.name}, which has changed since it was scored. Today's is exported."
+
+
+def _loads_weights(member: Member) -> bool:
+    if any(part.name.endswith("/pretrained.py") for part in member.parts):
+        return True
+    imports = (name.removeprefix("tensorflow.") for name in member.imports)
+    return bool(member.names & _DOWNLOADERS) or any(name.startswith(_WEIGHT_LIBRARIES) for name in imports)
+
+
+def _unshipped(member: Member) -> Iterator[str]:
+    for fold, choices in member.choices.items():
+        conditions = (choices or {}).get("conditions", {})
+        if "unsaved" in conditions and fold not in member.models:
+            reason = conditions["unsaved"] or "its saved models have been removed"
+            yield f"it will be trained again, because {reason}."
+            return

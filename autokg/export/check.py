@@ -1,0 +1,110 @@
+"""Runs an export where there is no autokg, and compares what it writes with what was scored."""
+
+import json
+import os
+import site
+import subprocess
+import tempfile
+import time
+import venv
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
+from autokg.contest import submission
+from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
+from autokg.experiments import ledger
+from autokg.export import Bundle, contents
+from autokg.referee import entry
+from autokg.referee.scorer import Scorer
+from autokg.runtime import packages
+
+# Probabilities are stored in single precision, and the order of a sum moves their last digit.
+_TOLERANCE = 1e-5
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
+_OWN = ("autokg", "cbr")
+
+
+@dataclass
+class Outcome:
+    reproduced: bool
+    compared_with: str
+    rows: int
+    differing_rows: int
+    # None where the submission holds labels.
+    largest_difference: float | None
+    seconds: float
+
+
+def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> Outcome:
+    """`relay` is given each line that the export prints."""
+    data = Dataset.load(workspace)
+    source, expected = _expected(workspace, data, bundle.id)
+    with tempfile.TemporaryDirectory(prefix="autokg-check-") as name:
+        folder, began = Path(name), time.monotonic()
+        arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
+        (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
+        sources = (workspace.models / member / ledger.SOURCE for member in bundle.members)
+        extras = [packages.installed(path.read_text(encoding="utf-8-sig", errors="replace")) for path in sources]
+        environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+        environment |= {
+            "HOME": name,
+            "HF_HUB_OFFLINE": "1",
+            "PYTHONPATH": os.pathsep.join(map(str, filter(None, extras))),
+        }
+        with subprocess.Popen(
+            [clean_python(folder / "python"), "export.py", *arguments], cwd=folder, env=environment,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
+        ) as process:  # fmt: skip
+            for line in process.stdout or []:
+                relay(line.rstrip("\n"))
+        if process.returncode:
+            raise UserError(
+                f"{bundle.code.name} failed without autokg, for the reason above.",
+                "Mend the experiment at fault and score it again, or export another by its ID.",
+            )
+        given = submission.read(data.competition, data.ids, folder / "submission.csv")
+    expected = expected.reshape(given.shape)
+    floor = _TOLERANCE * min(1.0, float(np.abs(expected).mean()))
+    differing = int((~np.isclose(given, expected, _TOLERANCE, floor)).reshape(len(given), -1).any(axis=1).sum())
+    largest = None if data.competition.scoring.is_stepped else float(np.abs(given - expected).max())
+    return Outcome(not differing, source, len(given), differing, largest, time.monotonic() - began)
+
+
+def as_script(code: Path, arguments: list[str]) -> str:
+    """A script as it is, or a notebook's cells in a row."""
+    text = code.read_text(encoding="utf-8")
+    if code.suffix != ".ipynb":
+        return text
+    cells = ["".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
+    return "\n\n".join([cells[0], f"ARGUMENTS = {arguments!r}", *cells[1:]])
+
+
+def clean_python(folder: Path) -> Path:
+    """A new virtual environment, with links to every package of this one except autokg."""
+    venv.create(folder, symlinks=True)
+    (target,) = folder.glob("lib/*/site-packages")
+    places = [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
+    for path in (path for place in places for path in Path(place).glob("*")):
+        is_own = path.name in _OWN or "autokg" in path.name.lower()
+        if not is_own and not (target / path.name).is_symlink():
+            (target / path.name).symlink_to(path)
+    return folder / "bin" / "python"
+
+
+def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, np.ndarray]:
+    """Where the scored answers come from, and the answers."""
+    current = entry.read(workspace, data.competition)
+    if current and current["id"] == identity and current["file"] == entry.digest(workspace.best):
+        answers = submission.read(data.competition, data.ids, workspace.best)
+        return "submissions/best.csv", answers
+    if not (workspace.models / identity).is_dir():
+        raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
+    scorer = Scorer(data, Folds.load(workspace, data))
+    answers = scorer.test_answers(*(contents.stored(workspace, identity, name) for name in ("oof.npy", "test.npy")))
+    return f"the scored predictions of {identity}", answers

@@ -1,0 +1,116 @@
+"""Gathers from a workspace all that an export holds."""
+
+import lzma
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from packaging.requirements import Requirement
+
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest import decisions
+from autokg.contest.competition import Competition
+from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
+from autokg.experiments import ledger
+from autokg.export import closure, membership
+from autokg.export.closure import Module
+from autokg.export.membership import Member, score_again
+from autokg.referee import entry as entries
+from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
+
+RUNTIME = "autokg.export.program.main"
+
+# Kaggle takes 1 MB of code.
+_MOST_FOLD_BYTES = 450_000
+_BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
+_DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
+                  "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
+
+
+@dataclass
+class Contents:
+    competition: Competition
+    entry: Json
+    folds: Folds
+    members: list[Member]
+    library: list[Module]
+
+    @cached_property
+    def packed_folds(self) -> bytes:
+        return lzma.compress(self.folds.assignment.astype("<i2").tobytes())
+
+    @property
+    def folds_fit(self) -> bool:
+        """Otherwise they are made again from their seed or, if a file gave them, go with the saved models."""
+        return len(self.packed_folds) <= _MOST_FOLD_BYTES
+
+    @property
+    def external(self) -> dict[str, Path]:
+        return {name: path for member in self.members for name, path in member.external.items()}
+
+    @property
+    def needs(self) -> list[str]:
+        # What the toolkit imports inside a function is needed only by those who use that part.
+        imports = [name for module in self.library for name in module.top_imports()]
+        carried = list(self.library)
+        for member in self.members:
+            imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
+            carried += member.code
+        names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, carried)}
+        names |= {Requirement(text).name for member in self.members for text in member.declared}
+        return sorted({name.lower().replace("_", "-") for name in names})
+
+
+def gather(workspace: Workspace, what: str) -> Contents:
+    competition = Competition.load(workspace)
+    entry = _entry(workspace, competition, what)
+    names = sorted({*entry["weights"], *(entry.get("stack") or {}).get("slopes", {})})
+    data = Dataset.load(workspace, competition)
+    folds = Folds.load(workspace, data)
+    members = membership.gather(workspace, competition, folds, names)
+    if "rule" not in entry:
+        entry["rule"] = asdict(_rule(workspace, Scorer(data, folds), entry, names))
+    imports = [RUNTIME, *(name for member in members for name in member.imports)]
+    library = closure.reached(imports, closure.INSTALLATION, only="autokg")
+    toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
+    for member in members:
+        member.parts = [part for part in toolkit if part.defines & member.names]
+    return Contents(competition, entry, folds, members, library)
+
+
+def stored(workspace: Workspace, identity: str, name: str) -> np.ndarray:
+    try:
+        return np.load(workspace.models / identity / name)
+    except FileNotFoundError:
+        raise UserError(f"the predictions of {identity} have been removed.", score_again(identity)) from None
+
+
+def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
+    current = entries.read(workspace, competition)
+    if what == "best":
+        if not ledger.ranked(workspace, competition):
+            raise UserError(
+                "no experiment has been scored yet, so there is nothing to export.",
+                "Start with `autokg run`, or `autokg experiment run FILE`.",
+            )
+        current = entries.settle(workspace)
+    if current and what in ("best", current["id"]):
+        if not current["weights"]:
+            raise UserError("the entry is a constant guess, with no model in it.", "Score an experiment first.")
+        return {name: value for name, value in current.items() if name not in _BOOKKEEPING}
+    if what.startswith(("blend-", "stack-")):
+        raise UserError(f"{what} is not the current entry, and earlier ones are not kept.", "Run `autokg export`.")
+    record = ledger.record(workspace, ledger.find(workspace, what))
+    return {"id": record["id"], "weights": {record["id"]: 1.0}, "cv": record.get("cv"), "se": record.get("se")}
+
+
+def _rule(workspace: Workspace, scorer: Scorer, entry: Json, names: list[str]) -> decisions.Rule:
+    if not decisions.is_learnt(scorer.competition):
+        return decisions.Rule()
+    oof = {name: stored(workspace, name, "oof.npy") for name in names}
+    return scorer.rule(mixing.combine(scorer.competition, entry, oof))

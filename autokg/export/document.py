@@ -1,0 +1,147 @@
+"""Lays an export out as a script or a notebook: the entry, its members' code, and then the machinery."""
+
+import ast
+import base64
+import json
+import lzma
+import pprint
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from autokg.base.statefile import Json
+from autokg.base.text import counted, figure, one_line, printable
+from autokg.experiments.frozen import MODULES
+from autokg.export import launcher
+from autokg.export.contents import RUNTIME, Contents
+
+_MARK = "Written by `autokg export`"
+_RUN = f"from {RUNTIME} import main\n\nif __name__ == '__main__':\n    main()\n"
+_WIDTH = 118
+
+
+def is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK.encode() in file.read(2000)
+
+
+def script(contents: Contents, shipment: str | None) -> str:
+    usage = "Usage: python submission.py [DATA] [--models DIR] [--output submission.csv]"
+    opening = "#!/usr/bin/env python3\n#\n" + _comment([*_opening(contents, shipment), usage])
+    blocks = [f"{_comment([note])}\n{code}" for note, code in _blocks(contents, shipment)]
+    ending = 'if __name__ == "__main__":\n    launch(ENTRY, CODE, PACKED, [] if is_notebook() else sys.argv[1:])'
+    return "\n\n\n".join([opening, *blocks, ending]) + "\n"
+
+
+def notebook(contents: Contents, shipment: str | None) -> str:
+    ending = "launch(ENTRY, CODE, PACKED, ARGUMENTS)"
+    arguments = 'Away from Kaggle, name the data here, as in ["path/to/data", "--models", "saved_models"].'
+    blocks = [(arguments, "ARGUMENTS = []"), *_blocks(contents, shipment), ("Writes submission.csv.", ending)]
+    cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_opening(contents, shipment))}]
+    cells += (
+        {"cell_type": "code", "source": f"{_comment([note])}\n{code}", "execution_count": None, "outputs": []}
+        for note, code in blocks
+    )
+    for at, cell in enumerate(cells):
+        cell |= {"source": cell["source"].splitlines(keepends=True), "id": f"cell-{at}", "metadata": {}}
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
+    return json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}, indent=1) + "\n"
+
+
+def _opening(contents: Contents, shipment: str | None) -> list[str]:
+    competition, entry = contents.competition, contents.entry
+    members = counted(len(contents.members), "experiment")
+    return [
+        f"{_MARK}. It needs neither autokg nor the internet.",
+        f"The entry {entry['id']} for {_plain(competition.name)}: {members}, with a cross-validated "
+        f"{competition.metric} of {figure(entry['cv'], entry['se'])}. It reads the competition's files under "
+        "/kaggle/input, predicts whatever test set it finds there, and writes submission.csv.",
+        *([f"Attach the dataset that holds {shipment}, or put its folder beside this file."] if shipment else []),
+        f"Needs: {', '.join(contents.needs)}.",
+    ]
+
+
+def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
+    """Pieces of code, each with a comment for its head."""
+    entry = pprint.pformat(contents.entry, width=_WIDTH - 8, compact=True, sort_dicts=False).replace(
+        "\n", "\n" + " " * 8
+    )
+    blocks = [
+        (
+            "How the experiments are mixed, and the rule that turns the mix into answers.",
+            f"ENTRY = {entry}\nCODE = {{}}",
+        )
+    ]
+    for member in contents.members:
+        how = "predicts with its saved models" if member.models else "is trained here"
+        how += ", before those that are stacked on it" if member.is_parent else ""
+        path = f"models/{member.id}/{member.source.name}"
+        blocks.append((f"{member.id} {how}.", f"CODE[{path!r}] = {_literal(member.source.text)}"))
+    # Each has its own copy of a module, and most copies are the same.
+    first: dict[str, str] = {}
+    for member in contents.members:
+        for module in member.neighbours:
+            path = f"models/{member.id}/{MODULES}/{module.name}"
+            text = (
+                _literal(module.text)
+                if first.setdefault(module.text, path) == path
+                else f"CODE[{first[module.text]!r}]"
+            )
+            blocks.append((f"A module that {member.id} imports.", f"CODE[{path!r}] = {text}"))
+
+    files = {f"lib/{module.name}": module.text for module in contents.library}
+    files |= {"lib/run.py": _RUN, "plan.json": json.dumps(_plan(contents, shipment))}
+    packed = base64.b64encode(lzma.compress(json.dumps(files).encode())).decode()
+    lines = "\n".join(packed[start : start + _WIDTH] for start in range(0, len(packed), _WIDTH))
+    note = "The task, the folds, what each fold chose, and the parts of autokg that run them: JSON, in xz, in base64."
+    blocks.append((note, f'PACKED = """\n{lines}\n"""'))
+    docstring, _, code = Path(launcher.__file__).read_text(encoding="utf-8").partition('"""\n\n')
+    return [*blocks, (docstring.strip('"'), code.strip())]
+
+
+def _plan(contents: Contents, shipment: str | None) -> Json:
+    competition = contents.competition
+    # The host's record says where a practice competition's answers lie. A custom metric has done its work.
+    told = replace(competition.overrides, metric_source=None)
+    task = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=told).as_json()
+    del task["direction"]
+    return {
+        "competition": task,
+        "slug": (competition.host or {}).get("slug", competition.name),
+        "folds": base64.b64encode(contents.packed_folds).decode() if contents.folds_fit else None,
+        "folds_shape": np.shape(contents.folds.assignment),
+        "shipment": shipment,
+        "external": sorted(contents.external),
+        "imports": sorted({name for member in contents.members for name in member.imports}),
+        "members": {
+            member.id: {
+                "choices": member.choices,
+                "saved": list(member.models),
+                "added": member.added,
+                "is_parent": member.is_parent,
+            }
+            for member in contents.members
+        },
+    }
+
+
+def _literal(text: str) -> str:
+    """A string that reads as the code that it holds."""
+    text = text if text.endswith("\n") else f"{text}\n"
+    for quotes in ("'''", '"""'):
+        if quotes not in text and printable(text) == text:
+            return f"r{quotes}{text}{quotes}"
+    escaped = printable(text.replace("\\", "\\\\")).replace("'''", "\\'\\'\\'")
+    return f"'''{escaped}'''" if ast.literal_eval(f"'''{escaped}'''") == text else repr(text)
+
+
+def _comment(paragraphs: list[str]) -> str:
+    wrapped = (textwrap.fill(text, _WIDTH, initial_indent="# ", subsequent_indent="# ") for text in paragraphs)
+    return "\n#\n".join(wrapped)
+
+
+def _plain(text: str) -> str:
+    return printable(one_line(text)).replace("<", " ").replace("[", " ")

@@ -1,0 +1,155 @@
+"""Reads the data that an export is given, which may differ from that on which it was scored."""
+
+import base64
+import lzma
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import counted, listing
+from autokg.contest.competition import ColumnType, Competition, Files
+from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
+from autokg.contest.reading import archives, columns, sources
+from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.sources import Sources
+from autokg.contest.reading.tables import as_text
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
+# Beyond this many different ones, the column has another form, and finding each would take long.
+_MOST_STRAYS = 2000
+
+
+def lay_out(work: Path, source: Path, shipment: Path | None, plan: Json) -> None:
+    """Make data/raw and data/external. Only archives are unpacked, as init does: the rest is linked."""
+    raw = work / "data" / "raw"
+    raw.parent.mkdir()
+    if source.is_file():
+        archives.gather(source, raw)
+    elif any(_is_archive(path) for path in source.iterdir()):
+        plain = [path for path in archives.visible_files(source) if not _is_archive(path)]
+        archives.gather(source, raw, leave_out=plain)
+        for path in plain:
+            link = raw / path.relative_to(source)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if not link.exists():
+                link.symlink_to(path)
+    else:
+        raw.symlink_to(source)
+
+    if shipment:
+        _unpack(shipment, work)
+    elif plan["external"]:
+        raise UserError(
+            f"{plan['shipment']}, which holds {listing(plan['external'], 3)}, was not found.",
+            "Attach its dataset to the notebook, or give its folder with --models DIR.",
+        )
+    elif plan["shipment"]:
+        print(f"note: {plan['shipment']} was not found, so the models in it are trained again.")
+
+
+def dataset(raw: Path, competition: Competition) -> Dataset:
+    index = FileIndex(raw)
+    competition = replace(competition, files=_located(index, competition.files))
+    tables = sources.read(raw, competition.files)
+    if missing := [name for name in competition.columns if name not in tables.test.columns]:
+        raise UserError(f"the test table lacks {listing(missing)}.", "Give one with the columns of the original.")
+    for name, kind in competition.columns.items():
+        if kind in ("number", "code", "date"):
+            tables.test[name] = _readable(tables.test[name], kind, competition.date_formats.get(name, "ISO8601"))
+    return Dataset.build(competition, _with_fitting_sample(competition, tables), index)
+
+
+def folds(work: Path, data: Dataset, plan: Json) -> tuple[Folds, bool]:
+    """The folds, and whether they are those that were scored."""
+    packed = base64.b64decode(plan["folds"] or "")
+    if (work / "folds.xz").exists():
+        packed = (work / "folds.xz").read_bytes()
+    has_same_rows = plan["folds_shape"][1] == len(data.train)
+    if not packed or not has_same_rows:
+        print(f"note: the folds are made anew, for {counted(len(data.train), 'train row')}.")
+        return Folds.make(data), has_same_rows and not data.competition.validation.file
+    assignment = np.frombuffer(lzma.decompress(packed), "<i2").reshape(plan["folds_shape"])
+    return Folds(assignment, np.zeros(len(data.train), "int16"), data.competition.validation.scheme == "time"), True
+
+
+def _unpack(shipment: Path, work: Path) -> None:
+    """The saved models are read from where they are."""
+    try:
+        with zipfile.ZipFile(shipment) as archive:
+            archive.extractall(work, [name for name in archive.namelist() if not name.startswith("saved/")])
+    except zipfile.BadZipFile as error:
+        raise UserError(f"{shipment} is damaged ({error}).", "Copy or upload it again.") from None
+
+
+def _is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(_ARCHIVES)
+
+
+def _located(index: FileIndex, files: Files) -> Files:
+    """A download may have had a folder around its files, which Kaggle's mount has not, or the other way round."""
+
+    def find(name: str | None, *, optional: bool = False) -> str | None:
+        if name is None or (index.folder / name).exists():
+            return name
+        last = PurePosixPath(name).name
+        found = [last] if (index.folder / last).exists() else index.find(last)
+        if len(found) != 1 and not optional:
+            raise UserError(
+                f"{name} is not among the data's files ({listing(index.paths) or 'there are none'}).",
+                "Give the folder that holds the competition's files.",
+            )
+        return found[0] if len(found) == 1 else None
+
+    train = find(files.train)
+    assert train
+    return Files(train, find(files.test), find(files.sample, optional=files.test is not None), find(files.labels))
+
+
+def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Series:
+    """One stray cell in a hidden test set must not cost the submission, so it counts as missing."""
+
+    def strays(cells: pd.Series) -> Iterator[str]:
+        try:
+            columns.convert("", cells, kind, date_format)
+        except UserError:
+            half = len(cells) // 2
+            yield from chain(strays(cells.iloc[:half]), strays(cells.iloc[half:])) if half else cells
+
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    text = as_text(column)
+    found = list(islice(strays(text.drop_duplicates()), _MOST_STRAYS + 1))
+    if not found:
+        return column
+    stray = text.isin(found)
+    if stray.mean() > 0.5 or len(found) > _MOST_STRAYS:
+        raise UserError(
+            f"much of the test table's {column.name} is no {kind} ({listing(map(repr, found), 3)}).",
+            "Give a test table in the form of the original.",
+        )
+    print(f"note: {column.name}: {counted(int(stray.sum()), 'cell')} cannot be read as a {kind}, and will be missing.")
+    return text.mask(stray, "")
+
+
+def _with_fitting_sample(competition: Competition, tables: Sources) -> Sources:
+    """A sample gives the order of the rows. One that was made for another test set has nothing to say."""
+    header, sample = competition.submission.id_header, tables.sample
+    if sample is None or header not in sample.columns or not competition.files.test:
+        return tables
+    if competition.id_column in tables.test.columns:
+        fits = set(as_text(sample[header])) == set(as_text(tables.test[competition.id_column]))
+        return tables if fits else replace(tables, sample=None)
+    if len(sample) != len(tables.test):
+        raise UserError(
+            f"the ids are only in the sample, which has {len(sample):,} rows for {len(tables.test):,} test rows.",
+            "Give the sample submission that belongs to this test table.",
+        )
+    return tables

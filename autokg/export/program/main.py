@@ -1,0 +1,69 @@
+"""From the competition's files to submission.csv."""
+
+import argparse
+import importlib
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.base import schema, statefile
+from autokg.base.errors import UserError
+from autokg.base.text import counted, printable
+from autokg.contest import decisions, submission
+from autokg.contest.competition import Competition
+from autokg.export.program import inputs, members, older_libraries, places
+from autokg.runtime import mixing
+
+# Imported once, before the folds fork. These are known to bear that.
+_WARM = ("autokg", "sklearn", "scipy", "lightgbm")
+
+
+def main() -> None:
+    """The launcher passes the folder that it unpacked into, the export's own folder, and the user's arguments."""
+    work, beside, *arguments = sys.argv[1:]
+    parser = argparse.ArgumentParser(prog="submission.py", description="Predict a competition's test set.")
+    parser.add_argument("data", nargs="?", type=_path, metavar="DATA", help="its files (default: under /kaggle/input)")
+    parser.add_argument("--models", type=_path, metavar="DIR", help="the saved models that came with this file")
+    parser.add_argument(
+        "--output", type=_path, metavar="FILE", default="submission.csv", help="default: submission.csv"
+    )
+    told = parser.parse_args(arguments)
+    try:
+        _predict(Path(work), Path(beside), told.data, told.models, told.output)
+    except UserError as error:
+        sys.exit(f"error: {printable(str(error))}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _predict(work: Path, beside: Path, source: Path | None, models: Path | None, output: Path) -> None:
+    if output.is_dir():
+        raise UserError(f"{output} is a folder.", "Give --output the name of a file.")
+    older_libraries.adapt()
+    plan, entry = statefile.read(work / "plan.json"), statefile.read(work / "entry.json")
+    competition = schema.convert(Competition, plan["competition"], "")
+    source = places.data(source, plan["slug"], competition.files.train)
+    shipment = places.shipment(models, beside, plan["shipment"]) if plan["shipment"] else None
+    inputs.lay_out(work, source, shipment, plan)
+    # It is laid out as a workspace, which is where experiments ran when they were scored.
+    os.chdir(work)
+    data = inputs.dataset(work / "data" / "raw", competition)
+    print(f"{entry['id']}: {counted(len(data.test), 'test row')} in {source}")
+    for name in plan["imports"]:
+        if name.partition(".")[0] in _WARM:
+            with suppress(ImportError):
+                importlib.import_module(name)
+    folds, are_as_scored = inputs.folds(work, data, plan)
+    if not are_as_scored:
+        # Their saved models have seen rows that the new folds validate.
+        for facts in (facts for facts in plan["members"].values() if facts["is_parent"]):
+            facts["saved"] = []
+    predictions = members.Replay(work, data, folds, shipment, plan["members"]).predictions()
+    mixed = mixing.combine(competition, entry, predictions)
+    submission.write(data, decisions.apply(competition, decisions.Rule(**entry["rule"]), mixed), output)
+    print(f"Wrote {output.name}.")
+
+
+def _path(text: str) -> Path:
+    return Path(text).absolute()

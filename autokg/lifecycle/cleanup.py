@@ -1,0 +1,175 @@
+"""What a workspace can do without: empty runs, the bulky files of losing experiments, and the toolkit's cache.
+
+An experiment that gave a score or an error always keeps its source and its result, so the ledger's ranking, the tree
+and the memory never change.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.experiments import ledger
+from autokg.lifecycle import retention
+from autokg.referee import queue
+
+BULKY_BYTES = 100_000
+# Where the user has set no budget for models/: this much, or this share of the room that it could grow into.
+_BUDGET_BYTES, _BUDGET_SHARE = 20 * 10**9, 0.5
+# It is trimmed to this share of its budget, so that the next rounds have nothing to do.
+_TRIMMED = 0.8
+_GOING = ".removing-"
+
+
+@dataclass(frozen=True)
+class Item:
+    # From the workspace.
+    path: str
+    bytes: int
+    # empty, saved_models, predictions, log, leftover or cache.
+    kind: str
+
+
+def find(workspace: Workspace) -> list[Item]:
+    found = [*_of_experiments(workspace, ledger.rows(workspace), is_pressed=False), *_empty_rounds(workspace)]
+    found += [(path, "leftover") for path in workspace.models.glob(f"{_GOING}*")]
+    cache = workspace.state / "cache"
+    if _size(cache) and not queue.worker_pids(workspace):
+        found.append((cache, "cache"))
+    return [Item(path.relative_to(workspace.root).as_posix(), _size(path), kind) for path, kind in found]
+
+
+def remove(workspace: Workspace, agreed: list[Item]) -> list[Item]:
+    """Those of `agreed` that are still clutter: a run may have gone on while the user was reading the list."""
+    paths, removed = {item.path for item in agreed}, []
+    for item in find(workspace):
+        path = workspace.root / item.path
+        if item.path not in paths or (item.kind == "cache" and not _remove_cache(workspace, path)):
+            continue
+        if path.parent == workspace.models and item.kind == "empty":
+            # Half of its folder would pass for a queued experiment.
+            path = path.rename(path.with_name(_GOING + path.name))
+        if item.kind != "cache":
+            _delete(path)
+        removed.append(item)
+    return removed
+
+
+def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
+    """Keep models/ within a budget, at the cost of the worst experiments' bulky files. Returns what was removed.
+
+    .autokg/sizes.json notes each finished experiment's size, so that only new ones are measured until it is due.
+    """
+    rows, (known, floor) = ledger.rows(workspace), _noted_sizes(workspace)
+    finished = [row["id"] for row in rows if row["status"] != "queued"]
+    sizes = {name: known[name] if name in known else _size(workspace.models / name) for name in finished}
+    total, removed = sum(sizes.values()), list[Item]()
+    room = shutil.disk_usage(workspace.root).free + total
+    budget = budget_gb * 10**9 if budget_gb else min(_BUDGET_BYTES, _BUDGET_SHARE * room)
+    # What must be kept may itself be over the budget, and then there is no use in looking again each round.
+    if total > max(budget, floor + (1 - _TRIMMED) * budget):
+        sizes = {name: _size(workspace.models / name) for name in finished}
+        removed = _shed(workspace, rows, sizes, _TRIMMED * budget)
+        # This round's experiments are spared only until the next.
+        now = workspace.progress()["round"] if workspace.is_running() else -1
+        kept = sum(sizes.get(row["id"], 0) for row in rows if row["round"] != now)
+        floor = kept if kept > _TRIMMED * budget else 0
+    if sizes != known or removed:
+        noted = {"sizes": sizes, "floor": min(floor, sum(sizes.values()))}
+        statefile.write(workspace.state / "sizes.json", noted, compact=True)
+    return removed
+
+
+def _shed(workspace: Workspace, rows: list[Json], sizes: dict[str, int], aim: float) -> list[Item]:
+    """Predictions go last, since a later blend may yet want them. `sizes` is kept up to date."""
+    places = {row["id"]: place for place, row in enumerate(ledger.rank(rows, Competition.load(workspace)))}
+    spare = list(_of_experiments(workspace, rows, is_pressed=True))
+    spare.sort(key=lambda one: (one[1] == "predictions", -places.get(one[0].parent.name, len(places))))
+    excess, removed = sum(sizes.values()) - aim, []
+    for (folder, kind), group in groupby(spare, lambda one: (one[0].parent, one[1])):
+        if excess <= 0:
+            break
+        for path, _ in group:
+            removed.append(Item(path.relative_to(workspace.root).as_posix(), _size(path), kind))
+            _delete(path)
+            sizes[folder.name] -= removed[-1].bytes
+            excess -= removed[-1].bytes
+    return removed
+
+
+def _noted_sizes(workspace: Workspace) -> tuple[dict[str, int], int]:
+    with suppress(UserError, KeyError, TypeError, ValueError, AttributeError):
+        noted = statefile.read(workspace.state / "sizes.json")
+        return {name: int(size) for name, size in noted["sizes"].items()}, int(noted["floor"])
+    return {}, 0
+
+
+def _of_experiments(workspace: Workspace, rows: list[Json], is_pressed: bool) -> Iterator[tuple[Path, str]]:
+    """When pressed for room, small files count too, and so do experiments on other folds or another metric."""
+    competition = Competition.load(workspace)
+    whole, for_blending = retention.of(workspace, competition, rows)
+    if not is_pressed:
+        # They count again if the task is set back.
+        whole |= {row["id"] for row in rows if row["status"] == "scored" and row["hash"] != competition.hash}
+    # The last one's number must never be given out again.
+    placeholders = {row["parent"] for row in rows} | {row["id"] for row in rows[-1:]}
+
+    for row in rows:
+        folder = workspace.models / row["id"]
+        if row["id"] in whole or folder.is_symlink():
+            continue
+        is_empty = row["status"] == "cancelled" and not (row["error"] or "").startswith("cut short")
+        if is_empty and row["id"] not in placeholders and not is_pressed:
+            yield folder, "empty"
+            continue
+        groups = {"saved_models": ["artifacts"], "log": ["log.txt"]}
+        if row["id"] not in for_blending:
+            groups["predictions"] = ["oof.npy", "test.npy"]
+        for kind, names in groups.items():
+            if sum(_size(folder / name) for name in names) >= (1 if is_pressed and kind != "log" else BULKY_BYTES):
+                yield from ((folder / name, kind) for name in names if (folder / name).exists())
+        if (folder / "folds").exists():
+            yield folder / "folds", "leftover"
+
+
+def _empty_rounds(workspace: Workspace) -> Iterator[tuple[Path, str]]:
+    for number in range(workspace.progress()["round"]):
+        with suppress(OSError):
+            if not os.listdir(workspace.round(number)):
+                yield workspace.round(number), "empty"
+
+
+def _remove_cache(workspace: Workspace, cache: Path) -> bool:
+    """Under the worker's lock, so that none starts meanwhile."""
+    workspace.lock("worker").parent.mkdir(parents=True, exist_ok=True)
+    with workspace.lock("worker").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        _delete(cache)
+    return True
+
+
+def _delete(path: Path) -> None:
+    """A link goes, and never what it points to."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        is_folder = path.is_dir() and not path.is_symlink()
+        return sum(map(_size, path.iterdir())) if is_folder else path.lstat().st_size
+    return 0

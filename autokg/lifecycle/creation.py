@@ -1,0 +1,122 @@
+"""Makes a workspace. Everything is prepared aside first, so a failure leaves the folder as it was."""
+
+import filecmp
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autokg.base import statefile
+from autokg.base.config import Tool
+from autokg.base.errors import UserError
+from autokg.base.text import decode, listing
+from autokg.base.workspace import Workspace, shipped
+from autokg.contest.competition import Competition, Overrides
+from autokg.contest.dataset import Dataset
+from autokg.contest.hosts import local
+from autokg.contest.inference import overview
+from autokg.contest.inference.understanding import understand
+from autokg.contest.reading import archives
+from autokg.contest.reading.media import FileIndex
+from autokg.contest.stages import stage
+from autokg.lifecycle import practice
+
+
+@dataclass
+class Origin:
+    """Where a competition comes from: a download, or one labelled table."""
+
+    data: Path | None = None
+    table: Path | None = None
+    spec: Path | None = None
+    answers: Path | None = None
+    # What a host has said of it.
+    host: dict[str, str] | None = None
+    overview: str = ""
+    rules: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+def require_room(workspace: Workspace) -> None:
+    if workspace.competition.exists() or workspace.round_state.exists():
+        raise UserError(
+            f"{workspace.root} is already a workspace, and init never overwrites one.",
+            "Go on with `autokg run`, correct it with `autokg task`, or run init in an empty folder.",
+        )
+
+
+def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, tool: Tool) -> Competition:
+    require_room(workspace)
+    with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
+        draft, answers = Workspace(Path(folder) / "workspace"), origin.answers
+        with stage("files"):
+            if origin.table:
+                answers = Path(folder) / "answers.csv"
+                practice.cut(origin.table, told, draft.raw, answers)
+            else:
+                assert origin.data
+                archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
+            text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
+        data = understand(name, draft.raw, text, told, origin.host)
+        data.competition.warnings += origin.warnings
+        if origin.table:
+            # These are no guesses about someone else's competition.
+            for topic in ("id", "submission"):
+                del data.competition.evidence[topic]
+        _furnish(draft, text, tool)
+        if origin.rules:
+            statefile.write_text(draft.research / "rules.md", origin.rules)
+        moves = _moves(draft.root, workspace.root)
+        if answers:
+            data.competition.host = local.create(data, answers)
+        for source, target in moves:
+            source.rename(target)
+    # Written last, since this is what makes the folder a workspace.
+    data.competition.save(workspace)
+    return data.competition
+
+
+def revised(workspace: Workspace, before: Competition, told: Overrides) -> Dataset:
+    """The task as it would be with these overrides. Nothing is written."""
+    page = workspace.research / "overview.md"
+    text = decode(page.read_bytes()) if page.exists() else ""
+    data = understand(before.name, workspace.raw, text, told, before.host)
+    data.competition.changes, data.competition.set_by_agents = list(before.changes), list(before.set_by_agents)
+    return data
+
+
+def _overview(raw: Path, spec: Path | None) -> str:
+    if spec and not spec.is_file():
+        raise UserError(f"{spec} is no file.", "Give --spec the competition's description, as text or Markdown.")
+    pages = [spec] if spec else [raw / name for name in overview.find(FileIndex(raw))]
+    return "\n\n".join(decode(page.read_bytes()).replace("\r\n", "\n") for page in pages)
+
+
+def _furnish(draft: Workspace, overview_text: str, tool: Tool) -> None:
+    shutil.copytree(shipped("templates") / "workspace", draft.root, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for folder in ("rounds", "research", "data/external", "src", "models", "submissions"):
+        (draft.root / folder).mkdir(exist_ok=True)
+    if overview_text:
+        statefile.write_text(draft.research / "overview.md", overview_text)
+    settings = json.loads((shipped("templates") / "config.json").read_text())
+    settings["agent"]["cli_tool"] = tool
+    statefile.write(draft.config, settings)
+
+
+def _moves(draft: Path, root: Path) -> list[tuple[Path, Path]]:
+    """The renames that lay the draft into a folder without replacing anything that is there."""
+    moves, clashes = [], []
+    for source in draft.iterdir():
+        target = root / source.name
+        if not target.exists():
+            moves.append((source, target))
+        elif source.is_dir() and target.is_dir():
+            moves += _moves(source, target)
+        elif source.name != "config.json" and not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
+            clashes.append(target)
+    if clashes:
+        raise UserError(
+            f"init would overwrite {listing(clashes, 3)}.", "Move that away, or run init in an empty folder."
+        )
+    return moves

@@ -1,0 +1,152 @@
+"""Adds an outside table to the rows that train, and removes one."""
+
+import io
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.text import counted, listing
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.contest.external import added_tables
+from autokg.contest.reading import archives
+from autokg.experiments import seal
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NAME = re.compile(r"\w[\w-]{0,59}")
+
+
+def tables(workspace: Workspace) -> list[Json]:
+    """Each added table, with whether new experiments train on it and how many have."""
+    listed = added_tables.listed(workspace)
+    fitting, users = (
+        {table["name"] for table in added_tables.fitting(workspace, listed)},
+        _users(workspace) if listed else {},
+    )
+    return [
+        {**table, "in_use": table["name"] in fitting, "experiments": users.get(_file(workspace, table), [])}
+        for table in listed
+    ]
+
+
+def add(workspace: Workspace, file: Path, name: str | None, columns: list[str], labels: list[str]) -> Json:
+    """Adding a file again, as with other flags, replaces it."""
+    # Listing the tables should not wait for pandas.
+    from autokg.contest.dataset import Dataset
+    from autokg.contest.external import matching
+
+    if not file.is_file():
+        raise UserError(f"{file} is no file.", "Give a table with the inputs and the target, such as a CSV file.")
+    name = name or re.sub(r"[^\w-]+", "_", file.name.partition(".")[0]).strip("-_")[:60] or "table"
+    if not _NAME.fullmatch(name):
+        raise UserError(f"--name {name} cannot be a file's name.", "Use up to 60 letters, digits, _ and -.")
+    competition = Competition.load(workspace)
+    matched = matching.match(Dataset.load(workspace, competition), _read(file), file.name, columns, labels)
+    content = _packed(matched.cells)
+    table = {
+        "name": name, "digest": added_tables.digest(content), "rows": len(matched.cells),
+        "purpose": added_tables.purpose(competition), "file": file.name, "file_digest": (seal.of_file(file) or "")[:12],
+        **{fact: value for fact, value in vars(matched).items() if fact != "cells"},
+    }  # fmt: skip
+    table["warnings"] += _cautions(workspace, competition, file, table)
+    with statefile.locked(workspace.lock("added")):
+        listed = added_tables.listed(workspace)
+        _refuse_a_clash(table, [other for other in listed if other["purpose"] == table["purpose"]])
+        if not (path := _file(workspace, table)).is_file() or path.read_bytes() != content:
+            with statefile.replacing(path) as draft:
+                draft.write_bytes(content)
+        _save(workspace, [*(other for other in listed if other["name"] != name), table])
+    return table
+
+
+def remove(workspace: Workspace, name: str) -> Json:
+    with statefile.locked(workspace.lock("added")):
+        listed = tables(workspace)
+        table = next((one for key in ("name", "file") for one in listed if one[key] == name), None)
+        if table is None:
+            names = listing([one["name"] for one in listed], 12)
+            raise UserError(f"no table called {name} has been added.", f"They are: {names}." if names else "")
+        _save(workspace, [other for other in added_tables.listed(workspace) if other["name"] != table["name"]])
+    return {**table, "in_use": False}
+
+
+def _read(file: Path) -> "pd.DataFrame":
+    from autokg.contest.reading import tables
+
+    if file.suffix.lower() in tables.SUFFIXES:
+        return tables.read(file).reset_index(drop=True)
+    with tempfile.TemporaryDirectory(prefix="autokg-") as folder:
+        archives.gather(file, Path(folder))
+        inside = archives.visible_files(Path(folder))
+        found = inside if len(inside) == 1 else [path for path in inside if path.suffix.lower() in tables.SUFFIXES]
+        found = [path for path in found if path.suffix.lower() != ".txt"] or found
+        if len(found) != 1:
+            names = listing(path.name for path in found or inside) or "nothing"
+            raise UserError(f"{file.name} holds {names}, and not one table.", "Unpack it, and add the one you mean.")
+        return tables.read(found[0]).reset_index(drop=True)
+
+
+def _packed(cells: "pd.DataFrame") -> bytes:
+    """Bare text with no word of pandas, so that an export's older libraries read it alike."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    arrow = pa.table({name: pa.array(column, pa.large_string()) for name, column in cells.items()})
+    pyarrow.parquet.write_table(arrow, packed := io.BytesIO())
+    return packed.getvalue()
+
+
+def _cautions(workspace: Workspace, competition: Competition, file: Path, table: Json) -> list[str]:
+    found, validation = [], competition.validation
+    if validation.scheme == "grouped" and validation.column in table["missing"]:
+        found.append(f"it has no {validation.column}, so rows of a validated group cannot be told and left out.")
+    if table["duplicates"] and file.resolve().is_relative_to(workspace.raw.parent.resolve()):
+        found.append(
+            f"{file.name} itself still has the labels of {counted(table['duplicates'], 'train row')}. "
+            "An experiment that reads it gets a false score."
+        )
+    return found
+
+
+def _refuse_a_clash(table: Json, others: list[Json]) -> None:
+    for other in others:
+        is_same = any(other[key] == table[key] for key in ("digest", "file_digest"))
+        if is_same and other["name"] != table["name"]:
+            raise UserError(
+                f"these rows have been added already, as {other['name']}.",
+                f"To add them anew, give --name {other['name']}.",
+            )
+        if not is_same and other["name"].casefold() == table["name"].casefold():
+            raise UserError(
+                f"another table has been added as {other['name']}.",
+                f"Give this one a --name, or first `autokg data remove {other['name']}`.",
+            )
+
+
+def _save(workspace: Workspace, listed: list[Json]) -> None:
+    """A file stays for as long as an experiment lists it, for that one's audit and export."""
+    before = added_tables.listed(workspace)
+    added_tables.save(workspace, listed)
+    if dropped := {_file(workspace, table) for table in before} - {_file(workspace, table) for table in listed}:
+        for path in dropped - _users(workspace).keys():
+            path.unlink(missing_ok=True)
+
+
+def _users(workspace: Workspace) -> dict[Path, list[str]]:
+    users: dict[Path, list[str]] = {}
+    for request in sorted(workspace.models.glob("*/request.json")):
+        with suppress(UserError):
+            for table in added_tables.trained_on(request.parent):
+                users.setdefault(_file(workspace, table), []).append(request.parent.name)
+    return users
+
+
+def _file(workspace: Workspace, table: Json) -> Path:
+    return added_tables.path(workspace.external, table)

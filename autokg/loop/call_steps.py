@@ -1,0 +1,141 @@
+"""The clerk's steps that make an agent's call, and mend what it or a crash has damaged."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from autokg.agents import call as calls
+from autokg.agents import logs
+from autokg.agents.adapters import adapter_for
+from autokg.agents.adapters.contract import Adapter, Request, Usage
+from autokg.agents.supervisor import INTERRUPTED
+from autokg.base import damage, notify, pending_settings, statefile, usage
+from autokg.base.config import Config, Role, Tool
+from autokg.base.errors import UserError, describe
+from autokg.base.statefile import Json
+from autokg.base.text import listing, one_line, printable
+from autokg.base.workspace import Workspace
+from autokg.loop.recovery import Guard
+from autokg.referee import queue
+from autokg.views import brief
+
+# How long past its deadline an agent may take to put its work away.
+_GRACE_SECONDS = 0.4
+
+
+class CallSteps:
+    def __init__(self, workspace: Workspace, settings: Callable[[], Config]) -> None:
+        self._workspace = workspace
+        self._settings = settings
+        self._notified = ""
+        # The last call's, until it is written down. On a full disk, that is only after the wait.
+        self._used: list[Usage] = []
+
+    @cached_property
+    def guard(self) -> Guard | None:
+        """Only for the run that holds the workspace."""
+        try:
+            return Guard(self._workspace)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            print(printable(f"    ! There is no safe copy, so agents' damage cannot be undone: {describe(error)}"))
+            return None
+
+    def recover(self, at_start: str = "") -> Json:
+        """At the start of a run, and after a step has failed: close a call that was cut off, and mend the state."""
+        if guard := self.guard:
+            if (call := guard.open_call) is not None:
+                ended, said = guard.end_orphans()
+                self._name(said + guard.mend(ended), "In a call that was cut off, ")
+                guard.close()
+                if call.get("is_metered"):
+                    self._record_usage(call["round"], call["phase"], call["tool"])
+            else:
+                self._name(guard.end_orphans()[1])
+            self._name(guard.before_run() if at_start else guard.between_calls())
+        if not at_start:
+            (self._workspace.state / "ledger.json").unlink(missing_ok=True)
+        return {}
+
+    def call(
+        self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: str, deadline: str, closes: str,
+        max_cost: str,
+    ) -> Json:  # fmt: skip
+        """`deadline` ends the time that the run was given, and `closes` is the competition's, by the calendar."""
+        workspace, ends, number = self._workspace, int(deadline) / 1000 or None, int(round)
+        if self.guard:
+            self._name(self.guard.between_calls())
+        logs.turn_over(workspace)
+        comments = workspace.unread_comments()
+        prompt = next(
+            path for n in count(1) if not (path := workspace.round(number) / f"{role}_{n}.prompt.md").exists()
+        )
+        if tool != "autopilot" and (untold := damage.take_untold(workspace)):
+            feedback = "\n".join([feedback, *untold[-5:]]).strip()
+        situation = brief.Situation(role, phase, number, comments, feedback, ends)
+        statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
+        os.environ.update(AUTOKG_ROLE=role, AUTOKG_ROUND=round, AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(ends or ""))
+        queue.start_worker(workspace)
+        cost_left = None if max_cost == "null" else float(max_cost) - usage.spend(workspace).known_cost
+        # Autopilot runs only the code that comes with autokg, so whatever changes during its call is the user's doing.
+        guard = None if tool == "autopilot" else self.guard
+        with self.adapter(tool, model or None, cost_left) as adapter:
+            if guard:
+                guard.open(prompt, {"round": number, "phase": phase, "tool": tool, "is_metered": adapter.metered})
+            outcome = calls.call(
+                adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
+                ends and ends + _GRACE_SECONDS, closes=int(closes) and int(closes) / 1000 + _GRACE_SECONDS,
+                rosters=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
+            )  # fmt: skip
+            self._used = adapter.usage()
+        said = guard.mend() if guard else []
+        if not prompt.exists():
+            said.append(f"rounds/round_{number}/ had been deleted, and its prompts and transcripts are lost.")
+        # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
+        if adapter.metered and (self._used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
+            self._record_usage(number, phase, tool)
+        self._name(said, f"In the {role}'s call of round {number}, ")
+        if guard:
+            guard.close()
+            if guard.applied_settings:
+                print(printable(f"    Now in force: {pending_settings.words(guard.applied_settings)}"))
+        return {
+            "outcome": outcome.kind,
+            "reason": outcome.reason,
+            "until": int((outcome.until or 0) * 1000),
+            "comments": " ".join(comment["id"] for comment in comments),
+            "entry_is_damaged": "yes" if said and guard and guard.entry_is_damaged() else "",
+            "is_interrupted": "yes" if outcome.reason == INTERRUPTED else "",
+            "was_careless": "yes" if said else "",
+        }
+
+    def lacking_data(self, do_without: str = "") -> Json:
+        return {"files": listing(self.guard.lacking_data(do_without=bool(do_without)), 3) if self.guard else ""}
+
+    @contextmanager
+    def adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:
+        with tempfile.TemporaryDirectory(prefix="autokg-", ignore_cleanup_errors=True) as scratch:
+            yield adapter_for(tool, Request(self._workspace, self._settings(), model, Path(scratch), cost_left))
+
+    def _record_usage(self, round_number: int, phase: str, tool: str) -> None:
+        usage.record(self._workspace, round_number, phase, tool, map(asdict, self._used or [Usage("unknown")]))
+        self._used = []
+
+    def _name(self, findings: list[str], when: str = "") -> None:
+        """In the terminal, in `status`, in the next prompt and, unless it is the same again, in a notification."""
+        for finding in findings:
+            text = printable(one_line(when + finding, 600))
+            print(f"    ! {text}")
+            with suppress(OSError, UserError):
+                damage.record(self._workspace, text)
+        if findings and (news := " ".join(findings)) != self._notified:
+            self._notified = news
+            with suppress(UserError):
+                notify.send(self._workspace, self._settings().notify, "needs_you", when + news)

@@ -1,0 +1,102 @@
+"""What the guard's parts do with single files."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.base import backup
+from autokg.base.workspace import Workspace
+
+ASIDE = ".autokg/damaged"
+
+_LARGEST_COPY = 16 << 20
+
+# A file's size and the time of its last change.
+Stamp = tuple[int, int]
+
+
+def stamp(path: str | Path) -> Stamp | None:
+    """None for what is missing, and for what is no plain file."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return (found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
+def are_same(one: Path, other: Path) -> bool:
+    first, second = stamp(one), stamp(other)
+    if first is None or second is None or first[0] != second[0]:
+        return False
+    return first == second or one.read_bytes() == other.read_bytes()
+
+
+def is_newer(path: Path, moment: float | None) -> bool:
+    """Whether it was changed after that moment, at which a call that was cut off had ended."""
+    return moment is not None and (stamp(path) or (0, 0))[1] / 1e9 > moment
+
+
+def link(source: Path, target: Path) -> None:
+    """A second name takes no room, and outlives the first one's deletion. Across disks, a small file is copied."""
+    if (found := stamp(source)) is None or found == stamp(target):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        if found[0] <= _LARGEST_COPY:
+            backup.copy(source, target, durably=False)
+
+
+def set_aside(workspace: Workspace, path: Path) -> None:
+    """It may be the user's work after all. Only the latest of each name stays."""
+    if not os.path.lexists(path):
+        return
+    aside = workspace.root / ASIDE / path.relative_to(workspace.root).as_posix().removeprefix(".autokg/")
+    remove(aside)
+    aside.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file() and not path.is_symlink():
+        # The file stays until its copy takes its place, so that no reader finds it missing.
+        link(path, aside)
+    else:
+        shutil.move(path, aside)
+
+
+def discard(workspace: Workspace, path: Path) -> None:
+    set_aside(workspace, path)
+    path.unlink(missing_ok=True)
+
+
+def put_back(workspace: Workspace, copy: Path, path: Path) -> None:
+    make_way(workspace, path)
+    set_aside(workspace, path)
+    backup.copy(copy, path)
+
+
+def make_way(workspace: Workspace, path: Path) -> None:
+    """Move whatever has taken the place of one of the path's folders."""
+    for folder in path.relative_to(workspace.root).parents[-2::-1]:
+        if os.path.lexists(place := workspace.root / folder) and not place.is_dir():
+            place.replace(place.with_name(f"{place.name}.damaged"))
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+def walk(folder: Path, leave_out: tuple[str, ...] = ()) -> dict[str, Stamp]:
+    """The files below a folder, by their paths from it."""
+    found = {}
+    for place, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name not in leave_out]
+        start = place[len(str(folder)) + 1 :]
+        for name in names:
+            if name not in leave_out and (known := stamp(f"{place}/{name}")):
+                found[f"{start}/{name}" if start else name] = known
+    return found

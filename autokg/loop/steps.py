@@ -1,0 +1,210 @@
+"""The steps that the loop asks of the clerk. They take text and report facts; none decides what comes next."""
+
+import fcntl
+import json
+import time
+from contextlib import suppress
+from dataclasses import asdict
+
+import psutil
+
+from autokg import memory
+from autokg.agents import call as calls
+from autokg.agents import logs
+from autokg.base import config, notify, statefile, usage
+from autokg.base.config import ROLES, Config
+from autokg.base.errors import UserError, describe
+from autokg.base.statefile import Json
+from autokg.base.text import printable, size
+from autokg.base.workspace import Workspace
+from autokg.board import leaderboard
+from autokg.contest.competition import Competition
+from autokg.experiments import ledger
+from autokg.lifecycle import cleanup
+from autokg.loop.board_steps import BoardSteps
+from autokg.loop.call_steps import CallSteps
+from autokg.loop.task_steps import TaskSteps
+from autokg.referee import client, entry, queue
+from autokg.views import brief, report, results, summary
+from cbr import CbrError
+
+_RUN_LOCK = 9
+# How long the lock is waited for where its run is alive, and where that has been killed and its clerk is finishing.
+_LOCK_SECONDS, _LOCK_SECONDS_AFTER_A_KILL = 1.5, 20
+
+
+class Steps:
+    def __init__(self, workspace: Workspace, agent: str, model: str) -> None:
+        self._workspace = workspace
+        self._overrides = agent, model
+        self._config: Config | None = None
+        self._complaint = ""
+        # A clerk may also start in the middle of a run, in the place of one that has died.
+        self._is_starting = False
+        self.agent = CallSteps(workspace, self._settings)
+        self.board = BoardSteps(workspace, self._settings)
+        self.task = TaskSteps(workspace, self._settings)
+
+    def lock(self) -> None:
+        """`status` holds it for an instant when it looks, and a killed run until its agent has been ended."""
+        began, self._is_starting = time.monotonic(), True
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(_RUN_LOCK, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.05)
+            holder = self._holder()
+            if time.monotonic() - began > (_LOCK_SECONDS if holder else _LOCK_SECONDS_AFTER_A_KILL):
+                raise UserError(
+                    "a run is already going in this workspace" + (f" (process {holder})." if holder else "."),
+                    "Watch it with `autokg status`, or stop it with `autokg --kill`.",
+                )
+
+    def clock(self) -> None:
+        """Every reply says where the clock stands, so there is nothing more to do."""
+
+    def begin(self) -> None:
+        """Refuse at once a run that could not work, and warm the worker up."""
+        competition, settings = Competition.load(self._workspace), self._settings()
+        for read in (Workspace.unread_comments, leaderboard.everything, usage.spend):
+            read(self._workspace)
+        # An edit between runs is the user's.
+        if statefile.read(self._workspace.tasks / "current.json", {}) != json.loads(json.dumps(competition.as_json())):
+            competition.save(self._workspace)
+        agents = dict.fromkeys(settings.agent_for(role) for role in ROLES)
+        for tool, model in agents:
+            with self.agent.adapter(tool, model) as adapter:
+                calls.prepare(adapter)
+        brief.check_templates(self._workspace)
+        queue.start_worker(self._workspace)
+        self._is_starting = False
+        tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
+        print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
+
+    def settings(self) -> Json:
+        settings = self._settings(again=True)
+        facts = {
+            **asdict(settings.round),
+            "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
+            "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
+            **self.board.terms(),
+            "approve_plan": "yes" if settings.approval.plan else "",
+            "unread_comments": " ".join(comment["id"] for comment in self._workspace.unread_comments()),
+        }
+        for role in ROLES:
+            tool, model = settings.agent_for(role)
+            fallback = settings.agent.fallback_by_role.get(role)
+            facts |= {role: tool, f"{role}_model": model or ""}
+            facts |= {f"{role}_fallback": fallback.cli_tool if fallback else ""}
+            facts |= {f"{role}_fallback_model": (fallback and fallback.model) or ""}
+        return facts
+
+    def explore(self) -> None:
+        found = queue.ask(self._workspace, "explore")
+        print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
+
+    def spend(self, max_cost: str) -> Json:
+        spent = usage.spend(self._workspace)
+        if max_cost != "null" and spent.calls_of_unknown_cost:
+            self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
+        is_over = max_cost != "null" and spent.known_cost >= float(max_cost)
+        return {"tokens_today": spent.tokens_today, "is_over": "yes" if is_over else ""}
+
+    def experiments(self, round: str) -> Json:
+        rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
+        current = Competition.load(self._workspace).hash
+        return {
+            "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
+            "this_round": sum(row["round"] == int(round) and row["status"] in ("scored", "queued") for row in rows),
+        }
+
+    def pending(self) -> Json:
+        queued = client.pending(self._workspace)
+        if queued:
+            queue.start_worker(self._workspace)
+        return {"progress": ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])}
+
+    def settle(self, deadline: str = "0") -> Json:
+        """Audits that would run past the deadline are left for later."""
+        competition = Competition.load(self._workspace)
+        before = entry.read(self._workspace, competition)
+        after = entry.settle(self._workspace, int(deadline) / 1000 or None, say=self._say)
+        if before == after:
+            return {"news": ""}
+        if after["weights"] and (before is None or before["cv"] != after["cv"]):
+            self.notify("best", f"New best: {results.entry_line(competition, after)}")
+        return {"news": f"Entry: {results.entry_line(competition, after)}"}
+
+    def notify(self, event: str, message: str) -> None:
+        notify.send(self._workspace, self._settings().notify, event, message)
+
+    def retain(self, round: str) -> Json:
+        line = summary.write(self._workspace, int(round))
+        self._remember(int(round))
+        report.refresh(self._workspace)
+        logs.shorten_old(self._workspace, int(round))
+        if removed := cleanup.trim(self._workspace, self._settings().experiment.models_gb):
+            freed = size(sum(item.bytes for item in removed))
+            self._say(f"models/ was over its budget, so {freed} of losing experiments' files have been removed.")
+        past = self._workspace.progress()["history"]
+        # Bash reads a pipe byte by byte, so it is sent the whole history only where more than the end has changed.
+        if (history := summary.history(past, line))[:-1] == past and past:
+            return {"added": json.dumps(line)}
+        return {"history": json.dumps(history)[1:-1]}
+
+    def conclude(self, code: str, reason: str, deadline: str = "0") -> None:
+        self.settle(deadline)
+        self._remember(self._workspace.progress()["round"])
+        report.refresh(self._workspace, ended=reason)
+        print(printable(results.conclusion(self._workspace, int(code), reason)))
+
+    def refresh_report(self, ended: str = "") -> None:
+        report.refresh(self._workspace, ended=ended or None)
+
+    def stop_worker(self) -> None:
+        queue.stop_worker(self._workspace)
+
+    def _remember(self, number: int) -> None:
+        """A memory that cannot be written must not cost the run."""
+        settings, notes = self._settings().memory, summary.notes(self._workspace, number)
+        try:
+            memory.retain(self._workspace, settings, notes)
+            known = memory.knowledge(self._workspace, settings)
+            for category, title in (("insights", "Insights"), ("failed_approaches", "Failed approaches")):
+                for finding in summary.bullets(notes, title):
+                    with suppress(CbrError):
+                        known.add(category, finding, number, ", ".join(ledger.ids_in(finding)))
+        except (UserError, CbrError, OSError) as error:
+            self._complain(f"Nothing was added to the memory: {describe(error)}")
+
+    def _holder(self) -> int | None:
+        with suppress(UserError, psutil.Error, TypeError, ValueError):
+            pid = self._workspace.progress().get("pid")
+            return pid if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE else None
+        return None
+
+    def _settings(self, *, again: bool = False) -> Config:
+        """A bad edit during a run is named once, and the last good settings stay in force."""
+        if self._config is None or again:
+            try:
+                # Without its file, a run would turn to the default agent, and to the default limits.
+                is_lost = not self._is_starting and not self._workspace.config.exists()
+                self._config = self._loaded(from_copy=is_lost)
+            except UserError as error:
+                if self._config is None and (self._is_starting or not self.agent.guard):
+                    raise
+                self._config = self._config or self._loaded(from_copy=True)
+                self._complain(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
+        return self._config
+
+    def _loaded(self, *, from_copy: bool) -> Config:
+        settings = config.load(self.agent.guard.kept if from_copy and self.agent.guard else self._workspace)
+        settings.override(*self._overrides)
+        return settings
+
+    def _say(self, text: str) -> None:
+        print(f"    {printable(text)}")
+
+    def _complain(self, text: str) -> None:
+        if text != self._complaint:
+            self._complaint = text
+            print(f"    ! {printable(text)}")

@@ -1,0 +1,52 @@
+"""Which experiments await an audit. .autokg/audits.json notes how each one's files stood when it last passed.
+
+That file only saves work: without it, every seal is checked again, and nothing is replayed twice.
+"""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.experiments import seal
+
+_WATCHED = ("result.json", seal.SOURCE, *seal.PREDICTIONS)
+
+
+def due(workspace: Workspace, competition: Competition, rows: list[Json]) -> list[Json]:
+    """The scored rows that are new, or have changed since they passed. Oldest first."""
+    stamps, current = _stamps(workspace), competition.hash
+    scored = (row for row in rows if row["status"] == "scored" and not row.get("smoke"))
+    return [
+        row
+        for row in scored
+        if (row["hash"] == current and not row.get("audit")) or stamps.get(row["id"]) != _stamp(workspace, row, current)
+    ]
+
+
+def note(workspace: Workspace, competition: Competition, rows: list[Json], passed: Collection[str]) -> None:
+    stamps, current = _stamps(workspace), competition.hash
+    stamps |= {row["id"]: _stamp(workspace, row, current) for row in rows if row["id"] in passed}
+    statefile.write(workspace.state / "audits.json", {"stamps": stamps}, compact=True)
+
+
+def _stamps(workspace: Workspace) -> Json:
+    with suppress(UserError, TypeError, ValueError):
+        return dict(statefile.read(workspace.state / "audits.json", {}).get("stamps", {}))
+    return {}
+
+
+def _stamp(workspace: Workspace, row: Json, current: str) -> str:
+    """It covers the row too, since that comes from an index which may have been edited."""
+    if row["hash"] != current:
+        return "not ranked"
+    total = 0
+    for name in _WATCHED:
+        with suppress(OSError):
+            found = os.stat(f"{workspace.models}/{row['id']}/{name}")
+            total += found.st_mtime_ns + found.st_size
+    return f"{total:x} {row['cv']} {row.get('audit')}"

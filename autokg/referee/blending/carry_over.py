@@ -1,0 +1,62 @@
+"""Keeps best.csv a good entry from a change of the task until the first result on the new one."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from autokg.base import schema, statefile
+from autokg.base.errors import UserError
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.contest import checks, submission
+from autokg.contest.competition import Competition
+from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
+from autokg.experiments import ledger
+from autokg.referee import entry
+from autokg.referee.scorer import Scorer
+from autokg.runtime import mixing
+
+
+def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
+    if entry.read(workspace, data.competition) or not workspace.best.exists():
+        return []
+    if ledger.cleared(workspace, data.competition):
+        entry.settle(workspace)
+        return []
+    if carried(workspace, data):
+        return ["submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."]
+    checks.write_constant(data, workspace.best)
+    return ["No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result."]
+
+
+def carried(workspace: Workspace, data: Dataset) -> Json | None:
+    """The entry of an earlier task, made the entry of this one with no CV. None where it predicts something else."""
+    competition = data.competition
+    with suppress(UserError, OSError, ValueError, KeyError, EOFError):
+        last = statefile.read(workspace.state / "entry.json")
+        origin = last.get("carried") or {name: last.get(name) for name in ("id", "hash", "weights", "stack")}
+        stored = statefile.read(workspace.tasks / f"{origin['hash']}.json")
+        before = schema.convert(Competition, {name: stored[name] for name in stored.keys() - {"direction"}}, "")
+        if not origin["weights"] or before.targets != competition.targets or before.hash == competition.hash:
+            return None
+        if (before.data_hash, before.kind, before.classes) == (
+            competition.data_hash, competition.kind, competition.classes,
+        ):  # fmt: skip
+            # Made again, since the new metric may want labels for probabilities, or another threshold.
+            oof, test = (
+                mixing.combine(
+                    before, origin, {one: np.load(workspace.models / one / name) for one in origin["weights"]}
+                )
+                for name in ("oof.npy", "test.npy")
+            )
+            folds = Folds.load(workspace, replace(data, competition=before))
+            submission.write(data, Scorer(data, folds).test_answers(oof, test), workspace.best)
+        elif last["file"] == entry.digest(workspace.best):
+            submission.read(competition, data.ids, workspace.best)
+        else:
+            return None
+        blank: Json = {"weights": {}, "cv": None, "se": None, "fold_scores": [], "left_out": []}
+        return entry.write(workspace, competition, {"id": entry.CARRIED + origin["id"], "carried": origin, **blank}, [])
+    return None

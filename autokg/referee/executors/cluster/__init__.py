@@ -1,0 +1,141 @@
+"""Runs folds on a Ray cluster. Ray's threads would not survive the worker's forks, so it lives in the `relay`."""
+
+import math
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from multiprocessing.connection import Connection
+from typing import Any
+
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
+from autokg.referee import blockers
+from autokg.referee.executors import RETURNED, Room
+from autokg.referee.scorer import Scorer
+from autokg.runtime.spec import Order
+
+_RETRY_SECONDS = 3
+_SILENT_SECONDS = 90
+_REMEDY = "Mend the cluster, or remove experiment.ray_address from .autokg/config.json to run on this machine."
+
+
+class Remote:
+    """What the relay has said of a fold."""
+
+    def __init__(self, listen: Callable[[], None], on_end: Callable[[], None]) -> None:
+        self.code: int | None = None
+        self.has_begun = False
+        self.use = 0, 0.0
+        self._listen = listen
+        self.end = on_end
+
+    @property
+    def exit_code(self) -> int | None:
+        self._listen()
+        return self.code
+
+    def memory(self) -> int:
+        return self.use[0]
+
+    def core_seconds(self) -> float:
+        return self.use[1]
+
+    def give_way(self) -> None:
+        """Ray alone shares its cores out."""
+
+
+class Cluster:
+    can_give_way = False
+
+    def __init__(self, workspace: Workspace, address: str) -> None:
+        self.address = address
+        self._workspace = workspace
+        self._relay: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._room: Room | None = None
+        self._runs: dict[int, Remote] = {}
+        self._numbers = count()
+        self._heard = self._troubled = -math.inf
+
+    def room(self) -> Room | None:
+        self._listen()
+        if time.monotonic() - self._troubled < _RETRY_SECONDS:
+            return None
+        if not self._relay:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                command = [sys.executable, "-P", "-m", f"{__package__}.relay", self.address, str(theirs.fileno())]
+                process = subprocess.Popen(command, cwd=self._workspace.root, pass_fds=[theirs.fileno()])
+            self._relay, self._heard = (process, Connection(ours.detach())), time.monotonic()
+        elif not self._room and time.monotonic() - self._heard > _SILENT_SECONDS:
+            self._fail(f"the Ray cluster at {self.address} does not answer.")
+        return self._room
+
+    def free_memory(self) -> float:
+        """Ray is told what each fold needs, and places it where that is free."""
+        return math.inf
+
+    def start(self, order: Order, scorer: Scorer, memory: int) -> Remote:
+        number = next(self._numbers)
+
+        def end() -> None:
+            self._runs.pop(number, None)
+            self._send("end", number)
+
+        run = self._runs[number] = Remote(self._listen, end)
+        self._send("start", number, order, scorer.competition, memory)
+        return run
+
+    def sentinels(self) -> list[int]:
+        return [self._relay[1].fileno()] if self._relay else []
+
+    def close(self) -> None:
+        """Ray ends the folds of a driver that has gone."""
+        if self._relay:
+            process, line = self._relay
+            process.kill()
+            process.wait()
+            line.close()
+        self._relay = self._room = None
+        for run in self._runs.values():
+            run.code = RETURNED if run.code is None else run.code
+        blockers.note(self._workspace, None)
+
+    def _send(self, *message: Any) -> None:
+        # `_listen` finds out if it has gone.
+        with suppress(OSError):
+            if self._relay:
+                self._relay[1].send(message)
+
+    def _listen(self) -> None:
+        try:
+            while self._relay and self._relay[1].poll():
+                self._take(*self._relay[1].recv())
+        except (EOFError, OSError):
+            self._fail(f"the connection to the Ray cluster at {self.address} was lost.")
+
+    def _take(self, kind: str, *facts: Any) -> None:
+        if kind == "room":
+            self._room = facts[0]
+        elif kind == "failed":
+            self._fail(*facts)
+        elif kind == "trouble":
+            self._note(*facts)
+        elif run := self._runs.get(facts[0]):
+            if kind == "ended":
+                run.code = facts[1]
+                return
+            if not run.has_begun:
+                blockers.note(self._workspace, None)
+            run.has_begun, run.use = True, facts[1:]
+
+    def _fail(self, cause: str, remedy: str = "") -> None:
+        self.close()
+        self._note(cause, remedy)
+
+    def _note(self, cause: str, remedy: str = "") -> None:
+        self._troubled = time.monotonic()
+        blockers.note(self._workspace, UserError(cause, remedy or _REMEDY))

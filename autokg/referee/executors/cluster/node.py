@@ -1,0 +1,123 @@
+"""The Ray actor that sees one fold through on a node, in that node's mirror of the workspace."""
+
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from importlib import metadata
+from multiprocessing.connection import Connection
+from typing import Any
+
+from autokg.base import statefile
+from autokg.base.secrets import environment_without_secrets
+from autokg.base.workspace import home, shipped
+from autokg.referee import queue
+from autokg.referee.executors import LOST, logs
+from autokg.referee.executors.cluster import shipping
+from autokg.referee.executors.cluster.shipping import Manifest, Piece
+from autokg.runtime.spec import Order
+
+_LOG_BYTES_A_POLL = 1 << 20
+
+
+def versions() -> dict[str, str]:
+    """Where these differ, a node's scores or saved models may not be this machine's."""
+    found = {name: metadata.version(name) for name in ("numpy", "pandas", "scikit-learn", "lightgbm")}
+    return {"autokg": shipped("VERSION").read_text().strip(), **found}
+
+
+class Node:
+    def __init__(self, mirror: str, order: Order) -> None:
+        self._root = home() / "mirrors" / mirror
+        self._order = order.moved(self._root)
+        self._stocking = ExitStack()
+        self._batches: Iterator[list[Piece]] = iter(())
+
+    def greet(self) -> tuple[str, dict[str, str]]:
+        return socket.gethostname(), versions()
+
+    def open(self, manifest: Manifest, known: list[str], queued: list[str]) -> list[str]:
+        """The files that it lacks. Until `begin`, other folds wait here, and so each file comes to a node once."""
+        root = self._root
+        self._stocking.enter_context(statefile.locked(root / "stocking.lock"))
+        for place in shipping.listed(root, [root / "data"]).keys() - manifest.keys():
+            (root / place).unlink()
+        # A request that differs is that of another experiment under the same id.
+        lacking = set(shipping.lacking(root, manifest))
+        for folder in (root / "models").glob("*"):
+            if folder.name not in known or f"models/{folder.name}/request.json" in lacking:
+                shutil.rmtree(folder, ignore_errors=True)
+            elif folder.name not in queued:
+                for name in ("folds", "artifacts"):
+                    shutil.rmtree(folder / name, ignore_errors=True)
+                for path in folder.glob("log.*"):
+                    path.unlink()
+        return shipping.lacking(root, manifest)
+
+    def put(self, batch: list[Piece]) -> None:
+        shipping.receive(self._root, batch)
+
+    def begin(self, competition: bytes) -> None:
+        """Ray's own process must not fork, and should not meet the experiment's libraries: the `runner` does."""
+        self._stocking.close()
+        order = self._order
+        order.output.unlink(missing_ok=True)
+        order.report.unlink(missing_ok=True)
+        self._before = shipping.listed(self._root, [order.folder / "artifacts"])
+        env = {
+            **queue.FOR_FOLDS,
+            **environment_without_secrets(),
+            **({} if order.gpu else {"CUDA_VISIBLE_DEVICES": ""}),
+        }
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._runner = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.runner", str(theirs.fileno())],
+                stdin=subprocess.PIPE, cwd=self._root, env=env, pass_fds=[theirs.fileno()],
+            )  # fmt: skip
+        self._line = Connection(ours.detach())
+        self._line.send((order, competition))
+
+    def poll(self, seconds: float) -> tuple[list[tuple[Any, ...]], bytes]:
+        """What the runner has said, and what is new in the log."""
+        said: list[tuple[Any, ...]] = []
+        try:
+            while self._line.poll(0 if said else seconds):
+                said.append(self._line.recv())
+        except (EOFError, OSError):
+            said.append(("ended", LOST))
+        return said, self._new_in_log()
+
+    def answer(self, text: str | None) -> None:
+        self._line.send(text)
+
+    def results(self) -> Manifest:
+        """In the order in which they are to go back. The predictions come last, since they say that it is done."""
+        order = self._order
+        made = shipping.listed(self._root, [order.folder / "artifacts", order.report, order.output])
+        return {place: stamp for place, stamp in made.items() if self._before.get(place) != stamp}
+
+    def offer(self, places: list[str]) -> None:
+        self._batches = shipping.batches(self._root, places)
+
+    def take(self) -> list[Piece] | None:
+        return next(self._batches, None)
+
+    def _new_in_log(self) -> bytes:
+        """The folds on a node share one log, and so they share a note of how much of it has been sent."""
+        path = self._order.folder / "log.txt"
+        with suppress(OSError), path.open("rb") as log, path.with_suffix(".sent").open("a+") as sent:
+            fcntl.flock(sent, fcntl.LOCK_EX)
+            sent.seek(0)
+            log.seek(max(int(sent.read() or 0), log.seek(0, 2) - _LOG_BYTES_A_POLL))
+            new = log.read(_LOG_BYTES_A_POLL)
+            if log.tell() > logs.MOST_BYTES:
+                os.truncate(path, log.seek(0))
+            sent.truncate(0)
+            sent.write(str(log.tell()))
+            return new
+        return b""

@@ -1,0 +1,81 @@
+"""Ray's driver: a process beside the worker, which takes its orders to the cluster. It starts no Ray of its own."""
+
+import logging
+import os
+import re
+import socket
+import sys
+import threading
+import time
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from autokg.base.errors import UserError
+from autokg.base.text import one_line
+from autokg.base.workspace import Workspace
+
+_ADDRESS = re.compile(r"(?:ray://)?\[?([^\s/\[\]]+?)\]?:(\d{1,5})")
+_LOOK_EVERY = 1
+
+
+def main() -> None:
+    address, line, turn = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
+    worker = os.getppid()
+
+    def tell(*message: Any) -> None:
+        with turn:
+            line.send(message)
+
+    # Connecting can take minutes, and must not outlast the worker.
+    threading.Thread(target=_die_with, args=(worker,), daemon=True).start()
+    try:
+        _connect(address)
+    except UserError as error:
+        return tell("failed", error.cause, error.remedy)
+    from autokg.referee.executors.cluster.dispatch import Dispatch
+
+    dispatch, due = Dispatch(Workspace(Path.cwd()), tell), 0.0
+    while True:
+        if time.monotonic() > due:
+            due = time.monotonic() + _LOOK_EVERY
+            dispatch.survey()
+        if line.poll(_LOOK_EVERY):
+            kind, *facts = line.recv()
+            (dispatch.start if kind == "start" else dispatch.end)(*facts)
+
+
+def _connect(address: str) -> None:
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise UserError(
+            f"experiment.ray_address should be HOST:PORT, not {address!r}.",
+            "Give the address that `ray start --head` prints, in .autokg/config.json.",
+        )
+    if not find_spec("ray"):
+        raise UserError(
+            "experiment.ray_address is set, and Ray is not installed.",
+            f"Install the extra autokg[ray]: {sys.executable} -m uv pip install ray",
+        )
+    try:
+        # Ray itself would try for minutes before it said so.
+        socket.create_connection((parts[1], int(parts[2])), timeout=10).close()
+    except (OSError, OverflowError, ValueError) as error:
+        raise UserError(f"no Ray cluster answers at {address} ({getattr(error, 'strerror', None) or error}).") from None
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise UserError(f"Ray could not connect to {address}: {one_line(str(error), 400)}") from None
+
+
+def _die_with(worker: int) -> None:
+    while os.getppid() == worker:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

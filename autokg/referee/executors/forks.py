@@ -1,0 +1,129 @@
+"""Forked copies of the worker. They start warm, and whatever happens to one leaves the others alone."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from autokg.referee.blockers import NO_SPACE
+
+# The exit code of a fork that could not write what it had found.
+DISK_FULL = os.EX_IOERR
+# A fork's own thread ends it when the worker has gone, unless a library is holding Python's lock. Then this does.
+_WATCHMAN = ["/bin/sh", "-c", "read line; sleep 1; kill -s KILL 0"]
+
+
+class Fork:
+    # Descriptors that no fork may keep, such as the worker's lock.
+    private: tuple[int, ...] = ()
+    has_begun = True
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.is_closed = False
+        self._inherited = psutil.Process().memory_info().rss
+        lifeline = _lifeline(os.getpid())
+        self._process = multiprocessing.get_context("fork").Process(target=self._run, args=(work, *lifeline))
+        self._process.start()
+        assert self._process.pid
+        self._pid = self._process.pid
+        self.sentinel = self._process.sentinel
+        self._watchman = None
+        with suppress(OSError):
+            os.setpgid(self._pid, self._pid)
+            actions = [(os.POSIX_SPAWN_DUP2, lifeline[0], 0), *((os.POSIX_SPAWN_CLOSE, one) for one in self.private)]
+            self._watchman = os.posix_spawn(_WATCHMAN[0], _WATCHMAN, {}, file_actions=actions, setpgroup=self._pid)
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.exitcode
+
+    def memory(self) -> int:
+        """The bytes that it and its children hold beyond what it inherited."""
+        total = 0
+        for process in _family(self._pid):
+            with suppress(psutil.Error):
+                total += max(0, process.memory_info().rss - self._inherited)
+        return total
+
+    def core_seconds(self) -> float:
+        """The CPU time that it has used, while it is still running."""
+        with suppress(psutil.Error):
+            return sum(psutil.Process(self._pid).cpu_times()[:4]) if self.exit_code is None else 0
+        return 0
+
+    def give_way(self) -> None:
+        """It is not stopped outright, since it may hold a lock that the other needs."""
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self._pid, 19)
+
+    def end(self) -> None:
+        if self.is_closed:
+            return
+        _kill(_family(self._pid) if self.exit_code is None else [])
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        self._process.join()
+        self._process.close()
+        self.is_closed = True
+        if self._watchman:
+            with suppress(ChildProcessError):
+                os.waitpid(self._watchman, 0)
+
+    def _run(self, work: Callable[[], None], lifeline: int, workers_end: int) -> None:
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for descriptor in (*self.private, workers_end):
+            os.close(descriptor)
+        Fork.private = ()
+        # If the system must end a process for want of memory, let it not be the worker or the loop.
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("800")
+        threading.Thread(target=_die_with_worker, args=(lifeline,), daemon=True).start()
+        code = 0
+        try:
+            work()
+        except OSError as error:
+            if error.errno not in NO_SPACE:
+                raise
+            code = DISK_FULL
+        # Threads and children that an experiment left running must not keep its fold open.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        with suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)
+            _kill(_family(os.getpid())[1:])
+        os._exit(code)
+
+
+@cache
+def _lifeline(_owner: int) -> tuple[int, int]:
+    """A pipe that nobody writes to. A read of it ends when its owner does, however that ends."""
+    return os.pipe()
+
+
+def _die_with_worker(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    _kill(_family(os.getpid())[1:])
+    os.killpg(0, signal.SIGKILL)
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    try:
+        process = psutil.Process(pid)
+        return [process, *process.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()

@@ -1,0 +1,45 @@
+"""Why a fold ended without predictions, and whether that may have been no fault of its own."""
+
+import os
+import signal
+from typing import Literal
+
+from autokg.base import statefile
+from autokg.base.statefile import Json
+from autokg.base.workspace import Workspace
+from autokg.referee import blockers
+from autokg.referee.executors import LOST, RETURNED, forks
+from autokg.runtime.spec import Order
+
+_MOST_LOSSES = 5
+# With more than this free, it is some other disk that a fold has filled.
+_AMPLE_DISK = 1 << 30
+
+
+def failure(order: Order, code: int) -> Json:
+    report = statefile.read(order.report, {})
+    return {**(report if "error" in report else {"stage": "model", "error": _death(code)}), "fold": order.fold}
+
+
+def excuse(
+    workspace: Workspace, code: int, failed: Json, times: int, at_once: int
+) -> Literal["disk", "memory", "cluster"] | None:
+    """A reason to run it again. `times` is how often it has ended with this code."""
+    blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failed["error"] for one in blockers.NO_SPACE)
+    if blockers.free_disk(workspace) < (_AMPLE_DISK if blames_disk else blockers.LEAST_DISK):
+        return "disk"
+    # The system kills the largest process when memory runs out, whoever has filled it.
+    if code == -signal.SIGKILL and (times == 1 or at_once > 1):
+        return "memory"
+    return "cluster" if code == RETURNED or (code == LOST and times < _MOST_LOSSES) else None
+
+
+def _death(code: int) -> str:
+    if code == LOST:
+        return f"a fold of it was lost with its node or its process {_MOST_LOSSES} times, perhaps for want of memory"
+    if code == forks.DISK_FULL:
+        return "there was no room on the disk for its predictions"
+    if code >= 0:
+        return f"its process exited with code {code} before it returned predictions"
+    hint = ", most likely for want of memory" if -code == signal.SIGKILL else ""
+    return f"its process was killed ({signal.strsignal(-code)}){hint}"

@@ -1,0 +1,222 @@
+"""The `task` that an experiment is given."""
+
+import hashlib
+import inspect
+import json
+import pickle
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from autokg.base import statefile
+from autokg.contest import side_tables
+from autokg.contest.dataset import Dataset, class_values
+from autokg.contest.external import added_tables as added_tables
+from autokg.contest.reading import tables
+from autokg.contest.reading.media import FileIndex
+from autokg.runtime.choices import Choices, Recorder
+
+T = TypeVar("T")
+# Gives all folds the text that the first of them finds under a name.
+Agree = Callable[[str, Callable[[], str]], str]
+IDLE = ".idle"
+_LONGEST_SETTING = 1000
+
+
+class Task:
+    def __init__(
+        self,
+        data: Dataset,
+        *,
+        fold: int,
+        real_test: np.ndarray,
+        threads: int,
+        seconds: float,
+        folder: Path,
+        shared: Path,
+        lasting: Path | None = None,
+        earlier: Choices | None = None,
+        added: np.ndarray | None = None,
+        window_start: float | None = None,
+        stacked: Callable[[str, Agree], tuple[np.ndarray, np.ndarray]] | None = None,
+    ) -> None:
+        """`shared` is a folder for this experiment's folds, and `lasting` one for the toolkit's work in all
+        experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
+        fold's validation begins, and `stacked` gives an experiment's predictions for `train` and for `test`.
+        """
+        competition = data.competition
+        self.kind = competition.kind
+        self.id_column = competition.id_column
+        self.targets = list(competition.targets)
+        self.classes = class_values(competition).tolist() if data.truth.ndim == 1 else []
+        # For a metric file, the known metric that ranks models as it does, if there is one.
+        self.metric = competition.scoring.like or competition.metric
+        self.higher_is_better = competition.scoring.higher_is_better
+        # Each input's type: number, category, code, date, text, list or file.
+        self.columns = dict(competition.columns)
+        self.validation = competition.validation
+        self.fold = fold
+        self.seed = competition.validation.seed + fold
+        self.threads = threads
+        # For each row of `test`, whether it is one of the competition's rather than a validation row.
+        self.real_test = real_test
+        # For each row of `train`, whether it comes from a table of `autokg data add`.
+        self.added = np.zeros(0, bool) if added is None else added
+        # How many models have still to share `seconds_left`, for code that fits one for each target.
+        self.fits_left = 1
+        # Where the folds keep groups whole, a number for each train row's group. `fit_and_predict` sets it.
+        self.groups: np.ndarray | None = None
+        self._ends = time.monotonic() + seconds
+        self._data = data
+        self._files = data.files
+        self._window_start = window_start
+        self._stacked = stacked
+        self._labelled = {competition.files.train, competition.files.labels}
+        self._folder = folder
+        self._shared = shared
+        self._lasting = lasting or shared
+        self._recorder = Recorder(earlier)
+        self._asked: Counter[str] = Counter()
+
+    @property
+    def choices(self) -> Choices:
+        return self._recorder.choices
+
+    @property
+    def seconds_left(self) -> float:
+        """What remains of this fold's share of the experiment's time."""
+        return max(0.0, self._ends - time.monotonic())
+
+    def has_time(self, seconds: float = 0) -> bool:
+        """Whether more than this many seconds are left. The answers are recorded, and an export repeats them."""
+        return self._recorder.answer(self.seconds_left > seconds)
+
+    def once(self, name: str, find: Callable[[], T], *, each: bool = False) -> T:
+        """A setting, such as a number of rounds, that the first fold to ask finds for all. It may use that fold's
+        labels, so it must be no more than a few JSON values. With `each`, a fold's second call is another setting.
+        """
+        if self._recorder.is_finding:
+            return find()
+        if each:
+            self._asked[name] += 1
+            name += f" #{self._asked[name]}"
+        # Forward folds differ in size, and a later one has seen an earlier one's future.
+        if self.validation.scheme == "time":
+            name += f" in fold {self.fold}"
+
+        def as_text() -> str:
+            text = json.dumps(find(), default=lambda number: number.item())
+            if len(text) > _LONGEST_SETTING:
+                raise ValueError(f"task.once shares a setting, and {name!r} is over {_LONGEST_SETTING} characters long")
+            return text
+
+        return self._recorder.value(name, lambda: json.loads(self._agreed(name, as_text)))
+
+    @property
+    def artifacts(self) -> Path:
+        """A folder that is kept with the result. All folds share it, so put `task.fold` in file names."""
+        (self._folder / "artifacts").mkdir(exist_ok=True)
+        return self._folder / "artifacts"
+
+    def path(self, name: str) -> Path:
+        """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""
+        raw, name = self._files.folder, str(name)
+        external = raw.with_name("external")
+        if found := self._files.find(name):
+            return raw / (name if name in found else found[0])
+        for folder in (raw, external):
+            if (folder / name).exists():
+                return folder / name
+        if external.is_dir() and (found := FileIndex(external).find(name)):
+            return external / found[0]
+        raise FileNotFoundError(f"no file called {name!r} in data/raw or data/external")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Another table, with its numbers and dates parsed. A column of `train` is typed and spelled as there.
+
+        In a forward fold, a table that stops where the train rows stop ends before the validation rows begin.
+        """
+        path, data = self._table_path(name), self._data
+        if path.resolve() in {(self._files.folder / labelled).resolve() for labelled in self._labelled if labelled}:
+            raise ValueError(f"{name} holds the validation rows' labels. Use the `train` that fit_predict is given.")
+        if path.parent == self._files.folder.with_name("external") / added_tables.FOLDER:
+            raise ValueError(f"{name} was added to the train rows. Use train[task.added].")
+        competition, facts = data.competition, path.stat()
+        typing = competition.data_hash, competition.date_formats, repr(list(data.train.dtypes.items())), len(data.train)
+        table = self.cache(lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing)
+        visible = side_tables.visible(data, table, self._window_start)
+        return table if visible is None else visible
+
+    def oof(self, ids: str | int | Iterable[str | int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Other experiments' predictions, as one table for `train` and one for `test`. Each one, given by its id,
+        number or name, has a column of that name or, with several classes or targets, one for each: `trees_low`.
+
+        They are out of fold, except for the real test rows. A row that is never validated has NaN.
+        """
+        asked = list(dict.fromkeys(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])))
+        if not asked or self._stacked is None:
+            raise ValueError('task.oof needs scored experiments, as in task.oof(["0003-trees", "0005-linear"])')
+        labels = (self.classes[1:] if self.kind == "binary" else self.classes) or self.targets
+        names = asked if len(labels) == 1 else [f"{spoken}_{label}" for spoken in asked for label in labels]
+        train, test = (
+            pd.DataFrame(np.hstack([values[:, -len(labels) :] for values in side]), columns=names)
+            for side in zip(*(self._stacked(spoken, self._agreed) for spoken in asked), strict=True)
+        )
+        return train, test
+
+    def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
+        """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
+
+        The toolkit's own work is kept for later experiments too, unless `keep` is off.
+        """
+        identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
+        folder = self._lasting if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
+        return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+
+    def _table_path(self, name: str) -> Path:
+        """A folder or a picture may bear the table's name too."""
+        path = self.path(name)
+        if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
+            return path
+        for index in (self._files, FileIndex(self._files.folder.with_name("external"))):
+            for found in index.find(str(name)) if index.folder.is_dir() else []:
+                if found.lower().endswith(tables.SUFFIXES):
+                    return index.folder / found
+        return path
+
+    def _agreed(self, name: str, find: Callable[[], str]) -> str:
+        return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
+
+    def _stored(self, stored: Path, work: Callable[[], T]) -> T:
+        # While this file exists, the worker lends the core to another experiment.
+        idle = self._shared / f"{self.fold}{IDLE}"
+        if statefile.is_locked(stored.with_suffix(".lock")):
+            self._shared.mkdir(parents=True, exist_ok=True)
+            idle.touch()
+        with statefile.locked(stored.with_suffix(".lock")):
+            idle.unlink(missing_ok=True)
+            if not stored.exists():
+                with statefile.replacing(stored) as draft, draft.open("wb") as file:
+                    pickle.dump(work(), file, pickle.HIGHEST_PROTOCOL)
+        with stored.open("rb") as cached:
+            return pickle.load(cached)
+
+    def __deepcopy__(self, _memo: object) -> "Task":
+        """scikit-learn copies an estimator's parameters when it clones it."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"Task({self.kind}, {self.metric}, fold {self.fold})"
+
+
+def _source(work: Callable[..., Any]) -> object:
+    """Tells functions of one name apart, as two lambdas on one line are."""
+    code = getattr(inspect.unwrap(work), "__code__", None)
+    if code is None:
+        return pickle.dumps(work)
+    return code.co_filename, code.co_firstlineno, list(code.co_positions())
