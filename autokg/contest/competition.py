@@ -139,8 +139,7 @@ class Competition:
     @property
     def scoring(self) -> Metric:
         if own := self.metric_file:
-            name = self.metric
-            return Metric(name, name, own.needs, own.higher_is_better, (self.kind,), "", own.k, True, own.like)
+            return metrics.custom(self.metric, self.kind, own.needs, own.higher_is_better, own.k, own.like)
         return metrics.named(self.metric)
 
     @property

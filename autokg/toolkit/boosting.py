@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from autokg.contest import metrics
 from autokg.runtime.task import Task
-from autokg.toolkit.parts import ABSOLUTE, Model, category_places
+from autokg.toolkit.parts import Model, category_places
 
 MOST_ROUNDS = 20_000
 # The search learns this much faster than the real fit, which then takes that many more rounds, up to the fastest rate.
@@ -102,7 +103,7 @@ class Boosted(Model):
     def _loss(self) -> str:
         if self.classifies_:
             return "binary" if len(self.classes_) == 2 else "classes"
-        return "absolute" if self.task.metric in ABSOLUTE else "squared"
+        return "absolute" if metrics.traits(self.task.metric).absolute else "squared"
 
     def _shaped(self, predicted: Any) -> ndarray:
         predicted = np.asarray(predicted, float)

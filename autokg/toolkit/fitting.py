@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from autokg.base.text import listing
-from autokg.contest import splits
+from autokg.contest import metrics, splits
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.parts import MANY_ROWS, ONLY_TRAINS, Transformer, categories_of, side_by_side
@@ -20,8 +20,6 @@ from autokg.toolkit.table import TableFeatures
 
 _STEP = "the tables given to fit_and_predict"
 _ADDED = "row: added"
-_IN_LOGS = ("rmsle", "msle")
-_RELATIVE = ("mape", "smape", "rmspe")
 
 
 def fit_and_predict(
@@ -83,7 +81,8 @@ class Joined(Transformer):
 
 def in_logs(metric: str) -> bool:
     """Whether models learn the logarithm of a target that is never negative."""
-    return metric in _IN_LOGS or metric in _RELATIVE
+    traits = metrics.traits(metric)
+    return traits.log_space or traits.relative
 
 
 def _check(train: pd.DataFrame, test: pd.DataFrame, task: Task) -> None:
@@ -160,10 +159,10 @@ def _probabilities(model: Any, known: Any, classes: ndarray, unknown: Any, task:
 
 
 def _values(model: Any, known: Any, target: ndarray, unknown: Any, task: Task) -> ndarray:
-    metric = task.metric
-    if not in_logs(metric) or (metric in _RELATIVE and target.min() < 0):
+    relative = metrics.traits(task.metric).relative
+    if not in_logs(task.metric) or (relative and target.min() < 0):
         return predicted(model, known, target, unknown, task)
-    shift = 0 if metric in _RELATIVE and target.min() > 0 else 1
+    shift = 0 if relative and target.min() > 0 else 1
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
     values = predicted(model, known, logs, unknown, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse, special
 
+from autokg.contest import metrics
 from autokg.runtime.task import Task
-from autokg.toolkit.parts import ABSOLUTE, Model, rows_of
+from autokg.toolkit.parts import Model, rows_of
 
 _MOST_EPOCHS = 300
 _SEARCH_SHARE = 0.5
@@ -106,11 +107,11 @@ class NeuralNet(Model):
         if self.classifies_:
             return self._probabilities(outputs) - target
         miss = outputs - target
-        return (miss / _ROUNDING).clip(-1, 1) if self.task.metric in ABSOLUTE else miss
+        return (miss / _ROUNDING).clip(-1, 1) if metrics.traits(self.task.metric).absolute else miss
 
     def _losses(self, outputs: ndarray, target: ndarray) -> ndarray:
         if not self.classifies_:
-            return np.abs(outputs - target) ** (1 if self.task.metric in ABSOLUTE else 2)
+            return np.abs(outputs - target) ** (1 if metrics.traits(self.task.metric).absolute else 2)
         if self.flat_:
             return -target * special.log_softmax(outputs, axis=1)
         return np.logaddexp(0, outputs) - target * outputs

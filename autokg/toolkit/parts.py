@@ -10,11 +10,11 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from autokg.contest import metrics
 from autokg.runtime.task import Task
 from autokg.toolkit.checks import INFINITE, MISSING
 
 T = TypeVar("T")
-ABSOLUTE = ("mae", "median_ae", "wape", "mape", "smape")
 # From here on memory counts for more than the last digits, and numbers are kept in single precision.
 MANY_ROWS = 100_000
 # In `task.groups`, the rows that only ever train.
@@ -113,7 +113,7 @@ def loss_of(predicted: ndarray, y: ndarray, metric: str) -> float:
     """A smooth stand-in for the metric, for class numbers or for values."""
     if y.dtype.kind != "f":
         return float(-np.log(predicted[np.arange(len(y)), y] + 1e-9).mean())
-    return float((np.abs(predicted - y) ** (1 if metric in ABSOLUTE else 2)).mean())
+    return float((np.abs(predicted - y) ** (1 if metrics.traits(metric).absolute else 2)).mean())
 
 
 def rows_of(values: Any, rows: ndarray) -> Any:

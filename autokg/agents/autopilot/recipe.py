@@ -13,8 +13,6 @@ LIBRARIES = {
     "Booster": "lightgbm", "CatBoost": "catboost", "XGBoost": "xgboost", "Tuned": "optuna", "ImageEmbeddings": "timm",
     "TextEmbeddings": "sentence_transformers",
 }  # fmt: skip
-# Any other metric of probabilities, a custom one too, may reward their calibration.
-_BY_RANK = ("auc", "gini", "average_precision")
 
 
 class Shape:
@@ -31,11 +29,10 @@ class Shape:
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
-        self.ordinal = competition.scoring.family == "qwk"
+        self.ordinal = competition.scoring.ordinal
         self.classes = not self.regression and not self.ordinal
-        family = competition.scoring.family
-        self.rare_classes_count = family.startswith("balanced") or family == "f1_macro"
-        self.probabilities_count = competition.scoring.needs == "probabilities" and family not in _BY_RANK
+        self.rare_classes_count = competition.scoring.macro
+        self.probabilities_count = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
         self.table = not self.mostly_text
 

@@ -72,7 +72,7 @@ def for_a_file(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | Non
         elif kind == "multiclass" and targets.headers:
             forms = ["labels"]
         for needs in forms:
-            metric = Metric(name, name, needs, True, (kind,), "", shown.k, is_custom=True)
+            metric = metrics.custom(name, kind, needs, True, shown.k, None)
             goals.append(Goal(kind, [] if kind == "regression" else classes, metric, ""))
     return goals
 

@@ -32,7 +32,7 @@ def fit(
     most = min(_MOST_MEMBERS, _MOST_CELLS // blended.size)
     # The blender judges ordered classes by their expected number, which log-odds do not keep. And the bias of a few
     # past periods says little about the next.
-    if len(scorer.truth) < _FEWEST_ROWS or competition.metric == "qwk" or scorer.folds.forward or most < 2:
+    if len(scorer.truth) < _FEWEST_ROWS or scorer.metric.ordinal or scorer.folds.forward or most < 2:
         return None
 
     @lru_cache(_MOST_CELLS // blended.size)
