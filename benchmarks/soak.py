@@ -38,7 +38,7 @@ def sample(run: subprocess.Popen[bytes]) -> dict[str, float]:
         with suppress(psutil.Error):
             found["CPU seconds"] += sum(process.cpu_times()[:4])
             words = " ".join(process.cmdline())
-            name = "loop" if process.pid == run.pid else "clerk" if "cli.clerk" in words else "worker"
+            name = "loop" if process.pid == run.pid else "clerk" if "loop.clerk" in words else "worker"
             if name != "worker" or ("running.worker" in words and os.getsid(process.pid) == process.pid):
                 found.setdefault(f"{name} MB", process.memory_info().rss / 2**20)
     return found

@@ -33,7 +33,7 @@ class _Day:
 
 class Quota:
     def __init__(self, home: Path, competition: str) -> None:
-        self._path = home / "quota" / f"{re.sub(r'[^a-z0-9-]', '_', competition.lower())}.json"
+        self.path = home / "quota" / f"{re.sub(r'[^a-z0-9-]', '_', competition.lower())}.json"
 
     def left(self, limit: int, at_least_used: int = 0) -> int:
         """The slots that remain today. It needs neither the lock nor the host."""
@@ -56,7 +56,7 @@ class Quota:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Hold this from counting the slots until the submission is made, and for every change."""
-        with files.locked(self._path.with_suffix(".lock")):
+        with files.locked(self.path.with_suffix(".lock")):
             yield
 
     def report(self, asked_at: float, used: int, allowed: int) -> None:
@@ -81,10 +81,10 @@ class Quota:
         """A damaged file counts as empty, since the host is asked again before anything is sent."""
         today = int(time.time() // DAY)
         with suppress(FileNotFoundError, ValueError):
-            day = files.build(_Day, files.parse(self._path.read_bytes(), self._path))
+            day = files.build(_Day, files.parse(self.path.read_bytes(), self.path))
             if day.number == today:
                 return day
         return _Day(today)
 
     def _write(self, day: _Day) -> None:
-        files.write(self._path, files.encode(asdict(day)))
+        files.write(self.path, files.encode(asdict(day)))

@@ -4,8 +4,9 @@
 AGENT_OUTCOME='' AGENT_REASON='' AGENT_UNTIL=0
 # The ids of the comments that the last prompt held.
 AGENT_COMMENTS=''
-# By "tool model": until when it is out of use, why, and how many calls in a row it has refused.
-declare -A AGENT_BLOCKED_UNTIL=() AGENT_BLOCKED_BY=() AGENT_REFUSALS=()
+# By "tool model": until when it is out of use, the outcome and the cause that blocked it, and how many calls in a
+# row it has refused.
+declare -A AGENT_BLOCKED_UNTIL=() AGENT_BLOCKED_AS=() AGENT_BLOCKED_BY=() AGENT_REFUSALS=()
 
 AGENT_FIRST_BACK_OFF=${AUTOKG_BACK_OFF_MS:-30000}
 AGENT_LONGEST_BACK_OFF=1800000
@@ -20,7 +21,6 @@ agent_call() {
   until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; board_tend; done
   tool=${AGENT_CHOSEN%% *}
   say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
-  [[ $tool == autopilot ]] || limits_count_call
   agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
   # What a full disk has spoilt is not held against the agent.
   if waits_disk_is_low; then waits_for_disk; return 1; fi
@@ -67,13 +67,13 @@ agent_end_run_if_due() {
 
 # Sets AGENT_CHOSEN to "tool model". If neither of the role's agents is free, it waits for the first and fails.
 agent_choose() {
-  local who soonest=0 cause=''
-  for who in "${SETTINGS[$1]} ${SETTINGS[$1_model]}" "${SETTINGS[$1_fallback]} ${SETTINGS[$1_fallback_model]}"; do
-    [[ $who == ' '* ]] && continue
-    LIMITS_UNTIL=0
-    [[ $who == 'autopilot '* ]] || limits_check
+  local slot who outcome soonest=0 cause='' topic=''
+  for slot in "$1" "$1_fallback"; do
+    [[ -n ${SETTINGS[$slot]} ]] || continue
+    who="${SETTINGS[$slot]} ${SETTINGS[${slot}_model]}" LIMITS_UNTIL=0 outcome=''
+    [[ -z ${SETTINGS[${slot}_is_metered]} ]] || limits_check
     if ((${AGENT_BLOCKED_UNTIL[$who]:-0} > LIMITS_UNTIL)); then
-      LIMITS_UNTIL=${AGENT_BLOCKED_UNTIL[$who]} LIMITS_CAUSE=${AGENT_BLOCKED_BY[$who]}
+      LIMITS_UNTIL=${AGENT_BLOCKED_UNTIL[$who]} LIMITS_CAUSE=${AGENT_BLOCKED_BY[$who]} outcome=${AGENT_BLOCKED_AS[$who]}
     fi
     clock_read
     if ((LIMITS_UNTIL <= CLOCK)); then
@@ -81,9 +81,12 @@ agent_choose() {
       [[ -z $cause ]] || say "Falling back on ${who%% *}: $cause"
       return
     fi
-    ((soonest > 0 && soonest <= LIMITS_UNTIL)) || soonest=$LIMITS_UNTIL cause=$LIMITS_CAUSE
+    ((soonest > 0 && soonest <= LIMITS_UNTIL)) || {
+      soonest=$LIMITS_UNTIL cause=$LIMITS_CAUSE topic=''
+      case $outcome in logged_out | out_of_credit | misconfigured) topic="${who%% *} $outcome" ;; esac
+    }
   done
-  waits_until "$soonest" "$cause" || AGENT_BLOCKED_UNTIL=()
+  waits_until "$soonest" "$cause" "$topic" || AGENT_BLOCKED_UNTIL=()
   return 1
 }
 
@@ -102,5 +105,6 @@ agent_block() {
   (($2 <= CLOCK)) || pause=$(($2 - CLOCK + 1000 < AGENT_LONGEST_BLOCK ? $2 - CLOCK + 1000 : AGENT_LONGEST_BLOCK))
   AGENT_REFUSALS[$1]=$((refusals + 1))
   AGENT_BLOCKED_UNTIL[$1]=$((CLOCK + pause))
+  AGENT_BLOCKED_AS[$1]=$AGENT_OUTCOME
   AGENT_BLOCKED_BY[$1]="${1%% *}: ${AGENT_OUTCOME//_/ }. $AGENT_REASON"
 }

@@ -32,8 +32,9 @@ checks_plan() {
   if checks_file plan.md && [[ -n $AGENT_COMMENTS ]]; then
     unanswered=$(comments_mark_answered "$ROUND_FOLDER/plan.md" "$STATE_ROUND" "$AGENT_COMMENTS")
   fi
-  # No other agent may end a run: a model that gives up early would waste the user's night.
-  if [[ ${SETTINGS[planner]}/${SETTINGS[developer]} == autopilot/autopilot && $(checks_answer exhausted) == true ]]; then
+  # Only trusted agents may end a run: a model that gives up early would waste the user's night.
+  if [[ -n ${SETTINGS[planner_is_trusted]} && -n ${SETTINGS[developer_is_trusted]} &&
+    $(checks_answer exhausted) == true ]]; then
     waits_for_experiments
     state_enter planning
     board_see_through

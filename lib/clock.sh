@@ -20,7 +20,8 @@ clock_follow() {
   CLOCK_OFFSET=$1 CLOCK_CHANGES=$((CLOCK_CHANGES + 1))
   run_shift "$step"
   agent_shift "$step"
-  limits_shift "$step"
+  local -A CLERK=()
+  clerk_ask limits.shift "milliseconds=$step"
   say "The clock has been set $( ((step > 0)) && echo forward || echo back) by $(waits_length "${step#-}"). Limits keep their lengths."
 }
 

@@ -8,7 +8,7 @@ MENDING_TRIES=2
 mending_at_start() {
   local tries=0
   until clerk_ask "$@"; do
-    if [[ ${CLERK[error]} =~ $WAITS_NO_ROOM ]] && waits_disk_is_low; then
+    if [[ -n ${CLERK[is_disk_full]:-} ]] && waits_disk_is_low; then
       waits_for_disk
     elif [[ -z ${CLERK[has_died]:-} ]] || ((tries++ >= MENDING_TRIES)); then
       clerk_stop

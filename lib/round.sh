@@ -30,7 +30,7 @@ round_step_of_set_up() {
       state_enter baseline ;;
     baseline)
       round_baseline
-      if [[ ${SETTINGS[planner]} == autopilot ]]; then state_enter retain; else state_enter planning; fi ;;
+      if [[ -n ${SETTINGS[planner_reads_prompt]} ]]; then state_enter planning; else state_enter retain; fi ;;
     planning) phase_run planner checks_study; state_enter retain ;;
     retain) round_baseline; round_retain; state_enter 'done' ;;
     *) round_unknown_phase ;;

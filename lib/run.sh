@@ -70,7 +70,7 @@ run_parse() {
       --max-cost)
         [[ ${value#\$} =~ ^((0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?|none)$ ]] ||
           say_fatal "--max-cost $value is no amount." 'Give US dollars, such as 25 or 0.50.'
-        RUN_MAX_COST=${BASH_REMATCH[1]/none/null} ;;
+        RUN_MAX_COST=${BASH_REMATCH[1]} ;;
       --time-limit)
         RUN_LENGTH=$(clock_parse "$value") || say_fatal "--time-limit $value is no length of time." 'Give one such as 90s, 30m or 8h.' ;;
     esac
@@ -88,7 +88,7 @@ run_begin() {
   stop_clear
   mending_at_start agent.recover at_start=yes
   state_load
-  [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=$RUN_MAX_COST
+  [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=${RUN_MAX_COST#none}
   mending_at_start begin
   trap 'run_interrupt' INT TERM HUP
   state_save
@@ -107,8 +107,8 @@ run_reserve() {
 
 run_plan_time() {
   local reserve=$RUN_RESERVE
-  # Any other developer's last experiment must be replayed before it may join the entry.
-  [[ ${SETTINGS[developer]:-autopilot} == autopilot ]] ||
+  # An untrusted developer's last experiment must be replayed before it may join the entry.
+  [[ -n ${SETTINGS[developer_is_trusted]-yes} ]] ||
     reserve=$((reserve + (RUN_LENGTH / 20 < RUN_LONGEST_AUDIT ? RUN_LENGTH / 20 : RUN_LONGEST_AUDIT)))
   RUN_WORK_ENDS=0
   ((RUN_ENDS == 0)) || RUN_WORK_ENDS=$((RUN_ENDS - (reserve < RUN_LENGTH / 3 ? reserve : RUN_LENGTH / 3)))
@@ -124,7 +124,7 @@ run_shift() {
 
 # Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
 run_end_if_due() {
-  stop_is_asked && run_end 0 'stopped on request'
+  stop_is_asked && run_stop
   clock_is_unchanged || return 0
   clock_is_past "$BOARD_WORK_ENDS" && board_end_run_at_deadline
   clock_is_past "$1" && run_end 22 'the time limit is reached'
@@ -136,7 +136,12 @@ run_interrupt() {
   [[ -z $RUN_IS_ENDING ]] || return 0
   RUN_IS_ENDING=1
   clerk_stop
-  run_end 0 'stopped on request'
+  run_stop
+}
+
+run_stop() {
+  clock_read
+  run_end 0 'stopped on request' "$(board_sooner $((CLOCK + RUN_LAST_AUDIT)) "$RUN_ENDS")"
 }
 
 run_end_at_round_limit() {
@@ -145,13 +150,10 @@ run_end_at_round_limit() {
   run_end 21 "the round limit (${SETTINGS[max_rounds]}) is reached"
 }
 
-# Usage: run_end CODE REASON
+# Usage: run_end CODE REASON [DEADLINE FOR AUDITS]
 run_end() {
-  local deadline=$RUN_ENDS
   RUN_IS_ENDING=1
-  clock_read
-  [[ $2 != 'stopped on request' ]] || deadline=$(board_sooner $((CLOCK + RUN_LAST_AUDIT)) "$RUN_ENDS")
-  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=$deadline"; then
+  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
     say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
   fi

@@ -6,7 +6,7 @@ STATE_PHASE=setup
 # The phase's current attempt, from 1. It is 0 until the phase has called its agent.
 STATE_LOOP=0
 STATE_HISTORY=''
-STATE_MAX_COST=null
+STATE_MAX_COST=''
 STATE_AGENT=''
 STATE_WAITING=null
 STATE_ENDED=''
@@ -21,7 +21,7 @@ state_load() {
   if ! fields=$(jq -er '
     def whole: if type == "number" and . >= 0 and . == floor then . else error("\(tojson) is no count") end;
     if .version > 1 then error("it has format version \(.version), which needs a newer autokg") else . end
-    | (.round | whole), (.loop | whole), (.phase | strings), (.max_cost | numbers // null | tojson),
+    | (.round | whole), (.loop | whole), (.phase | strings), (.max_cost | numbers // ""),
       (.history // [] | map(tojson) | join(", ")) + " "' "$file" 2>&1); then
     say_fatal "$file cannot be read: ${fields##*: }" 'Mend it, or remove it to start again at round 0 with all results kept.'
   fi
@@ -39,7 +39,7 @@ state_save() {
   "ends": %s,\n  "max_rounds": %s,
   "agent": %s,\n  "waiting": %s,\n  "ended": %s,\n  "max_cost": %s,\n  "history": [%s]\n}' \
     "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) "$ends" "${RUN_MAX_ROUNDS:-null}" \
-    "$agent" "$STATE_WAITING" "$ended" "$STATE_MAX_COST" "$STATE_HISTORY"
+    "$agent" "$STATE_WAITING" "$ended" "${STATE_MAX_COST:-null}" "$STATE_HISTORY"
   json_replace "$WORKSPACE/.autokg/round_state.json" "$text" 2>/dev/null
 }
 

@@ -1,22 +1,19 @@
 # shellcheck shell=bash
 # Waiting in plain sight. A wait uses up no loops or rounds, and gives way to --kill and the time limit.
 
-# The causes that time alone does not mend, as lib/agent.sh words them.
-WAITS_FOR_A_PERSON='^[a-z-]+: (logged out|out of credit|misconfigured)\.'
-WAITS_NO_ROOM='No space left|uota exceeded'
 WAITS_TOLD=''
 # Set where data/raw may lack something.
 WAITS_DOUBTS_DATA=1
 
-# Usage: waits_until MOMENT CAUSE. Fails if the user cut it short, by --reset-rate-limit or by editing the settings.
-# It ends early if the clock is set, and the caller works the moment out again.
+# Usage: waits_until MOMENT CAUSE TOPIC. A TOPIC is given where only the user can remove the cause, and is notified.
+# Fails if the user cut the wait short, by --reset-rate-limit or by editing the settings. Ends early if the clock is set.
 waits_until() {
   local settings='' now='' status=0 changes=$CLOCK_CHANGES
   [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' settings <.autokg/config.json
   clock_read
   say "Waiting $(waits_length $(($1 - CLOCK))): $2"
   state_wait "$2" "$1"
-  [[ ! $2 =~ $WAITS_FOR_A_PERSON ]] || waits_tell "${BASH_REMATCH[0]}" "$2"
+  [[ -z $3 ]] || waits_tell "$3" "$2"
   until clock_is_past "$1" || ((CLOCK_CHANGES > changes)); do
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' now <.autokg/config.json
     if [[ -e .autokg/.wake || $now != "$settings" ]]; then status=1; break; fi
@@ -27,7 +24,7 @@ waits_until() {
   return "$status"
 }
 
-# Usage: waits_tell KIND CAUSE. Once a phase for each kind, however often the loop tries again.
+# Usage: waits_tell TOPIC CAUSE. Once a phase for each topic, however often the loop tries again.
 waits_tell() {
   local key="[$STATE_ROUND $STATE_PHASE $1]"
   [[ $WAITS_TOLD != *"$key"* ]] || return 0
@@ -37,21 +34,12 @@ waits_tell() {
   clerk_ask refresh_report
 }
 
-# Sets WAITS_LOW_DISK to the cause. The shared folder, which holds the safe copy, may be on a disk of its own.
+# Sets WAITS_LOW_DISK to the cause, and leaves the clerk's last reply as it was.
 waits_disk_is_low() {
-  local least=${AUTOKG_MIN_FREE_MB:-200} shared=${AUTOKG_HOME:-${HOME:-}/.local/share/autokg} places=(.) report where=''
-  [[ $least =~ ^[0-9]{1,9}$ ]] || least=200
-  [[ ! -w $shared ]] || places+=("$shared")
-  report=$(df -Pk "${places[@]}" 2>/dev/null)
-  # The free kilobytes are the figure before the percentage, whatever spaces the names around them have.
-  while [[ $report =~ \ ([0-9]+)\ +[0-9]+%\ +/(.*) ]]; do
-    if ((BASH_REMATCH[1] < 1024 * 10#$least)); then
-      WAITS_LOW_DISK="low disk: less than $least MB is free$where. Make room, for example with \`autokg clean\`"
-      return 0
-    fi
-    report=${BASH_REMATCH[2]} where=" in $shared"
-  done
-  return 1
+  local -A CLERK=()
+  clerk_ask limits.disk
+  WAITS_LOW_DISK=${CLERK[cause]:-}
+  [[ -n $WAITS_LOW_DISK ]]
 }
 
 # On a full disk every experiment would fail, and use up loops and rounds.

@@ -1,4 +1,4 @@
-"""How much room a run needs. lib/waits.sh waits by the same figure."""
+"""How much room a run needs."""
 
 import os
 import shutil

@@ -1,5 +1,6 @@
 """The one kind of error that reaches a person without a traceback."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -38,6 +39,13 @@ def reported() -> Iterator[None]:
             raise
         print(f"autokg: {printable(describe(error))}", file=sys.stderr)
         sys.exit(1)
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether this error, or one that led to it, is a lack of disk space."""
+    while error and not (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+        error = error.__context__
+    return error is not None
 
 
 def describe(error: Exception) -> str:

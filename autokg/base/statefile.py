@@ -30,6 +30,11 @@ def read(path: Path, default: Json | None = None) -> Json:
     """
     with suppress(UserError):
         return read_as_it_is(path)
+    return read_trusted(path, default)
+
+
+def read_trusted(path: Path, default: Json | None = None) -> Json:
+    """Read a state file as autokg last wrote it, whatever the agent of the current call has done to it."""
     return read_as_it_is(backup.stand_in(path) or path, default)
 
 

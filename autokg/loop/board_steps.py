@@ -13,6 +13,7 @@ from autokg.board import agreement, leaderboard, requesting, research, sending, 
 from autokg.board.requesting import Asker
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import NeedsUser, Unreachable, back_off
+from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import entry
 from autokg.views import results, task
 
@@ -38,19 +39,19 @@ class BoardSteps:
             "host": host.get("kind", ""),
             "takes": host.get("takes", "files"),
             "submit": settings.submit if host else "never",
-            "deadline": int(ends * 1000),
-            "deadline_margin": int(standing.margin_seconds(competition, settings) * 1000),
-            "deadline_text": task.moment(ends) or "",
+            "deadline": milliseconds(ends),
+            "deadline_margin": milliseconds(standing.margin_seconds(competition, settings)),
+            "deadline_text": task.moment(ends),
         }
 
-    def research(self, round: str, until: str) -> Json:
-        now, ends = time.time(), int(until) / 1000
+    def research(self, round: int, until: Moment) -> Json:
+        now = time.time()
         if clocks.steady() < self._research_at:
             return {"news": ""}
         # A short run must not spend itself on reading.
-        seconds = min(_LONGEST_RESEARCH_SECONDS, (ends - now) / 10) if ends else _LONGEST_RESEARCH_SECONDS
+        seconds = min(_LONGEST_RESEARCH_SECONDS, (until - now) / 10) if until else _LONGEST_RESEARCH_SECONDS
         try:
-            fresh = research.refresh(self._workspace, self._settings().kaggle, int(round), now + seconds)
+            fresh = research.refresh(self._workspace, self._settings().kaggle, round, now + seconds)
         except UserError as error:
             self._research_at = clocks.steady() + max(_LONGEST_REST * back_off(), getattr(error, "pause", 0))
             return {"news": self._once(error, "Research was not refreshed, and rounds go on without it")}
@@ -61,7 +62,7 @@ class BoardSteps:
     def preview(self, what: str) -> Json:
         record, is_known = requesting.preview(self._workspace, what)
         description = f"{record['id']}, with CV {figure(record['cv'], record['se'])}"
-        return {"id": record["id"], "description": description, "is_known": "yes" if is_known else ""}
+        return {"id": record["id"], "description": description, "is_known": is_known}
 
     def request(self, what: str, reason: str, by: Asker) -> Json:
         # Under `ask`, the loop comes here only with the user's approval.
@@ -70,33 +71,33 @@ class BoardSteps:
         if self._is_urgent or not self._trouble:
             self._pause = self._look_at = 0
         warnings = (f"Warning: {warning}" for warning in row.get("warnings", []) if is_new)
-        return {"number": row["number"], "is_new": "yes" if is_new else "", "news": "\n".join(warnings)}
+        return {"number": row["number"], "is_new": is_new, "news": "\n".join(warnings)}
 
-    def entry(self, until: str) -> Json:
+    def entry(self, until: Moment) -> Json:
         """Whether there is an entry that the host has not been given. Audits may take a third of the time left."""
         now, competition = time.time(), Competition.load(self._workspace)
-        best = entry.settle(self._workspace, now + (int(until) / 1000 - now) / 3)
+        best = entry.settle(self._workspace, until and now + (until - now) / 3)
         sent = leaderboard.row_of_entry(leaderboard.everything(self._workspace), competition, best)
         is_sent = sent and sent["status"] in leaderboard.ARRIVED
-        return {"is_unsent": "yes" if (best["weights"] or "carried" in best) and not is_sent else ""}
+        return {"is_unsent": bool(best["weights"] or "carried" in best) and not is_sent}
 
-    def tend(self, until: str) -> Json:
+    def tend(self, until: Moment) -> Json:
         """Move the open submissions along, unless the host was asked only just now."""
         rows, news = leaderboard.everything(self._workspace), []
         if any(row["status"] in leaderboard.OPEN for row in rows) and clocks.steady() >= self._look_at:
-            progress = sending.advance(self._workspace, self._settings().kaggle, int(until) / 1000 or None)
+            progress = sending.advance(self._workspace, self._settings().kaggle, until)
             rows, news = progress.rows, self._announce(progress)
             self._pace(progress)
         statuses = {row["status"] for row in rows}
         return {
             "news": "\n".join(filter(None, news)),
-            "open": " ".join(status for status in leaderboard.OPEN if status in statuses),
+            "open": [status for status in leaderboard.OPEN if status in statuses],
             "trouble": self._trouble,
         }
 
-    def outcome(self, number: str, is_new: str) -> Json:
-        row = next(row for row in leaderboard.everything(self._workspace) if row["number"] == int(number))
-        return {"status": row["status"], "line": results.submission_line(row, bool(is_new))}
+    def outcome(self, number: int, is_new: bool) -> Json:
+        row = next(row for row in leaderboard.everything(self._workspace) if row["number"] == number)
+        return {"status": row["status"], "line": results.submission_line(row, is_new)}
 
     def _announce(self, progress: sending.Progress) -> list[str]:
         news = [results.submission_line(row) for row in progress.changed]

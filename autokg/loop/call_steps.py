@@ -1,6 +1,5 @@
 """The clerk's steps that make an agent's call, and mend what it or a crash has damaged."""
 
-import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,15 +11,16 @@ from pathlib import Path
 
 from autokg.agents import call as calls
 from autokg.agents import logs
-from autokg.agents.adapters import adapter_for
+from autokg.agents.adapters import adapter_class, adapter_for
 from autokg.agents.adapters.contract import Adapter, Request, Usage
 from autokg.agents.supervisor import INTERRUPTED
-from autokg.base import damage, notify, pending_settings, statefile, usage
+from autokg.base import damage, hourly_calls, notify, pending_settings, statefile, usage
 from autokg.base.config import Config, Role, Tool
-from autokg.base.errors import UserError, describe
+from autokg.base.errors import UserError, describe, is_disk_full
 from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line, printable
 from autokg.base.workspace import Workspace
+from autokg.loop.protocol import Moment, milliseconds
 from autokg.loop.recovery import Guard
 from autokg.referee import queue
 from autokg.views import brief
@@ -43,12 +43,12 @@ class CallSteps:
         try:
             return Guard(self._workspace)
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise
             print(printable(f"    ! There is no safe copy, so agents' damage cannot be undone: {describe(error)}"))
             return None
 
-    def recover(self, at_start: str = "") -> Json:
+    def recover(self, at_start: bool = False) -> None:
         """At the start of a run, and after a step has failed: close a call that was cut off, and mend the state."""
         if guard := self.guard:
             if (call := guard.open_call) is not None:
@@ -62,46 +62,47 @@ class CallSteps:
             self._name(guard.before_run() if at_start else guard.between_calls())
         if not at_start:
             (self._workspace.state / "ledger.json").unlink(missing_ok=True)
-        return {}
 
     def call(
-        self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: str, deadline: str, closes: str,
-        max_cost: str,
+        self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: int, deadline: Moment,
+        closes: Moment, max_cost: float | None,
     ) -> Json:  # fmt: skip
         """`deadline` ends the time that the run was given, and `closes` is the competition's, by the calendar."""
-        workspace, ends, number = self._workspace, int(deadline) / 1000 or None, int(round)
+        workspace, traits = self._workspace, adapter_class(tool)
         if self.guard:
             self._name(self.guard.between_calls())
         logs.turn_over(workspace)
         comments = workspace.unread_comments()
-        prompt = next(
-            path for n in count(1) if not (path := workspace.round(number) / f"{role}_{n}.prompt.md").exists()
-        )
-        if tool != "autopilot" and (untold := damage.take_untold(workspace)):
+        prompt = next(path for n in count(1) if not (path := workspace.round(round) / f"{role}_{n}.prompt.md").exists())
+        if traits.reads_prompt and (untold := damage.take_untold(workspace)):
             feedback = "\n".join([feedback, *untold[-5:]]).strip()
-        situation = brief.Situation(role, phase, number, comments, feedback, ends)
+        situation = brief.Situation(role, phase, round, comments, feedback, deadline)
         statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
-        os.environ.update(AUTOKG_ROLE=role, AUTOKG_ROUND=round, AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(ends or ""))
+        os.environ.update(
+            AUTOKG_ROLE=role, AUTOKG_ROUND=str(round), AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(deadline or "")
+        )
         queue.start_worker(workspace)
-        cost_left = None if max_cost == "null" else float(max_cost) - usage.spend(workspace).known_cost
-        # Autopilot runs only the code that comes with autokg, so whatever changes during its call is the user's doing.
-        guard = None if tool == "autopilot" else self.guard
+        cost_left = None if max_cost is None else max_cost - usage.spend(workspace).known_cost
+        if traits.metered:
+            hourly_calls.update(workspace, add_call=True)
+        # Whatever changes during a trusted agent's call is the user's doing.
+        guard = None if traits.trusted else self.guard
         with self.adapter(tool, model or None, cost_left) as adapter:
             if guard:
-                guard.open(prompt, {"round": number, "phase": phase, "tool": tool, "is_metered": adapter.metered})
+                guard.open(prompt, {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered})
             outcome = calls.call(
                 adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
-                ends and ends + _GRACE_SECONDS, closes=int(closes) and int(closes) / 1000 + _GRACE_SECONDS,
+                deadline and deadline + _GRACE_SECONDS, closes=closes and closes + _GRACE_SECONDS,
                 rosters=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
             )  # fmt: skip
             self._used = adapter.usage()
         said = guard.mend() if guard else []
         if not prompt.exists():
-            said.append(f"rounds/round_{number}/ had been deleted, and its prompts and transcripts are lost.")
+            said.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")
         # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
         if adapter.metered and (self._used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
-            self._record_usage(number, phase, tool)
-        self._name(said, f"In the {role}'s call of round {number}, ")
+            self._record_usage(round, phase, tool)
+        self._name(said, f"In the {role}'s call of round {round}, ")
         if guard:
             guard.close()
             if guard.applied_settings:
@@ -109,15 +110,15 @@ class CallSteps:
         return {
             "outcome": outcome.kind,
             "reason": outcome.reason,
-            "until": int((outcome.until or 0) * 1000),
-            "comments": " ".join(comment["id"] for comment in comments),
-            "entry_is_damaged": "yes" if said and guard and guard.entry_is_damaged() else "",
-            "is_interrupted": "yes" if outcome.reason == INTERRUPTED else "",
-            "was_careless": "yes" if said else "",
+            "until": milliseconds(outcome.until),
+            "comments": [comment["id"] for comment in comments],
+            "entry_is_damaged": bool(said and guard and guard.entry_is_damaged()),
+            "is_interrupted": outcome.reason == INTERRUPTED,
+            "was_careless": bool(said),
         }
 
-    def lacking_data(self, do_without: str = "") -> Json:
-        return {"files": listing(self.guard.lacking_data(do_without=bool(do_without)), 3) if self.guard else ""}
+    def lacking_data(self, do_without: bool) -> Json:
+        return {"files": listing(self.guard.lacking_data(do_without=do_without), 3) if self.guard else ""}
 
     @contextmanager
     def adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:

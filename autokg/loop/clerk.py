@@ -1,7 +1,6 @@
-"""The process through which the Bash loop has its steps done. `lib/clerk.sh` is the other end.
+"""The clerk: the process that runs the Bash loop's steps. `lib/clerk.sh` is the other end.
 
-A request is a step's name and its NAME=VALUE arguments; a reply is NAME=VALUE facts. Each field
-ends with a NUL, and an empty field ends the message. Descriptor 3 is the run's stdout.
+Requests come on stdin and replies go to stdout, in the format of `protocol.py`. Descriptor 3 is the run's stdout.
 """
 
 import io
@@ -10,16 +9,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from autokg.base import clocks
-from autokg.base.errors import describe
-from autokg.base.text import printable
+from autokg.base.errors import describe, is_disk_full
 from autokg.base.workspace import Workspace
+from autokg.loop import protocol
 from autokg.loop.steps import Steps
 
 # How long it may take to finish a step once its loop has been killed. It holds the run's lock meanwhile.
@@ -35,11 +32,38 @@ class _Terminal(io.FileIO):
         return len(data)
 
 
-def _requests() -> Iterator[list[str]]:
-    unread = b""
-    while chunk := os.read(0, 1 << 16):
-        *whole, unread = (unread + chunk).split(b"\0\0")
-        yield from (request.decode(errors="replace").split("\0") for request in whole)
+def _table(steps: Steps) -> dict[str, protocol.Step]:
+    """Every step that Bash can ask for, by name."""
+    return {
+        "lock": steps.lock,
+        "begin": steps.begin,
+        "settings": steps.settings,
+        "explore": steps.explore,
+        "experiments": steps.experiments,
+        "pending": steps.pending,
+        "settle": steps.settle,
+        "retain": steps.retain,
+        "conclude": steps.conclude,
+        "notify": steps.notify,
+        "refresh_report": steps.refresh_report,
+        "stop_worker": steps.stop_worker,
+        # Every reply has the clock's offset.
+        "clock": lambda: None,
+        "limits.disk": steps.disk,
+        "limits.spend": steps.spend,
+        "limits.hourly": steps.hourly_limit,
+        "limits.shift": steps.shift_calls,
+        "agent.call": steps.agent.call,
+        "agent.recover": steps.agent.recover,
+        "agent.lacking_data": steps.agent.lacking_data,
+        "board.research": steps.board.research,
+        "board.preview": steps.board.preview,
+        "board.request": steps.board.request,
+        "board.entry": steps.board.entry,
+        "board.tend": steps.board.tend,
+        "board.outcome": steps.board.outcome,
+        "task.apply": steps.task.apply,
+    }
 
 
 def _mind(loop: int, kill_file: Path) -> None:
@@ -68,20 +92,19 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     workspace, loop = Workspace(Path.cwd()), int(sys.argv[3])
     threading.Thread(target=_mind, args=(loop, workspace.kill), daemon=True).start()
-    steps = Steps(workspace, agent=sys.argv[1], model=sys.argv[2])
-    for name, *arguments in _requests():
+    steps = _table(Steps(workspace, agent=sys.argv[1], model=sys.argv[2]))
+    for name, *arguments in protocol.requests(0):
         if os.getppid() != loop:
             return
         try:
-            facts = attrgetter(name)(steps)(**dict(argument.split("=", 1) for argument in arguments)) or {}
+            facts = protocol.call(steps[name], arguments)
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 sys.excepthook(type(error), error, error.__traceback__)
-            facts = {"error": describe(error)}
-        facts["clock"] = round(clocks.offset() * 1000)
-        fields = "".join(f"{key}={printable(str(value))}\0" for key, value in facts.items())
+            facts = {"error": describe(error), "is_disk_full": is_disk_full(error)}
+        facts["clock"] = protocol.milliseconds(clocks.offset())
         with suppress(BrokenPipeError), open(replies, "wb", closefd=False) as pipe:
-            pipe.write(f"{fields}\0".encode())
+            pipe.write(protocol.reply(facts))
 
 
 with suppress(SystemExit):

@@ -1,7 +1,8 @@
-"""The steps that the loop asks of the clerk. They take text and report facts; none decides what comes next."""
+"""The steps that the loop asks of the clerk. They report facts, and none decides what comes next."""
 
 import fcntl
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,18 +12,20 @@ import psutil
 from autokg import memory
 from autokg.agents import call as calls
 from autokg.agents import logs
-from autokg.base import config, notify, statefile, usage
+from autokg.agents.adapters import adapter_class
+from autokg.base import config, disk, hourly_calls, notify, statefile, usage
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
 from autokg.base.text import printable, size
-from autokg.base.workspace import Workspace
+from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.lifecycle import cleanup
 from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
+from autokg.loop.protocol import Moment
 from autokg.loop.task_steps import TaskSteps
 from autokg.referee import client, entry, queue
 from autokg.views import brief, report, results, summary
@@ -59,9 +62,6 @@ class Steps:
                     "Watch it with `autokg status`, or stop it with `autokg --kill`.",
                 )
 
-    def clock(self) -> None:
-        """Every reply says where the clock stands, so there is nothing more to do."""
-
     def begin(self) -> None:
         """Refuse at once a run that could not work, and warm the worker up."""
         competition, settings = Competition.load(self._workspace), self._settings()
@@ -74,6 +74,7 @@ class Steps:
         for tool, model in agents:
             with self.agent.adapter(tool, model) as adapter:
                 calls.prepare(adapter)
+        hourly_calls.update(self._workspace)
         brief.check_templates(self._workspace)
         queue.start_worker(self._workspace)
         self._is_starting = False
@@ -87,34 +88,55 @@ class Steps:
             "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
             "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
             **self.board.terms(),
-            "approve_plan": "yes" if settings.approval.plan else "",
-            "unread_comments": " ".join(comment["id"] for comment in self._workspace.unread_comments()),
+            "approve_plan": settings.approval.plan,
+            "unread_comments": [comment["id"] for comment in self._workspace.unread_comments()],
         }
         for role in ROLES:
             tool, model = settings.agent_for(role)
-            fallback = settings.agent.fallback_by_role.get(role)
-            facts |= {role: tool, f"{role}_model": model or ""}
-            facts |= {f"{role}_fallback": fallback.cli_tool if fallback else ""}
-            facts |= {f"{role}_fallback_model": (fallback and fallback.model) or ""}
+            adapter, fallback = adapter_class(tool), settings.agent.fallback_by_role.get(role)
+            facts |= {
+                role: tool,
+                f"{role}_model": model,
+                f"{role}_is_metered": adapter.metered,
+                f"{role}_is_trusted": adapter.trusted,
+                f"{role}_reads_prompt": adapter.reads_prompt,
+                f"{role}_fallback": fallback and fallback.cli_tool,
+                f"{role}_fallback_model": fallback and fallback.model,
+                f"{role}_fallback_is_metered": fallback and adapter_class(fallback.cli_tool).metered,
+            }
         return facts
 
     def explore(self) -> None:
         found = queue.ask(self._workspace, "explore")
         print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
 
-    def spend(self, max_cost: str) -> Json:
-        spent = usage.spend(self._workspace)
-        if max_cost != "null" and spent.calls_of_unknown_cost:
-            self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
-        is_over = max_cost != "null" and spent.known_cost >= float(max_cost)
-        return {"tokens_today": spent.tokens_today, "is_over": "yes" if is_over else ""}
+    def disk(self) -> Json:
+        """The cause to wait for, if a disk is low. $AUTOKG_HOME, which holds the backup, may be on another disk."""
+        least = disk.least_free()
+        for folder, where in ((self._workspace.root, ""), (home(), f" in {home()}")):
+            if disk.free(folder) < least and (not where or os.access(folder, os.W_OK)):
+                shortage = f"less than {least // disk.MEGABYTE} MB is free{where}"
+                return {"cause": f"low disk: {shortage}. Make room, for example with `autokg clean`"}
+        return {"cause": None}
 
-    def experiments(self, round: str) -> Json:
+    def hourly_limit(self) -> Json:
+        return {"until": hourly_calls.next_free(self._workspace, self._settings().rate_limiting.max_calls_per_hour)}
+
+    def shift_calls(self, milliseconds: int) -> None:
+        hourly_calls.update(self._workspace, clock_change=milliseconds)
+
+    def spend(self, max_cost: float | None) -> Json:
+        spent = usage.spend(self._workspace)
+        if max_cost is not None and spent.calls_of_unknown_cost:
+            self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
+        return {"tokens_today": spent.tokens_today, "is_over": max_cost is not None and spent.known_cost >= max_cost}
+
+    def experiments(self, round: int) -> Json:
         rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
         current = Competition.load(self._workspace).hash
         return {
             "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
-            "this_round": sum(row["round"] == int(round) and row["status"] in ("scored", "queued") for row in rows),
+            "this_round": sum(row["round"] == round and row["status"] in ("scored", "queued") for row in rows),
         }
 
     def pending(self) -> Json:
@@ -123,11 +145,11 @@ class Steps:
             queue.start_worker(self._workspace)
         return {"progress": ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])}
 
-    def settle(self, deadline: str = "0") -> Json:
+    def settle(self, deadline: Moment) -> Json:
         """Audits that would run past the deadline are left for later."""
         competition = Competition.load(self._workspace)
         before = entry.read(self._workspace, competition)
-        after = entry.settle(self._workspace, int(deadline) / 1000 or None, say=self._say)
+        after = entry.settle(self._workspace, deadline, say=self._say)
         if before == after:
             return {"news": ""}
         if after["weights"] and (before is None or before["cv"] != after["cv"]):
@@ -137,11 +159,11 @@ class Steps:
     def notify(self, event: str, message: str) -> None:
         notify.send(self._workspace, self._settings().notify, event, message)
 
-    def retain(self, round: str) -> Json:
-        line = summary.write(self._workspace, int(round))
-        self._remember(int(round))
+    def retain(self, round: int) -> Json:
+        line = summary.write(self._workspace, round)
+        self._remember(round)
         report.refresh(self._workspace)
-        logs.shorten_old(self._workspace, int(round))
+        logs.shorten_old(self._workspace, round)
         if removed := cleanup.trim(self._workspace, self._settings().experiment.models_gb):
             freed = size(sum(item.bytes for item in removed))
             self._say(f"models/ was over its budget, so {freed} of losing experiments' files have been removed.")
@@ -151,11 +173,11 @@ class Steps:
             return {"added": json.dumps(line)}
         return {"history": json.dumps(history)[1:-1]}
 
-    def conclude(self, code: str, reason: str, deadline: str = "0") -> None:
+    def conclude(self, code: int, reason: str, deadline: Moment) -> None:
         self.settle(deadline)
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)
-        print(printable(results.conclusion(self._workspace, int(code), reason)))
+        print(printable(results.conclusion(self._workspace, code, reason)))
 
     def refresh_report(self, ended: str = "") -> None:
         report.refresh(self._workspace, ended=ended or None)

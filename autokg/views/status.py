@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import config, damage, disk, pending_settings, statefile, usage
+from autokg.base import config, damage, disk, hourly_calls, pending_settings, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, one_line
@@ -58,7 +58,7 @@ def gather(workspace: Workspace) -> Json:
         "damage": damage.recent(workspace),
         "held_settings": pending_settings.read(workspace),
         "calls": spent.calls,
-        "calls_this_hour": _calls_this_hour(workspace),
+        "calls_this_hour": len(hourly_calls.recent(workspace)),
         "tokens": spent.tokens,
         "tokens_today": spent.tokens_today,
         "cost": None if spent.calls_of_unknown_cost else spent.known_cost,
@@ -137,13 +137,6 @@ def _limits(workspace: Workspace, competition: Competition, max_rounds: int | No
         "daily_token_budget": settings.rate_limiting.daily_token_budget,
         "submissions_left_today": leaderboard.slots_left(workspace, settings.kaggle) if competition.host else None,
     }
-
-
-def _calls_this_hour(workspace: Workspace) -> int:
-    with suppress(UserError, TypeError):
-        moments = statefile.read(workspace.state / "calls.json", {}).get("calls", [])
-        return sum(abs(time.time() - moment / 1000) < 3600 for moment in moments)
-    return 0
 
 
 def _changed(path: Path) -> int | None:

@@ -10,6 +10,11 @@ from autokg.base import notify, statefile
 from autokg.base.config import Notify
 from autokg.base.workspace import Workspace
 
+SMALL_DISK = """import os, shutil
+real = shutil.disk_usage
+shutil.disk_usage = lambda path: real(path)._replace(free=9 << 30 if os.path.exists({room!r}) else 1 << 20)
+"""
+
 
 @pytest.fixture
 def workspace(box, monkeypatch):
@@ -73,10 +78,10 @@ def test_low_disk_and_a_missing_agent_are_told_once_and_a_slow_command_holds_not
         f'until [[ -e "{box.base}/go" || ! -d "{box.bin}" ]] || ((SECONDS > 120)); do sleep 0.2; done; exec tell "$1"'
     )
     box.program("slow", wait)
-    box.program("df", f'free=9000000; [[ -e "{box.base}/room" ]] || free=1000; echo "my disk 10 20 $free 99% /mnt/a 7"')
+    box.write("../site/sitecustomize.py", SMALL_DISK.format(room=str(box.base / "room")))
     box.agent(planner=f'mv "{box.bin}/scripted" "{box.bin}/away"; echo plan > $here/plan.md', developer="autokg --kill")
     box.configure(notify={"command": ["slow"]})
-    run = box.start("run", env={"AUTOKG_BACK_OFF_MS": "100"})
+    run = box.start("run", env={"AUTOKG_BACK_OFF_MS": "100", "PYTHONPATH": str(box.base / "site")})
     box.waiting(run, "low disk")
     assert box.calls() == []
     (box.base / "room").touch()

@@ -6,6 +6,10 @@ from autokg.agents.adapters.contract import Adapter, Request
 from autokg.base.config import Tool
 
 
-def adapter_for(tool: Tool, request: Request) -> Adapter:
+def adapter_class(tool: Tool) -> type[Adapter]:
     """Each tool has a module of its own name here, whose `ADAPTER` is its class."""
-    return import_module(f"{__name__}.{tool.replace('-', '_')}").ADAPTER(request)
+    return import_module(f"{__name__}.{tool.replace('-', '_')}").ADAPTER
+
+
+def adapter_for(tool: Tool, request: Request) -> Adapter:
+    return adapter_class(tool)(request)

@@ -7,6 +7,8 @@ from autokg.agents.adapters.contract import Adapter, Launch
 
 class Autopilot(Adapter):
     metered = False
+    trusted = True
+    reads_prompt = False
 
     def launch(self) -> Launch:
         return Launch([sys.executable, "-P", "-u", "-m", "autokg.agents.autopilot"])

@@ -81,6 +81,11 @@ class Adapter(ABC):
 
     # Whether its calls count against the hourly limit and the budgets.
     metered = True
+    # Whether it runs only code that comes with autokg. The workspace then needs no recovery after its calls, no time
+    # is reserved for auditing its experiments, and it may end a run by saying that it has nothing left to try.
+    trusted = False
+    # Whether it acts on the prompt's text, and so can study the task and be told of damage.
+    reads_prompt = True
 
     def __init__(self, request: Request) -> None:
         self.request = request

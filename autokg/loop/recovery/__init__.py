@@ -71,7 +71,7 @@ class Guard:
         self._raw.keep(competition)
         (self._safe.folder / "quota.json").unlink(missing_ok=True)
         with suppress(OSError):
-            backup.copy(_quota(competition), self._safe.folder / "quota.json", durably=False)
+            backup.copy(leaderboard.quota(competition).path, self._safe.folder / "quota.json", durably=False)
         self._settings = Settings(self._workspace, self._safe, from_the_start=True)
         self._best, self._stop = files.stamp(self._workspace.best), None
         statefile.write(self._record, {**call, "task": competition.as_json()}, compact=True)
@@ -149,7 +149,7 @@ class Guard:
 
     def _mend_quota(self) -> list[str]:
         """Other workspaces write it too, so only its loss is mended. The leaderboard and the host count as well."""
-        path, copy = _quota(Competition.load(self._workspace)), self._safe.folder / "quota.json"
+        path, copy = leaderboard.quota(Competition.load(self._workspace)).path, self._safe.folder / "quota.json"
         with suppress(UserError, OSError):
             if not copy.exists() or "number" in statefile.read(path):
                 return []
@@ -171,10 +171,6 @@ class Guard:
             opened = files.stamp(other.open)
             if other.is_abandoned() and (not opened or time.time() - opened[1] / 1e9 > _MOURNING_SECONDS):
                 files.remove(other.folder)
-
-
-def _quota(competition: Competition) -> Path:
-    return leaderboard.quota(competition)._path
 
 
 def _restored(names: list[str], what: str) -> list[str]:
