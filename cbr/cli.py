@@ -51,10 +51,15 @@ def _words(of: argparse.ArgumentParser) -> set[str]:
     return own.union(*map(_words, subcommands(of).values()))
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "cbr", settings: Settings | None = None) -> int:
-    """Returns the exit code."""
+def main(
+    argv: Sequence[str] | None = None,
+    prog: str = "cbr",
+    settings: Settings | None = None,
+    workspace: Path | None = None,
+) -> int:
+    """Returns the exit code. Without a `workspace`, its files are looked for from the current folder upwards."""
     try:
-        given = parser(prog).parse_args(argv)
+        given = parser(prog).parse_args(argv, argparse.Namespace(workspace=workspace))
         memory = Memory(getattr(given, "home", None) or default_home(), settings)
         data, text = given.run(memory, given)
         print(json.dumps(data, indent=2, default=asdict) if hasattr(given, "json") else printable(text), flush=True)

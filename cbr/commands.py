@@ -62,7 +62,7 @@ def load(memory: Memory, given: Namespace) -> Answer:
 
 
 def retrieve(memory: Memory, given: Namespace) -> Answer:
-    path = given.task or _in_workspace("competition.json", "--task")
+    path = given.task or _in_workspace(given, "competition.json", "--task")
     try:
         problem = files.build(Problem, asdict(Problem.of(json.loads(path.read_bytes()))))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -103,10 +103,12 @@ def add_finding(_: Memory, given: Namespace) -> Answer:
 
 
 def _knowledge(given: Namespace) -> knowledge.Knowledge:
-    return knowledge.Knowledge(getattr(given, "file", None) or _in_workspace("knowledge_base.json", "--file"))
+    return knowledge.Knowledge(getattr(given, "file", None) or _in_workspace(given, "knowledge_base.json", "--file"))
 
 
-def _in_workspace(name: str, option: str) -> Path:
+def _in_workspace(given: Namespace, name: str, option: str) -> Path:
+    if given.workspace:
+        return given.workspace / name
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / name).exists() or (folder / ".autokg" / "config.json").exists():
             return folder / name

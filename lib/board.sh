@@ -98,7 +98,7 @@ board_wait() {
 
 # Usage: board_wait_a_moment MOMENT WHAT. Fails once that moment has come, or the run is asked to stop.
 board_wait_a_moment() {
-  if stop_is_asked || clock_is_past "$1"; then return 1; fi
+  if run_is_asked_to_stop || clock_is_past "$1"; then return 1; fi
   [[ $STATE_WAITING == *"Kaggle, with $2"* ]] || state_wait "Kaggle, with $2"
   sleep 0.25
   board_tend

@@ -30,7 +30,8 @@ checks_study() { checks_file plan.md; }
 checks_plan() {
   local unanswered=''
   if checks_file plan.md && [[ -n $AGENT_COMMENTS ]]; then
-    unanswered=$(comments_mark_answered "$ROUND_FOLDER/plan.md" "$STATE_ROUND" "$AGENT_COMMENTS")
+    mending_insist comments.mark_answered "round=$STATE_ROUND" "ids=$AGENT_COMMENTS" || say "${CLERK[error]}"
+    unanswered=${CLERK[unanswered]:-}
   fi
   # Only trusted agents may end a run: a model that gives up early would waste the user's night.
   if [[ -n ${SETTINGS[planner_is_trusted]} && -n ${SETTINGS[developer_is_trusted]} &&

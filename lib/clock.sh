@@ -21,7 +21,7 @@ clock_follow() {
   run_shift "$step"
   agent_shift "$step"
   local -A CLERK=()
-  clerk_ask limits.shift "milliseconds=$step"
+  clerk_ask limits.shift "clock_change=$step"
   say "The clock has been set $( ((step > 0)) && echo forward || echo back) by $(waits_length "${step#-}"). Limits keep their lengths."
 }
 
@@ -39,16 +39,4 @@ clock_is_unchanged() {
 clock_is_past() {
   clock_read
   (($1 > 0 && CLOCK >= $1))
-}
-
-# Prints 90s, 30m, 8h, 2d, 1.5h or 1h30m in milliseconds. A bare number is seconds.
-clock_parse() {
-  local rest=${1,,} total=0 thousandths pattern='^([0-9]{1,9})(\.([0-9]+))?([smhd]|$)(.*)$'
-  local -A seconds=([s]=1 [m]=60 [h]=3600 [d]=86400)
-  while [[ $rest =~ $pattern ]]; do
-    thousandths=${BASH_REMATCH[3]}000
-    total=$((total + (10#${BASH_REMATCH[1]} * 1000 + 10#${thousandths:0:3}) * ${seconds[${BASH_REMATCH[4]:-s}]}))
-    rest=${BASH_REMATCH[5]}
-  done
-  [[ -z $rest ]] && ((total > 0)) && printf '%s\n' "$total"
 }

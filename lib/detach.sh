@@ -18,7 +18,7 @@ os.execv(sys.argv[1], sys.argv[1:])'
 
 detach_main() {
   local give_up status
-  detach_start false "$@"
+  detach_start false
   clock_read
   give_up=$((CLOCK + DETACH_PATIENCE))
   while detach_is_alive && ! detach_state_has '"(agent|waiting)": *["{]' && ! clock_is_past "$give_up"; do sleep 0.1; done
@@ -33,7 +33,7 @@ detach_main() {
   printf '  Watch it  autokg --monitor, or autokg status\n  Stop it   autokg --kill\n'
 }
 
-# Usage: detach_start IN_DASHBOARD [OPTIONS OF RUN]. Returns once the run holds the workspace. If it cannot start,
+# Usage: detach_start IN_DASHBOARD. Returns once the run holds the workspace. If it cannot start,
 # this shows why and exits as it did, and the log of the run before it, which may still be going, is untouched.
 detach_start() {
   local state=$WORKSPACE/.autokg draft=$WORKSPACE/.autokg/run.log.$$.new status
@@ -41,7 +41,7 @@ detach_start() {
     say_fatal "the run's log cannot be written in $state." "Check the folder's permissions, and the free space."
   trap '' HUP
   AUTOKG_DETACHED=1 "$AUTOKG_PYTHON" -I -S -c "$DETACH_LAUNCHER" \
-    "$BASH" "$AUTOKG_ROOT/autokg.sh" run "${@:2}" </dev/null >>"$draft" 2>&1 &
+    "$BASH" "$AUTOKG_ROOT/autokg.sh" run ${RUN_OPTIONS[@]+"${RUN_OPTIONS[@]}"} </dev/null >>"$draft" 2>&1 &
   DETACH_PROCESS=$!
   trap 'kill -TERM "$DETACH_PROCESS" 2>/dev/null; wait "$DETACH_PROCESS"; rm -f "$draft"; exit 130' INT TERM
   while detach_is_alive && ! detach_has_begun; do sleep 0.05; done
@@ -49,13 +49,16 @@ detach_start() {
     wait "$DETACH_PROCESS"
     status=$?
     cat "$draft" >&2
-    ! workspace_is_running || echo 'To see that run in the dashboard: autokg --monitor' >&2
+    ! detach_is_running || echo 'To see that run in the dashboard: autokg --monitor' >&2
     rm -f "$draft"
     exit "$status"
   fi
   [[ ! -f $state/run.log ]] || mv -f "$state/run.log" "$state/run.previous.log"
   mv -f "$draft" "$state/run.log"
-  json_keep "$state/detached.json" "{\"version\": 1, \"pid\": $DETACH_PROCESS, \"monitor\": $1}"
+  # Through Python, so that the backup gets it too. Recovery would otherwise take it for an agent's damage.
+  "$AUTOKG_PYTHON" -P -c 'import pathlib, sys, autokg.base.statefile as statefile
+statefile.write(pathlib.Path(sys.argv[1]), {"pid": int(sys.argv[2]), "monitor": sys.argv[3] == "true"})' \
+    "$state/detached.json" "$DETACH_PROCESS" "$1" 2>/dev/null
   trap - HUP INT TERM
 }
 
@@ -72,6 +75,11 @@ detach_reopen_log() {
   say 'An agent has deleted this log, which starts again here. See autokg status.'
   clerk_stop
   mending_recover
+}
+
+# Whether any run holds the lock on the workspace's folder.
+detach_is_running() {
+  ! "$AUTOKG_PYTHON" -I -S -c 'import fcntl; fcntl.flock(7, fcntl.LOCK_SH | fcntl.LOCK_NB)' 7<"$WORKSPACE" 2>/dev/null
 }
 
 detach_is_alive() { kill -0 "$DETACH_PROCESS" 2>/dev/null; }

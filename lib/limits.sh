@@ -1,13 +1,7 @@
 # shellcheck shell=bash
-# Usage: autokg --reset-rate-limit
-#
-# Forgets this hour's agent calls, and has a run that is waiting try again now.
-#
-# Examples:
-#   autokg --reset-rate-limit      once you have logged in again
-
 # The user's own limits on agent calls: per hour, tokens per day, and cost. All are counted in files, so they hold
 # across restarts.
+
 LIMITS_DAY=86400000
 
 # Sets LIMITS_UNTIL and LIMITS_CAUSE if a paid call must wait. Ends the run at the cost limit.
@@ -24,15 +18,4 @@ limits_check() {
     LIMITS_UNTIL=$(((CLOCK / LIMITS_DAY + 1) * LIMITS_DAY))
     LIMITS_CAUSE="today's $budget tokens are used (rate_limiting.daily_token_budget)"
   fi
-}
-
-limits_reset() {
-  help_if_asked limits "$@"
-  (($# == 0)) || help_unknown_argument --reset-rate-limit "$1"
-  [[ -z ${AUTOKG_ROLE:-} ]] || say_fatal 'only the user may reset the rate limit.' 'Go on with your task.'
-  workspace_find
-  python_find
-  json_keep "$WORKSPACE/.autokg/calls.json" '{"version": 1, "calls": []}' || exit 1
-  json_replace "$WORKSPACE/.autokg/.wake" '' || exit 1
-  echo "This hour's calls are forgotten. A run that is waiting tries again now."
 }

@@ -1,53 +1,28 @@
 # shellcheck shell=bash
-# Usage: autokg --monitor [run [OPTIONS]]
-#
-# Opens the dashboard: the runner with the agent's live transcript, the status, and the scores. It is three tmux panes
-# or, without tmux or with AUTOKG_TMUX=0, one terminal. With `run`, it starts a run first.
-#
-# Type there to leave a comment, or /help for the rest. Ctrl-D, or detaching from tmux, leaves the run going.
-#
-# Examples:
-#   autokg --monitor run --time-limit 8h    start a run, and watch it
-#   autokg --monitor                        come back to it, or watch a run that was started elsewhere
+# Opens the dashboard, in three tmux panes or in one terminal, and starts a run behind it.
 
 # The dashboard's tmux window, and the mark by which it is found again.
 MONITOR_WINDOW='' MONITOR_MARK=''
 
 monitor_run() {
-  local options=() has_monitor='' has_detach=''
-  while (($#)); do
-    case $1 in
-      --monitor) has_monitor=1 ;;
-      --detach) has_detach=1 ;;
-      *) options+=("$1") ;;
-    esac
-    shift
-  done
-  set -- ${options[@]+"${options[@]}"}
+  state_require_jq
   # With nothing to show a dashboard on, and no tmux to keep one for later, the run prints its plain lines.
-  monitor_has_terminal || monitor_has_tmux || has_monitor=''
-  [[ -n $has_monitor$has_detach ]] || { run_main "$@"; return; }
-  run_parse "$@"
-  workspace_find
-  json_require_jq
-  python_find
-  if [[ -n $has_detach ]] || ! monitor_has_terminal; then
-    detach_main "$@"
-    [[ -z $has_monitor ]] || ! monitor_has_tmux || monitor_find_window || monitor_make_window || return 0
+  monitor_has_terminal || monitor_has_tmux || RUN_MONITOR=''
+  if [[ -z $RUN_MONITOR$RUN_DETACH ]]; then
+    run_main
+  elif [[ -n $RUN_DETACH ]] || ! monitor_has_terminal; then
+    detach_main
+    [[ -z $RUN_MONITOR ]] || ! monitor_has_tmux || monitor_find_window || monitor_make_window || return 0
   else
-    detach_start true "$@"
+    detach_start true
     monitor_open
   fi
 }
 
 monitor_main() {
-  case ${1:-} in
-    '') ;;
-    -h | --help) help_of monitor; return ;;
-    *) say_fatal "--monitor does not take $1 without a command." 'To start a run in the dashboard: autokg --monitor run' ;;
-  esac
-  workspace_find
-  python_find
+  [[ ${2:--h} =~ ^(-h|--help)$ ]] ||
+    say_fatal "--monitor does not take $2 without a command." 'To start a run in the dashboard: autokg --monitor run'
+  python_parse autokg.cli "$@"
   if monitor_has_terminal; then monitor_open; else monitor_show; fi
 }
 
@@ -69,7 +44,7 @@ monitor_open() {
   fi
   (python_exec status)
   # shellcheck disable=SC2016
-  ! workspace_is_running || printf '\nThe run goes on. `autokg --monitor` shows it again, and `autokg --kill` stops it.\n'
+  ! detach_is_running || printf '\nThe run goes on. `autokg --monitor` shows it again, and `autokg --kill` stops it.\n'
 }
 
 # Sets MONITOR_WINDOW if this workspace has a dashboard. One that has lost a pane is closed, to be made anew.

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Finds the Python that has autokg's packages. In a checkout, it has install.sh get whatever is missing.
 
+PYTHON_IS_GIVEN=${AUTOKG_PYTHON:+yes}
+
 python_find() {
   local venv=$AUTOKG_ROOT/.venv wanted
   # Labels and names may hold any letter, whatever the locale can spell.
@@ -18,4 +20,14 @@ python_find() {
 python_exec() {
   python_find
   exec "$AUTOKG_PYTHON" -P -m autokg.cli "$@"
+}
+
+# Usage: python_parse MODULE [ARGUMENT]... Has Python parse a command line, and sets the variables that it hands back
+# through grammar.to_bash, which quotes every value. Exits if Python showed an error or the help instead.
+python_parse() {
+  local assignments
+  python_find
+  { assignments=$("$AUTOKG_PYTHON" -P -m "$@" 3>&1 >&4 4>&-); } 4>&1 || exit
+  [[ -n $assignments ]] || exit 0
+  eval "$assignments"
 }

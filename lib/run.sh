@@ -1,26 +1,9 @@
 # shellcheck shell=bash
-# Usage: autokg run [--time-limit 90s|30m|8h] [--max-rounds N] [--max-cost USD] [--agent A] [--model M]
-#                   [--monitor] [--detach]
-#
-# Improves the entry round after round, from wherever the last run stopped.
-#
-#   --time-limit   for the whole run, start-up and the last blend included
-#   --max-rounds   end after round N (default: round.max_rounds)
-#   --max-cost     end once the workspace's agent calls have cost this much in all; it is remembered until
-#                  another figure, or `none`, is given
-#   --agent        claude, codex, gemini, cursor-agent, api, autopilot or command, for every role
-#   --model        the model, for every role
-#   --monitor      run it in the dashboard, which you can leave and come back to
-#   --detach       run it in the background, where it outlives this terminal
-#
-# Examples:
-#   autokg run --time-limit 10m
-#   autokg --monitor run --agent claude --model opus --max-cost 25
-#
-# Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 21 at the round limit, and
-# 22 at the time or cost limit, or just before the competition's deadline.
+# A run from start to end: its loop over the rounds, its time limit, and the ways in which it stops.
 
-RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
+# autokg/cli/run.py sets these from the command line.
+WORKSPACE='' RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
+RUN_MONITOR='' RUN_DETACH='' RUN_OPTIONS=()
 RUN_BEGAN=0
 # When the run must be over, and when work must stop so that the last blend fits. 0 is never.
 RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
@@ -29,12 +12,6 @@ RUN_IS_ENDING=''
 RUN_LONGEST_AUDIT=600000 RUN_LAST_AUDIT=5000
 
 run_main() {
-  run_parse "$@"
-  workspace_find
-  json_require_jq
-  python_find
-  clock_read
-  RUN_BEGAN=$CLOCK
   ((RUN_LENGTH == 0)) || RUN_ENDS=$((RUN_BEGAN + RUN_LENGTH))
   run_reserve 500
   run_begin
@@ -49,34 +26,6 @@ run_main() {
   done
 }
 
-run_parse() {
-  local flag value
-  while (($#)); do
-    case $1 in
-      -h | --help) help_of run; exit 0 ;;
-      --agent=* | --model=* | --max-rounds=* | --max-cost=* | --time-limit=*) flag=${1%%=*} value=${1#*=}; shift ;;
-      --agent | --model | --max-rounds | --max-cost | --time-limit)
-        (($# > 1)) || say_fatal "$1 needs a value." 'See autokg run --help.'
-        flag=$1 value=$2
-        shift 2 ;;
-      *) help_unknown_argument run "$1" ;;
-    esac
-    case $flag in
-      --agent) RUN_AGENT=$value ;;
-      --model) RUN_MODEL=$value ;;
-      --max-rounds)
-        [[ $value =~ ^[0-9]{1,9}$ ]] || say_fatal "--max-rounds $value is no whole number." 'Give one such as 10.'
-        RUN_MAX_ROUNDS=$((10#$value)) ;;
-      --max-cost)
-        [[ ${value#\$} =~ ^((0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?|none)$ ]] ||
-          say_fatal "--max-cost $value is no amount." 'Give US dollars, such as 25 or 0.50.'
-        RUN_MAX_COST=${BASH_REMATCH[1]} ;;
-      --time-limit)
-        RUN_LENGTH=$(clock_parse "$value") || say_fatal "--time-limit $value is no length of time." 'Give one such as 90s, 30m or 8h.' ;;
-    esac
-  done
-}
-
 run_begin() {
   cd "$WORKSPACE" || exit 1
   # A closed pipe must not end the run between two steps. A handler, unlike an ignored signal, is not inherited.
@@ -85,7 +34,7 @@ run_begin() {
   exec 9<"$WORKSPACE"
   mending_at_start lock
   detach_note
-  stop_clear
+  run_clear_requests
   mending_at_start agent.recover at_start=yes
   state_load
   [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=${RUN_MAX_COST#none}
@@ -124,12 +73,17 @@ run_shift() {
 
 # Usage: run_end_if_due MOMENT. Ends the run if it was asked to stop, or if that moment has come.
 run_end_if_due() {
-  stop_is_asked && run_stop
+  run_is_asked_to_stop && run_stop
   clock_is_unchanged || return 0
   clock_is_past "$BOARD_WORK_ENDS" && board_end_run_at_deadline
   clock_is_past "$1" && run_end 22 'the time limit is reached'
   return 0
 }
+
+run_is_asked_to_stop() { [[ -e $WORKSPACE/.autokg/.kill ]]; }
+
+# A request that an earlier run left behind must not end this one.
+run_clear_requests() { rm -f "$WORKSPACE/.autokg/.kill" "$WORKSPACE/.autokg/.wake"; }
 
 # For Ctrl-C, a signal, and `--kill --now`, which the clerk passes on as one.
 run_interrupt() {
@@ -172,7 +126,7 @@ run_exit() {
   notify_send end "The run has ended: $2"
   STATE_ENDED=$2 STATE_AGENT=''
   state_wait
-  stop_clear
+  run_clear_requests
   clerk_stop
   exit "$1"
 }

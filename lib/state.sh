@@ -13,6 +13,12 @@ STATE_ENDED=''
 # Until then, a save would write over the file with round 0.
 STATE_IS_LOADED=''
 
+state_require_jq() {
+  command -v jq >/dev/null && return
+  [[ -z $PYTHON_IS_GIVEN ]] || say_fatal 'jq is not installed.' 'Install it: sudo apt-get install jq, or brew install jq'
+  "$BASH" "$AUTOKG_ROOT/install.sh" --no-link || exit 1
+}
+
 state_load() {
   local file=$WORKSPACE/.autokg/round_state.json fields
   STATE_IS_LOADED=1
@@ -30,17 +36,25 @@ state_load() {
 
 # On a full disk the file stays as it was, and the next save makes up for it.
 state_save() {
-  local agent ended text ends=null
+  local agent ended text ends=null file=$WORKSPACE/.autokg/round_state.json
   [[ -n $STATE_IS_LOADED ]] || return 0
   ((RUN_ENDS == 0)) || ends=$((RUN_ENDS / 1000))
-  json_quote agent "$STATE_AGENT"
-  json_quote ended "$STATE_ENDED"
+  state_quote agent "$STATE_AGENT"
+  state_quote ended "$STATE_ENDED"
   printf -v text '{\n  "version": 1,\n  "round": %d,\n  "phase": "%s",\n  "loop": %d,\n  "pid": %d,\n  "started": %d,
   "ends": %s,\n  "max_rounds": %s,
   "agent": %s,\n  "waiting": %s,\n  "ended": %s,\n  "max_cost": %s,\n  "history": [%s]\n}' \
     "$STATE_ROUND" "$STATE_PHASE" "$STATE_LOOP" $$ $((RUN_BEGAN / 1000)) "$ends" "${RUN_MAX_ROUNDS:-null}" \
     "$agent" "$STATE_WAITING" "$ended" "${STATE_MAX_COST:-null}" "$STATE_HISTORY"
-  json_replace "$WORKSPACE/.autokg/round_state.json" "$text" 2>/dev/null
+  [[ -d ${file%/*} ]] || mkdir -p "${file%/*}"
+  { printf '%s\n' "$text" >"$file.$$.new" && mv -f "$file.$$.new" "$file"; } || rm -f "$file.$$.new"
+} 2>/dev/null
+
+# Usage: state_quote VARIABLE TEXT. Sets the variable to a JSON string, or to null for no text.
+state_quote() {
+  local text=${2//\\/\\\\}
+  text=${text//\"/\\\"}
+  if [[ -n $text ]]; then printf -v "$1" '"%s"' "${text//[$'\001'-$'\037']/ }"; else printf -v "$1" null; fi
 }
 
 state_enter() {
@@ -51,7 +65,7 @@ state_enter() {
 # Usage: state_wait [CAUSE [UNTIL]]. With no cause, the wait is over.
 state_wait() {
   local cause until=null
-  json_quote cause "${1:-}"
+  state_quote cause "${1:-}"
   [[ -z ${2:-} ]] || until=$(($2 / 1000))
   STATE_WAITING=null
   [[ -z ${1:-} ]] || STATE_WAITING="{\"cause\": $cause, \"until\": $until}"

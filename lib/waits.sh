@@ -44,20 +44,17 @@ waits_disk_is_low() {
 
 # On a full disk every experiment would fail, and use up loops and rounds.
 waits_for_disk() {
-  local ticks
   waits_disk_is_low || return 0
   say "Waiting: $WAITS_LOW_DISK"
   state_wait "$WAITS_LOW_DISK"
   waits_tell disk "$WAITS_LOW_DISK"
-  while waits_disk_is_low; do
-    for ((ticks = 0; ticks < 4; ticks++)); do waits_tick; done
-  done
+  while waits_disk_is_low; do waits_tick; done
   state_wait
 }
 
 # So would every experiment on data that an agent has changed, where there was no room for a copy.
 waits_for_data() {
-  local cause='' do_without='' ticks
+  local cause='' do_without=''
   [[ -n $WAITS_DOUBTS_DATA ]] || return 0
   while clerk_ask agent.lacking_data "do_without=$do_without" && [[ -n ${CLERK[files]} ]]; do
     if [[ -z $cause ]]; then
@@ -67,7 +64,7 @@ waits_for_data() {
       state_wait "$cause"
       waits_tell data "$cause"
     fi
-    for ((ticks = 0; ticks < 4; ticks++)); do waits_tick; done
+    waits_tick
     [[ ! -e .autokg/.wake ]] || do_without=yes
   done
   WAITS_DOUBTS_DATA=''

@@ -16,6 +16,7 @@ class Workspace:
         self.round_state = self.state / "round_state.json"
         self.answer = self.state / "status.json"
         self.kill = self.state / ".kill"
+        self.approval = self.state / "approval.json"
         self.calls = self.state / "calls.json"
         self.heartbeat = self.state / ".heartbeat"
         self.log = self.state / "run.log"

@@ -1,11 +1,6 @@
-"""Runs the command that autokg.sh hands over: `python -m autokg.cli COMMAND [ARGUMENTS]`.
-
-Each command is the module of its name, which holds a function `command`, a typer `app` of subcommands, or a function
-`main` that parses the arguments itself, with the argparse parser that its function `parser` gives.
-"""
+"""Runs the command that autokg.sh hands over: `python -m autokg.cli COMMAND [ARGUMENTS]`. See `grammar.py`."""
 
 import sys
-from importlib import import_module
 
 from autokg.base.errors import reported
 from autokg.cli import grammar
@@ -14,14 +9,19 @@ from autokg.cli import grammar
 def main() -> None:
     name, *arguments = sys.argv[1:]
     with reported():
-        module = import_module(f"autokg.cli.{name}")
-        if hasattr(module, "main"):
+        module = grammar.module_of(name)
+        if name in grammar.SIMPLE:
+            module.main(grammar.parse(name, arguments))
+        elif hasattr(module, "parser"):
             module.main(arguments)
-        try:
-            grammar.typer_command(module)(arguments, prog_name=f"autokg {name}", help_option_names=["-h", "--help"])
-        except SystemExit as stop:
-            # Wrong usage is an error like any other, and autokg's exit code for errors is 1.
-            raise SystemExit(1 if stop.code == 2 else stop.code) from None
+        else:
+            command = grammar.typer_command(module)
+            try:
+                command(arguments, prog_name=f"autokg {name}", help_option_names=["-h", "--help"])
+            except SystemExit as stop:
+                # Wrong usage is an error like any other, and autokg's exit code for errors is 1.
+                raise SystemExit(1 if stop.code == 2 else stop.code) from None
+        sys.exit(0)
 
 
 main()

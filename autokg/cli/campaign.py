@@ -9,7 +9,7 @@ from autokg.base import schema, statefile
 from autokg.base.config import Tool
 from autokg.base.errors import UserError
 from autokg.base.text import duration, figure
-from autokg.cli import options
+from autokg.cli import grammar, options
 from autokg.loop.campaign import Campaign, Member
 from autokg.views import layout, status
 
@@ -47,7 +47,7 @@ def command(
         options.show_json([_facts(campaign, member) for member in state.members])
         return
     schema.convert(Tool | None, agent, "--agent")
-    state.time_limit = options.seconds(time_limit) if time_limit else state.time_limit
+    state.time_limit = grammar.seconds(time_limit) if time_limit else state.time_limit
     state.max_cost = state.max_cost if max_cost is None else max_cost
     given = {"--max-rounds": max_rounds, "--agent": agent, "--model": model}
     state.options |= {flag: str(value) for flag, value in given.items() if value is not None}

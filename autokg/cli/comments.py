@@ -1,31 +1,93 @@
-"""The list that `autokg comments` shows. lib/comments.sh has the command, and alone writes the file."""
+"""Usage: autokg comment "TEXT"
+       autokg comments [--json]
+       autokg comments withdraw ID [--json]
 
+`comment` leaves guidance for the agents. It reaches the next agent call, stays unread until a plan answers it,
+and holds from then on. `comments` lists each with the plan's answer, and `withdraw` takes one back.
+
+Examples:
+  autokg comment "Try a linear model on the log of Fare"
+  autokg comments
+  autokg comments withdraw C2
+"""
+
+import json
+import os
 import re
 import shutil
 import sys
 import textwrap
 
-from autokg.base import statefile
+from autokg.base import comments
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
-from autokg.cli import options
+from autokg.cli import grammar
 
+_MAX_LENGTH = 20_000
 _INDENT = "    "
+# By the comment's earlier state.
+_WITHDRAWN = {
+    "withdrawn": "was withdrawn already.",
+    "unread": "is withdrawn. No later agent call sees it.",
+    "answered": "is withdrawn. It no longer holds, but the plan that answered it is unchanged.",
+}
 
 
-def command(as_json: options.AsJson = False) -> None:
-    comments = [_facts(one) for one in statefile.read(Workspace.find().comments, {}).get("comments", [])]
-    if as_json:
-        options.show_json(comments)
-    else:
-        options.show("\n\n".join(map(_text, comments)) or 'There are no comments. To leave one: autokg comment "TEXT"')
+def main(given: grammar.Arguments) -> None:
+    match given.command, given.words:
+        case "comment", words:
+            _add(free_text(words))
+        case _, [] | ["list"]:
+            _list(as_json="--json" in given.options)
+        case _, ["list", word, *_]:
+            raise grammar.unexpected("comments", word)
+        case _, ["withdraw", word]:
+            _withdraw(word, as_json="--json" in given.options)
+        case _, ["withdraw", *_]:
+            raise UserError("withdraw takes one id.", "For example: autokg comments withdraw C2")
+        case _, [word, *_]:
+            hint = grammar.suggestion(word, ("list", "withdraw"))
+            raise UserError(f"comments has no subcommand {word}", f'{hint}To leave one: autokg comment "TEXT"')
 
 
-def _facts(comment: Json) -> Json:
-    state = "withdrawn" if comment.get("withdrawn") else "answered" if comment.get("read") else "unread"
+def free_text(words: list[str]) -> str:
+    """A comment or a reason, as valid Unicode. Blank text is empty."""
+    text = os.fsencode(" ".join(words[words[:1] == ["--"] :])).decode(errors="replace")
+    if len(text) > _MAX_LENGTH:
+        raise UserError(
+            f"the text has more than {_MAX_LENGTH} characters.", "Put it in a file, and name the file instead."
+        )
+    return text if text.strip() else ""
+
+
+def _add(text: str) -> None:
+    if not text:
+        raise UserError("the comment is empty.", 'Say it in quotes: autokg comment "try a linear model"')
+    grammar.refuse_agents("comment", "Say it in your plan, log or review instead.")
+    identity = comments.add(Workspace.find(), text)
+    print(f"Noted as {identity}. The next agent call sees it, and the next plan answers it.")
+
+
+def _withdraw(word: str, *, as_json: bool) -> None:
+    grammar.refuse_agents("withdraw a comment", "If you cannot follow it, say why in the plan.")
+    identity = "C" + re.sub("^[Cc]", "", word)
+    if not (was := comments.withdraw(Workspace.find(), identity)):
+        raise UserError(f"there is no comment {word}.", "List them with: autokg comments")
+    print(
+        json.dumps({"id": identity, "state": "withdrawn", "was": was}) if as_json else f"{identity} {_WITHDRAWN[was]}"
+    )
+
+
+def _list(*, as_json: bool) -> None:
     fields = ("id", "text", "at", "answer", "answered_in_round", "rejects")
-    return {**{name: comment.get(name) for name in fields}, "state": state}
+    listed = [
+        {name: one.get(name) for name in fields} | {"state": comments.state(one)}
+        for one in comments.read(Workspace.find())
+    ]
+    empty = 'There are no comments. To leave one: autokg comment "TEXT"'
+    print(json.dumps(listed, indent=2) if as_json else printable("\n\n".join(map(_text, listed))) or empty, flush=True)
 
 
 def _text(comment: Json) -> str:
@@ -37,9 +99,9 @@ def _text(comment: Json) -> str:
     lines.append(_indented(comment["text"]))
     if comment["answer"]:
         # The plan's line begins with the id, which the heading has already.
-        answer = re.sub(
-            rf"(?i)^\W*(\d+[.)] *)?(comment )?\W*{re.escape(comment['id'])}\b[*_`)\]:.\s-]*", "", comment["answer"]
-        )
+        found = comments.LEADING_ID.match(answer := comment["answer"])
+        if found and found[1].upper() == comment["id"]:
+            answer = answer[found.end() :].lstrip("*_`)]:.- \t")
         lines.append(_indented(f"Round {comment['answered_in_round']}'s plan: {answer or comment['answer']}"))
     return "\n".join(lines)
 

@@ -1,14 +1,19 @@
-"""Prints what may follow on a command line, for lib/completion.sh: `complete COMMANDS WORD...`.
+"""Usage: autokg completion bash|zsh|fish
 
-The last word is the one being typed. Where nothing is printed, the shell offers files.
+Prints the script that lets your shell complete commands, options, agents and ids. The script asks autokg at each
+Tab, so it stays right after an upgrade.
+
+Examples:
+  eval "$(autokg completion bash)"      in ~/.bashrc
+  eval "$(autokg completion zsh)"       in ~/.zshrc, after compinit
+  autokg completion fish > ~/.config/fish/completions/autokg.fish
 """
 
 import re
 import sys
 from contextlib import suppress
 
-from autokg.base import statefile
-from autokg.base.config import TOOLS
+from autokg.base import comments
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import grammar
@@ -17,19 +22,23 @@ from autokg.cli import grammar
 _PLAIN = re.compile(r"[\w@=.-]+")
 
 
-def main(arguments: list[str]) -> None:
-    commands, *before, typed = arguments
-    found = [word for word in _candidates(commands.split(), before, typed) if word.startswith(typed)]
-    print("".join(f"{word}\n" for word in dict.fromkeys(found) if _PLAIN.fullmatch(word)), end="")
-    sys.exit(0)
+def main(given: grammar.Arguments) -> None:
+    """Explain a wrong argument. autokg.sh prints the script itself, so that a new shell need not wait for Python."""
+    if not given.words:
+        raise UserError("completion needs the name of your shell.", "For example: autokg completion bash")
+    hint = grammar.suggestion(shell := " ".join(given.words), grammar.of("completion").subcommands)
+    raise UserError(f"there is no completion for {shell}", f"{hint}Name bash, zsh or fish.")
 
 
-def _candidates(commands: list[str], before: list[str], typed: str) -> list[str]:
+def _candidates(before: list[str], typed: str) -> list[str]:
+    commands = sorted(grammar.COMMANDS)
+    if not before:
+        return [command for command in commands if typed or command[0] != "-"]
     named = [word for word in before if word in commands]
     name = next((word for word in named if word[0] != "-"), "--kill" if "--kill" in named else "")
     if name == "help":
         rest = before[before.index(name) + 1 :]
-        return _candidates(commands, rest, typed) if rest else commands
+        return _candidates(rest, typed) if rest else commands
     # Options that come before any command are most often those of a run.
     syntax = grammar.of(name or "run")
     rest = before[before.index(name) + 1 :] if name else []
@@ -49,14 +58,23 @@ def _candidates(commands: list[str], before: list[str], typed: str) -> list[str]
 
 def _values(after: str, placeholder: str) -> list[str]:
     if after == "--agent":
+        from autokg.base.config import TOOLS
+
         return list(TOOLS)
     if placeholder.islower() and "|" in placeholder:
         return placeholder.split("|")
     with suppress(UserError):
         if after == "comments" and placeholder == "ID":
-            comments = statefile.read(Workspace.find().comments, {}).get("comments", [])
-            return [comment["id"] for comment in comments if not comment.get("withdrawn")]
+            return [one["id"] for one in comments.read(Workspace.find()) if not one.get("withdrawn")]
         if "ID" in placeholder.split("|"):
             words = [word for word in placeholder.split("|") if word.islower()]
             return [*sorted(path.name for path in Workspace.find().models.glob("[0-9]*-*")), *words]
     return []
+
+
+# `autokg __complete WORD...` prints what the last word may become. Where that is nothing, the shell offers files.
+if __name__ == "__main__":
+    *before, typed = sys.argv[1:] or [""]
+    for word in dict.fromkeys(_candidates(before, typed)):
+        if word.startswith(typed) and _PLAIN.fullmatch(word):
+            print(word)

@@ -1,18 +1,37 @@
-"""The first half of `autokg demo`: makes the current folder a workspace."""
+"""Usage: autokg demo [DIR] [--time-limit 20s]
 
+Makes a practice competition in DIR (default: autokg-demo) from a table that scikit-learn ships, and lets
+autopilot work on it briefly. It needs no key and no network. Given the same DIR again, it goes on from there.
+It takes the options of `autokg run`.
+
+Examples:
+  autokg demo
+  autokg demo /tmp/trial --time-limit 1m
+"""
+
+import os
 import tempfile
 from pathlib import Path
 
 from autokg.base.workspace import Workspace
-from autokg.cli import options
+from autokg.cli import grammar, options, run
 from autokg.contest.competition import Competition, Overrides
 from autokg.views import task as task_view
 
 _NAME = "demo"
 
 
-def command() -> None:
-    workspace = Workspace(Path.cwd())
+def main(given: grammar.Arguments) -> None:
+    """Make the workspace for lib/demo.sh, which starts the run."""
+    variables = run.variables({"--agent": "autopilot", "--time-limit": "20s", **given.options})
+    folder = given.words[-1] if given.words else "autokg-demo"
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
+    _create(Workspace(Path.cwd()))
+    grammar.to_bash(**variables, DEMO_FOLDER=folder)
+
+
+def _create(workspace: Workspace) -> None:
     if workspace.competition.exists() and Competition.load(workspace).name == _NAME:
         options.show("Going on with the demo that is here.")
         return

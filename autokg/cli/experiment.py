@@ -12,7 +12,7 @@ from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.cli import importing, options
+from autokg.cli import grammar, importing, options
 from autokg.experiments import ledger
 from autokg.referee import blockers, client
 from autokg.views import experiment as experiment_view
@@ -47,7 +47,7 @@ def run(
     autokg experiment run src/network.py --detach --time-limit 8h --priority -1
     """
     workspace = Workspace.find()
-    limit = options.seconds(time_limit) if time_limit else None
+    limit = grammar.seconds(time_limit) if time_limit else None
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
     identity = client.start(
         workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows,

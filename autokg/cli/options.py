@@ -88,13 +88,6 @@ def _is_given(value: object) -> bool:
     return value is not None and value is not False and value != []
 
 
-def seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", text.lower())
-    if not found or not float(found[1]):
-        raise UserError(f"--time-limit {text} is no length of time.", "Give one such as 90s, 30m or 8h.")
-    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
-
-
 def busy(doing: str) -> AbstractContextManager[object]:
     """A spinner on stderr, if that is a terminal."""
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":

@@ -12,7 +12,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard, requesting, sending
-from autokg.cli import options
+from autokg.cli import grammar, options
 from autokg.contest.hosts import Unreachable, back_off
 from autokg.views import results
 
@@ -35,7 +35,7 @@ def command(
     """
     if os.environ.get("AUTOKG_ROLE"):
         raise UserError("agents do not submit.", 'The reviewer asks, with {"submit": "best"} in .autokg/status.json.')
-    until, workspace = time.time() + options.seconds(time_limit), Workspace.find()
+    until, workspace = time.time() + grammar.seconds(time_limit), Workspace.find()
     settings = config.load(workspace).kaggle
     with options.busy("Submitting, and waiting for the score"):
         row, is_new = requesting.request(workspace, what, "by hand", "hand")

@@ -10,14 +10,17 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autokg.base import clocks
+from autokg.base import approvals, clocks, hourly_calls
 from autokg.base.errors import describe, is_disk_full
 from autokg.base.workspace import Workspace
-from autokg.loop import protocol
+from autokg.loop import protocol, task_steps
 from autokg.loop.steps import Steps
+from autokg.referee import queue
+from autokg.views import report
 
 # How long it may take to finish a step once its loop has been killed. It holds the run's lock meanwhile.
 _LAST_SECONDS = 3
@@ -32,7 +35,7 @@ class _Terminal(io.FileIO):
         return len(data)
 
 
-def _table(steps: Steps) -> dict[str, protocol.Step]:
+def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
     """Every step that Bash can ask for, by name."""
     return {
         "lock": steps.lock,
@@ -45,14 +48,18 @@ def _table(steps: Steps) -> dict[str, protocol.Step]:
         "retain": steps.retain,
         "conclude": steps.conclude,
         "notify": steps.notify,
-        "refresh_report": steps.refresh_report,
-        "stop_worker": steps.stop_worker,
+        "refresh_report": partial(report.refresh, workspace),
+        "stop_worker": partial(queue.stop_worker, workspace),
         # Every reply has the clock's offset.
         "clock": lambda: None,
         "limits.disk": steps.disk,
         "limits.spend": steps.spend,
         "limits.hourly": steps.hourly_limit,
-        "limits.shift": steps.shift_calls,
+        "limits.shift": partial(hourly_calls.update, workspace),
+        "comments.mark_answered": steps.mark_answered,
+        "approval.pending": partial(approvals.pending, workspace),
+        "approval.ask": partial(approvals.ask, workspace),
+        "approval.reject_plan": steps.reject_plan,
         "agent.call": steps.agent.call,
         "agent.recover": steps.agent.recover,
         "agent.lacking_data": steps.agent.lacking_data,
@@ -62,7 +69,7 @@ def _table(steps: Steps) -> dict[str, protocol.Step]:
         "board.entry": steps.board.entry,
         "board.tend": steps.board.tend,
         "board.outcome": steps.board.outcome,
-        "task.apply": steps.task.apply,
+        "task.apply": partial(task_steps.apply, workspace),
     }
 
 
@@ -92,7 +99,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     workspace, loop = Workspace(Path.cwd()), int(sys.argv[3])
     threading.Thread(target=_mind, args=(loop, workspace.kill), daemon=True).start()
-    steps = _table(Steps(workspace, agent=sys.argv[1], model=sys.argv[2]))
+    steps = _table(workspace, Steps(workspace, agent=sys.argv[1], model=sys.argv[2]))
     for name, *arguments in protocol.requests(0):
         if os.getppid() != loop:
             return

@@ -4,6 +4,7 @@ A request is a step's name and its NAME=VALUE arguments, and a reply is NAME=VAL
 and an empty field ends the message. False and None are the empty string, and a list is words with spaces between.
 """
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -33,8 +34,8 @@ def requests(descriptor: int) -> Iterator[list[str]]:
 
 def call(step: Step, fields: list[str]) -> Json:
     """Run a step, with each argument converted to the type in the step's signature."""
-    arguments = dict(field.split("=", 1) for field in fields)
-    return step(**{name: _PARSERS.get(step.__annotations__[name], str)(text) for name, text in arguments.items()}) or {}
+    parameters, arguments = inspect.signature(step).parameters, (field.split("=", 1) for field in fields)
+    return step(**{name: _PARSERS.get(parameters[name].annotation, str)(text) for name, text in arguments}) or {}
 
 
 def reply(facts: Json) -> bytes:

@@ -13,11 +13,11 @@ from autokg import memory
 from autokg.agents import call as calls
 from autokg.agents import logs
 from autokg.agents.adapters import adapter_class
-from autokg.base import config, disk, hourly_calls, notify, statefile, usage
+from autokg.base import approvals, comments, config, disk, hourly_calls, notify, statefile, usage
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import printable, size
+from autokg.base.text import decode, printable, size
 from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -26,7 +26,6 @@ from autokg.lifecycle import cleanup
 from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
 from autokg.loop.protocol import Moment
-from autokg.loop.task_steps import TaskSteps
 from autokg.referee import client, entry, queue
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
@@ -46,7 +45,6 @@ class Steps:
         self._is_starting = False
         self.agent = CallSteps(workspace, self._settings)
         self.board = BoardSteps(workspace, self._settings)
-        self.task = TaskSteps(workspace, self._settings)
 
     def lock(self) -> None:
         """`status` holds it for an instant when it looks, and a killed run until its agent has been ended."""
@@ -122,14 +120,24 @@ class Steps:
     def hourly_limit(self) -> Json:
         return {"until": hourly_calls.next_free(self._workspace, self._settings().rate_limiting.max_calls_per_hour)}
 
-    def shift_calls(self, milliseconds: int) -> None:
-        hourly_calls.update(self._workspace, clock_change=milliseconds)
-
     def spend(self, max_cost: float | None) -> Json:
         spent = usage.spend(self._workspace)
         if max_cost is not None and spent.calls_of_unknown_cost:
             self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
         return {"tokens_today": spent.tokens_today, "is_over": max_cost is not None and spent.known_cost >= max_cost}
+
+    def mark_answered(self, round: int, ids: list[str]) -> Json:
+        plan = decode((self._workspace.round(round) / "plan.md").read_bytes())
+        return {"unanswered": ", ".join(comments.mark_answered(self._workspace, set(ids), plan, round))}
+
+    def reject_plan(self, round: int, plan: str) -> None:
+        """Reopen the comments that a rejected plan answered, and add the user's reason as a comment.
+
+        As a comment, the reason outlasts a restart, must be answered, and is understood by autopilot too.
+        """
+        comments.reopen(self._workspace, round)
+        if reason := approvals.pending(self._workspace, round, "planning").get("reason"):
+            comments.add(self._workspace, reason, rejects=plan)
 
     def experiments(self, round: int) -> Json:
         rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
@@ -178,12 +186,6 @@ class Steps:
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, code, reason)))
-
-    def refresh_report(self, ended: str = "") -> None:
-        report.refresh(self._workspace, ended=ended or None)
-
-    def stop_worker(self) -> None:
-        queue.stop_worker(self._workspace)
 
     def _remember(self, number: int) -> None:
         """A memory that cannot be written must not cost the run."""

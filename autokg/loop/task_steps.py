@@ -3,10 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Callable
 
 from autokg.base import statefile
-from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.statefile import Json
@@ -16,28 +14,22 @@ from autokg.base.workspace import Workspace
 _PATIENCE_SECONDS = 1800
 
 
-class TaskSteps:
-    def __init__(self, workspace: Workspace, settings: Callable[[], Config]) -> None:
-        self._workspace = workspace
-        self._settings = settings
+def apply(workspace: Workspace) -> Json:
+    """Grant or refuse what was requested, and go on with what an earlier change left to do."""
+    from autokg.lifecycle.task_changes import changes, reruns
 
-    def apply(self) -> Json:
-        """Grant or refuse what was requested, and go on with what an earlier change left to do."""
-        from autokg.lifecycle.task_changes import changes, reruns
-
-        workspace = self._workspace
-        if reruns.only_waits(workspace) and not changes.request_path(workspace).exists():
-            with statefile.locked(workspace.lock("task")):
-                return {"headline": "", "news": "\n".join(reruns.follow_up(workspace))}
-        # In a process of its own, since it holds all the data, and may run a metric file that an agent wrote.
-        env = {name: value for name, value in environment_without_secrets().items() if name != "AUTOKG_ROLE"}
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", changes.__name__], cwd=workspace.root, env=env, check=True,
-                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_PATIENCE_SECONDS,
-            )  # fmt: skip
-            told = json.loads(done.stdout.splitlines()[-1])
-        except (subprocess.SubprocessError, ValueError, IndexError):
-            changes.request_path(workspace).unlink(missing_ok=True)
-            raise UserError("the process that was to make it died, or took too long.") from None
-        return {"headline": told["headline"], "news": "\n".join(told["lines"])}
+    if reruns.only_waits(workspace) and not changes.request_path(workspace).exists():
+        with statefile.locked(workspace.lock("task")):
+            return {"headline": "", "news": "\n".join(reruns.follow_up(workspace))}
+    # In a process of its own, since it holds all the data, and may run a metric file that an agent wrote.
+    env = {name: value for name, value in environment_without_secrets().items() if name != "AUTOKG_ROLE"}
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", changes.__name__], cwd=workspace.root, env=env, check=True,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_PATIENCE_SECONDS,
+        )  # fmt: skip
+        told = json.loads(done.stdout.splitlines()[-1])
+    except (subprocess.SubprocessError, ValueError, IndexError):
+        changes.request_path(workspace).unlink(missing_ok=True)
+        raise UserError("the process that was to make it died, or took too long.") from None
+    return {"headline": told["headline"], "news": "\n".join(told["lines"])}

@@ -2,6 +2,9 @@
 
 import pytest
 
+from autokg.base import comments, statefile
+from autokg.base.workspace import Workspace
+
 NASTY = '[bold]x[/] <b>"$(touch pwned)" \\n %s \x1b]0;title\x07\u009b2J\u202e\nC9  answered'
 
 
@@ -36,6 +39,18 @@ def test_withdrawing(folder):
     folder.write("master_comments.json", "{broken")
     assert "could not be updated" in folder.run("comments", "withdraw", "2", code=1).stderr
     assert (folder.workspace / "master_comments.json").read_text() == "{broken"
+
+
+def test_an_answer_starts_with_the_id_or_quotes_the_comment(tmp_path):
+    workspace, ids = Workspace(tmp_path), [f"C{number}" for number in range(1, 20_001)]
+    statefile.write(workspace.comments, {"comments": [{"id": one, "text": f"<{one}>", "read": False} for one in ids]})
+    first = ["2) Comment **c1**: yes", "C1: again", "Not C2", "C3x", "As in <C4>", "-" * 100_000]
+    plan = "\r\n".join([*first, *(f"- {one}: no" for one in ids[4:])])
+    assert comments.mark_answered(workspace, set(ids) - {"C5"}, plan, 7) == ["C2", "C3"]
+    answers = [one.get("answer") for one in comments.read(workspace)]
+    assert answers[:6] == [first[0], None, None, "(quoted in the plan)", None, "- C6: no"] and all(answers[5:])
+    comments.reopen(workspace, 7)
+    assert len(workspace.unread_comments()) == len(ids)
 
 
 def test_the_plan_s_answer_is_listed_and_what_is_withdrawn_reaches_no_agent(steered):

@@ -6,16 +6,12 @@ import shlex
 import sys
 
 import pytest
-from sandbox import REPOSITORY
 
 from autokg.agents.adapters.contract import Finding
-from autokg.cli import check, grammar, options
+from autokg.cli import check, grammar, options, route
 
-ROUTING = (REPOSITORY / "autokg.sh").read_text().partition("\ncase $command in\n")[2].replace("\\\n", "")
-ROUTED = {
-    word for names in re.findall(r"(?m)^  ([a-z|\s-]+?)\)", ROUTING.replace("-V", "-v")) for word in names.split()
-}
-COMMANDS = sorted(ROUTED - {"|", "-h", "-v", "--now", "--help", "--version", "help"})
+BUILT_IN = {"--help", "--version", "help"}
+COMMANDS = sorted(set(grammar.COMMANDS) - BUILT_IN)
 
 
 def paths(syntax, path):
@@ -25,9 +21,7 @@ def paths(syntax, path):
 
 
 def help_of(box, path, monkeypatch, capsys):
-    """Those in Python run in this process, which spares dozens of starts."""
-    if grammar.usage_in_bash(path[0]):
-        return box.run(*path, "--help").stdout
+    """The help, printed in this process, which spares dozens of starts."""
     monkeypatch.chdir(box.workspace)
     monkeypatch.setattr(sys, "argv", ["autokg", *path, "--help"])
     with pytest.raises(SystemExit) as stop:
@@ -36,9 +30,24 @@ def help_of(box, path, monkeypatch, capsys):
     return capsys.readouterr().out
 
 
-def test_the_list_of_commands_is_what_is_routed(box):
-    listed = box.run("__complete", "").stdout.split() + box.run("__complete", "-").stdout.split()
-    assert set(listed) == {*COMMANDS, "--help", "--version", "help"} and len(COMMANDS) > 20
+def test_the_overview_and_completion_list_the_same_commands_and_each_one_runs(box):
+    offered = box.run("__complete", "").stdout.split() + box.run("__complete", "-").stdout.split()
+    listed = set(re.findall(r"(?m)^  autokg (\S+)", box.run("--help").stdout))
+    assert set(offered) == {*listed, "--help"} == {*COMMANDS, *BUILT_IN} and len(COMMANDS) > 20
+    for command in listed - BUILT_IN:
+        assert f"autokg {command}" in box.run(command, "--help").stdout
+
+
+@pytest.mark.parametrize("module", ["options", "grammar", "route", "stop", "__main__"])
+def test_a_module_is_no_command(box, module):
+    assert f"unknown command {module}" in box.run(module, code=1).stderr
+
+
+@pytest.mark.parametrize("command", sorted(grammar.SIMPLE))
+def test_a_written_usage_names_every_option(box, command, monkeypatch, capsys):
+    usage = help_of(box, ["run" if command == "demo" else command], monkeypatch, capsys).partition("\n\n")[0]
+    assert f"autokg {command}".replace("demo", "run") in usage
+    assert set(grammar.of(command).options) <= set(re.findall(r"--[a-z-]+", usage))
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -51,7 +60,7 @@ def test_every_command_and_subcommand_has_examples_that_it_would_take(box, comma
         )
         assert examples and "\x1b" not in text, text
         inner = (option for _, below in paths(syntax, []) for option in below.options)
-        known = {*inner, *(grammar.of("run").options if command in ("demo", "--monitor") else ())}
+        known = {*inner, *(grammar.of("run").options if command == "--monitor" else ())}
         for example in examples:
             assert {word for word in shlex.split(example) if word.startswith("--")} <= known, example
 
@@ -83,6 +92,34 @@ def test_nonsense_gets_no_suggestion_and_stays_text(box, typed):
     said = box.run(typed, code=1).stderr
     assert "unknown command" in said and "Did you mean" not in said and not {"\x1b", "\x9b"} & set(said)
     assert list(box.workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("--json experiment run x.py", "experiment run --json x.py"),
+        ("--parent data experiment run x.py", "experiment run --parent data x.py"),
+        ("--data data --direction task init x", "init --data data --direction task x"),
+        ("--monitor --model run run", "run --monitor --model run"),
+        ("--json cases export x", "cases --json export x"),
+        ("--json stauts", "stauts --json"),
+        ("--agent api rnu", "rnu --agent api"),
+        ("--agent api", "--agent api"),
+    ],
+)
+def test_the_grammar_tells_an_option_s_value_from_the_command(typed, meant):
+    assert route.command_first(typed.split()) == meant.split()
+
+
+def test_arguments_that_pass_through_bash_stay_text(box):
+    text = "'$(touch pwned)' `touch pwned` \"\\\n) *"
+    assert f"--max-rounds {text} is no whole number" in box.run("--max-rounds", text, "run", code=1).stderr
+    assert list(box.workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("1.5H", 5400), ("1h30m", 5400), ("2d5", 172_805)])
+def test_lengths_of_time(text, seconds):
+    assert grammar.seconds(text) == seconds
 
 
 def test_any_option_may_come_before_its_command(box):
