@@ -1,0 +1,14 @@
+"""Hashes, predictions and best.csv are what the first release made of the same experiments."""
+
+import json
+
+import pytest
+from formats import golden
+
+
+@pytest.mark.parametrize("case", golden.CASES)
+def test_fixed_experiments_give_the_released_results(box, case):
+    expected = json.loads(golden.FILE.read_text())[case]
+    assert golden.observe(box, *golden.CASES[case]) == {
+        name: pytest.approx(values, rel=1e-5) for name, values in expected.items()
+    }
