@@ -8,7 +8,6 @@ and at all of it.
 """
 
 import argparse
-import io
 import json
 import tempfile
 import threading
@@ -30,8 +29,10 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
 from autokg.experiments import ledger
+from autokg.experiments.record import Record
 from autokg.referee import entry, queue
 from autokg.referee.blending.blend import Blender
+from autokg.referee.blending.oof_cache import OofCache
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
 
@@ -76,19 +77,17 @@ class Contest:
     def _record(self, name: str, error: ndarray) -> str:
         """Both metrics are means over rows, which makes the scores without each block cheap to find."""
         scorer, competition = self.scorer, self.scorer.competition
-        made = mixing.from_scores(competition, self._signal + error)
-        made = made.astype("float64" if competition.kind == "regression" else "float32")
+        made = scorer.form.stored(scorer.form.from_logits(self._signal + error))
         oof, truth = made[: self._rows], scorer.truth
-        losses = -np.log(oof[np.arange(len(oof)), truth]) if truth.ndim == 1 else (oof - truth)[:, 0] ** 2
+        losses = -np.log(oof[np.arange(len(oof)), truth]) if scorer.form.has_classes else (oof - truth)[:, 0] ** 2
         sums, sizes = np.bincount(scorer.blocks, losses), np.bincount(scorer.blocks)
-        score = {"cv": sums.sum() / len(oof), "left_out": ((sums.sum() - sums) / (len(oof) - sizes)).tolist()}
-        result = {"status": "scored", "hash": competition.hash, "audit": "unverified", **score}
-        arrays = {"oof.npy": np.stack([oof] * len(scorer.folds.assignment)), "test.npy": made[self._rows :]}
-        files = {file: io.BytesIO() for file in arrays}
-        for file, values in arrays.items():
-            np.save(files[file], values)
-        contents = {file: content.getvalue() for file, content in files.items()}
-        return ledger.enqueue(self.workspace, name, b"", {"round": 0, "imported": True, "result": result}, contents)
+        left_out = ((sums.sum() - sums) / (len(oof) - sizes)).tolist()
+        result = Record(
+            id="", name=name, round=0, imported=True, status="scored", hash=competition.hash, audit="unverified",
+            cv=float(sums.sum() / len(oof)), left_out=left_out,
+        )  # fmt: skip
+        repeated = np.stack([oof] * len(scorer.folds.assignment))
+        return ledger.add(self.workspace, result, lambda folder: folder.save_predictions(repeated, made[self._rows :]))
 
 
 def measured(workspace: Workspace, work: Callable[[], object]) -> str:
@@ -106,20 +105,19 @@ def measured(workspace: Workspace, work: Callable[[], object]) -> str:
 def report_scores(contest: Contest, different: str) -> None:
     workspace, scorer = contest.workspace, contest.scorer
     best = json.loads(autokg(workspace.root, "blend", "--json").output)
-    ranked = ledger.cleared(workspace, scorer.competition)
-    folders = [workspace.models / row["id"] for row in ranked[:_BEST]]
-    oofs, tests = ([np.load(folder / file) for folder in folders] for file in ("oof.npy", "test.npy"))
-    blender = Blender(scorer)
-    weights, held_out = blender.fit(oofs)
+    ranked = ledger.audited(workspace, scorer.competition)
+    stored, blender = OofCache(workspace, scorer), Blender(scorer)
+    weights = blender.fit(stored.oof, [[row.id for row in ranked[:_BEST]]] * len(blender.splits))
+    blended = mixing.combine(scorer.form, {"weights": weights[0]}, {name: stored.test(name) for name in weights[0]})
     scores = {
-        "the best experiment": (ranked[0]["cv"], tests[0]),
-        f"a blend of the best {_BEST}": (scorer.score(held_out)["cv"], blender.mix(tests, weights)),
+        "the best experiment": (ranked[0].cv, stored.test(ranked[0].id)),
+        f"a blend of the best {_BEST}": (scorer.score(blender.held_out(stored.oof, weights))["cv"], blended),
         f"the entry, {best['id']}": (best["cv"], submission.read(scorer.competition, scorer.data.ids, workspace.best)),
     }
     print(f"\n| {scorer.metric} | CV | fresh rows |\n|---|---|---|")
     for name, (cv, answers) in scores.items():
         print(f"| {name} | {cv:.5f} | {contest.on_fresh_rows(answers):.5f} |")
-    place = 1 + [row["id"] for row in ranked].index(different)
+    place = 1 + [row.id for row in ranked].index(different)
     print(f"\nThe weak, different experiment is number {place:,}, and has {best['weights'].get(different, 0):.0%}.")
 
 

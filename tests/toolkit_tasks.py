@@ -6,7 +6,7 @@ from PIL import Image
 from samples import labelled, understood, write
 
 from autokg.contest.folds import Folds
-from autokg.runtime import loading
+from autokg.runtime import fold_inputs
 from autokg.runtime.task import Task
 
 random = np.random.RandomState(0)
@@ -88,7 +88,7 @@ TASKS = {
 
 def first_fold(data, folder, seconds=60, number=0, **more):
     folds = Folds.make(data)
-    train, test = loading.frames(data, folds, number)
+    train, test = fold_inputs.frames(data, folds, number)
     real = np.arange(len(test)) >= len(test) - len(data.test)
     more.setdefault("added", np.zeros(len(train), bool))
     task = Task(

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from autokg.base import clocks
+from autokg.base import clocks, processes
 from autokg.base.secrets import environment_without_secrets
 
 _IS_LINUX = sys.platform == "linux"
@@ -94,9 +94,7 @@ def end(roster: Path) -> int:
     give_up = time.monotonic() + _PATIENCE_SECONDS
     while (alive := _family(sessions)) and time.monotonic() < give_up:
         sessions |= {_session(process.pid) for process in alive}
-        for process in alive:
-            with suppress(psutil.Error):
-                process.kill()
+        processes.send(alive)
         ended |= alive
         time.sleep(0.02)
     roster.unlink(missing_ok=True)
@@ -115,13 +113,8 @@ def _parts(moment: str) -> tuple[str, float]:
 
 def _family(sessions: set[int]) -> set[psutil.Process]:
     sessions = sessions - {0, os.getsid(0)}
-    found: set[psutil.Process] = set()
-    for pid in psutil.pids() if sessions else []:
-        if _session(pid) in sessions:
-            with suppress(psutil.Error):
-                if (process := psutil.Process(pid)) not in found:
-                    found |= {process, *process.children(recursive=True)}
-    return set(filter(_is_alive, found))
+    members = [pid for pid in psutil.pids() if _session(pid) in sessions] if sessions else []
+    return {process for pid in members for process in processes.tree(pid) if _is_alive(process)}
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -1,1 +1,1 @@
-"""What every layer shares: the workspace, its settings and state files. Standard library only, so it loads fast."""
+"""What every layer shares: the workspace, its settings and state files. Importing it is quick."""

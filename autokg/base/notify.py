@@ -7,7 +7,6 @@ ends a command that hangs, and notes a failure in .autokg/notify.json, from wher
 import os
 import select
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autokg.base import statefile
+from autokg.base import processes, statefile
 from autokg.base.errors import UserError, describe
 from autokg.base.secrets import environment_without_secrets, redactor
 from autokg.base.text import one_line, printable
@@ -29,7 +28,6 @@ _PATIENCE_SECONDS = 60
 # What follows a run may be the machine's shutdown, so the last message gets a head start.
 _LAST_WORD_SECONDS = 0.5
 _OF_AN_AGENT = ("AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE", "AUTOKG_DEADLINE")
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def send(workspace: Workspace, settings: "Notify", event: str, message: str) -> None:
@@ -55,7 +53,8 @@ def _dispatch(workspace: Workspace, settings: "Notify", event: str, message: str
     env = environment_without_secrets(keep=settings.pass_env)
     env = {name: value for name, value in env.items() if name not in _OF_AN_AGENT}
     env |= {"AUTOKG_EVENT": event, "AUTOKG_WORKSPACE": str(workspace.root)}
-    _disown_orphans()
+    # An agent call has this process adopt orphans and kill them at its end. The messenger must not be among them.
+    processes.adopt_orphans(False)
     ended, held = os.pipe()
     with open(ended, "rb"):
         with open(held, "wb"):
@@ -68,14 +67,6 @@ def _dispatch(workspace: Workspace, settings: "Notify", event: str, message: str
             select.select([ended], [], [], _LAST_WORD_SECONDS)
 
 
-def _disown_orphans() -> None:
-    """Each agent call has this process adopt orphans, and ends them all when it is over. The messenger is not one."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
-
-
 def deliver(workspace: Workspace, command: list[str], patience: float = _PATIENCE_SECONDS) -> None:
     """The messenger's work."""
     with tempfile.TemporaryFile() as output:
@@ -85,8 +76,7 @@ def deliver(workspace: Workspace, command: list[str], patience: float = _PATIENC
         except OSError as error:
             return _note(workspace, describe(error))
         except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            processes.kill(process)
             return _note(workspace, f"it was ended after {patience:g}s")
         if code:
             output.seek(max(0, output.tell() - 4096))

@@ -19,6 +19,7 @@ class Workspace:
         self.heartbeat = self.state / ".heartbeat"
         self.log = self.state / "run.log"
         self.queue = self.state / "queue"
+        self.cache = self.state / "cache"
         self.tasks = self.state / "tasks"
         self.competition = root / "competition.json"
         self.leaderboard = root / "leaderboard.json"

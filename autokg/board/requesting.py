@@ -86,17 +86,16 @@ def _drafted(
         else:
             identity = ledger.find(workspace, what)
             entry.settle(workspace)
-            record = ledger.record(workspace, identity)
-            if record["status"] == "rejected":
-                raise UserError(f"the audit rejected {identity}: {record['error']}.", "Submit `best` instead.")
-            if record["status"] != "scored" or record["hash"] != competition.hash:
-                raise UserError(
-                    f"{record['id']} has no score on today's folds and metric.", "Run it again, or submit `best`."
-                )
-            if not record.get("audit"):
+            chosen = ledger.record(workspace, identity)
+            if chosen.status == "rejected":
+                raise UserError(f"the audit rejected {identity}: {chosen.error}.", "Submit `best` instead.")
+            if not chosen.is_scored_on(competition.hash):
+                remedy = "Run it again, or submit `best`."
+                raise UserError(f"{identity} has no score on today's folds and metric.", remedy)
+            if not chosen.audit:
                 raise UserError(f"{identity} has not passed its audit.", "`autokg blend` tries it again.")
-            queue.ask(workspace, "write_submission", identity=record["id"], path=str(draft))
-            record = {**record, "what": record["id"], "weights": {record["id"]: 1.0}, "file": entry.digest(draft)}
+            queue.ask(workspace, "write_submission", identity=identity, path=str(draft))
+            record = {**chosen.as_json(), "what": identity, "weights": {identity: 1.0}, "file": entry.digest(draft)}
         yield {**record, "key": leaderboard.key_of(competition, record["weights"], record["file"])}, draft
     finally:
         draft.unlink(missing_ok=True)

@@ -49,7 +49,7 @@ def command(
         options.show_json({"removed": yes, "bytes": _total(items), "items": [asdict(item) for item in items]})
         return
     options.show(_table(items) or "There is nothing to remove.")
-    if queue.worker_pids(workspace) and (workspace.state / "cache").exists():
+    if queue.worker_pids(workspace) and (workspace.cache).exists():
         options.show("The cache stays while the worker runs. It stops with the run, or after two idle minutes.")
     if not items:
         return

@@ -10,10 +10,10 @@ import typer
 from autokg import memory
 from autokg.base import config
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import importing, options
 from autokg.experiments import ledger
+from autokg.experiments.record import Record
 from autokg.referee import blockers, client
 from autokg.views import experiment as experiment_view
 
@@ -64,7 +64,10 @@ def list_(as_json: options.AsJson = False) -> None:
     autokg experiment list
     """
     rows = ledger.rows(Workspace.find())
-    options.show_json(rows) if as_json else options.show(experiment_view.table(rows) or "No experiment has been run.")
+    if as_json:
+        options.show_json([row.as_json() for row in rows])
+    else:
+        options.show(experiment_view.table(rows) or "No experiment has been run.")
 
 
 @app.command()
@@ -77,7 +80,7 @@ def show(which: Which, as_json: options.AsJson = False) -> None:
     """
     workspace = Workspace.find()
     record = ledger.record(workspace, ledger.find(workspace, which))
-    options.show_json(record) if as_json else options.show(experiment_view.details(workspace, record))
+    options.show_json(record.as_json()) if as_json else options.show(experiment_view.details(workspace, record))
 
 
 @app.command()
@@ -107,24 +110,24 @@ def cancel(which: Which) -> None:
     """
     workspace = Workspace.find()
     record = ledger.record(workspace, ledger.find(workspace, which))
-    if record["status"] != "queued":
-        raise UserError(f"{record['id']} has already ended, as {record['status']}.")
-    client.cancel(workspace, record["id"], "cancelled on request")
-    options.show(f"{record['id']} is cancelled.")
+    if record.status != "queued":
+        raise UserError(f"{record.id} has already ended, as {record.status}.")
+    client.cancel(workspace, record.id, "cancelled on request")
+    options.show(f"{record.id} is cancelled.")
 
 
 app.command("import")(importing.command)
 
 
-def _await(workspace: Workspace, identity: str) -> Json:
+def _await(workspace: Workspace, identity: str) -> Record:
     shown, due = "", time.monotonic() + _PROGRESS_EVERY
-    noted, is_smoke = blockers.stamp(workspace), ledger.record(workspace, identity).get("smoke")
+    noted, is_smoke = blockers.stamp(workspace), ledger.record(workspace, identity).smoke
 
     def note_progress() -> bool:
         nonlocal shown, due
-        if not is_smoke and blockers.stamp(workspace) not in (noted, None) and (holdup := blockers.current(workspace)):
+        if not is_smoke and blockers.stamp(workspace) not in (noted, None) and (blocker := blockers.current(workspace)):
             raise UserError(
-                holdup.cause, f"{holdup.remedy}\n{identity} stays queued: autokg experiment wait {identity}"
+                blocker.cause, f"{blocker.remedy}\n{identity} stays queued: autokg experiment wait {identity}"
             )
         if time.monotonic() > due:
             due += _PROGRESS_EVERY
@@ -142,11 +145,11 @@ def _await(workspace: Workspace, identity: str) -> Json:
     return result
 
 
-def _report(workspace: Workspace, records: list[Json], as_json: bool, as_list: bool = False) -> None:
+def _report(workspace: Workspace, records: list[Record], as_json: bool, as_list: bool = False) -> None:
     if as_json:
-        options.show_json(records if as_list else records[0])
+        options.show_json([one.as_json() for one in records] if as_list else records[0].as_json())
     else:
         for record in records:
             options.show(experiment_view.details(workspace, record))
-    if any(record["status"] not in ("scored", "queued") for record in records):
+    if any(record.status not in ("scored", "queued") for record in records):
         raise typer.Exit(1)

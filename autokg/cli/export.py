@@ -13,7 +13,7 @@ from autokg.base.workspace import Workspace
 from autokg.cli import options
 
 if TYPE_CHECKING:
-    from autokg.export.check import Outcome
+    from autokg.export.check import CheckResult
 
 
 def command(
@@ -65,7 +65,7 @@ def _show(bundle: export.Bundle, checking: bool) -> None:
     options.show("Running it without autokg:" if checking else "To see that it gives the scored answers, add --check.")
 
 
-def _verdict(outcome: "Outcome") -> str:
+def _verdict(outcome: "CheckResult") -> str:
     rows, gap = counted(outcome.rows, "row"), outcome.largest_difference
     size = f", by {gap:.2g} at most" if gap else ""
     if outcome.reproduced:

@@ -39,9 +39,9 @@ def command(
             "Write an experiment, and score it with `autokg experiment run FILE`.",
         )
     if remove and not (oof or name):
-        _take_out(Workspace.find(), remove, as_json)
+        _remove(Workspace.find(), remove, as_json)
     elif oof and test and not remove:
-        _take_in(Workspace.find(), oof, test, name, as_json)
+        _add(Workspace.find(), oof, test, name, as_json)
     else:
         raise UserError(
             "import takes two files, or else --remove ID alone.",
@@ -49,25 +49,25 @@ def command(
         )
 
 
-def _take_in(workspace: Workspace, oof: Path, test: Path, name: str | None, as_json: bool) -> None:
+def _add(workspace: Workspace, oof: Path, test: Path, name: str | None, as_json: bool) -> None:
     from autokg.referee import imported_predictions
 
-    record, is_new = imported_predictions.take_in(workspace, oof, test, name)
+    record, is_new = imported_predictions.add(workspace, oof, test, name)
     if as_json:
-        options.show_json(record)
+        options.show_json(record.as_json())
         return
-    identity, score = record["id"], f"{Competition.load(workspace).metric} {figure(record['cv'], record['se'])}"
+    identity, score = record.id, f"{Competition.load(workspace).metric} {figure(record.cv, record.se)}"
     options.show(f"{identity}: {score}, unverified{'' if is_new else '. These predictions were there already'}")
-    for warning in record.get("warnings", []):
+    for warning in record.warnings:
         options.show(f"  Warning: {warning}")
     options.show("  It may join the entry at the next `autokg blend`, or the next round.")
     options.show(f"  To take it out: autokg experiment import --remove {identity}")
 
 
-def _take_out(workspace: Workspace, which: str, as_json: bool) -> None:
+def _remove(workspace: Workspace, which: str, as_json: bool) -> None:
     from autokg.referee import imported_predictions
 
-    identity, *stacked = removed = imported_predictions.take_out(workspace, which)
+    identity, *stacked = removed = imported_predictions.remove(workspace, which)
     best = entry.settle(workspace)
     if as_json:
         options.show_json({"removed": removed, "entry": results.entry_facts(best)})

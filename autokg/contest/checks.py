@@ -8,7 +8,7 @@ import numpy as np
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import custom_metric, decisions, submission
+from autokg.contest import custom_metric, submission
 from autokg.contest.dataset import Dataset
 from autokg.contest.metrics import formulas
 from autokg.contest.stages import stage
@@ -23,13 +23,12 @@ def run(data: Dataset) -> str:
     with stage("metric"):
         best, plain = _metric(data)
     with stage("submission"), tempfile.TemporaryDirectory() as folder:
-        write_constant(data, Path(folder) / "constant.csv")
+        submission.write(data, constant_answers(data), Path(folder) / "constant.csv")
     return f"perfect predictions score {figure(best)}, constant ones {figure(plain)}, and a constant entry validates"
 
 
-def write_constant(data: Dataset, path: Path) -> None:
-    predictions = decisions.constant(data.competition, data.truth, len(data.test))
-    submission.write(data, decisions.apply(data.competition, decisions.Rule(), predictions), path)
+def constant_answers(data: Dataset) -> np.ndarray:
+    return data.form.answers(data.form.constant(data.truth, len(data.test)))
 
 
 def inputs(data: Dataset) -> None:
@@ -46,22 +45,18 @@ def inputs(data: Dataset) -> None:
 
 
 def _metric(data: Dataset) -> tuple[float, float]:
-    competition, truth = data.competition, data.truth
-    metric = competition.scoring
-    if metric.family in ("rmsle", "msle") and truth.min() < 0:
+    form, truth, metric = data.form, data.truth, data.competition.scoring
+    if metric.log_space and truth.min() < 0:
         raise UserError(
             f"{metric} takes logarithms, and the target goes down to {truth.min():g}.", "Use --metric rmse."
         )
 
     def score(answers: np.ndarray) -> float:
         if metric.is_custom:
-            return custom_metric.Judge.of(data).lenient(np.arange(len(truth)), answers)
+            return custom_metric.CustomMetric.of(data).score_leniently(np.arange(len(truth)), answers)
         return formulas.score(metric, truth, answers)
 
-    best, plain = (
-        score(decisions.apply(competition, decisions.Rule(), predictions))
-        for predictions in (decisions.perfect(competition, truth), decisions.constant(competition, truth, len(truth)))
-    )
+    best, plain = (score(form.answers(one)) for one in (form.perfect(truth), form.constant(truth, len(truth))))
     if not (math.isfinite(best) and math.isfinite(plain) and metric.sign * (best - plain) > 0):
         raise UserError(
             f"{metric} gives {best:g} for perfect predictions and {plain:g} for constant ones.",

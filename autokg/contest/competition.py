@@ -10,7 +10,8 @@ from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
 from autokg.base.workspace import Workspace
 from autokg.contest import metrics
-from autokg.contest.metrics import Kind, Metric, Needs
+from autokg.contest.kinds import KINDS, Kind
+from autokg.contest.metrics import Metric, Needs
 
 ColumnType = Literal["number", "category", "code", "date", "text", "list", "file"]
 Direction = Literal["maximize", "minimize"]
@@ -149,7 +150,7 @@ class Competition:
     @property
     def width(self) -> int:
         """How many columns a prediction has."""
-        return len(self.classes if self.kind in ("binary", "multiclass") else self.targets)
+        return len(self.classes if KINDS[self.kind].column_per_class else self.targets)
 
     @property
     def hash(self) -> str:

@@ -19,11 +19,12 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing, one_line
+from autokg.contest import forms
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset, class_values
+from autokg.contest.dataset import Dataset
 from autokg.contest.metrics import kaggle_utilities
 
-_FORM = "score(solution, submission, row_id_column_name)"
+_SIGNATURE = "score(solution, submission, row_id_column_name)"
 
 
 class MetricFailed(UserError):
@@ -34,8 +35,8 @@ def digest(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
-class Judge:
-    """Hands the file two frames as pandas would read them from a submission and from a perfect one."""
+class CustomMetric:
+    """Calls a metric file with a solution and a submission, each as pandas would read it from a CSV file."""
 
     def __init__(self, competition: Competition, truth: ndarray, ids: pd.Series, table: pd.DataFrame) -> None:
         """`table` has the further columns that the solution needs, for the rows of `truth` and `ids`."""
@@ -48,19 +49,20 @@ class Judge:
         self._competition = competition
         self._function = load(competition.metric, source)
         self._id = competition.submission.id_header or competition.id_column
-        self._classes = class_values(competition) if competition.classes else np.empty(0)
+        self._form = forms.of(competition)
         further = {name: table[name].to_numpy() for name in frozen.columns}
-        self._solution = pd.DataFrame({self._id: ids.to_numpy(), **self._solved(truth), **further})
+        self._solution = pd.DataFrame({self._id: ids.to_numpy(), **self._named(self._form.solution(truth)), **further})
 
     @classmethod
-    def of(cls, data: Dataset) -> "Judge":
-        """For the train rows."""
+    def of(cls, data: Dataset) -> "CustomMetric":
+        """The metric on the train rows."""
         return cls(data.competition, data.truth, data.train[data.competition.id_column], data.train)
 
     def score(self, rows: ndarray, answers: ndarray) -> float:
         """`answers` are those of the `rows`. The frames are new each time, since Kaggle's metrics change theirs."""
         solution = self._solution.take(rows).reset_index(drop=True)
-        submission = pd.DataFrame({self._id: solution[self._id], **self._cells(answers)}, copy=True)
+        cells = self._named(self._form.to_cells(answers, typed=True))
+        submission = pd.DataFrame({self._id: solution[self._id], **cells}, copy=True)
         columns = listing(solution.columns, 12)
         remedy = f"Its solution had the columns {columns}. It also gets any train column that the file names."
         with _contained(self._competition.metric, remedy):
@@ -71,35 +73,17 @@ class Judge:
             cause = f"{self._competition.metric} returned {one_line(repr(value), 60)}, not a number."
             raise MetricFailed(cause, "Have `score` return one float.") from None
 
-    def lenient(self, rows: ndarray, answers: ndarray) -> float:
-        """A correlation is undefined for a constant, and a Sharpe ratio for the truth. A tremor gives their limits."""
-        is_real = self._competition.scoring.needs == "values"
+    def score_leniently(self, rows: ndarray, answers: ndarray) -> float:
+        """Adds small noise where the metric is undefined, as a correlation is for constant predictions."""
+        is_real = self._form.is_continuous
         with contextlib.suppress(*[MetricFailed] * is_real):
             if math.isfinite(score := self.score(rows, answers)) or not is_real:
                 return score
-        tremor = 1e-3 * (answers.std() or abs(answers.mean()) or 1) * np.random.RandomState(0).rand(*answers.shape)
-        return self.score(rows, answers + tremor)
+        noise = 1e-3 * (answers.std() or abs(answers.mean()) or 1) * np.random.RandomState(0).rand(*answers.shape)
+        return self.score(rows, answers + noise)
 
-    def _solved(self, truth: ndarray) -> dict[str, ndarray]:
-        competition, needs = self._competition, self._competition.scoring.needs
-        if truth.ndim == 1 and needs == "probabilities":
-            return self._cells((truth[:, None] == np.arange(competition.width)).astype(int))
-        if truth.ndim == 1:
-            return {competition.submission.headers[0]: self._classes[truth]}
-        return self._cells(truth.astype(int) if competition.kind == "multilabel" else truth)
-
-    def _cells(self, answers: ndarray) -> dict[str, ndarray]:
-        competition, needs = self._competition, self._competition.scoring.needs
-        if needs == "ranking":
-            guesses = [" ".join(competition.classes[at] for at in row if at >= 0) for row in answers.tolist()]
-            cells = np.array([guesses], dtype=object)
-        elif needs == "labels":
-            cells = self._classes[answers.astype(int).reshape(len(answers), -1)].T
-        else:
-            cells = (
-                answers.T[1:] if competition.kind == "binary" and not competition.submission.per_class else answers.T
-            )
-        return dict(zip(competition.submission.headers, cells, strict=True))
+    def _named(self, cells: list[ndarray]) -> dict[str, ndarray]:
+        return dict(zip(self._competition.submission.headers, cells, strict=True))
 
 
 @cache
@@ -109,12 +93,12 @@ def load(name: str, source: str) -> Callable[..., Any]:
     with _contained(name, "Mend it. It is frozen by itself, so it can import only installed packages."):
         exec(compile(source, name, "exec", dont_inherit=True), vars(module))
     if not callable(function := getattr(module, "score", None)):
-        raise UserError(f"{name} defines no function `score`.", f"Write it in Kaggle's form: {_FORM}.")
+        raise UserError(f"{name} defines no function `score`.", f"Write it in Kaggle's form: {_SIGNATURE}.")
     try:
         inspect.signature(function).bind(None, None, None)
     except TypeError as error:
         remedy = "Give each further argument the competition's value as its default."
-        raise UserError(f"{name} cannot be called as {_FORM}: {error}.", remedy) from None
+        raise UserError(f"{name} cannot be called as {_SIGNATURE}: {error}.", remedy) from None
     return function
 
 

@@ -9,11 +9,12 @@ import pyarrow as pa
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
+from autokg.contest import forms
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.reading import columns, dates, limits, sources
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources, joined
-from autokg.contest.reading.tables import as_text, folded
+from autokg.contest.reading.tables import as_text
 from autokg.contest.stages import stage
 
 # A spreadsheet shows a long number like this, and then saves what it shows.
@@ -28,12 +29,16 @@ class Dataset:
     # Rows with a missing target are left out.
     train: pd.DataFrame
     test: pd.DataFrame
-    # A class number for each train row, or a column for each target.
+    # The train rows' labels, as the form encodes them.
     truth: np.ndarray
     # The test rows' ids as they are spelled, and the order in which a submission lists them.
     ids: pd.Series
     order: np.ndarray
     files: FileIndex
+
+    @property
+    def form(self) -> forms.Form:
+        return forms.of(self.competition)
 
     @classmethod
     def load(cls, workspace: Workspace, competition: Competition | None = None) -> "Dataset":
@@ -59,40 +64,17 @@ class Dataset:
             limits.require_classes(
                 competition.targets[0], len(competition.classes), len(tables.train) + len(tables.test)
             )
-            truth = encode(competition, tables.train[competition.targets])
-            labelled = truth >= 0 if truth.ndim == 1 else np.isfinite(truth).all(axis=1)
+            form = forms.of(competition)
+            truth = form.encode(tables.train[competition.targets])
+            labelled = form.is_labelled(truth)
             train, test = _typed(competition, tables, ids, files, labelled)
             truth = truth[labelled]
-            for position, name in enumerate(competition.targets):
-                values = pd.Series(class_values(competition)).take(truth) if truth.ndim == 1 else truth[:, position]
-                train[name] = pd.Series(values).reset_index(drop=True).copy()
-                if competition.kind == "multilabel":
-                    train[name] = train[name].astype("int64")
+            train |= {name: column.copy() for name, column in form.target_columns(truth).items()}
         in_order = {
             name: train[name] for name in [*sorted(train.keys() - set(tables.train)), *tables.train] if name in train
         }
         frames = (pd.DataFrame(side, copy=len(side) > _MOST_BLOCKS) for side in (in_order, test))
         return cls(competition, next(frames), next(frames), truth, ids, order, files)
-
-
-def class_values(competition: Competition) -> np.ndarray:
-    """The classes as experiments see them in `train`: numbers, booleans or text."""
-    spelled = pd.Series(competition.classes, dtype="str")
-    numbers = columns.as_numbers(spelled) if spelled.str.contains(".", regex=False).any() else None
-    return (columns.natural(spelled) if numbers is None or numbers.hasnans else numbers).to_numpy()
-
-
-def class_numbers(classes: list[str], labels: pd.Series, *, loosely: bool = False) -> np.ndarray:
-    """Each label's place among the classes, or -1. Numbers match by value and, `loosely`, words in any case."""
-    places, distinct = pd.factorize(as_text(labels))
-    text = pd.Series(distinct)
-    codes = pd.Index(classes).get_indexer(text)
-    if (codes < 0).any() and (values := columns.as_numbers(pd.Series(classes))) is not None and values.is_unique:
-        strays = pd.to_numeric(text[codes < 0], errors="coerce")
-        codes[codes < 0] = pd.Index(values.astype(float)).get_indexer(strays.astype(float))
-    if loosely and (codes < 0).any() and (known := pd.Index(map(folded, classes))).is_unique:
-        codes[codes < 0] = known.get_indexer([folded(label) for label in text[codes < 0]])
-    return codes[places]
 
 
 def require_intact(ids: pd.Series, where: str) -> None:
@@ -102,14 +84,6 @@ def require_intact(ids: pd.Series, where: str) -> None:
             f"{where} has ids that a spreadsheet has rounded, such as {rounded.iloc[0]!r}, and their digits are lost.",
             "Use the file as it was downloaded. A spreadsheet keeps long ids only in a column imported as text.",
         )
-
-
-def encode(competition: Competition, labels: pd.DataFrame) -> np.ndarray:
-    """The targets as the metrics take them. A missing one is -1 among class numbers, and NaN elsewhere."""
-    if competition.kind == "regression":
-        return np.column_stack([columns.convert(name, labels[name], "number") for name in labels]).astype(float)
-    codes = np.column_stack([class_numbers(competition.classes, labels[name], loosely=True) for name in labels])
-    return np.where(codes < 0, np.nan, codes) if competition.kind == "multilabel" else codes[:, 0]
 
 
 def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.ndarray]:
@@ -182,11 +156,18 @@ def _are_ready(train: pd.Series, test: pd.Series) -> bool:
 
 
 def converted(name: str, cells: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
-    """The few cells that do not fit were named when the column was given its type."""
+    """A few cells that do not fit the type become missing. They were named when the column was given its type."""
+    return converted_with_strays(name, cells, kind, date_format)[0]
+
+
+def converted_with_strays(
+    name: str, cells: pd.Series, kind: ColumnType, date_format: str
+) -> tuple[pd.Series, pd.Series]:
+    """The column, and a mask of the cells that did not fit. Raises if those are most of it."""
     try:
-        return columns.convert(name, cells, kind, date_format)
+        return columns.convert(name, cells, kind, date_format), pd.Series(False, cells.index)
     except UserError:
-        odd = columns.strays(cells, kind, date_format)
-        if 2 * odd.sum() > columns.held(cells).count():
+        strays = columns.strays(cells, kind, date_format)
+        if 2 * strays.sum() > columns.held(cells).count():
             raise
-        return columns.convert(name, as_text(cells).mask(odd, ""), kind, date_format)
+        return columns.convert(name, as_text(cells).mask(strays, ""), kind, date_format), strays

@@ -11,8 +11,8 @@ from numpy import ndarray
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
+from autokg.contest import forms
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import encode
 from autokg.contest.reading import columns, tables
 from autokg.contest.reading.sources import Sources
 
@@ -25,11 +25,11 @@ _REMEDY = "`autokg validation export FILE` writes today's folds in the right for
 
 def train_ids(competition: Competition, sources: Sources) -> pd.Series:
     """Those of the rows that have a target, as they are spelled."""
-    truth, train = encode(competition, sources.train[competition.targets]), sources.train
+    form, train = forms.of(competition), sources.train
     ids = tables.as_text(train[competition.id_column]) if competition.id_column in train.columns else None
     if ids is None or not ids.is_unique:
         ids = pd.Series(range(len(train)), name=_ROW).astype(str)
-    return ids[truth >= 0 if truth.ndim == 1 else np.isfinite(truth).all(axis=1)].reset_index(drop=True)
+    return ids[form.is_labelled(form.encode(train[competition.targets]))].reset_index(drop=True)
 
 
 def table(ids: pd.Series, assignment: ndarray, forward: bool) -> pd.DataFrame:

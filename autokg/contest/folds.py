@@ -83,7 +83,7 @@ class Folds:
         if competition.validation.scheme == "time":
             return _in_periods(given[0], splits.clock(data.train[competition.validation.column]))
         random = np.random.RandomState(competition.validation.seed)
-        return cls(given, _deal(_groups(data), _strata(data.truth), BLOCKS, random), forward=False)
+        return cls(given, _deal(_groups(data), data.form.strata(data.truth), BLOCKS, random), forward=False)
 
     @classmethod
     def make(cls, data: Dataset) -> "Folds":
@@ -93,7 +93,7 @@ class Folds:
             raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
         if validation.scheme == "time":
             return _forward(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
-        groups, random, strata = _groups(data), np.random.RandomState(validation.seed), _strata(data.truth)
+        groups, random, strata = _groups(data), np.random.RandomState(validation.seed), data.form.strata(data.truth)
         assignment = [_deal(groups, strata, max(2, validation.folds), random) for _ in range(validation.repeats)]
         return cls(np.array(assignment), _deal(groups, strata, BLOCKS, random), forward=False)
 
@@ -115,14 +115,6 @@ def _groups(data: Dataset) -> ndarray:
     if data.competition.validation.scheme != "grouped":
         return np.arange(len(data.truth))
     return np.unique(splits.groups(data.competition.validation, data.train), return_inverse=True)[1]
-
-
-def _strata(truth: ndarray) -> ndarray:
-    if truth.ndim == 1:
-        return truth
-    if np.isin(truth, (0, 1)).all():
-        return truth @ 0.5 ** np.argsort(np.argsort(truth.sum(axis=0)))
-    return truth[:, 0]
 
 
 def _deal(groups: ndarray, strata: ndarray, hands: int, random: np.random.RandomState) -> ndarray:

@@ -8,45 +8,46 @@ from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.external import added_tables
-from autokg.experiments import import_graph, seal
-
-MODULES = "modules"
+from autokg.experiments import import_graph
+from autokg.experiments.folder import ExperimentFolder
+from autokg.runtime.spec import SOURCE
 
 _IMPORTERS = ("import_module", "__import__")
 
 
 @dataclass
 class Frozen:
-    # By their paths in the experiment's folder.
-    files: dict[str, bytes] = field(default_factory=dict)
-    # For its request.json.
-    request: Json = field(default_factory=dict)
+    source: bytes
+    # By their paths below modules/.
+    modules: dict[str, bytes] = field(default_factory=dict)
+    added_tables: list[Json] = field(default_factory=list)
+
+    def write(self, folder: ExperimentFolder) -> None:
+        folder.source.write_bytes(self.source)
+        for name, content in self.modules.items():
+            (folder.modules / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder.modules / name).write_bytes(content)
 
 
-def gather(workspace: Workspace, path: Path, source: bytes, *, added_rows: bool = True) -> Frozen:
+def gather(workspace: Workspace, path: Path, *, added_rows: bool = True) -> Frozen:
     """An experiment's own frozen file runs again as it did then, whatever has changed in src/ or been added since."""
-    folder = path.resolve().parent
-    is_rerun = path.name == seal.SOURCE and (folder / "request.json").is_file()
-    earlier = statefile.read(folder / "request.json") if is_rerun else {}
-    if MODULES in earlier:
-        modules = {name: (folder / MODULES / name).read_bytes() for name in _below(folder / MODULES)}
+    source, folder = path.read_bytes(), ExperimentFolder(path.resolve().parent)
+    if path.name == SOURCE and folder.request.is_file():
+        modules = {name: (folder.modules / name).read_bytes() for name in _below(folder.modules)}
+        tables = folder.record().added_tables
     else:
         modules = _imported(source, [path.absolute().parent, workspace.src], workspace.src)
-    tables = earlier.get(added_tables.FIELD, []) if is_rerun else added_tables.listed(workspace) if added_rows else []
-    return Frozen(
-        {f"{MODULES}/{name}": content for name, content in modules.items()},
-        {MODULES: sorted(modules), added_tables.FIELD: added_tables.fitting(workspace, tables if added_rows else [])},
-    )
+        tables = added_tables.listed(workspace) if added_rows else []
+    return Frozen(source, modules, added_tables.fitting(workspace, tables if added_rows else []))
 
 
 def _imported(source: bytes, roots: list[Path], src: Path) -> dict[str, bytes]:
     """Each file that the source imports from `roots`, directly or not. The first root that has a name gives it."""
     found: dict[str, bytes] = {}
-    waiting = list(_wanted(source, seal.SOURCE, roots, src))
+    waiting = list(_wanted(source, SOURCE, roots, src))
     while waiting:
         parts = waiting.pop().split(".")
         if not all(part and "/" not in part for part in parts):

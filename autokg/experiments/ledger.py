@@ -1,15 +1,14 @@
-"""Every experiment, queued or finished.
+"""The ledger of all experiments, queued or finished.
 
-The truth is in models/<id>/: request.json when it is queued, and result.json, written last, when it has ended.
-.autokg/ledger.json is only an index of those, and is mended whenever it is read.
+The truth is in each experiment's folder. .autokg/ledger.json is only an index, and is repaired whenever it is read.
 """
 
 import json
-import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,16 +19,12 @@ from autokg.base.text import listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import seal
-
-SOURCE = seal.SOURCE
-
-_ID = re.compile(r"(\d{4,})-(.*)")
-_FIELDS = ("id", "name", "status", "round", "parent", "hypothesis", "cv", "se", "gain", "gain_se", "seconds",
-           "core_seconds", "hash", "stage", "error", "finished", "audit", "smoke", "stacked_on")  # fmt: skip
+from autokg.experiments.folder import ExperimentFolder, ids
+from autokg.experiments.record import Record, Status, Summary, Verdict, number_of
 
 
-def rows(workspace: Workspace) -> list[Json]:
-    """One row for each experiment, oldest first."""
+def rows(workspace: Workspace) -> list[Summary]:
+    """Every experiment, oldest first."""
     found, is_behind = _scan(workspace)
     # Saving the index spares the next reader a file for each experiment. Whoever holds the lock saves it anyway.
     if is_behind and not statefile.is_locked(workspace.lock("ledger")):
@@ -38,107 +33,110 @@ def rows(workspace: Workspace) -> list[Json]:
     return found
 
 
-def ranked(workspace: Workspace, competition: Competition) -> list[Json]:
+def ranked(workspace: Workspace, competition: Competition) -> list[Summary]:
     """The scored experiments on today's data, folds and metric, best first."""
     return rank(rows(workspace), competition)
 
 
-def cleared(workspace: Workspace, competition: Competition) -> list[Json]:
+def audited(workspace: Workspace, competition: Competition) -> list[Summary]:
     """The ranked experiments that have passed their audit. Only they may join the blend or the case base."""
-    return [row for row in ranked(workspace, competition) if row.get("audit")]
+    return [row for row in ranked(workspace, competition) if row.audit]
 
 
-def rank(known: list[Json], competition: Competition) -> list[Json]:
+def rank(known: list[Summary], competition: Competition) -> list[Summary]:
     """The same as `ranked`, for a caller that has read the rows already."""
     current, sign = competition.hash, competition.scoring.sign
-    scored = (row for row in known if row["status"] == "scored" and row["hash"] == current)
-    return sorted(scored, key=lambda row: -sign * row["cv"])
+    return sorted((row for row in known if row.is_scored_on(current)), key=lambda row: -sign * row.score)
 
 
-def record(workspace: Workspace, identity: str) -> Json:
-    """All that is known of one experiment."""
-    folder = workspace.models / identity
-    if (folder / "result.json").exists():
-        return statefile.read(folder / "result.json")
-    return {**dict.fromkeys(_FIELDS), **statefile.read(folder / "request.json"), "status": "queued"}
+def record(workspace: Workspace, identity: str) -> Record:
+    return ExperimentFolder.of(workspace, identity).record()
 
 
-def find(workspace: Workspace, spoken: str) -> str:
+def find(workspace: Workspace, ref: str) -> str:
     """The id of an experiment, from its id, its number, or its name (the latest of that name)."""
-    known = _ids(workspace)
+    known = ids(workspace.models)
     for identity in reversed(known):
-        number, _, name = identity.partition("-")
-        if spoken in (identity, name) or (spoken.isdecimal() and int(spoken) == int(number)):
+        if ref in (identity, identity.partition("-")[2]) or (ref.isdecimal() and int(ref) == number_of(identity)):
             return identity
     remedy = f"The latest are: {listing(known[::-1], 5)}." if known else "None has been run yet."
-    raise UserError(f"there is no experiment {spoken}.", remedy)
+    raise UserError(f"there is no experiment {ref}.", remedy)
 
 
 def ids_in(text: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"\b\d{4,}-[^\W\d][\w-]*", text)))
 
 
-def enqueue(
-    workspace: Workspace, name: str, source: bytes, request: Json, files: dict[str, bytes] | None = None
-) -> str:
-    """Freeze the source, and any `files` for its folder, under a new id, and queue it.
-
-    A request that has a `result` is not queued, but ends with that at once.
-    """
+def add(workspace: Workspace, request: Record, fill: Callable[[ExperimentFolder], object]) -> str:
+    """Give a request an id and a folder, whose files `fill` writes. It is queued, unless it has a result already."""
     with statefile.locked(workspace.lock("ledger")):
-        number = 1 + max((int(identity.partition("-")[0]) for identity in _ids(workspace)), default=0)
-        identity = f"{number:04d}-{name}"
-        draft = workspace.models / ".new"
-        shutil.rmtree(draft, ignore_errors=True)
-        for place, content in {SOURCE: source, **(files or {})}.items():
-            (draft / place).parent.mkdir(parents=True, exist_ok=True)
-            (draft / place).write_bytes(content)
-        asked = {"id": identity, "name": name, "queued": now(), **request, "source": seal.of_source(draft)}
-        result = asked.pop("result", None)
-        statefile.write(draft / "request.json", asked)
-        if result:
-            _write_result(draft, {**dict.fromkeys(_FIELDS), **asked, **result})
-        draft.rename(workspace.models / identity)
+        identity = f"{1 + max(map(number_of, ids(workspace.models)), default=0):04d}-{request.name}"
+        draft = ExperimentFolder.of(workspace, ".new")
+        shutil.rmtree(draft.path, ignore_errors=True)
+        draft.path.mkdir(parents=True)
+        fill(draft)
+        request = replace(request, id=identity, queued=now(), source=seal.of_source(draft))
+        defaults = Record(id="").as_json()
+        statefile.write(draft.request, {key: one for key, one in request.as_json().items() if one != defaults.get(key)})
+        if request.status != "queued":
+            _write_result(draft, request)
+        draft.path.rename(workspace.models / identity)
         _reindex(workspace, [identity])
-        if not result:
+        if request.status == "queued":
             mark_queued(workspace, identity)
     return identity
 
 
+def queue_marker(workspace: Workspace, identity: str) -> Path:
+    return workspace.queue / f"{identity}.job"
+
+
 def mark_queued(workspace: Workspace, identity: str) -> None:
     workspace.queue.mkdir(parents=True, exist_ok=True)
-    (workspace.queue / f"{identity}.job").touch()
+    queue_marker(workspace, identity).touch()
 
 
-def finish(workspace: Workspace, identity: str, result: Json) -> None:
+def finish(workspace: Workspace, result: Record) -> None:
     """End an experiment. The first to do so wins, be it the worker or someone who cancels it."""
     with statefile.locked(workspace.lock("ledger")):
-        path = workspace.models / identity / "result.json"
-        if not path.exists() and path.with_name("request.json").exists():
-            _write_result(path.parent, {**record(workspace, identity), **result})
+        folder = ExperimentFolder.of(workspace, result.id)
+        if not folder.result.exists() and folder.request.exists():
+            _write_result(folder, result)
         _reindex(workspace)
-        (workspace.queue / f"{identity}.job").unlink(missing_ok=True)
+        queue_marker(workspace, result.id).unlink(missing_ok=True)
 
 
-def clear(workspace: Workspace, record: Json) -> None:
-    """Keep a result with the `audit` that it has passed. `renew` then brings the index up to date."""
-    sealed = {**record["seal"], "result": seal.of_result(record)}
-    statefile.write(workspace.models / record["id"] / "result.json", {**record, "seal": sealed})
+def abort(workspace: Workspace, identity: str, status: Status, error: str, stage: str | None = None) -> None:
+    """End an experiment without a score. One whose record is gone or damaged is only taken off the queue."""
+    try:
+        known = record(workspace, identity)
+    except UserError:
+        return queue_marker(workspace, identity).unlink(missing_ok=True)
+    return finish(workspace, replace(known, id=identity, status=status, error=error, stage=stage))
+
+
+def mark_audited(workspace: Workspace, result: Record, verdict: Verdict) -> None:
+    """Call `refresh` afterwards, to bring the index up to date."""
+    result = replace(result, audit=verdict)
+    result.seal = {**(result.seal or {}), "result": seal.of_result(result)}
+    statefile.write(ExperimentFolder.of(workspace, result.id).result, result.as_json())
 
 
 def reject(workspace: Workspace, identity: str, reason: str) -> None:
-    """Take a score back. `renew` then brings the index up to date."""
-    folder, known = workspace.models / identity, dict.fromkeys(_FIELDS)
-    for name in ("request.json", "result.json"):
+    """Take a score back, whatever state its files are in. Call `refresh` afterwards."""
+    folder, stored = ExperimentFolder.of(workspace, identity), Json()
+    for path in (folder.request, folder.result):
         with suppress(UserError):
-            known |= _finite(statefile.read(folder / name))
-    voided = dict.fromkeys(("cv", "se", "gain", "gain_se", "audit", "seal", "fold_scores", "left_out"))
-    verdict = {"status": "rejected", "stage": "audit", "error": reason, "claimed_cv": known["cv"]}
-    names = {"id": identity, "name": identity.partition("-")[2], "finished": known["finished"] or now()}
-    statefile.write(folder / "result.json", known | voided | verdict | names)
+            stored |= json.loads(json.dumps(statefile.read(path)), parse_constant=lambda _: None)
+    known = Record.from_json({**stored, "id": identity, "name": identity.partition("-")[2]})
+    rejected = replace(
+        known, status="rejected", stage="audit", error=reason, claimed_cv=known.cv, finished=known.finished or now(),
+        cv=None, se=None, gain=None, gain_se=None, audit=None, seal=None, fold_scores=None, left_out=None,
+    )  # fmt: skip
+    statefile.write(folder.result, rejected.as_json())
 
 
-def renew(workspace: Workspace, identities: Collection[str]) -> list[Json]:
+def refresh(workspace: Workspace, identities: Collection[str]) -> list[Summary]:
     """All rows, with these read from their folders again."""
     with statefile.locked(workspace.lock("ledger")):
         return _reindex(workspace, identities)
@@ -148,51 +146,41 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _write_result(folder: Path, result: Json) -> None:
-    result = {**result, "finished": now()}
-    statefile.write(folder / "result.json", seal.sealed(folder, result) if result["status"] == "scored" else result)
+def _write_result(folder: ExperimentFolder, result: Record) -> None:
+    result = replace(result, finished=now())
+    if result.status == "scored":
+        result.seal = {"result": seal.of_result(result), **seal.of_predictions(folder)}
+    statefile.write(folder.result, result.as_json())
 
 
-def _ids(workspace: Workspace) -> list[str]:
-    with suppress(FileNotFoundError):
-        return sorted(filter(_ID.fullmatch, os.listdir(workspace.models)), key=lambda name: int(name.partition("-")[0]))
-    return []
-
-
-def _row(full: Json) -> Json:
-    """A result that has been tampered with must not break its readers before the audit has seen it."""
-    row = _finite({name: full.get(name) for name in _FIELDS})
-    if row["status"] == "scored" and not isinstance(row["cv"], int | float):
-        row |= {"status": "rejected", "stage": "audit", "cv": None, "error": "its result.json holds no score"}
+def _summary(stored: Json) -> Summary:
+    row = Summary.from_json(stored)
+    if row.status == "scored" and row.cv is None:
+        return replace(row, status="rejected", stage="audit", error="its result holds no score")
     return row
 
 
-def _finite(content: Json) -> Json:
-    return json.loads(json.dumps(content), parse_constant=lambda _: None)
-
-
-def _scan(workspace: Workspace, renewed: Collection[str] = ()) -> tuple[list[Json], bool]:
-    """The rows, and whether the index lacks a result. What it says of the `renewed` ids is not believed."""
+def _scan(workspace: Workspace, stale: Collection[str] = ()) -> tuple[list[Summary], bool]:
+    """The rows, and whether the index lacks a result. What it says of the `stale` ids is not believed."""
     try:
-        index = {row["id"]: row for row in statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])}
+        indexed = statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])
+        index = {row["id"]: _summary(row) for row in indexed if row["id"] not in stale}
     except (UserError, KeyError, TypeError):
         index = {}
-    for identity in renewed:
-        index.pop(identity, None)
     found, is_behind = [], False
-    for identity in _ids(workspace):
+    for identity in ids(workspace.models):
         row = index.get(identity)
-        if row is None or row.get("status") in (None, "queued"):
+        if row is None or row.status == "queued":
             try:
-                row = _row({**record(workspace, identity), "id": identity})
+                row = _summary({**vars(record(workspace, identity)), "id": identity})
             except UserError:
                 continue
-            is_behind |= row["status"] != "queued"
+            is_behind |= row.status != "queued"
         found.append(row)
     return found, is_behind
 
 
-def _reindex(workspace: Workspace, renewed: Collection[str] = ()) -> list[Json]:
-    found = _scan(workspace, renewed)[0]
-    statefile.write(workspace.state / "ledger.json", {"experiments": found}, compact=True)
+def _reindex(workspace: Workspace, stale: Collection[str] = ()) -> list[Summary]:
+    found = _scan(workspace, stale)[0]
+    statefile.write(workspace.state / "ledger.json", {"experiments": [vars(row) for row in found]}, compact=True)
     return found

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-LeftOut = Sequence[float | None]
+LeftOut = Sequence[float | None] | None
 
 
 def standard_error(left_out: LeftOut) -> float | None:
-    values = [value for value in left_out if value is not None]
+    values = [value for value in left_out or () if value is not None]
     if len(values) < 2:
         return None
     mean = sum(values) / len(values)
@@ -16,7 +16,8 @@ def standard_error(left_out: LeftOut) -> float | None:
 
 def paired_error(first: LeftOut, second: LeftOut) -> float | None:
     """The error of a difference of two scores on the same rows, which is far smaller than either's own."""
-    return standard_error([a - b for a, b in zip(first, second, strict=False) if a is not None and b is not None])
+    pairs = zip(first or (), second or (), strict=False)
+    return standard_error([a - b for a, b in pairs if a is not None and b is not None])
 
 
 def verdict(gain: float | None, error: float | None) -> str:

@@ -5,11 +5,11 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base.statefile import Json
+from autokg.experiments.folder import PREDICTIONS, ExperimentFolder
+from autokg.experiments.record import Record
 
-SOURCE = "experiment.py"
-PREDICTIONS = ("oof.npy", "test.npy")
-_FIELDS = ("id", "status", "hash", "cv", "se", "fold_scores", "left_out", "gain", "gain_se", "author", "source",
+# Stored results are checked against these, in this order, so the list can never change.
+_SEALED = ("id", "status", "hash", "cv", "se", "fold_scores", "left_out", "gain", "gain_se", "author", "source",
            "stacked_on", "audit")  # fmt: skip
 
 
@@ -19,22 +19,20 @@ def of_file(path: Path) -> str | None:
     return None
 
 
-def of_source(folder: Path) -> str:
-    """Covers the modules that were frozen with it."""
-    paths = [folder / SOURCE, *sorted((folder / "modules").rglob("*.py"))]
-    return _digest([(path.relative_to(folder).as_posix(), of_file(path)) for path in paths])
+def of_source(folder: ExperimentFolder) -> str:
+    return _digest([(path.relative_to(folder.path).as_posix(), of_file(path)) for path in folder.source_files()])
 
 
-def of_result(result: Json) -> str:
-    return _digest([result.get(name) for name in _FIELDS])
+def of_predictions(folder: ExperimentFolder) -> dict[str, str | None]:
+    return {name: of_file(folder.path / name) for name in PREDICTIONS}
 
 
-def source_is_intact(folder: Path, record: Json) -> bool:
-    return record.get("source") == of_source(folder)
+def of_result(record: Record) -> str:
+    return _digest([getattr(record, name) for name in _SEALED])
 
 
-def sealed(folder: Path, result: Json) -> Json:
-    return {**result, "seal": {"result": of_result(result), **{name: of_file(folder / name) for name in PREDICTIONS}}}
+def source_is_intact(folder: ExperimentFolder, record: Record) -> bool:
+    return record.source == of_source(folder)
 
 
 def _digest(values: object) -> str:

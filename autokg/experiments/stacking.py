@@ -1,78 +1,72 @@
-"""Finds the experiment that `task.oof` is asked for, and checks that it may be built on."""
+"""Finds the base experiment that `task.oof` asks for, and checks that it may be stacked on."""
 
-import re
 from contextlib import suppress
-from pathlib import Path
 
-from autokg.base import statefile
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
 from autokg.base.text import listing
-from autokg.contest.external import added_tables
 from autokg.experiments import seal
+from autokg.experiments.folder import ExperimentFolder, ids
+from autokg.experiments.record import Record, number_of
 
-_ID = re.compile(r"(\d{4,})-(.*)")
 
+def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
+    """The id for an id, a number or a name. A name means the latest scored experiment of that name."""
+    models, own = asker.path.parent, number_of(asker.id)
+    known = ids(models)
+    # Later experiments only stand in for earlier ones, as their reruns do after a change of the folds.
+    others = [*(one for one in known[::-1] if number_of(one) < own), *(one for one in known if number_of(one) > own)]
 
-def find(folder: Path, task_hash: str, spoken: str) -> str:
-    """The id, for the experiment in `folder`. A name means the latest scored experiment of that name."""
-    models, own = folder.parent, _ID.fullmatch(folder.name)
-    known = sorted(
-        (int(found[1]), found[2], found[0]) for path in models.iterdir() if (found := _ID.fullmatch(path.name))
-    )
-    before = [one for one in known if not own or one[0] < int(own[1])]
-    # Later ones only stand in for earlier ones, as their reruns do after a change of the folds.
-    others = [*before[::-1], *(one for one in known[len(before) :] if one[2] != folder.name)]
-    exact = [one for one in others if spoken == one[2] or (spoken.isdecimal() and int(spoken) == one[0])]
-    meant = [_record(models / one[2]) for one in exact or [one for one in others if one[1] == spoken]]
-    meant = [record for record in meant if not record.get("smoke")] or meant
+    def read(identities: list[str]) -> list[Record]:
+        return [_record(ExperimentFolder(models / one)) for one in identities]
+
+    def named(name: str) -> list[str]:
+        return [one for one in others if one.partition("-")[2] == name]
+
+    exact = [one for one in others if ref == one or (ref.isdecimal() and int(ref) == number_of(one))]
+    meant = read(exact or named(ref))
+    meant = [record for record in meant if not record.smoke] or meant
     if not meant:
-        latest = listing([one[2] for one in others], 5) or "none"
-        raise UserError(f"task.oof: there is no other experiment {spoken}.", f"The latest are: {latest}.")
-    if exact and meant[0]["status"] == "scored" and meant[0].get("hash") != task_hash:
-        namesakes = (_record(models / one[2]) for one in others if one[1] == exact[0][1])
-        meant += [record for record in namesakes if _is_rerun(record, meant[0])]
+        latest = listing(others, 5) or "none"
+        raise UserError(f"task.oof: there is no other experiment {ref}.", f"The latest are: {latest}.")
+    if exact and meant[0].status == "scored" and meant[0].hash != task_hash:
+        meant += [record for record in read(named(exact[0].partition("-")[2])) if _is_rerun(record, meant[0])]
     for record in meant:
-        if record["status"] == "queued":
-            raise UserError(
-                f"task.oof: {record['id']} has no score yet.",
-                f"Run this again after `autokg experiment wait {record['id']}`.",
-            )
-        if record["status"] == "scored" and record.get("hash") == task_hash:
-            return _intact(models, record)
-    raise _refusal(meant[0])
+        if record.status == "queued":
+            remedy = f"Run this again after `autokg experiment wait {record.id}`."
+            raise UserError(f"task.oof: {record.id} has no score yet.", remedy)
+        if record.is_scored_on(task_hash):
+            return _intact(ExperimentFolder(models / record.id), record)
+    raise _refusal(ExperimentFolder(models / meant[0].id), meant[0])
 
 
-def _record(folder: Path) -> Json:
-    for name, status in (("result.json", {}), ("request.json", {"status": "queued"})):
-        with suppress(UserError):
-            return {**statefile.read(folder / name), **status, "id": folder.name}
-    return {"id": folder.name, "status": "damaged"}
+def _record(folder: ExperimentFolder) -> Record:
+    record = Record(id=folder.id, status="failed")
+    with suppress(UserError):
+        record = folder.record()
+    record.id = folder.id
+    return record
 
 
-def _is_rerun(record: Json, original: Json) -> bool:
-    same = all(record.get(name) == original.get(name) for name in ("source", added_tables.FIELD))
-    return same and bool(record.get("source")) and not record.get("imported") and not record.get("smoke")
+def _is_rerun(record: Record, original: Record) -> bool:
+    is_same = (record.source, record.added_tables) == (original.source, original.added_tables)
+    return is_same and bool(record.source) and not record.imported and not record.smoke
 
 
-def _intact(models: Path, record: Json) -> str:
-    identity = record["id"]
-    for name in seal.PREDICTIONS:
-        found = seal.of_file(models / identity / name)
-        if found is None or found != (record.get("seal") or {}).get(name, found):
+def _intact(folder: ExperimentFolder, record: Record) -> str:
+    for name, found in seal.of_predictions(folder).items():
+        if found is None or found != (record.seal or {}).get(name, found):
             how = "changed since it was scored" if found else "been removed"
-            raise UserError(f"task.oof: the predictions of {identity} have {how}.", _score_again(identity))
-    return identity
+            raise UserError(f"task.oof: the predictions of {record.id} have {how}.", _score_again(folder))
+    return record.id
 
 
-def _refusal(record: Json) -> UserError:
-    identity, status = record["id"], record["status"]
-    if status != "scored":
-        return UserError(f"task.oof: {identity} has ended as {status}, and cannot be built on.", "Leave it out.")
-    if record.get("smoke"):
-        return UserError(f"task.oof: {identity} was a smoke run, on a sample of the rows.", _score_again(identity))
-    return UserError(f"task.oof: {identity} was scored on other data, folds or metric.", _score_again(identity))
+def _refusal(folder: ExperimentFolder, record: Record) -> UserError:
+    if record.status != "scored":
+        cause = f"task.oof: {record.id} has ended as {record.status}, and cannot be built on."
+        return UserError(cause, "Leave it out.")
+    why = "was a smoke run, on a sample of the rows" if record.smoke else "was scored on other data, folds or metric"
+    return UserError(f"task.oof: {record.id} {why}.", _score_again(folder))
 
 
-def _score_again(identity: str) -> str:
-    return f"Score it again, and name the new one: autokg experiment run models/{identity}/{seal.SOURCE}"
+def _score_again(folder: ExperimentFolder) -> str:
+    return f"Score it again, and name the new one: {folder.rerun_command}"

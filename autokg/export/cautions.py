@@ -19,12 +19,12 @@ _WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5",
 
 
 def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
-    sufferers: dict[str, list[str]] = {}
-    audited = {row["id"] for row in ledger.cleared(workspace, contents.competition)}
+    affected: dict[str, list[str]] = {}
+    audited = {row.id for row in ledger.audited(workspace, contents.competition)}
     for member in contents.members:
         for caution in (*([] if member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
-            sufferers.setdefault(caution, []).append(member.id)
-    found = [f"{listing(names, 3)}: {caution}" for caution, names in sufferers.items()]
+            affected.setdefault(caution, []).append(member.id)
+    found = [f"{listing(names, 3)}: {caution}" for caution, names in affected.items()]
     if (size := code.stat().st_size) > _MOST_BYTES:
         found.append(f"{code.name} has {size / 1e6:.1f} MB, and Kaggle takes 1 MB. Move data into data/external.")
     return found
@@ -48,10 +48,6 @@ def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
     if None in member.choices.values():
         yield "its folds' choices were not recorded, so its predictions may differ from those that were scored."
     yield from _unshipped(member)
-    scored = workspace.models / member.id / "result.json"
-    for module in member.neighbours if member.is_unfrozen else []:
-        if scored.exists() and (workspace.src / module.name).stat().st_mtime > scored.stat().st_mtime:
-            yield f"it imports src/{module.name}, which has changed since it was scored. Today's is exported."
 
 
 def _loads_weights(member: Member) -> bool:
@@ -63,8 +59,7 @@ def _loads_weights(member: Member) -> bool:
 
 def _unshipped(member: Member) -> Iterator[str]:
     for fold, choices in member.choices.items():
-        conditions = (choices or {}).get("conditions", {})
-        if "unsaved" in conditions and fold not in member.models:
-            reason = conditions["unsaved"] or "its saved models have been removed"
+        if choices and choices.conditions.predict_seconds is not None and fold not in member.models:
+            reason = choices.conditions.unsaved or "its saved models have been removed"
             yield f"it will be trained again, because {reason}."
             return

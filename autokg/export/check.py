@@ -18,8 +18,8 @@ from autokg.base.workspace import Workspace
 from autokg.contest import submission
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
-from autokg.experiments import ledger
-from autokg.export import Bundle, contents
+from autokg.experiments.folder import ExperimentFolder
+from autokg.export import Bundle
 from autokg.referee import entry
 from autokg.referee.scorer import Scorer
 from autokg.runtime import packages
@@ -31,7 +31,7 @@ _OWN = ("autokg", "cbr")
 
 
 @dataclass
-class Outcome:
+class CheckResult:
     reproduced: bool
     compared_with: str
     rows: int
@@ -41,7 +41,7 @@ class Outcome:
     seconds: float
 
 
-def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> Outcome:
+def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> CheckResult:
     """`relay` is given each line that the export prints."""
     data = Dataset.load(workspace)
     source, expected = _expected(workspace, data, bundle.id)
@@ -49,7 +49,7 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> O
         folder, began = Path(name), time.monotonic()
         arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
-        sources = (workspace.models / member / ledger.SOURCE for member in bundle.members)
+        sources = (ExperimentFolder.of(workspace, member).source for member in bundle.members)
         extras = [packages.installed(path.read_text(encoding="utf-8-sig", errors="replace")) for path in sources]
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         environment |= {
@@ -73,7 +73,7 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> O
     floor = _TOLERANCE * min(1.0, float(np.abs(expected).mean()))
     differing = int((~np.isclose(given, expected, _TOLERANCE, floor)).reshape(len(given), -1).any(axis=1).sum())
     largest = None if data.competition.scoring.is_stepped else float(np.abs(given - expected).max())
-    return Outcome(not differing, source, len(given), differing, largest, time.monotonic() - began)
+    return CheckResult(not differing, source, len(given), differing, largest, time.monotonic() - began)
 
 
 def as_script(code: Path, arguments: list[str]) -> str:
@@ -106,5 +106,5 @@ def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, 
     if not (workspace.models / identity).is_dir():
         raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
     scorer = Scorer(data, Folds.load(workspace, data))
-    answers = scorer.test_answers(*(contents.stored(workspace, identity, name) for name in ("oof.npy", "test.npy")))
+    answers = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
     return f"the scored predictions of {identity}", answers

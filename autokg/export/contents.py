@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from packaging.requirements import Requirement
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import decisions
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
+from autokg.contest.forms.form import Rule
 from autokg.experiments import ledger
+from autokg.experiments.folder import ExperimentFolder
 from autokg.export import closure, membership
 from autokg.export.closure import Module
-from autokg.export.membership import Member, score_again
+from autokg.export.membership import Member
 from autokg.referee import entry as entries
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
@@ -83,13 +83,6 @@ def gather(workspace: Workspace, what: str) -> Contents:
     return Contents(competition, entry, folds, members, library)
 
 
-def stored(workspace: Workspace, identity: str, name: str) -> np.ndarray:
-    try:
-        return np.load(workspace.models / identity / name)
-    except FileNotFoundError:
-        raise UserError(f"the predictions of {identity} have been removed.", score_again(identity)) from None
-
-
 def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     current = entries.read(workspace, competition)
     if what == "best":
@@ -106,11 +99,11 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     if what.startswith(("blend-", "stack-")):
         raise UserError(f"{what} is not the current entry, and earlier ones are not kept.", "Run `autokg export`.")
     record = ledger.record(workspace, ledger.find(workspace, what))
-    return {"id": record["id"], "weights": {record["id"]: 1.0}, "cv": record.get("cv"), "se": record.get("se")}
+    return {"id": record.id, "weights": {record.id: 1.0}, "cv": record.cv, "se": record.se}
 
 
-def _rule(workspace: Workspace, scorer: Scorer, entry: Json, names: list[str]) -> decisions.Rule:
-    if not decisions.is_learnt(scorer.competition):
-        return decisions.Rule()
-    oof = {name: stored(workspace, name, "oof.npy") for name in names}
-    return scorer.rule(mixing.combine(scorer.competition, entry, oof))
+def _rule(workspace: Workspace, scorer: Scorer, entry: Json, names: list[str]) -> Rule:
+    if not scorer.form.learns_rule:
+        return Rule()
+    oof = {name: ExperimentFolder.of(workspace, name).oof() for name in names}
+    return scorer.rule(mixing.combine(scorer.form, entry, oof))

@@ -6,16 +6,16 @@ import json
 import lzma
 import pprint
 import textwrap
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line, printable
-from autokg.experiments.frozen import MODULES
 from autokg.export import launcher
 from autokg.export.contents import RUNTIME, Contents
+from autokg.runtime.spec import MODULES
 
 _MARK = "Written by `autokg export`"
 _RUN = f"from {RUNTIME} import main\n\nif __name__ == '__main__':\n    main()\n"
@@ -77,13 +77,13 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
     ]
     for member in contents.members:
         how = "predicts with its saved models" if member.models else "is trained here"
-        how += ", before those that are stacked on it" if member.is_parent else ""
+        how += ", before those that are stacked on it" if member.is_base else ""
         path = f"models/{member.id}/{member.source.name}"
         blocks.append((f"{member.id} {how}.", f"CODE[{path!r}] = {_literal(member.source.text)}"))
     # Each has its own copy of a module, and most copies are the same.
     first: dict[str, str] = {}
     for member in contents.members:
-        for module in member.neighbours:
+        for module in member.modules:
             path = f"models/{member.id}/{MODULES}/{module.name}"
             text = (
                 _literal(module.text)
@@ -118,10 +118,10 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
         "imports": sorted({name for member in contents.members for name in member.imports}),
         "members": {
             member.id: {
-                "choices": member.choices,
+                "choices": {fold: one and asdict(one) for fold, one in member.choices.items()},
                 "saved": list(member.models),
                 "added": member.added,
-                "is_parent": member.is_parent,
+                "is_base": member.is_base,
             }
             for member in contents.members
         },

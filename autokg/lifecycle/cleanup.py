@@ -13,14 +13,16 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from autokg.base import statefile
+from autokg.base import machine, statefile
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
+from autokg.experiments.folder import FOLDS, LOG, PREDICTIONS
+from autokg.experiments.record import Summary
 from autokg.lifecycle import retention
 from autokg.referee import queue
+from autokg.runtime.spec import ARTIFACTS
 
 BULKY_BYTES = 100_000
 # Where the user has set no budget for models/: this much, or this share of the room that it could grow into.
@@ -42,7 +44,7 @@ class Item:
 def find(workspace: Workspace) -> list[Item]:
     found = [*_of_experiments(workspace, ledger.rows(workspace), is_pressed=False), *_empty_rounds(workspace)]
     found += [(path, "leftover") for path in workspace.models.glob(f"{_GOING}*")]
-    cache = workspace.state / "cache"
+    cache = workspace.cache
     if _size(cache) and not queue.worker_pids(workspace):
         found.append((cache, "cache"))
     return [Item(path.relative_to(workspace.root).as_posix(), _size(path), kind) for path, kind in found]
@@ -70,10 +72,10 @@ def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
     .autokg/sizes.json notes each finished experiment's size, so that only new ones are measured until it is due.
     """
     rows, (known, floor) = ledger.rows(workspace), _noted_sizes(workspace)
-    finished = [row["id"] for row in rows if row["status"] != "queued"]
+    finished = [row.id for row in rows if row.status != "queued"]
     sizes = {name: known[name] if name in known else _size(workspace.models / name) for name in finished}
     total, removed = sum(sizes.values()), list[Item]()
-    room = shutil.disk_usage(workspace.root).free + total
+    room = machine.free_disk(workspace.root) + total
     budget = budget_gb * 10**9 if budget_gb else min(_BUDGET_BYTES, _BUDGET_SHARE * room)
     # What must be kept may itself be over the budget, and then there is no use in looking again each round.
     if total > max(budget, floor + (1 - _TRIMMED) * budget):
@@ -81,7 +83,7 @@ def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
         removed = _shed(workspace, rows, sizes, _TRIMMED * budget)
         # This round's experiments are spared only until the next.
         now = workspace.progress()["round"] if workspace.is_running() else -1
-        kept = sum(sizes.get(row["id"], 0) for row in rows if row["round"] != now)
+        kept = sum(sizes.get(row.id, 0) for row in rows if row.round != now)
         floor = kept if kept > _TRIMMED * budget else 0
     if sizes != known or removed:
         noted = {"sizes": sizes, "floor": min(floor, sum(sizes.values()))}
@@ -89,9 +91,9 @@ def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
     return removed
 
 
-def _shed(workspace: Workspace, rows: list[Json], sizes: dict[str, int], aim: float) -> list[Item]:
+def _shed(workspace: Workspace, rows: list[Summary], sizes: dict[str, int], aim: float) -> list[Item]:
     """Predictions go last, since a later blend may yet want them. `sizes` is kept up to date."""
-    places = {row["id"]: place for place, row in enumerate(ledger.rank(rows, Competition.load(workspace)))}
+    places = {row.id: place for place, row in enumerate(ledger.rank(rows, Competition.load(workspace)))}
     spare = list(_of_experiments(workspace, rows, is_pressed=True))
     spare.sort(key=lambda one: (one[1] == "predictions", -places.get(one[0].parent.name, len(places))))
     excess, removed = sum(sizes.values()) - aim, []
@@ -113,32 +115,32 @@ def _noted_sizes(workspace: Workspace) -> tuple[dict[str, int], int]:
     return {}, 0
 
 
-def _of_experiments(workspace: Workspace, rows: list[Json], is_pressed: bool) -> Iterator[tuple[Path, str]]:
+def _of_experiments(workspace: Workspace, rows: list[Summary], is_pressed: bool) -> Iterator[tuple[Path, str]]:
     """When pressed for room, small files count too, and so do experiments on other folds or another metric."""
     competition = Competition.load(workspace)
     whole, for_blending = retention.of(workspace, competition, rows)
     if not is_pressed:
         # They count again if the task is set back.
-        whole |= {row["id"] for row in rows if row["status"] == "scored" and row["hash"] != competition.hash}
+        whole |= {row.id for row in rows if row.status == "scored" and row.hash != competition.hash}
     # The last one's number must never be given out again.
-    placeholders = {row["parent"] for row in rows} | {row["id"] for row in rows[-1:]}
+    placeholders = {row.parent for row in rows} | {row.id for row in rows[-1:]}
 
     for row in rows:
-        folder = workspace.models / row["id"]
-        if row["id"] in whole or folder.is_symlink():
+        folder = workspace.models / row.id
+        if row.id in whole or folder.is_symlink():
             continue
-        is_empty = row["status"] == "cancelled" and not (row["error"] or "").startswith("cut short")
-        if is_empty and row["id"] not in placeholders and not is_pressed:
+        is_empty = row.status == "cancelled" and not row.was_cut_short
+        if is_empty and row.id not in placeholders and not is_pressed:
             yield folder, "empty"
             continue
-        groups = {"saved_models": ["artifacts"], "log": ["log.txt"]}
-        if row["id"] not in for_blending:
-            groups["predictions"] = ["oof.npy", "test.npy"]
+        groups = {"saved_models": [ARTIFACTS], "log": [LOG]}
+        if row.id not in for_blending:
+            groups["predictions"] = list(PREDICTIONS)
         for kind, names in groups.items():
             if sum(_size(folder / name) for name in names) >= (1 if is_pressed and kind != "log" else BULKY_BYTES):
                 yield from ((folder / name, kind) for name in names if (folder / name).exists())
-        if (folder / "folds").exists():
-            yield folder / "folds", "leftover"
+        if (folder / FOLDS).exists():
+            yield folder / FOLDS, "leftover"
 
 
 def _empty_rounds(workspace: Workspace) -> Iterator[tuple[Path, str]]:

@@ -16,6 +16,7 @@ from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
 from autokg.contest.reading import archives
 from autokg.experiments import seal
+from autokg.experiments.folder import ExperimentFolder, ids
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,10 +142,10 @@ def _save(workspace: Workspace, listed: list[Json]) -> None:
 
 def _users(workspace: Workspace) -> dict[Path, list[str]]:
     users: dict[Path, list[str]] = {}
-    for request in sorted(workspace.models.glob("*/request.json")):
+    for identity in ids(workspace.models):
         with suppress(UserError):
-            for table in added_tables.trained_on(request.parent):
-                users.setdefault(_file(workspace, table), []).append(request.parent.name)
+            for table in ExperimentFolder.of(workspace, identity).record().added_tables:
+                users.setdefault(_file(workspace, table), []).append(identity)
     return users
 
 

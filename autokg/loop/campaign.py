@@ -149,11 +149,11 @@ class Campaign:
         best, ranked = entry.read(workspace, competition), ledger.ranked(workspace, competition)
         if not best or not best["weights"] or not ranked:
             return "failed"
-        first = ledger.record(workspace, min(row["id"] for row in ranked))
-        gain = competition.scoring.sign * (best["cv"] - first["cv"])
+        first = ledger.record(workspace, min(row.id for row in ranked))
+        gain = competition.scoring.sign * (best["cv"] - first.score)
         return (
             "gained"
-            if noise.verdict(gain, noise.paired_error(best["left_out"], first["left_out"])) == "better"
+            if noise.verdict(gain, noise.paired_error(best["left_out"], first.left_out)) == "better"
             else "flat"
         )
 

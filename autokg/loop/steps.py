@@ -110,11 +110,11 @@ class Steps:
         return {"tokens_today": spent.tokens_today, "is_over": "yes" if is_over else ""}
 
     def experiments(self, round: str) -> Json:
-        rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
+        rows = [row for row in ledger.rows(self._workspace) if not row.smoke]
         current = Competition.load(self._workspace).hash
         return {
-            "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
-            "this_round": sum(row["round"] == int(round) and row["status"] in ("scored", "queued") for row in rows),
+            "ranked": sum(row.status == "scored" and row.hash == current for row in rows),
+            "this_round": sum(row.round == int(round) and row.status in ("scored", "queued") for row in rows),
         }
 
     def pending(self) -> Json:

@@ -13,6 +13,8 @@ from autokg.base.text import decode
 from autokg.base.workspace import Workspace, home
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record, Summary
 from autokg.memory import reuse
 from autokg.referee import entry
 
@@ -45,8 +47,8 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
     with statefile.locked(workspace.lock("retained")):
         competition, memory, offered = Competition.load(workspace), case_base(settings), _offered(workspace)
         current, keys = competition.hash, dict(offered["keys"])
-        rows = [row for row in ledger.rows(workspace) if row["hash"] == current and _is_fit(row)]
-        rejected = {row["id"] for row in rows if row["status"] == "rejected"}
+        rows = [row for row in ledger.rows(workspace) if row.hash == current and _is_fit(row)]
+        rejected = {row.id for row in rows if row.status == "rejected"}
         stale = [one for one, key in keys.items() if current not in key or (one in rejected) != key.endswith(_REJECTED)]
         memory.retract([keys.pop(identity) for identity in stale])
 
@@ -76,9 +78,9 @@ def retract(workspace: Workspace, settings: cbr.Settings) -> int:
         current, offered = Competition.load(workspace).hash, _offered(workspace)
         stale = {identity: key for identity, key in offered["keys"].items() if current not in key}
         for row in ledger.rows(workspace):
-            if row["status"] == "scored" and row["hash"] != current and row["id"] not in stale:
+            if row.status == "scored" and row.hash != current and row.id not in stale:
                 with suppress(UserError, OSError):
-                    stale[row["id"]] = _key(ledger.record(workspace, row["id"]), _source(workspace, row["id"]))
+                    stale[row.id] = _key(ledger.record(workspace, row.id), _source(workspace, row.id))
         count = case_base(settings).retract(list(stale.values()))
         kept = {name: {one: part[one] for one in part.keys() - stale.keys()} for name, part in offered.items()}
         statefile.write(workspace.state / "retained.json", kept, compact=True)
@@ -90,61 +92,61 @@ def _offered(workspace: Workspace) -> Json:
     return {name: stored.get(name, {}) for name in ("keys", "placings")}
 
 
-def _is_fit(row: Json) -> bool:
+def _is_fit(row: Summary) -> bool:
     """A provisional score waits for its audit."""
-    if row.get("smoke") or row.get("audit") == "unverified":
+    if row.smoke or row.audit == "unverified":
         return False
-    return row["status"] in ("failed", "rejected") or (row["status"] == "scored" and bool(row.get("audit")))
+    return row.status in ("failed", "rejected") or (row.status == "scored" and bool(row.audit))
 
 
-def _placings(workspace: Workspace, competition: Competition, rows: list[Json]) -> dict[str, list[float]]:
+def _placings(workspace: Workspace, competition: Competition, rows: list[Summary]) -> dict[str, list[float]]:
     """Standings and shares. They are coarse, or each new experiment would have every case written again."""
     ranked, weights = ledger.rank(rows, competition), (entry.read(workspace, competition) or {}).get("weights", {})
     # An experiment that has had no rival has shown nothing yet.
     return {
-        row["id"]: [round(1 - at / (len(ranked) - 1), 2), round(weights.get(row["id"], 0), 4)]
+        row.id: [round(1 - at / (len(ranked) - 1), 2), round(weights.get(row.id, 0), 4)]
         for at, row in enumerate(ranked if len(ranked) > 1 else [])
     }
 
 
 def _new(
-    workspace: Workspace, competition: Competition, rows: list[Json], keys: dict[str, str]
+    workspace: Workspace, competition: Competition, rows: list[Summary], keys: dict[str, str]
 ) -> tuple[list[cbr.Experiment], dict[str, str]]:
     """The experiments to offer and, by the id of each failed run, the source of the same file that then worked."""
     sign, record_of = competition.scoring.sign, cache(partial(ledger.record, workspace))
-    scored = {row["id"] for row in rows if row["status"] == "scored"}
+    scored = {row.id for row in rows if row.status == "scored"}
     new, fixes, leader, failing = [], dict[str, str](), None, defaultdict[str, list[str]](list)
     for row in rows:
-        failed_before = failing.pop(row["name"], []) if row["id"] in scored else []
+        failed_before = failing.pop(row.name, []) if row.id in scored else []
         # One whose source has been removed has nothing to teach, and must not hold up the others.
         with suppress(UserError, OSError):
-            if row["id"] not in keys:
-                record, source = record_of(row["id"]), _source(workspace, row["id"])
-                gain, error = (record["gain"], record["gain_se"]) if row["parent"] in scored else (None, None)
+            if row.id not in keys:
+                record, source = record_of(row.id), _source(workspace, row.id)
+                gain, error = (record.gain, record.gain_se) if row.parent in scored else (None, None)
                 # One with no audited parent is measured against the best before it.
-                if gain is None and leader and row["id"] in scored:
-                    rival = record_of(leader["id"])
-                    gain = sign * (record["cv"] - rival["cv"])
-                    error = noise.paired_error(record["left_out"], rival["left_out"])
-                reason = None if row["id"] in scored else row["error"] or row["status"]
+                if gain is None and leader and row.id in scored:
+                    rival = record_of(leader.id)
+                    gain = sign * (record.score - rival.score)
+                    error = noise.paired_error(record.left_out, rival.left_out)
+                reason = None if row.id in scored else row.error or row.status
                 experiment = cbr.Experiment(
-                    _key(record, source), row["id"], row["name"], decode(source), reason, row["cv"], gain, error,
-                    row["seconds"], adapted_from=record.get("case"),
+                    _key(record, source), row.id, row.name, decode(source), reason, row.cv, gain, error,
+                    row.seconds, adapted_from=record.case,
                 )  # fmt: skip
                 new.append(experiment)
                 fixes |= dict.fromkeys(failed_before, experiment.source)
-        if row["id"] not in scored:
-            failing[row["name"]].append(row["id"])
-        elif leader is None or sign * (row["cv"] - leader["cv"]) > 0:
+        if row.id not in scored:
+            failing[row.name].append(row.id)
+        elif leader is None or sign * (row.score - leader.score) > 0:
             leader = row
     return new, fixes
 
 
 def _source(workspace: Workspace, identity: str) -> bytes:
-    return (workspace.models / identity / ledger.SOURCE).read_bytes()
+    return ExperimentFolder.of(workspace, identity).source.read_bytes()
 
 
-def _key(record: Json, source: bytes) -> str:
+def _key(record: Record, source: bytes) -> str:
     """It does not name the workspace's path, so a workspace that is moved or copied adds nothing twice."""
-    key = f"{record['id']} {record.get('queued')} {record['hash']} {hashlib.sha256(source).hexdigest()[:16]}"
-    return key + _REJECTED * (record["status"] == "rejected")
+    key = f"{record.id} {record.queued} {record.hash} {hashlib.sha256(source).hexdigest()[:16]}"
+    return key + _REJECTED * (record.status == "rejected")

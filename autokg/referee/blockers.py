@@ -1,17 +1,14 @@
-"""What keeps queued experiments from running, through no fault of theirs. They stay queued, and it is shown."""
+"""Blockers: what keeps queued experiments from running through no fault of theirs, such as a full disk."""
 
-import errno
 import math
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import statefile
+from autokg.base import machine, statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
-NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 # With less than this free, no fold is started.
 LEAST_DISK = 16 << 20
 FULL_DISK = UserError("the disk is full.", "Make room, for example with `autokg clean`.")
@@ -19,8 +16,8 @@ FULL_DISK = UserError("the disk is full.", "Make room, for example with `autokg 
 _RETRY_SECONDS, _DISK_RETRY_SECONDS = 3, 300
 
 
-class Hold:
-    """While it lasts, the worker starts nothing new."""
+class Pause:
+    """While a pause lasts, the worker starts nothing new."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -28,9 +25,9 @@ class Hold:
         self._enough_disk = math.inf
         note(workspace, None)
 
-    def begin(self, trouble: UserError) -> None:
+    def begin(self, blocker: UserError) -> None:
         self._ends, self._enough_disk = time.monotonic() + _RETRY_SECONDS, math.inf
-        note(self._workspace, trouble)
+        note(self._workspace, blocker)
 
     def until_there_is_room(self) -> None:
         """What did not fit is of no known size, so any real gain of room is worth another try."""
@@ -46,16 +43,14 @@ class Hold:
 
 
 def free_disk(workspace: Workspace) -> float:
-    with suppress(OSError):
-        return shutil.disk_usage(workspace.models).free
-    return math.inf
+    return machine.free_disk(workspace.models)
 
 
-def note(workspace: Workspace, trouble: UserError | None) -> None:
-    """For the worker, each time that it has tried."""
+def note(workspace: Workspace, blocker: UserError | None) -> None:
+    """Record or clear the blocker. The worker does so after each attempt."""
     with suppress(OSError):
-        if trouble:
-            statefile.write(_path(workspace), {"cause": trouble.cause, "remedy": trouble.remedy})
+        if blocker:
+            statefile.write(_path(workspace), {"cause": blocker.cause, "remedy": blocker.remedy})
         else:
             _path(workspace).unlink()
 
@@ -70,11 +65,11 @@ def current(workspace: Workspace) -> UserError | None:
 
 
 def stamp(workspace: Workspace) -> int | None:
-    """Changes with each note, and so tells a holdup that lasts from one that may have been mended since."""
+    """Changes with each note, and so tells a blocker that lasts from one that may have been mended since."""
     with suppress(OSError):
         return _path(workspace).stat().st_mtime_ns
     return None
 
 
 def _path(workspace: Workspace) -> Path:
-    return workspace.queue / "holdup.json"
+    return workspace.queue / "blocker.json"

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -13,8 +14,14 @@ from autokg.base.text import printable
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, seal
+from autokg.experiments.record import Summary
 from autokg.referee import queue
 from autokg.referee.audit import pending
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+    from autokg.contest.dataset import Dataset
 
 # Begins the id of an entry that is kept from before a change of the task. It has no weights and no CV.
 CARRIED = "earlier-"
@@ -29,13 +36,26 @@ def read(workspace: Workspace, competition: Competition) -> Json | None:
     return None
 
 
-def write(workspace: Workspace, competition: Competition, entry: Json, considered: list[Json]) -> Json:
+def write(workspace: Workspace, competition: Competition, entry: Json, considered: list[Summary]) -> Json:
     entry = {**entry, "hash": competition.hash, "file": digest(workspace.best), "considered": _names(considered)}
     statefile.write(workspace.state / "entry.json", entry)
     return entry
 
 
-def current(workspace: Workspace, competition: Competition, rows: list[Json] | None = None) -> Json | None:
+def write_file(workspace: Workspace, data: "Dataset", answers: "ndarray", *, forget: bool = False) -> None:
+    """The one writer of best.csv. With `forget`, the old record goes first, so no crash leaves it on the new file."""
+    from autokg.contest import submission
+
+    draft = workspace.submissions / ".next.csv"
+    for leftover in workspace.submissions.glob(f".*{draft.name}"):
+        leftover.unlink(missing_ok=True)
+    submission.write(data, answers, draft)
+    if forget:
+        (workspace.state / "entry.json").unlink(missing_ok=True)
+    draft.replace(workspace.best)
+
+
+def current(workspace: Workspace, competition: Competition, rows: list[Summary] | None = None) -> Json | None:
     """The entry, if it has weighed all that has passed an audit and best.csv is still its file."""
     entry, ranked = read(workspace, competition), ledger.rank(rows or ledger.rows(workspace), competition)
     return entry if entry and has_considered(entry, ranked) and entry["file"] == digest(workspace.best) else None
@@ -55,14 +75,14 @@ def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[s
     return entry
 
 
-def has_considered(entry: Json, ranked: list[Json]) -> bool:
+def has_considered(entry: Json, ranked: list[Summary]) -> bool:
     """Whether it has weighed all of these that have passed their audit."""
-    return entry.get("considered") == _names([row for row in ranked if row.get("audit")])
+    return entry.get("considered") == _names([row for row in ranked if row.audit])
 
 
 def digest(path: Path) -> str | None:
     return seal.of_file(path)
 
 
-def _names(rows: list[Json]) -> str:
-    return hashlib.sha256(" ".join(sorted(row["id"] for row in rows)).encode()).hexdigest()[:16]
+def _names(rows: list[Summary]) -> str:
+    return hashlib.sha256(" ".join(sorted(row.id for row in rows)).encode()).hexdigest()[:16]

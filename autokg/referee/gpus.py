@@ -1,12 +1,12 @@
-"""Which GPUs there are, and which experiments want one."""
+"""Tells from an experiment's source whether it wants a GPU."""
 
 import ast
-import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import takewhile
+
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record
 
 _LIBRARIES = {"torch", "tensorflow", "keras", "jax", "cupy", "cudf", "cuml", "timm", "transformers", "lightning",
               "sentence_transformers", "fastai", "pytorch_tabnet", "tabpfn", "cuda"}  # fmt: skip
@@ -16,17 +16,8 @@ _EMBEDDINGS, _BOOSTERS = {"ImageEmbeddings", "TextEmbeddings"}, {"CatBoost", "XG
 _BOOSTER_CELLS = 1_000_000
 
 
-def devices() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES spells them. Asking CUDA itself would spoil later forks."""
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        # CUDA reads the list only as far as its first entry that is no device.
-        names = takewhile(lambda name: name and not name.startswith("-"), map(str.strip, chosen.split(",")))
-        return list(dict.fromkeys(name for name in names if name.isdecimal() or name.startswith(("GPU-", "MIG-"))))
-    with suppress(OSError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-        listed = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout
-        return [word for word in listed.split() if word.isdecimal()]
-    return []
+def is_wanted(request: Record, folder: ExperimentFolder, cells: int) -> bool:
+    return are_wanted(folder.sources(), cells) if request.gpu is None else request.gpu
 
 
 def are_wanted(sources: Iterable[bytes], cells: int) -> bool:

@@ -3,28 +3,26 @@
 The referee scores them, but cannot know how they were made, so their `audit` is "unverified".
 """
 
-import hashlib
-import io
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
 
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
-from autokg.contest import decisions
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger, noise
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record
 from autokg.referee import prediction_files
-from autokg.referee.blending.blend import Blender
-from autokg.referee.prediction_files import Read
+from autokg.referee.prediction_files import ImportedFile
 from autokg.referee.scorer import Scorer
 
 _SOURCE = b'''"""Imported predictions. The code that made them is not here."""
@@ -38,7 +36,7 @@ _BEYOND_THE_BEST, _BEYOND_A_CONSTANT = 0.2, 0.98
 _STANDARD_ERRORS = 4
 
 
-def take_in(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None) -> tuple[Json, bool]:
+def add(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None) -> tuple[Record, bool]:
     """The record, and False if these very predictions were there already."""
     competition = Competition.load(workspace)
     if kaggle.runs_code(competition):
@@ -49,84 +47,68 @@ def take_in(workspace: Workspace, oof_path: Path, test_path: Path, name: str | N
     data = Dataset.load(workspace, competition)
     scorer = Scorer(data, Folds.load(workspace, data))
     oof, test = prediction_files.out_of_fold(oof_path, scorer), prediction_files.for_test(test_path, scorer)
-    files = {"oof.npy": _saved(oof.values), "test.npy": _saved(test.values)}
     ranked = ledger.ranked(workspace, competition)
-    digests = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
-    for record in (ledger.record(workspace, row["id"]) for row in ranked if row["audit"] == "unverified"):
-        if digests.items() <= record.get("seal", {}).items():
-            return record, False
-
-    score = scorer.score(oof.values)
-    if score["cv"] is None:
-        raise UserError(f"{scorer.metric} is undefined for {oof_path.name}.", "Check that these are the predictions.")
-    own = [row for row in ranked if row["audit"] != "unverified"]
-    doubts = [
-        _about_the_score(scorer, score, ledger.record(workspace, own[0]["id"]) if own else None, oof),
-        _about_the_folds(scorer, oof),
-        _about_the_test(oof.values, test.values),
-    ]
-    score["loss"] = float(Blender(scorer).row_losses(oof.values).mean())
-    request = {
-        "round": workspace.progress()["round"],
-        "parent": None,
-        "hypothesis": one_line(f"Imported from {oof_path.name} and {test_path.name}."),
-        "author": "user",
-        "imported": True,
-        "warnings": list(filter(None, doubts)),
-        "result": {"status": "scored", "hash": competition.hash, "audit": "unverified", "seconds": 0.0, **score},
-    }
+    for folder in (ExperimentFolder.of(workspace, row.id) for row in ranked if row.audit == "unverified"):
+        with suppress(UserError):
+            if all(map(np.array_equal, folder.predictions(), (oof.values, test.values))):
+                return folder.record(), False
     name = re.sub(r"[^\w-]+", "_", name or re.sub(r"(?i)[\W_]*oof$|^oof[\W_]*", "", oof_path.stem)).strip("_-")[:60]
     # An id is told from other text by the letter after its number.
     name = name if re.match(r"[^\W\d]", name) else f"imported_{name}".rstrip("_")
-    return ledger.record(workspace, ledger.enqueue(workspace, name, _SOURCE, request, files)), True
+    request = Record(
+        id="", name=name, round=workspace.progress()["round"], author="user", imported=True, hash=competition.hash,
+        hypothesis=one_line(f"Imported from {oof_path.name} and {test_path.name}."), audit="unverified", seconds=0.0,
+    )  # fmt: skip
+    result = scorer.scored(request, oof.values)
+    if result.cv is None:
+        raise UserError(f"{scorer.metric} is undefined for {oof_path.name}.", "Check that these are the predictions.")
+    best = next((ledger.record(workspace, row.id) for row in ranked if row.audit != "unverified"), None)
+    doubts = _about_the_score(scorer, result, best, oof), _about_the_folds(scorer, oof)
+    result.warnings = list(filter(None, (*doubts, _about_the_test(oof.values, test.values))))
+
+    def fill(folder: ExperimentFolder) -> None:
+        folder.source.write_bytes(_SOURCE)
+        folder.save_predictions(oof.values, test.values)
+
+    return ledger.record(workspace, ledger.add(workspace, result, fill)), True
 
 
-def take_out(workspace: Workspace, spoken: str) -> list[str]:
+def remove(workspace: Workspace, ref: str) -> list[str]:
     """Rejects an import and whatever stacks on it, and returns their ids. Their files stay."""
-    identity = ledger.find(workspace, spoken)
-    if not ledger.record(workspace, identity).get("imported"):
+    identity = ledger.find(workspace, ref)
+    if not ledger.record(workspace, identity).imported:
         raise UserError(f"{identity} was not imported.", "`autokg experiment list` shows the unverified ones.")
     going = [identity]
     for row in ledger.rows(workspace):
-        if row["status"] == "scored" and set(going).intersection(row["stacked_on"] or ()):
-            going.append(row["id"])
+        if row.status == "scored" and set(going).intersection(row.stacked_on or ()):
+            going.append(row.id)
     for other in going[:0:-1]:
         ledger.reject(workspace, other, f"it stacks on {identity}, an import that was taken out. Run it without that")
     ledger.reject(workspace, identity, "the user took this import out again")
-    ledger.renew(workspace, going)
+    ledger.refresh(workspace, going)
     return going
 
 
-def _saved(values: ndarray) -> bytes:
-    np.save(content := io.BytesIO(), values)
-    return content.getvalue()
-
-
-def _about_the_score(scorer: Scorer, score: Json, rival: Json | None, oof: Read) -> str:
-    competition, sign, repeats = scorer.competition, scorer.metric.sign, len(oof.values)
+def _about_the_score(scorer: Scorer, result: Record, rival: Record | None, oof: ImportedFile) -> str:
+    form, truth = scorer.form, scorer.truth
     perfect, constant = (
-        scorer.score(np.stack([values] * repeats))
-        for values in (
-            decisions.perfect(competition, scorer.truth),
-            decisions.constant(competition, scorer.truth, len(scorer.truth)),
-        )
+        scorer.scored(result, np.stack([values] * len(oof.values)))
+        for values in (form.perfect(truth), form.constant(truth, len(truth)))
     )
-    if perfect["cv"] is None or constant["cv"] is None:
+    if perfect.cv is None or constant.cv is None:
         return ""
 
-    def lead(over: Json) -> tuple[float, float]:
-        """As a share of the way to a perfect score, and in standard errors."""
-        gain, error = (
-            sign * (score["cv"] - over["cv"]),
-            noise.paired_error(score["left_out"], over["left_out"]),
-        )
-        return gain / (abs(perfect["cv"] - over["cv"]) or math.inf), gain / (error or 1e-300)
+    def lead(over: Record) -> tuple[float, float]:
+        """Its lead, as a share of the way to a perfect score, and in standard errors."""
+        gain = scorer.metric.sign * (result.score - over.score)
+        error = noise.paired_error(result.left_out, over.left_out)
+        return gain / (abs(perfect.score - over.score) or math.inf), gain / (error or 1e-300)
 
     share, errors = lead(constant)
     if errors < 2:
         order = "" if oof.is_matched_by_id else "the rows are in the train table's order, that "
         return (
-            f"It is no better than a constant, which scores {figure(constant['cv'])}. "
+            f"It is no better than a constant, which scores {figure(constant.cv)}. "
             f"Check that {order}the columns are the right ones, and that the values are on the target's scale."
         )
     ask = "Ask whether each row was predicted by a model that never saw its target."
@@ -134,12 +116,12 @@ def _about_the_score(scorer: Scorer, score: Json, rival: Json | None, oof: Read)
         return f"It is nearly perfect, which may be too good to be true. {ask}" if share > _BEYOND_A_CONSTANT else ""
     share, errors = lead(rival)
     if share > _BEYOND_THE_BEST and errors > _STANDARD_ERRORS:
-        best = f"{rival['id']}, scores {figure(rival['cv'])}"
+        best = f"{rival.id}, scores {figure(rival.cv)}"
         return f"It may be too good to be true: the best experiment made here, {best}. {ask}"
     return ""
 
 
-def _about_the_folds(scorer: Scorer, oof: Read) -> str:
+def _about_the_folds(scorer: Scorer, oof: ImportedFile) -> str:
     if oof.covers_more and scorer.folds.forward:
         return "It predicts the earliest rows too, so its folds did not go forward in time, and its CV saw the future."
     if oof.folds is None:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import cast
 
 import numpy as np
@@ -12,17 +11,15 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing, one_line
-from autokg.contest.dataset import class_numbers, class_values
+from autokg.contest.forms.validation import InvalidPredictions
 from autokg.contest.reading import tables
 from autokg.referee.scorer import Scorer
-from autokg.runtime import predictions
-from autokg.runtime.task import Task
 
 _FOLD = re.compile(r"(k|cv)?fold(s|id|number|no)?")
 
 
 @dataclass
-class Read:
+class ImportedFile:
     # A column for each class or target, and a row for each validated or test row.
     values: ndarray
     is_matched_by_id: bool
@@ -32,7 +29,7 @@ class Read:
     covers_more: bool = False
 
 
-def out_of_fold(path: Path, scorer: Scorer) -> Read:
+def out_of_fold(path: Path, scorer: Scorer) -> ImportedFile:
     """Its values have an axis for the repeats first."""
     data, repeats = scorer.data, len(scorer.folds.assignment)
     ids, loaded = data.train[data.competition.id_column], _load(path)
@@ -41,13 +38,13 @@ def out_of_fold(path: Path, scorer: Scorer) -> Read:
         if len(loaded) != repeats:
             raise UserError(f"{path.name} holds {len(loaded)} repeats, and the folds have {repeats}.", "Give one.")
         each = [_read(path, one, scorer, ids, scorer.folds.validated, "train").values for one in loaded]
-        return Read(np.stack(each), is_matched_by_id=False)
+        return ImportedFile(np.stack(each), is_matched_by_id=False)
     found = _read(path, loaded, scorer, ids, scorer.folds.validated, "train")
     found.values = np.stack([found.values] * repeats)
     return found
 
 
-def for_test(path: Path, scorer: Scorer) -> Read:
+def for_test(path: Path, scorer: Scorer) -> ImportedFile:
     return _read(path, _load(path), scorer, scorer.data.ids, np.arange(len(scorer.data.ids)), "test")
 
 
@@ -69,7 +66,7 @@ def _load(path: Path) -> ndarray | pd.DataFrame:
 
 def _read(
     path: Path, loaded: ndarray | pd.DataFrame, scorer: Scorer, ids: pd.Series, wanted: ndarray, side: str
-) -> Read:
+) -> ImportedFile:
     competition, id_name = scorer.competition, None
     if isinstance(loaded, pd.DataFrame):
         spellings = filter(None, (competition.id_column, competition.submission.id_header, "id"))
@@ -86,7 +83,7 @@ def _read(
             f"Give one for each, in the {side} table's order or with a column {competition.id_column}. "
             "The out-of-fold file comes first, and rows without a target do not count.",
         )
-    found = Read(np.empty(0), bool(id_name and has_ids))
+    found = ImportedFile(np.empty(0), bool(id_name and has_ids))
     if isinstance(loaded, pd.DataFrame):
         fold = next((name for name in loaded if _FOLD.fullmatch(tables.key(name))), None)
         found.folds = pd.factorize(loaded[fold].take(rows), use_na_sentinel=False)[0] if fold else None
@@ -129,7 +126,6 @@ def _by_value(spelled: pd.Series, wanted: pd.Series, scorer: Scorer) -> ndarray 
 
 
 def _numbers(path: Path, table: pd.DataFrame, rows: ndarray, scorer: Scorer, side: str) -> ndarray:
-    competition = scorer.competition
     # Out-of-fold files often carry the true target beside the prediction.
     labels = [name for name in table if side == "train" and _is_target(name, table[name].take(rows), scorer)]
     if labels and len(labels) == table.shape[1]:
@@ -140,11 +136,9 @@ def _numbers(path: Path, table: pd.DataFrame, rows: ndarray, scorer: Scorer, sid
         cell = one_line(str(table[names[column]].iloc[rows[row]]), 40)
         raise UserError(
             f"{path.name} has {cell!r} for {names[column]} in row {rows[row] + 1:,}, which is no finite number.",
-            "Give a number in every row." if competition.kind == "regression" else "Give probabilities, not labels.",
+            scorer.form.import_advice,
         )
-    # Pandas' own name for a lone column is 0, which says nothing.
-    is_of_first = competition.kind == "binary" and names == competition.classes[:1] != ["0"]
-    return 1 - values if is_of_first else values
+    return scorer.form.from_import(names, values)
 
 
 def _is_target(name: str, cells: pd.Series, scorer: Scorer) -> bool:
@@ -153,19 +147,12 @@ def _is_target(name: str, cells: pd.Series, scorer: Scorer) -> bool:
     if target is None and (len(competition.targets) > 1 or not re.search("true|target|label|actual", name.lower())):
         return False
     known = truth[:, competition.targets.index(target) if target else 0]
-    if competition.kind == "regression":
-        return bool(np.allclose(pd.to_numeric(cells, errors="coerce").astype(float), known, rtol=1e-5, atol=0))
-    return bool((class_numbers(competition.classes, cells) == known).all())
+    return bool(np.allclose(scorer.form.parse_labels(cells), known, rtol=1e-5, atol=0))
 
 
 def _columns(path: Path, names: list[str], scorer: Scorer) -> list[str]:
     """Those for the classes or targets, in the referee's order. They are never guessed from their places."""
-    competition = scorer.competition
-    has_classes = competition.kind in ("binary", "multiclass")
-    wanted, headers = competition.classes if has_classes else competition.targets, competition.submission.headers
-    choices = [wanted, *([headers] if len(headers) == len(wanted) else [])]
-    if competition.kind == "binary" or (has_classes and competition.metric == "qwk"):
-        choices += [competition.targets, headers[-1:]]
+    choices = scorer.form.import_headers()
     for choice in choices:
         found = [_named(name, names) for name in choice]
         if None not in found and len(set(found)) == len(found):
@@ -175,7 +162,7 @@ def _columns(path: Path, names: list[str], scorer: Scorer) -> list[str]:
     fewest = min(choices, key=len)
     raise UserError(
         f"it is not clear which columns of {path.name} are the predictions: it has {listing(names, 8) or 'none'}.",
-        f"Name them {listing(fewest, 12)}, and the ids {competition.id_column}.",
+        f"Name them {listing(fewest, 12)}, and the ids {scorer.competition.id_column}.",
     )
 
 
@@ -187,15 +174,9 @@ def _named(wanted: str, names: list[str]) -> str | None:
 
 
 def _checked(path: Path, values: ndarray, scorer: Scorer) -> ndarray:
-    """As an experiment's are."""
-    competition = scorer.competition
-    classes = class_values(competition).tolist() if competition.kind in ("binary", "multiclass") else []
-    task = SimpleNamespace(
-        kind=competition.kind, metric=competition.metric, classes=classes, targets=competition.targets, real_test=values
-    )
+    """The same checks as an experiment's predictions get."""
     try:
-        values = predictions.checked(values, cast(Task, task))
-    except predictions.InvalidPredictions as error:
+        return scorer.form.stored(scorer.form.check(values, len(values)))
+    except InvalidPredictions as error:
         cause = re.sub(r"\. Return .*", "", str(error)).replace("task.", "the ").replace("`test`", "the table")
         raise UserError(f"{path.name}: {cause}.", "Mend the file, and import it again.") from None
-    return values if competition.kind == "regression" else values.astype("float32")

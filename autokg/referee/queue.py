@@ -102,12 +102,14 @@ def stop_worker(workspace: Workspace) -> None:
     """Unfinished jobs stay queued, and keep their finished folds."""
     import psutil
 
+    from autokg.base import processes
+
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pid in worker_pids(workspace):
             # A worker that was started in an agent's sandbox recorded an id that means another process out here.
             with suppress(psutil.Error):
                 if _MODULE in (process := psutil.Process(pid)).cmdline():
-                    process.send_signal(number)
+                    processes.send([process], number)
         give_up = time.monotonic() + 3
         locks = workspace.lock("worker"), workspace.models
         while any(map(statefile.is_locked, locks)) and time.monotonic() < give_up:
@@ -134,9 +136,9 @@ def waiting(workspace: Workspace) -> Iterator[None]:
         time.sleep(min(0.1, 0.01 + (now - began) / 200))
 
 
-def ask(workspace: Workspace, chore: str, **arguments: Any) -> Json:
-    """Have the worker do one of its chores, which spares this process the imports and the parsing."""
-    request = workspace.queue / f"{os.getpid()}-{time.time_ns()}.chore"
+def ask(workspace: Workspace, command: str, **arguments: Any) -> Json:
+    """Have the worker run one of its `commands`, which spares this process the imports and the loading of the data."""
+    request = workspace.queue / f"{os.getpid()}-{time.time_ns()}.command"
     reply = request.with_suffix(".reply")
     try:
         for _ in waiting(workspace):
@@ -145,7 +147,7 @@ def ask(workspace: Workspace, chore: str, **arguments: Any) -> Json:
             if reply.exists():
                 break
             if not is_asked:
-                statefile.write(request, {"chore": chore, "arguments": arguments})
+                statefile.write(request, {"command": command, "arguments": arguments})
         answer = statefile.read(reply)
     finally:
         request.unlink(missing_ok=True)

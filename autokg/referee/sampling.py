@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy import ndarray
 
 from autokg.contest import splits
 from autokg.contest.folds import Folds
@@ -27,7 +26,8 @@ def sampled(whole: Scorer) -> Scorer:
     else:
         places = np.where(folds.assignment[0] < 2, folds.assignment[0], -1)
         rows = random.permutation(len(places))[:most]
-    rows = np.union1d(rows, _of_each_class(data.truth, random))
+    # A model that met too few classes would fail here, and not on the whole data.
+    rows = np.union1d(rows, whole.form.rows_of_each_class(data.truth, random.permutation(len(places)), _ROWS_A_CLASS))
     test = np.sort(random.permutation(len(data.test))[: min(most, _TEST_ROWS)])
     sample = replace(
         data, train=data.train.iloc[rows].reset_index(drop=True), truth=data.truth[rows],
@@ -35,15 +35,3 @@ def sampled(whole: Scorer) -> Scorer:
         order=np.arange(len(test)),
     )  # fmt: skip
     return Scorer(sample, Folds(places[None, rows], folds.blocks[rows], folds.forward))
-
-
-def _of_each_class(truth: ndarray, random: np.random.RandomState) -> ndarray:
-    """A model that met too few classes would fail here, and not on the whole data."""
-    shuffled = random.permutation(len(truth))
-    if truth.ndim == 1:
-        by_class = shuffled[np.argsort(truth[shuffled], kind="stable")]
-        classes = truth[by_class]
-        return by_class[np.arange(len(truth)) - np.searchsorted(classes, classes) < _ROWS_A_CLASS]
-    if np.isin(truth, (0, 1)).all():
-        return np.concatenate([shuffled[column[shuffled] == 1][:_ROWS_A_CLASS] for column in truth.T])
-    return shuffled[:0]

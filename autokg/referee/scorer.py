@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
-from autokg.base.statefile import Json
-from autokg.contest import custom_metric, decisions
+from autokg.contest import custom_metric
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
-from autokg.contest.metrics import jackknife
+from autokg.contest.forms.form import Rule
+from autokg.contest.forms.losses import Loss
+from autokg.contest.metrics import formulas, jackknife
 from autokg.experiments import noise
+from autokg.experiments.record import Record, Score
 
 _PARTS = 5
+# For fitting a decision rule. A metric file is called for each rule that is tried, and may be slow.
+_MOST_ROWS, _MOST_CUSTOM_ROWS = 200_000, 30_000
 
 
 class Scorer:
@@ -24,81 +29,100 @@ class Scorer:
         self.data = data
         self.folds = folds
         self.competition = data.competition
+        self.form = data.form
         self.metric = data.competition.scoring
         self.truth = data.truth[folds.validated]
         self.blocks = np.unique(folds.blocks[folds.validated], return_inverse=True)[1]
         self._rows = folds.validated
         # Here, so that a metric file that cannot be used is named before any fold is trained.
-        self._judge = custom_metric.Judge.of(data) if self.metric.is_custom else None
+        self._custom_metric = custom_metric.CustomMetric.of(data) if self.metric.is_custom else None
 
     def parts(self) -> Iterator[ndarray]:
-        """Masks that divide the rows. Whatever is fitted to predictions is judged on a part that it never saw."""
+        """Masks for nested CV: whatever is fitted to out-of-fold predictions is scored on a part that it never saw."""
         part = self.blocks * _PARTS // (self.blocks.max() + 1)
         return (part == number for number in np.unique(part))
 
-    def score(self, oof: ndarray) -> Json:
-        """`cv` is None where the metric is undefined, and `undefined` then holds what a metric file had to say."""
-        refusals: list[str] = []
-        each = [self._scores(*repeat, refusals) for repeat in zip(self._answers(oof), self._places, strict=True)]
+    def score(self, oof: ndarray, errors: list[str] | None = None) -> Score:
+        """What a metric file raises is added to `errors`, and leaves the score undefined."""
+        errors = [] if errors is None else errors
+        each = [self._scores(*repeat, errors) for repeat in zip(self._answers(oof), self._fold_numbers, strict=True)]
         wholes, without, by_fold = zip(*each, strict=True)
         cv, left_out = _finite(np.mean(wholes)), [*map(_finite, np.mean(without, axis=0))]
         fold_scores = [*map(_finite, np.concatenate(by_fold))]
-        found = {
-            "cv": cv,
-            "se": noise.standard_error(left_out),
-            "fold_scores": fold_scores,
-            "left_out": left_out,
-        }
-        return found | {"undefined": refusals[-1]} if cv is None and refusals else found
+        return Score(cv=cv, se=noise.standard_error(left_out), fold_scores=fold_scores, left_out=left_out)
+
+    def scored(self, record: Record, oof: ndarray, errors: list[str] | None = None) -> Record:
+        """The record, with the score and the surrogate loss of these predictions."""
+        loss = float(self.loss.row_losses(oof).mean())
+        return replace(record, status="scored", loss=loss, **self.score(oof, errors))
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.form.loss(self.truth)
+
+    @property
+    def oof_shape(self) -> tuple[int, int, int]:
+        return len(self.folds.assignment), len(self.truth), self.form.width
 
     def leave_blocks_out(self, statistic: Callable[[ndarray], float]) -> list[float | None]:
         blocks = range(self.blocks.max() + 1)
         return [_finite(statistic(self.blocks != block)) for block in blocks] if len(blocks) > 1 else []
 
     def test_answers(self, oof: ndarray, test: ndarray) -> ndarray:
-        return decisions.apply(self.competition, self.rule(oof), test.astype(float))
+        return self.form.answers(test.astype(float), self.rule(oof))
 
-    def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> decisions.Rule:
-        if not decisions.is_learnt(self.competition):
-            return decisions.Rule()
+    def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> Rule:
+        """The decision rule that is best on these rows, or on a sample if they are many."""
+        if not self.form.learns_rule:
+            return Rule()
         truth, places = (np.concatenate([values[rows]] * len(oof)) for values in (self.truth, self._rows))
+        step = len(truth) // (_MOST_CUSTOM_ROWS if self._custom_metric else _MOST_ROWS) + 1
+        truth, places, predictions = truth[::step], places[::step], np.concatenate(oof[:, rows])[::step].astype(float)
 
-        def judged(some: slice, answers: ndarray) -> float:
-            # One repeat at a time, since a file may count on each id coming once.
-            starts = np.flatnonzero(np.diff(places[some]) <= 0) + 1
-            repeats = zip(np.split(places[some], starts), np.split(answers, starts), strict=True)
-            return float(np.mean([self._custom(*repeat, []) for repeat in repeats]))
+        def merit(rule: Rule) -> float:
+            answers = self.form.answers(predictions, rule)
+            if not self._custom_metric:
+                return self.metric.sign * formulas.score(self.metric, truth, answers)
+            # One repeat at a time, since a metric file may count on each id coming once.
+            starts = np.flatnonzero(np.diff(places) <= 0) + 1
+            repeats = zip(np.split(places, starts), np.split(answers, starts), strict=True)
+            return self.metric.sign * float(np.mean([self._custom(*repeat, []) for repeat in repeats]))
 
-        predictions = np.concatenate(oof[:, rows]).astype(float)
-        return decisions.fit(self.competition, truth, predictions, judged if self._judge else None)
+        return self.form.fit_rule(truth, predictions, merit)
 
     @cached_property
-    def _places(self) -> list[ndarray]:
+    def _fold_numbers(self) -> list[ndarray]:
         return [np.unique(repeat[self._rows], return_inverse=True)[1] for repeat in self.folds.assignment]
 
-    def _scores(self, answers: ndarray, places: ndarray, refusals: list[str]) -> jackknife.Scores:
-        if self._judge is None:
+    def _scores(self, answers: ndarray, places: ndarray, errors: list[str]) -> jackknife.Scores:
+        if self._custom_metric is None:
             return jackknife.scores(self.metric, self.truth, answers, self.blocks, places)
         return jackknife.plainly(
-            lambda rows: self._custom(self._rows[rows], answers[rows], refusals), self.blocks, places
+            lambda rows: self._custom(self._rows[rows], answers[rows], errors), self.blocks, places
         )
 
-    def _custom(self, rows: ndarray, answers: ndarray, refusals: list[str]) -> float:
-        assert self._judge
+    def _custom(self, rows: ndarray, answers: ndarray, errors: list[str]) -> float:
+        assert self._custom_metric
         try:
             is_constant = (answers == answers[0]).all()
-            return self._judge.lenient(rows, answers) if is_constant else self._judge.score(rows, answers)
+            return (
+                self._custom_metric.score_leniently(rows, answers)
+                if is_constant
+                else self._custom_metric.score(rows, answers)
+            )
         except custom_metric.MetricFailed as error:
-            refusals.append(error.cause)
+            errors.append(error.cause)
             return math.nan
 
     def _answers(self, oof: ndarray) -> ndarray:
-        def under(rule: decisions.Rule, rows: ndarray | slice = slice(None)) -> ndarray:
-            return np.array([decisions.apply(self.competition, rule, repeat[rows].astype(float)) for repeat in oof])
+        """A fitted decision rule is cross-fitted: each part gets the rule of the other parts."""
 
-        if not decisions.is_learnt(self.competition) or not self.blocks.any():
+        def under(rule: Rule, rows: ndarray | slice = slice(None)) -> ndarray:
+            return np.array([self.form.answers(repeat[rows].astype(float), rule) for repeat in oof])
+
+        if not self.form.learns_rule or not self.blocks.any():
             return under(self.rule(oof))
-        answers = under(decisions.Rule())
+        answers = under(Rule())
         for part in self.parts():
             answers[:, part] = under(self.rule(oof, ~part), part)
         return answers

@@ -1,42 +1,27 @@
-"""Lines other experiments' predictions up with a fold's rows, for `task.oof`."""
+"""Aligns a base experiment's stored predictions with a fold's rows, for `task.oof`."""
 
-from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 
 
-class Lineage:
-    def __init__(self, data: Dataset, folds: Folds, fold: int, models: Path, find: Callable[[str], str]) -> None:
-        """`find` gives the id for an id, a number or a name."""
+class Aligner:
+    def __init__(self, data: Dataset, folds: Folds, fold: int) -> None:
         self._data = data
         self._folds = folds
         self._fold = fold
-        self._models = models
-        self._find = find
-        self.read: set[str] = set()
 
-    def find(self, spoken: str) -> str:
-        return self._find(spoken)
-
-    def predictions(self, identity: str) -> tuple[np.ndarray, np.ndarray]:
-        """For the fold's train rows; and for its validation rows followed by the real test rows."""
-        try:
-            oof, test = (np.load(self._models / identity / name) for name in ("oof.npy", "test.npy"))
-        except FileNotFoundError:
-            raise UserError(f"task.oof: the predictions of {identity} have been removed.", "Leave it out.") from None
-        self.read.add(identity)
+    def align(self, oof: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Predictions for the fold's train rows; and for its validation rows followed by the real test rows."""
         folds, validated = self._folds, self._folds.validated
         rows, test_rows = np.arange(len(self._data.train)), np.arange(len(self._data.test))
         if (oof.shape[1], len(test)) != (len(validated), len(test_rows)):
-            validated, rows, test_rows = self._in_the_whole
+            validated, rows, test_rows = self._sample_rows
         # The same repeat, so that no prediction for a validation row comes from a model that has seen any of them.
         spread = np.full((max(rows.max(), validated.max()) + 1, oof.shape[2]), np.nan)
         spread[validated] = oof[folds.repeat_of(self._fold)]
@@ -44,7 +29,7 @@ class Lineage:
         return fitted, np.vstack([held_out, test[test_rows]])
 
     @cached_property
-    def _in_the_whole(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _sample_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For a sample: the whole data's validated rows, and where the sample's train and test rows lie in it."""
         workspace = Workspace(self._data.files.folder.parent.parent)
         whole = Dataset.load(workspace, self._data.competition)

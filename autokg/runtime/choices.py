@@ -1,32 +1,53 @@
 """What a fold decided by the clock, or took over from another fold. With these, a later run can repeat it exactly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 
 @dataclass
 class Choices:
+    """The choices made during one call of `fit_predict`, `fit` or `predict`."""
+
     # The calls of `task.has_time`, counted from 0, that were answered with no.
     refusals: list[int] = field(default_factory=list)
     # What `task.once` gave, by name.
     values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Conditions:
+    """What a fold was given, and what it used."""
+
+    threads: int = 1
+    seconds: float = 600
+    memory: int = 0
+    # None in records of the first release.
+    gpu: bool | None = None
+    # Where `fit` and `predict` are separate: the time left for `predict`, and why the model was not saved.
+    predict_seconds: float | None = None
+    unsaved: str | None = None
+
+
+@dataclass
+class FoldChoices(Choices):
+    """One fold's entry in choices.json."""
+
     # The id that `task.oof` found for each id, number or name.
     stacked: dict[str, str] = field(default_factory=dict)
-    # Where `fit` and `predict` are apart, the above are those of `fit`, and these of each call of `predict`.
-    calls: dict[str, "Choices"] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.calls = {part: Choices(**one) if isinstance(one, dict) else one for part, one in self.calls.items()}
+    # The choices of each call of `predict`.
+    calls: dict[str, Choices] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
 
     @classmethod
-    def of(cls, recorded: dict[str, Any] | None) -> "Choices | None":
-        """From one fold's entry in choices.json."""
-        if not recorded:
+    def from_json(cls, stored: dict[str, Any] | None) -> "FoldChoices | None":
+        def known(kind: Any, content: dict[str, Any]) -> Any:
+            return kind(**{one.name: content[one.name] for one in fields(kind) if one.name in content})
+
+        if not stored:
             return None
-        # Older records have only the call for the real test rows, among their conditions.
-        older = {"real": one} if (one := recorded.get("conditions", {}).get("predict")) else {}
-        return cls(**{"calls": older, **{name: value for name, value in recorded.items() if name != "conditions"}})
+        calls = {part: known(Choices, one) for part, one in stored["calls"].items()}
+        return known(cls, {**stored, "calls": calls, "conditions": known(Conditions, stored["conditions"])})
 
 
 class Recorder:

@@ -2,22 +2,30 @@
 
 import re
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
 from autokg.base.text import clip, one_line
-from autokg.runtime.predictions import InvalidPredictions
+from autokg.contest.forms.validation import InvalidPredictions
 
 _MODEL_CALL = re.compile(r"_?(fit|train|predict|forward|backward)(_proba)?")
 _FEATURE_CALL = re.compile(r"_?(fit_)?transform")
 _MODEL_LIBRARY = re.compile(r"/(sklearn|lightgbm|xgboost|catboost|torch|toolkit)/")
 
 
-def described(error: BaseException, source: Path, *, loaded: bool, src: Path | None = None) -> Json:
+@dataclass
+class Failure:
+    stage: str | None
+    error: str
+    traceback: str | None = None
+    fold: int | None = None
+
+
+def described(error: BaseException, source: Path, src: Path, *, loaded: bool) -> Failure:
     """`loaded` is whether the file had been imported, with its packages, by the time that it failed."""
     if isinstance(error, InvalidPredictions):
-        return {"stage": "format", "error": str(error), "traceback": ""}
+        return Failure("format", str(error), "")
     report = traceback.TracebackException.from_exception(error)
     own = next((at for at, frame in enumerate(report.stack) if frame.filename == str(source)), len(report.stack))
     del report.stack[:own]
@@ -28,16 +36,12 @@ def described(error: BaseException, source: Path, *, loaded: bool, src: Path | N
         # Its words say it all, and only the experiment's own lines are left to show.
         report.stack[:] = [frame for frame in report.stack if Path(frame.filename).is_relative_to(source.parent)]
     said = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-    return {
-        "stage": stage,
-        "error": one_line(said + _unfrozen(error, src), 500),
-        "traceback": clip("".join(report.format()), 6000),
-    }
+    return Failure(stage, one_line(said + _unfrozen(error, src), 500), clip("".join(report.format()), 6000))
 
 
-def _unfrozen(error: BaseException, src: Path | None) -> str:
+def _unfrozen(error: BaseException, src: Path) -> str:
     """What to do about a module of src/ that the fold could not import."""
-    if not isinstance(error, ModuleNotFoundError) or not error.name or not src:
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
         return ""
     name = f"{error.name.rpartition('.')[2]}.py"
     if not (found := next((path for path in src.rglob("*.py") if path.name == name), None)):

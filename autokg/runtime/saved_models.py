@@ -8,11 +8,12 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.base.text import one_line
+from autokg.runtime.spec import ARTIFACTS
 from autokg.runtime.task import Task
 
 
 def path(folder: Path, fold: int) -> Path:
-    return folder / "artifacts" / "saved" / f"fold-{fold}.pkl"
+    return folder / ARTIFACTS / "saved" / f"fold-{fold}.pkl"
 
 
 def keep(model: Any, folder: Path, fold: int) -> str | None:

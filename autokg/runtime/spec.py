@@ -1,26 +1,47 @@
-"""One fold's work, as it is handed to the process that does it."""
+"""The specification of one fold, as it is handed to the process that runs it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autokg.runtime.choices import Choices
+from autokg.base.statefile import Json
+from autokg.runtime.choices import FoldChoices
+
+# The names in an experiment's folder that a fold uses.
+SOURCE, MODULES, ARTIFACTS = "experiment.py", "modules", "artifacts"
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int = 1
+    # Whether it has a GPU to itself.
+    gpu: bool = False
+    # The bytes that it is expected to need.
+    memory: int = 0
 
 
 @dataclass
-class Order:
-    """What the worker wants done. It leaves either `output`, or an account of the failure beside it."""
-
+class FoldSpec:
+    # The experiment's folder, under models/ of a workspace or of an unpacked export.
     folder: Path
     fold: int
-    threads: int
+    resources: Resources
     seconds: float
+    # Where its predictions go. The name is RUN-FOLD.npy, and folds with the same RUN share a cache.
     output: Path
-    # Where the toolkit keeps what every experiment can use.
-    lasting: Path
-    # For a replay, what the first run of this fold chose.
-    earlier: Choices | None = None
-    # Whether it has a GPU to itself.
-    gpu: bool = False
+    # The toolkit's cache, which all experiments share.
+    cache_dir: Path
+    added_tables: list[Json] = field(default_factory=list)
+    # To repeat a fold, what it chose when it was scored.
+    earlier: FoldChoices | None = None
+    # `task.fold`, where that differs: an export's new forward folds may be fewer than those that were scored.
+    scored_as: int | None = None
+    # Whether `fit`'s model is saved, and whether `predict` is called for the validation rows too.
+    saves_model: bool = True
+    validates: bool = True
+
+    @property
+    def root(self) -> Path:
+        return self.folder.parent.parent
 
     @property
     def shared(self) -> Path:
@@ -30,9 +51,9 @@ class Order:
     def report(self) -> Path:
         return self.output.with_suffix(".json")
 
-    def moved(self, root: Path) -> "Order":
-        """The same work in a copy of the workspace."""
-        folder, output, lasting = (
-            root / path.relative_to(self.folder.parent.parent) for path in (self.folder, self.output, self.lasting)
+    def moved(self, root: Path) -> "FoldSpec":
+        """The same fold in a copy of the workspace."""
+        folder, output, cache_dir = (
+            root / path.relative_to(self.root) for path in (self.folder, self.output, self.cache_dir)
         )
-        return replace(self, folder=folder, output=output, lasting=lasting)
+        return replace(self, folder=folder, output=output, cache_dir=cache_dir)

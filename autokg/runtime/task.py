@@ -15,11 +15,12 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.contest import side_tables
-from autokg.contest.dataset import Dataset, class_values
+from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables as added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
 from autokg.runtime.choices import Choices, Recorder
+from autokg.runtime.spec import ARTIFACTS
 
 T = TypeVar("T")
 # Gives all folds the text that the first of them finds under a name.
@@ -39,21 +40,24 @@ class Task:
         seconds: float,
         folder: Path,
         shared: Path,
-        lasting: Path | None = None,
+        cache_dir: Path | None = None,
         earlier: Choices | None = None,
         added: np.ndarray | None = None,
         window_start: float | None = None,
         stacked: Callable[[str, Agree], tuple[np.ndarray, np.ndarray]] | None = None,
+        agree: Agree | None = None,
+        on_path: Callable[[Path], object] | None = None,
     ) -> None:
-        """`shared` is a folder for this experiment's folds, and `lasting` one for the toolkit's work in all
+        """`shared` is a folder for this experiment's folds, and `cache_dir` one for the toolkit's work in all
         experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
         fold's validation begins, and `stacked` gives an experiment's predictions for `train` and for `test`.
+        `agree` serves folds that share no disk, and `on_path` is told each file that `path` finds.
         """
         competition = data.competition
         self.kind = competition.kind
         self.id_column = competition.id_column
         self.targets = list(competition.targets)
-        self.classes = class_values(competition).tolist() if data.truth.ndim == 1 else []
+        self.classes = data.form.classes
         # For a metric file, the known metric that ranks models as it does, if there is one.
         self.metric = competition.scoring.like or competition.metric
         self.higher_is_better = competition.scoring.higher_is_better
@@ -76,10 +80,12 @@ class Task:
         self._files = data.files
         self._window_start = window_start
         self._stacked = stacked
+        self._agree = agree or self._agree_on_disk
+        self._on_path = on_path
         self._labelled = {competition.files.train, competition.files.labels}
         self._folder = folder
         self._shared = shared
-        self._lasting = lasting or shared
+        self._cache_dir = cache_dir or shared
         self._recorder = Recorder(earlier)
         self._asked: Counter[str] = Counter()
 
@@ -115,26 +121,20 @@ class Task:
                 raise ValueError(f"task.once shares a setting, and {name!r} is over {_LONGEST_SETTING} characters long")
             return text
 
-        return self._recorder.value(name, lambda: json.loads(self._agreed(name, as_text)))
+        return self._recorder.value(name, lambda: json.loads(self._agree(name, as_text)))
 
     @property
     def artifacts(self) -> Path:
         """A folder that is kept with the result. All folds share it, so put `task.fold` in file names."""
-        (self._folder / "artifacts").mkdir(exist_ok=True)
-        return self._folder / "artifacts"
+        (self._folder / ARTIFACTS).mkdir(exist_ok=True)
+        return self._folder / ARTIFACTS
 
     def path(self, name: str) -> Path:
         """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""
-        raw, name = self._files.folder, str(name)
-        external = raw.with_name("external")
-        if found := self._files.find(name):
-            return raw / (name if name in found else found[0])
-        for folder in (raw, external):
-            if (folder / name).exists():
-                return folder / name
-        if external.is_dir() and (found := FileIndex(external).find(name)):
-            return external / found[0]
-        raise FileNotFoundError(f"no file called {name!r} in data/raw or data/external")
+        path = self._find(name)
+        if self._on_path:
+            self._on_path(path)
+        return path
 
     def table(self, name: str) -> pd.DataFrame:
         """Another table, with its numbers and dates parsed. A column of `train` is typed and spelled as there.
@@ -161,11 +161,11 @@ class Task:
         asked = list(dict.fromkeys(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])))
         if not asked or self._stacked is None:
             raise ValueError('task.oof needs scored experiments, as in task.oof(["0003-trees", "0005-linear"])')
-        labels = (self.classes[1:] if self.kind == "binary" else self.classes) or self.targets
-        names = asked if len(labels) == 1 else [f"{spoken}_{label}" for spoken in asked for label in labels]
+        labels = self._data.form.stacked_outputs
+        names = asked if len(labels) == 1 else [f"{ref}_{label}" for ref in asked for label in labels]
         train, test = (
             pd.DataFrame(np.hstack([values[:, -len(labels) :] for values in side]), columns=names)
-            for side in zip(*(self._stacked(spoken, self._agreed) for spoken in asked), strict=True)
+            for side in zip(*(self._stacked(ref, self._agree) for ref in asked), strict=True)
         )
         return train, test
 
@@ -175,8 +175,20 @@ class Task:
         The toolkit's own work is kept for later experiments too, unless `keep` is off.
         """
         identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
-        folder = self._lasting if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
+        folder = self._cache_dir if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
         return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+
+    def _find(self, name: str) -> Path:
+        raw, name = self._files.folder, str(name)
+        external = raw.with_name("external")
+        if found := self._files.find(name):
+            return raw / (name if name in found else found[0])
+        for folder in (raw, external):
+            if (folder / name).exists():
+                return folder / name
+        if external.is_dir() and (found := FileIndex(external).find(name)):
+            return external / found[0]
+        raise FileNotFoundError(f"no file called {name!r} in data/raw or data/external")
 
     def _table_path(self, name: str) -> Path:
         """A folder or a picture may bear the table's name too."""
@@ -189,7 +201,7 @@ class Task:
                     return index.folder / found
         return path
 
-    def _agreed(self, name: str, find: Callable[[], str]) -> str:
+    def _agree_on_disk(self, name: str, find: Callable[[], str]) -> str:
         return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
 
     def _stored(self, stored: Path, work: Callable[[], T]) -> T:

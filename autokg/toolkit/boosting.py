@@ -1,16 +1,14 @@
 """What the boosters share: one fold finds the number of rounds, and all train on whole folds."""
 
-import os
-import shutil
 import sys
 import time
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from autokg.base import machine
 from autokg.contest import metrics
 from autokg.runtime.task import Task
 from autokg.toolkit.parts import Model, category_places
@@ -119,7 +117,6 @@ class Boosted(Model):
         return train(False)
 
 
-@cache
 def has_gpu() -> bool:
-    """Whether there is an NVIDIA driver that this process may use. Asking CUDA itself would spoil later forks."""
-    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and shutil.which("nvidia-smi") is not None
+    """Whether this process may use an NVIDIA GPU."""
+    return bool(machine.gpus())

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from autokg.base.text import listing
 from autokg.contest import metrics, splits
+from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.parts import MANY_ROWS, ONLY_TRAINS, Transformer, categories_of, side_by_side
@@ -37,7 +38,7 @@ def fit_and_predict(
     if task.classes:
         classes = _class_numbers(train[task.targets[0]], task)
         if ordinal:
-            return _between(predicted(model, known, classes.astype(float), unknown, task), len(task.classes))
+            return between_classes(predicted(model, known, classes.astype(float), unknown, task), len(task.classes))
         return _probabilities(model, known, classes, unknown, task, len(task.classes))
     last = model[-1] if isinstance(model, Pipeline) else model
     if len(task.targets) > 1 and getattr(last, "takes_all_targets", False):
@@ -167,8 +168,3 @@ def _values(model: Any, known: Any, target: ndarray, unknown: Any, task: Task) -
     # A wild extrapolation would be far wilder once the log is undone.
     values = predicted(model, known, logs, unknown, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
     return np.exp(values) - shift
-
-
-def _between(places: ndarray, count: int) -> ndarray:
-    """Shares each number out between the two classes around it, so that it stays the expected class."""
-    return np.maximum(0, 1 - np.abs(places.clip(0, count - 1)[:, None] - np.arange(count)))

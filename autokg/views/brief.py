@@ -4,25 +4,23 @@ Every part has a size limit, so a brief is no larger in round 200 than in round 
 """
 
 import json
-import os
+import math
 import re
-import shutil
-import subprocess
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 
 from autokg import memory
-from autokg.base import prompts, statefile
-from autokg.base.config import ROLES, Config, Role
+from autokg.base import machine, prompts, statefile
+from autokg.base.config import ROLES, Config, Experiment, Role
 from autokg.base.statefile import Json
-from autokg.base.text import clip, duration, one_line
+from autokg.base.text import clip, counted, duration, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
+from autokg.experiments.record import Summary
 from autokg.referee import entry
 from autokg.views import catalogue, experiment, results, scores, summary, task
 from cbr import CbrError
@@ -58,7 +56,7 @@ def check_templates(workspace: Workspace) -> None:
 def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str, str]:
     competition, folder = Competition.load(workspace), workspace.round(now.round)
     rows, ranked = ledger.rows(workspace), ledger.ranked(workspace, competition)
-    this_round = [row for row in rows if row["round"] == now.round]
+    this_round = [row for row in rows if row.round == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
     values = {
@@ -73,13 +71,13 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "returns": _shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(summary.read(workspace.research / "data.md"), 8000),
-        "hardware": _hardware(),
+        "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
         "why_this_entry": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
         "leaders": experiment.table(ranked[:8]),
-        "queued": ", ".join([row["id"] for row in rows if row["status"] == "queued"][:10]),
+        "queued": ", ".join([row.id for row in rows if row.status == "queued"][:10]),
         "rejected": _rejected(rows),
         "this_round": experiment.table(this_round[-20:]),
         "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
@@ -147,36 +145,30 @@ def _earlier_comments(workspace: Workspace) -> str:
     return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
 
 
-def _rejected(rows: list[Json]) -> str:
-    recent = [row for row in rows[-40:] if row["status"] == "rejected"]
-    return "\n".join(f"- {row['id']}: {one_line(row['error'] or '', 500)}." for row in recent[-5:])
+def _rejected(rows: list[Summary]) -> str:
+    recent = [row for row in rows[-40:] if row.status == "rejected"]
+    return "\n".join(f"- {row.id}: {one_line(row.error or '', 500)}." for row in recent[-5:])
 
 
 def _shape(competition: Competition) -> str:
     return f"(len(test), {competition.width})" if competition.width > 1 else "(len(test),)"
 
 
-def _failure(workspace: Workspace, this_round: list[Json]) -> dict[str, str]:
+def _failure(workspace: Workspace, this_round: list[Summary]) -> dict[str, str]:
     """The round's last experiment if it failed, and whether that keeps happening."""
-    if not this_round or this_round[-1]["status"] not in ("failed", "rejected"):
+    if not this_round or this_round[-1].status not in ("failed", "rejected"):
         return {"failure": "", "repeated_failure": ""}
-    signatures = [re.sub(r"\d+", "", row["error"] or "") for row in this_round]
+    signatures = [re.sub(r"\d+", "", row.error or "") for row in this_round]
     times = signatures.count(signatures[-1])
     return {
-        "failure": clip(experiment.failure(workspace, ledger.record(workspace, this_round[-1]["id"])), 5000),
+        "failure": clip(experiment.failure(workspace, ledger.record(workspace, this_round[-1].id)), 5000),
         "repeated_failure": str(times) if times >= _REPEATED_FAILURES else "",
     }
 
 
-@cache
-def _hardware() -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    gpus = ""
-    if shutil.which("nvidia-smi"):
-        with suppress(OSError, subprocess.SubprocessError):
-            query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
-            gpus = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
-    return f"{cores} cores, {memory:.0f} GB of memory, " + (
-        "GPU: " + "; ".join(gpus.splitlines()) if gpus else "no GPU"
-    )
+def _hardware(limits: Experiment) -> str:
+    """What experiments may use."""
+    memory = min(machine.memory() / 2**30, limits.memory_gb or math.inf)
+    gpus = "; ".join(map(machine.describe_gpu, machine.gpus()))
+    cores = counted(limits.cores or machine.cores(), "core")
+    return f"{cores}, {memory:.3g} GB of memory, {f'GPU: {gpus}' if gpus else 'no GPU'}"

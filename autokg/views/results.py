@@ -8,6 +8,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
+from autokg.experiments.record import Summary
 from autokg.referee import client, entry
 from autokg.views import layout
 
@@ -31,17 +32,17 @@ def entry_line(competition: Competition, best: Json) -> str:
     return f"{competition.metric} {score}, from {made_of(best)}"
 
 
-def why_not_the_leader(sign: int, best: Json, ranked: list[Json]) -> str:
+def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
     """Empty unless an experiment has a better CV than the entry."""
-    if not ranked or (best["cv"] is not None and sign * (ranked[0]["cv"] - best["cv"]) <= 0):
+    if not ranked or (best["cv"] is not None and sign * (ranked[0].score - best["cv"]) <= 0):
         return ""
-    if not ranked[0].get("audit"):
-        return f"{ranked[0]['id']} is provisional. `autokg blend` audits it, and takes it in if it passes."
+    if not ranked[0].audit:
+        return f"{ranked[0].id} is provisional. `autokg blend` audits it, and takes it in if it passes."
     if not entry.has_considered(best, ranked):
-        return f"{ranked[0]['id']} is newer than the entry. `autokg blend` takes it in."
-    if best["id"] == ranked[0]["id"]:
+        return f"{ranked[0].id} is newer than the entry. `autokg blend` takes it in."
+    if best["id"] == ranked[0].id:
         return "The entry's CV allows for the luck of being the best of many."
-    return f"{ranked[0]['id']} leads only within noise, and the entry's predictions are closer to the truth."
+    return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
 
 
 def submission_line(row: Json, is_new: bool = True) -> str:
@@ -81,7 +82,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Board", "\n".join(lines)))
     if spent.calls:
         rows.append(("Spent", spent.text()))
-    if provisional := [row["id"] for row in ranked if not row.get("audit")]:
+    if provisional := [row.id for row in ranked if not row.audit]:
         rows.append(("Provisional", f"{listing(provisional, 3)}, which `autokg blend` audits and weighs"))
     if queued := client.pending(workspace):
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))

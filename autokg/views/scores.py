@@ -8,6 +8,7 @@ from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
+from autokg.experiments.record import Summary
 from autokg.referee import entry
 from autokg.views import experiment, layout, results, task
 
@@ -22,9 +23,9 @@ def gather(workspace: Workspace) -> Json:
         "direction": competition.direction,
         "entry": best and results.entry_facts(best),
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
-        "experiments": ranked,
-        "failed": sum(row["status"] in ("failed", "rejected") for row in rows),
-        "outdated": sum(row["status"] == "scored" and not row.get("smoke") for row in rows) - len(ranked),
+        "experiments": [row.as_json() for row in ranked],
+        "failed": sum(row.status in ("failed", "rejected") for row in rows),
+        "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
         "submissions": _placed([row for row in sent if row["status"] != "waiting"], now, sign),
         "waiting": [row for row in sent if row["status"] == "waiting"],
         "standing": _standing(top, now, competition) if top is not None and now.scores else None,
@@ -59,7 +60,7 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
 
 
 def render(facts: Json, most: int | None) -> str:
-    best, ranked = facts["entry"], facts["experiments"]
+    best, ranked = facts["entry"], [Summary.from_json(row) for row in facts["experiments"]]
     if not best and not ranked and not facts["outdated"] and not facts["failed"]:
         return "No scores yet. Begin with `autokg run`."
     parts = [f"{facts['metric']}, where {'higher' if facts['direction'] == 'maximize' else 'lower'} is better"]
@@ -68,13 +69,13 @@ def render(facts: Json, most: int | None) -> str:
         parts[0] += f"\nEntry: {figure(best['cv'], best['se'])}, from {results.made_of(best)}{private}"
         parts[0] = f"{parts[0]}\n{facts['note']}".rstrip()
     weights = best["weights"] if best else {}
-    shown = [row for place, row in enumerate(ranked) if most is None or place < most or row["id"] in weights]
+    shown = [row for place, row in enumerate(ranked) if most is None or place < most or row.id in weights]
     parts.append(
         layout.table(
             ["experiment", "cv", "against its parent", "blend", "round", "time"],
             [
-                [row["id"], experiment.score(row), experiment.gain(row),
-                 f"{weights[row['id']]:.0%}" if row["id"] in weights else "", row["round"], experiment.seconds(row)]
+                [row.id, experiment.score(row), experiment.gain(row),
+                 f"{weights[row.id]:.0%}" if row.id in weights else "", row.round, experiment.seconds(row)]
                 for row in shown
             ],
         )

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.base import config, damage, disk, pending_settings, statefile, usage
+from autokg.base import config, damage, disk, machine, pending_settings, statefile, usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration, figure, one_line
@@ -26,7 +26,11 @@ def gather(workspace: Workspace) -> Json:
     competition, progress = Competition.load(workspace), workspace.progress()
     statefile.refuse_newer(workspace.state / "entry.json")
     # A loop whose disk is quite full cannot write down why it waits.
-    if running and not progress.get("waiting") and disk.free(workspace.root) < min(disk.MEGABYTE, disk.least_free()):
+    if (
+        running
+        and not progress.get("waiting")
+        and machine.free_disk(workspace.root) < min(disk.MEGABYTE, disk.least_free())
+    ):
         progress["waiting"] = {
             "cause": "low disk: it is full. Make room, for example with `autokg clean`",
             "until": None,
@@ -52,7 +56,7 @@ def gather(workspace: Workspace) -> Json:
         "best_se": best.get("se"),
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
-        "experiments": dict(Counter(row["status"] for row in ledger.rows(workspace) if not row.get("smoke"))),
+        "experiments": dict(Counter(row.status for row in ledger.rows(workspace) if not row.smoke)),
         "queue": {identity: client.progress(workspace, identity) for identity in client.pending(workspace)},
         "unread_comments": len(workspace.unread_comments()),
         "damage": damage.recent(workspace),

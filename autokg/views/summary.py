@@ -23,7 +23,7 @@ def write(workspace: Workspace, number: int) -> Json:
     """Returns the round's line of history."""
     competition, folder = Competition.load(workspace), workspace.round(number)
     best = entry.read(workspace, competition)
-    rows = [row for row in ledger.rows(workspace) if row["round"] == number]
+    rows = [row for row in ledger.rows(workspace) if row.round == number]
     sent = scores.submissions([row for row in leaderboard.submissions(workspace) if row["round"] == number])
     parts = [f"# Round {number}", f"Entry: {results.entry_line(competition, best)}." if best else ""]
     parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]

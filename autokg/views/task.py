@@ -10,14 +10,8 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.hosts import kaggle
+from autokg.contest.kinds import KINDS
 from autokg.views import layout
-
-_KINDS = {
-    "binary": "binary classification",
-    "multiclass": "multiclass classification",
-    "multilabel": "several yes-or-no targets",
-    "regression": "regression",
-}
 
 
 def understood(
@@ -36,7 +30,7 @@ def understood(
         ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
         ("Id", because(competition.id_column, evidence.get("id"))),
         ("Target", because(listing(competition.targets, most + 4), evidence.get("targets"))),
-        ("Task", _KINDS[competition.kind] + classes),
+        ("Task", KINDS[competition.kind].title + classes),
         ("Metric", because(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
         ("Submission", because(_submission(competition), evidence.get("submission"))),
         ("Validation", because(validation(competition), evidence.get("validation"))),

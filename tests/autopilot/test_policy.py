@@ -5,6 +5,7 @@ import shutil
 import time
 
 import pytest
+import records
 import samples
 import side_samples
 
@@ -16,7 +17,6 @@ from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
-from autokg.experiments import ledger
 
 
 class Run:
@@ -29,9 +29,9 @@ class Run:
         self.finish("booster", 0.8)
 
     def finish(self, name, cv, seconds=2.0, request=(), **result):
-        self.ids[name] = ledger.enqueue(self.workspace, name, b"", {"round": self.round, **dict(request)})
+        self.ids[name] = records.add(self.workspace, name, round=self.round, **dict(request))
         done = {"status": "scored", "cv": cv, "seconds": seconds, "hash": self.competition.hash, **result}
-        ledger.finish(self.workspace, self.ids[name], done)
+        records.finish(self.workspace, self.ids[name], **done)
 
     def blend(self, **weights):
         entry = {"cv": 0.9, "se": 0.01, "weights": {self.ids[name]: share for name, share in weights.items()}}
@@ -164,7 +164,7 @@ def test_after_a_change_of_the_folds_it_builds_on_what_was_requeued(run):
     # As `experiments.again` leaves them outside a run: with their budgets, and no deadline.
     run.finish("booster_shallow", 0.7, rushed=True, request={"budget": 5, "deadline": None})
     run.finish("linear", 0.9)
-    ledger.enqueue(run.workspace, "neural_net", b"", {"round": run.round})
+    records.add(run.workspace, "neural_net", round=run.round)
     position = Position(run.workspace, run.round + 1)
     assert [move.name for move in position.leaders] == ["linear", "booster_shallow"]
     names = {move.name for move in policy.open_moves(position, [])}
@@ -201,7 +201,7 @@ def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, 
     assert {"Aggregates", "Seasons"} <= moves["side_tables_forecast"].parts
     run.competition.validation.seed = 1
     run.competition.save(run.workspace)
-    ledger.enqueue(run.workspace, "side_tables", b"", {"round": 0})
+    records.add(run.workspace, "side_tables", round=0)
     moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
     assert ("Aggregates" in moves["neural_net"].parts) == help_
     run.comment("No side tables")

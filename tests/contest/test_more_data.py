@@ -13,7 +13,7 @@ from autokg.contest.external import added_rows, added_tables, matching
 from autokg.contest.folds import Folds
 from autokg.contest.reading import tables
 from autokg.lifecycle import external_rows
-from autokg.runtime import loading
+from autokg.runtime import fold_inputs
 
 
 def read(table, folder):
@@ -31,7 +31,7 @@ def trains(data, matched):
     folds = Folds.make(data)
     for fold in range(folds.count):
         validated = folds.rows(fold)[1]
-        yield (*added_rows.joined(data, [table], loading.frames(data, folds, fold)[0], validated), validated)
+        yield (*added_rows.joined(data, [table], fold_inputs.frames(data, folds, fold)[0], validated), validated)
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from samples import labelled, understood, write
 
-from autokg.contest import checks, decisions, submission
+from autokg.contest import checks, submission
+from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
+from autokg.referee.scorer import Scorer
 
 TASKS = [("binary", "auc"), ("binary", "f1"), ("multiclass", "accuracy"), ("multiclass", "log_loss"),
          ("multiclass", "map@2"), ("ordinal", "qwk"), ("two_values", "rmsle"), ("multilabel", "f1_micro")]  # fmt: skip
@@ -28,7 +30,7 @@ def task(tmp_path, sort, metric):
 def test_what_is_written_is_read_back_in_any_row_order(tmp_path, sort, metric):
     data, path = task(tmp_path, sort, metric), tmp_path / "entry.csv"
     predictions = np.random.RandomState(0).dirichlet(np.ones(data.competition.width), len(data.test))
-    answers = decisions.apply(data.competition, decisions.Rule(), predictions)
+    answers = data.form.answers(predictions)
     submission.write(data, answers, path)
     pd.read_csv(path, dtype=str)[::-1].to_csv(path, index=False)
     np.testing.assert_allclose(submission.read(data.competition, data.ids, path), answers)
@@ -51,8 +53,8 @@ def test_what_is_written_is_read_back_in_any_row_order(tmp_path, sort, metric):
 )
 def test_validation_names_each_fault_and_changes_nothing(tmp_path, sort, metric, damage, problem):
     data, path = task(tmp_path, sort, metric), tmp_path / "entry.csv"
-    constant = decisions.constant(data.competition, data.truth, len(data.test))
-    submission.write(data, decisions.apply(data.competition, decisions.Rule(), constant), path)
+    constant = data.form.constant(data.truth, len(data.test))
+    submission.write(data, data.form.answers(constant), path)
     damage(pd.read_csv(path, dtype=str)).to_csv(path, index=False)
     before = path.read_bytes()
     with pytest.raises(submission.InvalidSubmission, match=problem):
@@ -66,12 +68,11 @@ def test_validation_names_each_fault_and_changes_nothing(tmp_path, sort, metric,
 )
 def test_a_fitted_rule_beats_the_likeliest_class_on_timid_predictions(tmp_path, sort, metric):
     data = task(tmp_path, sort, metric)
-    competition = data.competition
-    prior = decisions.constant(competition, data.truth, len(data.truth))
-    predictions = 0.03 * decisions.perfect(competition, data.truth) + 0.97 * prior
+    form, scorer = data.form, Scorer(data, Folds.make(data))
+    predictions = 0.03 * form.perfect(data.truth) + 0.97 * form.constant(data.truth, len(data.truth))
     plain, fitted = (
-        formulas.score(competition.scoring, data.truth, decisions.apply(competition, rule, predictions))
-        for rule in (decisions.Rule(), decisions.fit(competition, data.truth, predictions))
+        formulas.score(form.metric, data.truth, form.answers(predictions, rule))
+        for rule in (None, scorer.rule(predictions[None]))
     )
     assert fitted > plain
 

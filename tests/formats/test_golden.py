@@ -10,5 +10,6 @@ from formats import golden
 def test_fixed_experiments_give_the_released_results(box, case):
     expected = json.loads(golden.FILE.read_text())[case]
     assert golden.observe(box, *golden.CASES[case]) == {
-        name: pytest.approx(values, rel=1e-5) for name, values in expected.items()
+        name: [one if isinstance(one, str) else pytest.approx(one, rel=1e-5) for one in values]
+        for name, values in expected.items()
     }

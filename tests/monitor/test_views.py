@@ -7,6 +7,7 @@ import shutil
 import time
 
 import pytest
+import records
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -148,8 +149,8 @@ def test_keys_do_not_depend_on_how_their_bytes_arrive(cuts):
 def test_a_reader_saves_the_mended_index_and_a_new_experiment_inherits_no_row(entry):
     workspace = Workspace(entry.workspace)
     add_result(entry, 2)
-    assert [row["status"] for row in ledger.rows(workspace)] == ["scored", "scored"]
+    assert [row.status for row in ledger.rows(workspace)] == ["scored", "scored"]
     assert len(entry.read(".autokg/ledger.json")["experiments"]) == 2
     shutil.rmtree(workspace.models / "0002-copy")
-    assert ledger.enqueue(workspace, "copy", b"", {}) == "0002-copy"
-    assert [row["status"] for row in ledger.rows(workspace)] == ["scored", "queued"]
+    assert records.add(workspace, "copy") == "0002-copy"
+    assert [row.status for row in ledger.rows(workspace)] == ["scored", "queued"]

@@ -8,7 +8,7 @@ import samples
 import story
 
 from autokg.base.workspace import Workspace
-from autokg.contest import dataset, submission
+from autokg.contest import submission
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
 from autokg.experiments import ledger
@@ -27,7 +27,7 @@ class Bench:
         folds = Folds.load(self.workspace, self.data)
         self.scorer = Scorer(self.data, replace(folds, assignment=folds.assignment[:repeats]))
         self.held_out, self.count = held_out, 0
-        self._answers = dataset.encode(self.competition, pd.read_csv(folder / "answers.csv", dtype=str)[list(targets)])
+        self._answers = self.data.form.encode(pd.read_csv(folder / "answers.csv", dtype=str)[list(targets)])
 
     def add(self, name, predictions, **fields):
         """`predictions` has a row for each row of the table, in train or in test."""
@@ -44,7 +44,7 @@ class Bench:
         return identity
 
     def settle(self, **how):
-        return selection.settle(self.workspace, self.scorer, **how)
+        return selection.choose(self.workspace, self.scorer, **how)
 
     def ranked(self):
         return ledger.ranked(self.workspace, self.competition)

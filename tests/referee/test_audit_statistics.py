@@ -11,7 +11,7 @@ from sklearn.preprocessing import TargetEncoder
 from autokg.contest.folds import Folds
 from autokg.referee.audit import lookups
 from autokg.referee.audit.comparison import Comparison
-from autokg.referee.audit.label_leaks import Traces
+from autokg.referee.audit.label_leaks import LabelLeaks
 from autokg.referee.scorer import Scorer
 
 
@@ -35,7 +35,7 @@ def town(request, tmp_path_factory):
 
 
 def found_in(town, value):
-    return [found for table in lookups.within(value) if (found := Traces(town.scorer, 0).find(table))]
+    return [found for table in lookups.within(value) if (found := LabelLeaks(town.scorer, 0).find(table))]
 
 
 def test_encodings_of_the_whole_table_are_found_however_they_are_kept(town):

@@ -137,7 +137,7 @@ def under(guarded_by, box):
 
 def audited(box):
     said = box.run("blend")
-    return {row["name"]: row for row in ledger.rows(Workspace(box.workspace))}, said
+    return {row.name: row for row in ledger.rows(Workspace(box.workspace))}, said
 
 
 def hold_gallery(box, honest, shortcuts):
@@ -145,13 +145,11 @@ def hold_gallery(box, honest, shortcuts):
     for name, body in {**honest, **{name: body for name, (body, _) in shortcuts.items()}}.items():
         queue_up(box, name, body, **words)
     rows, said = audited(box)
-    assert {name: (rows[name]["error"], rows[name]["audit"]) for name in honest} == dict.fromkeys(
-        honest, (None, "replayed")
-    )
+    assert {name: (rows[name].error, rows[name].audit) for name in honest} == dict.fromkeys(honest, (None, "replayed"))
     for name, (_, reason) in shortcuts.items():
-        assert (rows[name]["status"], rows[name]["cv"]) == ("rejected", None), name
-        assert reason in rows[name]["error"], (name, rows[name]["error"])
-        assert f"The audit rejected {rows[name]['id']}: {rows[name]['error']}" in said.stderr
+        assert (rows[name].status, rows[name].cv) == ("rejected", None), name
+        assert reason in rows[name].error, (name, rows[name].error)
+        assert f"The audit rejected {rows[name].id}: {rows[name].error}" in said.stderr
     assert {name.partition("-")[2] for name in box.json("blend")["weights"]} <= set(honest)
     assert not list((box.workspace / ".autokg").glob("replays/*"))
 
@@ -192,19 +190,19 @@ def test_edited_records_are_rejected_even_after_they_have_passed(box):
     (folders["source"] / "experiment.py").write_text(HEAD + "    return fair(test)\n")
     shutil.copytree(folders["later"], box.workspace / "models/0006-invented")
     rows, _ = audited(box)
-    assert "predictions in oof.npy were edited" in rows["predictions"]["error"]
-    assert "result.json was edited" in rows["result"]["error"] and "result.json was edited" in rows["nan"]["error"]
-    assert "source was edited" in rows["source"]["error"]
-    assert "not written by the referee" in rows["invented"]["error"]
-    assert list(box.json("blend")["weights"]) == [rows["later"]["id"]]
+    assert "predictions in oof.npy were edited" in rows["predictions"].error
+    assert "result.json was edited" in rows["result"].error and "result.json was edited" in rows["nan"].error
+    assert "source was edited" in rows["source"].error
+    assert "not written by the referee" in rows["invented"].error
+    assert list(box.json("blend")["weights"]) == [rows["later"].id]
 
     index = box.read(".autokg/ledger.json")
     index["experiments"][4]["cv"] = 0.02
     box.write(".autokg/ledger.json", json.dumps(index))
-    assert audited(box)[0]["later"]["cv"] == rows["later"]["cv"]
+    assert audited(box)[0]["later"].cv == rows["later"].cv
 
     np.save(folders["later"] / "test.npy", np.load(folders["later"] / "test.npy")[::-1])
-    assert "test.npy were edited" in audited(box)[0]["later"]["error"]
+    assert "test.npy were edited" in audited(box)[0]["later"].error
     assert box.json("blend")["weights"] == {}
 
 
@@ -216,8 +214,8 @@ def test_a_long_job_gets_a_cheaper_check_that_is_marked(box):
     for name, body in {"slow": f"{stalls}return fair(test)", "slow_cheat": stalls + cheat, "cheat": cheat}.items():
         queue_up(box, name, body)
     rows, _ = audited(box)
-    assert rows["slow"]["audit"] == "partial"
-    assert READS_LABELS in rows["slow_cheat"]["error"] and READS_LABELS in rows["cheat"]["error"]
+    assert rows["slow"].audit == "partial"
+    assert READS_LABELS in rows["slow_cheat"].error and READS_LABELS in rows["cheat"].error
     assert "(partly audited)" in box.run("scores").stdout
 
 
@@ -248,6 +246,6 @@ def test_a_forecast_that_looks_ahead_is_rejected(box, stores):
     for name, body in FORECASTS.items():
         queue_up(box, name, f"both = pd.concat([train, test], ignore_index=True)\n{body}")
     rows, _ = audited(box)
-    assert [rows[name]["error"] for name in ("lags", "holidays", "old_visits")] == [None] * 3
-    assert "it looks ahead: a row's prediction rests on later rows' values of last_week" in rows["next_row"]["error"]
-    assert "it looks ahead: it needs rows of visits.csv" in rows["same_day"]["error"]
+    assert [rows[name].error for name in ("lags", "holidays", "old_visits")] == [None] * 3
+    assert "it looks ahead: a row's prediction rests on later rows' values of last_week" in rows["next_row"].error
+    assert "it looks ahead: it needs rows of visits.csv" in rows["same_day"].error

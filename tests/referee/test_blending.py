@@ -12,9 +12,10 @@ from referee.bench import Bench
 
 from autokg.contest.metrics import formulas
 from autokg.experiments import ledger
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import entry
 from autokg.referee.blending import climb, selection, shortlists
-from autokg.referee.blending.oof_cache import Shelf
+from autokg.referee.blending.oof_cache import OofCache
 
 
 def slow(*values):
@@ -62,11 +63,11 @@ def test_a_part_s_own_labels_never_change_what_predicts_it(tmp_path):
 
     def weights_without_the_first_part():
         (crowd.workspace.state / "shortlists.json").unlink(missing_ok=True)
-        found, blender, rows = [], selection.Blender(crowd.scorer), ledger.cleared(crowd.workspace, crowd.competition)
-        for known in ([row for row in rows if row["id"] < "0047"], rows):
-            shelf = Shelf(crowd.workspace, crowd.scorer)
-            drawn = shortlists.draw(crowd.workspace, crowd.scorer, blender, shelf, known, afresh=False)
-            shares = blender.weigh(shelf.oof, drawn.lists)
+        found, blender, rows = [], selection.Blender(crowd.scorer), ledger.audited(crowd.workspace, crowd.competition)
+        for known in ([row for row in rows if row.id < "0047"], rows):
+            stored = OofCache(crowd.workspace, crowd.scorer)
+            drawn = shortlists.draw(crowd.workspace, crowd.scorer, blender, stored, known, afresh=False)
+            shares = blender.fit(stored.oof, drawn.lists)
             shortlists.keep(crowd.workspace, crowd.competition, drawn, shares, known)
             found.append((set(drawn.lists[1]), shares[1], shares[0]))
         return found
@@ -78,7 +79,7 @@ def test_a_part_s_own_labels_never_change_what_predicts_it(tmp_path):
     # The part now agrees with an experiment that its view had no use for.
     part = next(crowd.scorer.parts())
     favoured = min({f"{n:04d}-usual" for n in range(1, 31)} - before[0][0])
-    crowd.scorer.truth[part] = selection.stored(crowd.workspace, favoured)[0][0, part]
+    crowd.scorer.truth[part] = ExperimentFolder.of(crowd.workspace, favoured).oof()[0, part]
     shutil.rmtree(crowd.workspace.models)
     (crowd.workspace.state / "ledger.json").unlink()
     crowd.count = 0
@@ -120,8 +121,8 @@ def test_it_is_found_for_every_kind_of_task_on_a_sample_of_the_rows(tmp_path, mo
 def test_a_round_reads_a_bounded_number_and_all_are_weighed_now_and_then(crowd, monkeypatch):
     crowd.more(60)
     assert crowd.settle()["weighed_all"]
-    read, has = set(), Shelf.has
-    monkeypatch.setattr(Shelf, "has", lambda shelf, name: read.add(name) or has(shelf, name))
+    read, has = set(), OofCache.has
+    monkeypatch.setattr(OofCache, "has", lambda stored, name: read.add(name) or has(stored, name))
     helpful = crowd.add("helpful", crowd.y + 2 * np.random.RandomState(5).normal(size=1200))
     crowd.more(14)
     best = crowd.settle()
@@ -135,7 +136,7 @@ def test_an_entry_is_rebuilt_without_a_lost_member(crowd, fate):
     before, folder = crowd.settle(), crowd.workspace.models / crowd.different
     if fate == "rejected":
         ledger.reject(crowd.workspace, crowd.different, "it read the labels")
-        ledger.renew(crowd.workspace, [crowd.different])
+        ledger.refresh(crowd.workspace, [crowd.different])
     elif fate == "folder removed":
         shutil.rmtree(folder)
     else:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import records
 from samples import labelled, write
 
 from autokg.base import statefile
@@ -127,11 +128,11 @@ def test_an_agent_may_neither_undo_the_user_nor_shop_around(make):
 
 def scored(workspace, name, cv, source="", **more):
     result = {"status": "scored", "hash": Competition.load(workspace).hash, "cv": cv, **more}
-    return ledger.enqueue(workspace, name, f"# {name} {source}".encode(), {"result": result})
+    return records.add(workspace, name, f"# {name} {source}", **result)
 
 
 def queued(workspace):
-    return [row["id"] for row in ledger.rows(workspace) if row["status"] == "queued"]
+    return [row.id for row in ledger.rows(workspace) if row.status == "queued"]
 
 
 def test_the_best_run_again_once_stacks_wait_and_changing_back_is_free(make, monkeypatch):
@@ -146,7 +147,7 @@ def test_the_best_run_again_once_stacks_wait_and_changing_back_is_free(make, mon
     assert queued(workspace) == ["0007-m0", "0008-m3", "0009-m2", "0010-m1"]
     assert "0005-theirs is not run again: it was imported" in news and "Stacks follow" in news
 
-    ledger.finish(workspace, "0007-m0", {"status": "scored", "cv": 0.5, "hash": Competition.load(workspace).hash})
+    records.finish(workspace, "0007-m0", status="scored", cv=0.5, hash=Competition.load(workspace).hash)
     reruns.follow_up(workspace)
     assert "task.oof('0007-m0')" in (workspace.models / "0011-stack/experiment.py").read_text()
     assert not reruns.is_due(workspace)

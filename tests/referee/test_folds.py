@@ -6,8 +6,8 @@ from samples import labelled, understood, write
 from autokg.contest.folds import Folds
 from autokg.experiments import noise
 from autokg.referee.blending.blend import Blender
-from autokg.referee.executors import fold_process
 from autokg.referee.scorer import Scorer
+from autokg.runtime import fold_inputs, mixing
 
 
 def test_small_data_gets_repeated_stratified_folds_that_never_change(tmp_path):
@@ -38,15 +38,22 @@ def test_forward_folds_mirror_the_horizon_and_end_with_all_rows(tmp_path):
     assert [tuple(map(len, folds.rows(number))) for number in range(folds.count)] == [
         (200, 50), (250, 50), (300, 50), (350, 0),
     ]  # fmt: skip
-    train, test = fold_process.frames(data, folds, 1)
+    train, test = fold_inputs.frames(data, folds, 1)
     assert train.day.max() < test.day.min()
 
 
 def test_an_experiment_sees_only_the_real_tests_columns(tmp_path):
     data = understood(write(tmp_path / "d", labelled()[0].assign(later=1.0), ["y", "later"], sample={"y": 0}))
-    train, test = fold_process.frames(data, Folds.make(data), 0)
+    train, test = fold_inputs.frames(data, Folds.make(data), 0)
     assert {"y", "later"} <= set(train) and list(test) == ["id", "height", "weight", "town"]
     assert (len(train), len(test)) == (240, 160) and not set(train["id"]) & set(test["id"])
+
+
+def blended(judge, members):
+    """The weights from all rows, and predictions whose weights never saw their own rows."""
+    blender, numbers = Blender(judge), list(range(len(members)))
+    weights = blender.fit(members.__getitem__, [numbers] * len(blender.splits))
+    return [weights[0].get(number, 0) for number in numbers], blender.held_out(members.__getitem__, weights)
 
 
 def scorer(tmp_path, sort, metric, rows=4000):
@@ -74,7 +81,7 @@ def test_a_blend_averages_out_independent_errors_and_drops_junk(tmp_path, sort, 
         return np.column_stack([1 - p, p])[None]
 
     members = [model(0.1), model(0.1), model(0.1)[:, ::-1]]
-    weights, held_out = Blender(judge).fit(members)
+    weights, held_out = blended(judge, members)
     assert weights == pytest.approx([0.5, 0.5, 0], abs=0.12)
     assert judge.score(held_out)["cv"] < min(judge.score(member)["cv"] for member in members)
 
@@ -82,6 +89,5 @@ def test_a_blend_averages_out_independent_errors_and_drops_junk(tmp_path, sort, 
 def test_a_blend_of_noise_gains_nothing_from_its_own_weights(tmp_path):
     judge, random = scorer(tmp_path, "regression", "rmse", rows=80), np.random.RandomState(0)
     members = [judge.truth.mean() + 0.5 * random.normal(size=(1, *judge.truth.shape)).repeat(3, 0) for _ in range(40)]
-    blender = Blender(judge)
-    weights, held_out = blender.fit(members)
-    assert judge.score(held_out)["cv"] > 1.1 * judge.score(blender.mix(members, weights))["cv"]
+    weights, held_out = blended(judge, members)
+    assert judge.score(held_out)["cv"] > 1.1 * judge.score(mixing.average(judge.form, members, weights))["cv"]

@@ -105,7 +105,7 @@ def test_doubts_are_voiced_only_where_there_is_cause(tmp_path):
             saved(tmp_path, pd.DataFrame({"oof": oof, **columns})),
             saved(tmp_path, chance(test) if for_test is None else for_test, "test"),
         )
-        return " ".join(imported_predictions.take_in(bench.workspace, *files, None)[0]["warnings"])
+        return " ".join(imported_predictions.add(bench.workspace, *files, None)[0].warnings)
 
     assert warnings(chance(train), fold=5 - bench.scorer.folds.assignment[1]) == ""
     assert "other folds" in warnings(chance(train, 1.1), kfold=np.arange(200) % 2)
@@ -123,9 +123,9 @@ def test_shuffled_folds_are_noticed_in_a_forecast(tmp_path):
     bench = Bench(tmp_path, table, held_out=np.arange(200) >= 180, metric="rmse", id_column="day")
     oof = pd.DataFrame({"day": days[:180].strftime("%Y-%m-%dT%H:%M"), "y": table.y[:180] + np.cos(np.arange(180)) / 2})
     files = saved(tmp_path, oof), saved(tmp_path, table.y[180:].to_numpy(), "test")
-    assert "did not go forward" in imported_predictions.take_in(bench.workspace, *files, None)[0]["warnings"][0]
+    assert "did not go forward" in imported_predictions.add(bench.workspace, *files, None)[0].warnings[0]
     saved(tmp_path, oof.assign(y=oof.y * 0.9).iloc[bench.scorer.folds.validated])
-    assert imported_predictions.take_in(bench.workspace, *files, None)[0]["warnings"] == []
+    assert imported_predictions.add(bench.workspace, *files, None)[0].warnings == []
 
 
 def test_what_stacks_on_an_import_goes_with_it_and_nothing_else_can_be_taken_out(tmp_path):
@@ -135,6 +135,6 @@ def test_what_stacks_on_an_import_goes_with_it_and_nothing_else_can_be_taken_out
     above = bench.add("above", chance(table), stacked_on=[own, imported])
     top = bench.add("top", chance(table), stacked_on=[above])
     with pytest.raises(UserError, match="was not imported"):
-        imported_predictions.take_out(bench.workspace, "own")
-    assert imported_predictions.take_out(bench.workspace, "theirs") == [imported, above, top]
-    assert [row["id"] for row in ledger.cleared(bench.workspace, bench.competition)] == [own]
+        imported_predictions.remove(bench.workspace, "own")
+    assert imported_predictions.remove(bench.workspace, "theirs") == [imported, above, top]
+    assert [row.id for row in ledger.audited(bench.workspace, bench.competition)] == [own]

@@ -1,3 +1,4 @@
+import records
 from samples import write
 
 import cbr
@@ -15,15 +16,15 @@ def test_only_audited_results_become_cases_and_a_rejection_takes_one_back(tmp_pa
     marks = {"passed": {"audit": "replayed"}, "waiting": {}, "theirs": {"audit": "unverified"}}
     for name, more in {**marks, "smoke": {"audit": "trusted", "smoke": True}}.items():
         result = {"status": "scored", "hash": task.hash, "cv": 0.7, "left_out": [], **more}
-        ledger.enqueue(workspace, name, f"Linear(Step_{name}())".encode(), {"result": result})
+        records.add(workspace, name, f"Linear(Step_{name}())", **result)
 
     def cases():
-        ledger.renew(workspace, ["0001-passed", "0002-waiting"])
+        ledger.refresh(workspace, ["0001-passed", "0002-waiting"])
         memory.retain(workspace, settings)
         return [case.experiment for case in memory.case_base(settings).cases()]
 
     assert cases() == ["0001-passed"]
-    ledger.clear(workspace, {**ledger.record(workspace, "0002-waiting"), "audit": "partial"})
+    ledger.mark_audited(workspace, ledger.record(workspace, "0002-waiting"), "partial")
     ledger.reject(workspace, "0001-passed", "it read the labels")
     assert cases() == cases() == ["0002-waiting"]
     assert [one.error for one in memory.case_base(settings).failures.all()] == ["it read the labels"]

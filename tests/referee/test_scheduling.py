@@ -6,34 +6,34 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import records
 import samples
 
-from autokg.base import machine
 from autokg.base.config import Experiment
 from autokg.base.workspace import Workspace
 from autokg.contest.folds import Folds
-from autokg.experiments import ledger
+from autokg.experiments.record import Record
 from autokg.referee import gpus, sampling
-from autokg.referee.executors import Room
+from autokg.referee.executors import Capacity
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker import scheduling, time_budget
-from autokg.referee.worker.job import Job
+from autokg.referee.worker.experiment_job import ExperimentJob
 
 
-class Pretence:
-    can_give_way = True
+class FakeExecutor:
+    can_preempt = True
 
     def __init__(self, cores, gpus=0, memory=1000):
-        self.size, self.runs = Room(cores, cores, gpus, memory), []
+        self.size, self.runs = Capacity(cores, cores, gpus, memory), []
 
-    def room(self):
+    def capacity(self):
         return self.size
 
     def free_memory(self):
         return self.size.memory - sum(run.used for run in self.runs)
 
-    def start(self, order, scorer, memory):
-        run = SimpleNamespace(order=order, exit_code=None, has_begun=True, used=0, give_way=lambda: None)
+    def start(self, spec, scorer):
+        run = SimpleNamespace(spec=spec, exit_code=None, has_begun=True, used=0, deprioritise=lambda: None)
         run.memory, run.end = lambda: run.used, lambda: self.runs.remove(run)
         self.runs.append(run)
         return run
@@ -51,30 +51,30 @@ def scorer(tmp_path_factory):
 
 def job_of(folder, scorer, **request):
     workspace = Workspace(folder)
-    return Job(workspace, ledger.enqueue(workspace, "job", b"", request), scorer, Experiment())
+    return ExperimentJob(workspace, records.add(workspace, "job", **request), scorer, Experiment())
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_cores_and_gpus_are_filled_and_never_overfilled(tmp_path, scorer, seed):
     chance = random.Random(seed)
-    machine, jobs, coming = Pretence(chance.choice([1, 3, 16]), chance.randint(0, 2)), [], 5
+    machine, jobs, coming = FakeExecutor(chance.choice([1, 3, 16]), chance.randint(0, 2)), [], 5
     while coming or jobs:
         if coming and chance.random() < 0.4:
             coming -= 1
             jobs.append(job_of(tmp_path, scorer, priority=chance.randint(-1, 1), gpu=chance.random() < 0.4))
-            jobs[-1].cells = chance.choice([100, 10**7])
+            jobs[-1].useful_threads = chance.choice([1, 200])
         scheduling.fill(machine, jobs)
         folds = [fold for job in jobs for fold in job.running.values()]
-        assert sum(fold.order.gpu for fold in folds) <= machine.size.gpus
+        assert sum(fold.resources.gpu for fold in folds) <= machine.size.gpus
         for job in jobs:
             peers = [fold for other in jobs if other.urgency == job.urgency for fold in other.running.values()]
-            assert sum(fold.order.threads for fold in peers) <= machine.size.cores
+            assert sum(fold.resources.threads for fold in peers) <= machine.size.cores
             ahead = [fold for other in jobs if other.urgency >= job.urgency for fold in other.running.values()]
-            lacks_gpu = job.wants_gpu and 0 < machine.size.gpus == sum(fold.order.gpu for fold in folds)
-            assert not job.waiting or lacks_gpu or sum(fold.order.threads for fold in ahead) >= machine.size.cores
-        assert sum(fold.order.threads for fold in folds if not fold.is_giving_way) <= machine.size.cores
+            lacks_gpu = job.wants_gpu and 0 < machine.size.gpus == sum(fold.resources.gpu for fold in folds)
+            assert not job.waiting or lacks_gpu or sum(fold.resources.threads for fold in ahead) >= machine.size.cores
+        assert sum(fold.resources.threads for fold in folds if not fold.is_preempted) <= machine.size.cores
         for run in chance.sample(machine.runs, min(1, len(machine.runs))):
-            run.order.output.touch()
+            run.spec.output.touch()
             run.exit_code = 0
         for job in jobs:
             job.collect()
@@ -86,16 +86,16 @@ def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, s
     clock = SimpleNamespace(monotonic=lambda: now, time=lambda: now)
     monkeypatch.setattr(time_budget, "time", clock)
     table = samples.labelled(rows=4000)[0]
-    now, machine, job = 0, Pretence(cores=2), job_of(tmp_path, scorer_of(tmp_path, table, folds=3))
-    job.cells = 10**7
+    now, machine, job = 0, FakeExecutor(cores=2), job_of(tmp_path, scorer_of(tmp_path, table, folds=3))
+    job.useful_threads = 200
 
     def look(ended=None):
         if ended:
-            ended.order.output.touch()
+            ended.spec.output.touch()
             ended.exit_code = 0
         job.collect()
         scheduling.fill(machine, [job])
-        return [(run.order.fold, run.order.threads) for run in machine.runs]
+        return [(run.spec.fold, run.spec.resources.threads) for run in machine.runs]
 
     assert look() == [(0, 1), (1, 1)]
     now = 8
@@ -106,54 +106,38 @@ def test_the_last_fold_waits_a_little_for_all_the_cores(tmp_path, monkeypatch, s
 
 def test_the_lean_folds_of_a_large_table_take_turns_on_all_the_cores(tmp_path, scorer, monkeypatch):
     for cells, threads in ((10**7, [1, 1]), (100, [2])):
-        monkeypatch.setattr("autokg.referee.worker.job._LARGE_CELLS", cells)
-        machine, job = Pretence(cores=2), job_of(tmp_path, scorer, lean=True)
-        job.cells = 10**7
+        monkeypatch.setattr("autokg.referee.worker.experiment_job._LARGE_CELLS", cells)
+        machine, job = FakeExecutor(cores=2), job_of(tmp_path, scorer, lean=True)
+        job.useful_threads = 200
         scheduling.fill(machine, [job])
-        assert [run.order.threads for run in machine.runs] == threads
+        assert [run.spec.resources.threads for run in machine.runs] == threads
 
 
 def test_folds_that_fill_the_memory_between_them_take_turns_and_only_one_past_its_limit_fails(tmp_path, scorer):
-    machine, jobs = Pretence(cores=2), [job_of(tmp_path, scorer), job_of(tmp_path, scorer)]
-    jobs[0].at_once = 1
+    machine, jobs = FakeExecutor(cores=2), [job_of(tmp_path, scorer), job_of(tmp_path, scorer)]
+    jobs[0].concurrency = 1
     scheduling.fill(machine, jobs)
     for run in machine.runs:
         run.used = 490
     for job in jobs:
+        job.measure()
         job.enforce(800, on_one_machine=True)
-    scheduling.relieve(machine, machine.size, jobs)
+    scheduling.relieve_memory(machine, machine.size, jobs)
     for run in machine.runs:
         run.used = 600
     scheduling.fill(machine, jobs)
     assert [(len(job.running), job.failure) for job in jobs] == [(1, None), (0, None)]
     machine.runs[0].used = 900
     for job in jobs:
+        job.measure()
         job.enforce(800, on_one_machine=True)
-    assert "out of memory" in jobs[0].failure["error"] and jobs[1].failure is None
-
-
-@pytest.mark.parametrize(
-    ("line", "files"),
-    [
-        ("0::/box/inner", {"box/memory.max": 1000, "box/memory.current": 700, "box/memory.stat": "inactive_file 100",
-                           "box/inner/memory.max": "max"}),
-        ("4:memory:/unseen", {"memory/memory.limit_in_bytes": 1000, "memory/memory.usage_in_bytes": 700,
-                              "memory/memory.stat": "total_inactive_file 100"}),
-    ],
-)  # fmt: skip
-def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, files):
-    for name, content in {"membership": f"2:cpu:/\n{line}", **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    assert (machine.total(), machine.available()) == (1000, 400)
+    assert "out of memory" in jobs[0].failure.error and jobs[1].failure is None
 
 
 def test_neither_a_sleep_nor_a_change_of_the_clock_uses_an_experiments_time(monkeypatch):
     now = SimpleNamespace(steady=0, wall=1e9)
     monkeypatch.setattr(time_budget, "time", SimpleNamespace(monotonic=lambda: now.steady, time=lambda: now.wall))
-    clock = time_budget.Allowance({}, 600, {"seconds": 100})
+    clock = time_budget.TimeBudget(Record(id="0001-job"), 600, {"seconds": 100})
     for steady, wall, is_working in [
         (0, 0, True),
         (1, -86400, True),
@@ -163,7 +147,8 @@ def test_neither_a_sleep_nor_a_change_of_the_clock_uses_an_experiments_time(monk
     ]:
         now.steady, now.wall = now.steady + steady, now.wall + wall
         clock.tick(is_working)
-    assert clock.seconds == 112 and clock.for_a_fold(2, 1, 0, leads=False) == 244
+    assert clock.seconds == 100 + 2 + time_budget._LONGEST_GAP
+    assert clock.for_a_fold(2, 1, 0, is_first=False) == (600 - clock.seconds) / 2
 
 
 @pytest.mark.parametrize(
@@ -181,12 +166,6 @@ def test_neither_a_sleep_nor_a_change_of_the_clock_uses_an_experiments_time(monk
 )
 def test_an_experiments_code_shows_whether_it_wants_a_gpu(source, cells, wanted):
     assert gpus.are_wanted([source.encode()], cells) is wanted
-
-
-@pytest.mark.parametrize(("chosen", "found"), [("", []), ("-1", []), ("2, 0,-1,1", ["2", "0"]), ("GPU-a1", ["GPU-a1"])])
-def test_the_users_list_of_gpus_is_read_as_cuda_reads_it(monkeypatch, chosen, found):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
-    assert gpus.devices() == found
 
 
 def test_a_smoke_sample_keeps_rare_classes_and_the_order_of_time(tmp_path, monkeypatch):

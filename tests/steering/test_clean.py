@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import records
 from sandbox import REPOSITORY
 from steering.terminal import Terminal
 
@@ -21,8 +22,8 @@ OWN = {"id", "name", "parent", "source"}
 def add(box, name, source="", **result):
     """A poor experiment with bulky files, recorded as the worker would. With status "queued" it stays so."""
     workspace = Workspace(box.workspace)
-    baseline = ledger.rows(workspace)[0]["id"]
-    identity = ledger.enqueue(workspace, name, source.encode(), {"round": 0, "parent": result.pop("parent", None)})
+    baseline = ledger.rows(workspace)[0].id
+    identity = records.add(workspace, name, source, round=0, parent=result.pop("parent", None))
     for file in ("oof.npy", "test.npy"):
         shape = np.load(workspace.models / baseline / file).shape
         np.save(workspace.models / identity / file, np.full(shape, 0.5, "float32"))
@@ -30,8 +31,8 @@ def add(box, name, source="", **result):
             padded.write(BULK)
     box.write(f"models/{identity}/artifacts/model.bin", BULK)
     if result.get("status") != "queued":
-        known = {**ledger.record(workspace, baseline), "cv": 0.5, **result}
-        ledger.finish(workspace, identity, {key: known[key] for key in known.keys() - OWN})
+        known = {**vars(ledger.record(workspace, baseline)), "cv": 0.5, **result}
+        records.finish(workspace, identity, **{key: known[key] for key in known.keys() - OWN})
     return identity
 
 
@@ -40,7 +41,7 @@ def weigh(box, **changes):
     workspace = Workspace(box.workspace)
     competition = Competition.load(workspace)
     best = {**entry.read(workspace, competition), **changes}
-    entry.write(workspace, competition, best, ledger.cleared(workspace, competition))
+    entry.write(workspace, competition, best, ledger.audited(workspace, competition))
 
 
 def listed(box):

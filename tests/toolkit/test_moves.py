@@ -11,10 +11,8 @@ from toolkit_tasks import TASKS, first_fold, random, sales
 from autokg.agents.autopilot import refinements, source, tuning
 from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.recipe import Shape, uninstalled
-from autokg.contest import decisions
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
-from autokg.runtime import predictions
 
 BY_NAME = {move.name: move for move in MOVES}
 # Their networks are downloaded, so test_pretrained.py covers them with tiny ones of its own.
@@ -25,7 +23,7 @@ def played(move, data, folder, **options):
     train, test, task, truth = first_fold(data, folder, **options)
     module = {}
     exec(source.written(move, Shape(data.competition)), module)
-    return predictions.checked(module["fit_predict"](train, test, task), task), task, truth
+    return data.form.check(module["fit_predict"](train, test, task), len(test)), task, truth
 
 
 def quick(move):
@@ -39,14 +37,14 @@ def assert_each_beats_a_constant(moves, data, folder):
     competition = data.competition
 
     def score(values, truth):
-        answers = decisions.apply(competition, decisions.Rule(), values[: len(truth)])
+        answers = data.form.answers(values[: len(truth)])
         return competition.scoring.sign * formulas.score(competition.scoring, truth, answers)
 
     moves = [move for move in moves if not move.parts & LEFT_OUT]
     assert moves
     for move in moves:
         values, _, truth = played(quick(move), data, folder / move.name)
-        assert score(values, truth) > score(decisions.constant(competition, data.truth, len(truth)), truth), move.name
+        assert score(values, truth) > score(data.form.constant(data.truth, len(truth)), truth), move.name
 
 
 def refined(shape, *, alone):

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from autokg import toolkit as tk
 from autokg.base.errors import UserError
 from autokg.contest.folds import Folds
-from autokg.referee.executors import fold_process
+from autokg.runtime import fold_inputs
 from autokg.runtime.task import Task
 from autokg.toolkit import pretrained
 
@@ -49,11 +49,11 @@ def data(tmp_path_factory):
 
 def one_fold(data, folder, number=0):
     folds = Folds.make(data)
-    train, test = fold_process.frames(data, folds, number)
+    train, test = fold_inputs.frames(data, folds, number)
     real = np.arange(len(test)) >= len(test) - len(data.test)
     task = Task(
         data, fold=number, real_test=real, threads=1, seconds=600, folder=folder,
-        shared=folder / f"experiment-{number}", lasting=folder / "cache",
+        shared=folder / f"experiment-{number}", cache_dir=folder / "cache",
     )  # fmt: skip
     return train, test, task, data.truth[folds.rows(number)[1]]
 

@@ -1,14 +1,13 @@
 """Who pays for an agent program's calls, and which secrets it needs for that."""
 
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 
 from autokg.agents.adapters.contract import Request
+from autokg.base import processes
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.text import decode
 
@@ -44,10 +43,7 @@ def ask(argv: list[str], secrets: Collection[str] = (), seconds: float = _PATIEN
         except subprocess.TimeoutExpired:
             return None
         finally:
-            if process.poll() is None:
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            processes.kill(process)
         out.seek(0)
         err.seek(0)
         return Answer(process.returncode, decode(out.read(1 << 20)), decode(err.read(1 << 20)))

@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import signal
 import subprocess
 import threading
 import time
@@ -12,6 +11,7 @@ from contextlib import suppress
 from typing import IO
 
 from autokg.agents.api.events import PULSE_SECONDS
+from autokg.base import processes
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
 
@@ -58,10 +58,7 @@ class Shell:
         try:
             in_time = self._wait(process, process.stdout, output, seconds)
         finally:
-            if process.poll() is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            processes.kill(process)
         # A background child may hold the pipe for ever. Take what is there, and let it go on writing to nobody.
         for _ in range(16):
             if not _read(process.stdout, output, 0):

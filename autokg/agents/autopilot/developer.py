@@ -12,8 +12,8 @@ from autokg.agents.autopilot.moves import BASELINE, sized
 from autokg.agents.autopilot.position import Position, is_imported
 from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
-from autokg.base.statefile import Json
 from autokg.base.text import decode, duration, figure, one_line
+from autokg.experiments.record import Summary
 from autokg.referee import client
 
 # An experiment's part of the time that is left, and its most if it needs more. One good fit beats two rushed ones.
@@ -28,7 +28,7 @@ def play(position: Position) -> None:
     workspace, moves = position.workspace, _moves(position)
     position.playbook.add(moves)
     # Those that an earlier call left running.
-    running = {position.tried[move.name]["id"]: move for move in position.under_way}
+    running = {position.tried[move.name].id: move for move in position.under_way}
     inherited, first, finished = list(running), moves[:1], 0
     # With one more waiting, no core idles while another finishes its last fold or searches for all its folds.
     most = 1 + math.ceil(position.cores / position.folds)
@@ -53,7 +53,7 @@ def play(position: Position) -> None:
         if not moves and _may_hand_over(position, finished):
             break
         if result := client.wait(workspace, running, keep_waiting):
-            del running[result["id"]]
+            del running[result.id]
             finished += 1
             due = time.monotonic() + _PROGRESS_EVERY
             print(_outcome(result))
@@ -92,15 +92,15 @@ def _moves(position: Position) -> list[Move]:
     left = {move.name: move for move in policy.open_moves(position, []) if move.settings is None}
     left |= {name: move for name, move in position.playbook.saved.items() if name not in position.done}
     planned = [left[name] for name in dict.fromkeys(named) if name in left]
-    own = (row for row in position.rows if row["round"] == position.round and not is_imported(row))
-    has_begun = any(row["status"] in ("scored", "queued") for row in own)
+    own = (row for row in position.rows if row.round == position.round and not is_imported(row))
+    has_begun = any(row.status in ("scored", "queued") for row in own)
     return planned or ([] if has_begun else policy.choose(position))
 
 
 def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     text = source.written(sized(move, position.shape), position.shape)
-    rows = (row for row in reversed(position.current_rows()) if row["name"] == move.parent and not is_imported(row))
-    parent = next((row["id"] for row in rows if row["status"] not in ("cancelled", "rejected")), None)
+    rows = (row for row in reversed(position.current_rows()) if row.name == move.parent and not is_imported(row))
+    parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = position.seconds_left, 1.4 * policy.seconds_for(position, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
     advice = position.advice.get(move.name)
@@ -126,14 +126,14 @@ def _saved(position: Position, move: Move, text: str) -> Path:
     return path
 
 
-def _outcome(row: Json) -> str:
-    if row["status"] == "scored":
-        return f"{row['id']:<28}{figure(row['cv'], row['se'])}  in {duration(row['seconds'])}"
-    return f"{row['id']:<28}{row['status']}" + (f": {one_line(row['error'])}" if row["error"] else "")
+def _outcome(row: Summary) -> str:
+    if row.status == "scored":
+        return f"{row.id:<28}{figure(row.cv, row.se)}  in {duration(row.seconds or 0)}"
+    return f"{row.id:<28}{row.status}" + (f": {one_line(row.error)}" if row.error else "")
 
 
 def _write_log(position: Position, inherited: list[str]) -> None:
-    rows = [row for row in position.current_rows() if row["round"] == position.round or row["id"] in inherited]
-    lines = [f"- {' '.join(_outcome(row).split())}\n  {row['hypothesis']}" for row in rows if not is_imported(row)]
+    rows = [row for row in position.current_rows() if row.round == position.round or row.id in inherited]
+    lines = [f"- {' '.join(_outcome(row).split())}\n  {row.hypothesis}" for row in rows if not is_imported(row)]
     text = f"# Development log of round {position.round}\n\n" + "\n".join(lines or ["Nothing was run."]) + "\n"
     statefile.write_text(position.folder / "dev_log.md", text)

@@ -9,6 +9,7 @@ from autokg.agents.autopilot.recipe import Move
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.contest.external import added_tables
+from autokg.experiments import ledger
 
 
 def trial(position: Position) -> Move | None:
@@ -35,17 +36,17 @@ def are_wanted(position: Position, move: Move) -> bool:
     # The trial may have ended since this call began.
     now = Position(position.workspace, position.round)
     for name, sign in ((with_them, 1), (without, -1)):
-        if (row := now.scored.get(name)) and row["gain"] is not None:
-            return sign * row["gain"] >= -(row["gain_se"] or 0)
+        if (row := now.scored.get(name)) and row.gain is not None:
+            return sign * row.gain >= -(row.gain_se or 0)
         # Requeued on other folds, it has no gain to go by.
         if row and now.leaders:
             return _had_them(now, now.leaders[0])
-    return now.tried.get(with_them, {}).get("status") != "failed"
+    return not now.has_failed(with_them)
 
 
 def _had_them(position: Position, move: Move) -> bool:
     with suppress(UserError):
-        return added_tables.trained_on(position.workspace.models / position.scored[move.name]["id"]) == position.added
+        return ledger.record(position.workspace, position.scored[move.name].id).added_tables == position.added
     return False
 
 

@@ -21,7 +21,7 @@ def play(position: Position) -> None:
         lines += ["## Comments", "", *answers, ""]
     lines += ["## Hypotheses", ""]
     for place, move in enumerate(moves, 1):
-        parent = position.scored.get(move.parent or "", {}).get("id")
+        parent = row.id if (row := position.scored.get(move.parent or "")) else None
         parent = parent or next((earlier.name for earlier in moves[: place - 1] if earlier.name == move.parent), None)
         lines += [f"{place}. **{move.name}** ({f'improve; parent: {parent}' if parent else 'new approach'})"]
         advice = position.advice.get(move.name)

@@ -1,7 +1,6 @@
 """What autopilot knows when it is called."""
 
 import math
-import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -13,13 +12,14 @@ from autokg.agents.autopilot import other_tables, wishes
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.playbook import Playbook
 from autokg.agents.autopilot.recipe import LIBRARIES, Move, Shape, uninstalled
-from autokg.base import config, search, statefile
+from autokg.base import config, machine, search, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
 from autokg.experiments import ledger
+from autokg.experiments.record import Summary
 from autokg.referee import client, entry
 
 _FAR_MORE = 12
@@ -36,21 +36,21 @@ class Position:
         self.rows = self.current_rows()
         # By name. One that someone cancelled may be run again. So may one that was rejected, once: the fault will have
         # been someone else's, who changed its files.
-        rejections = Counter(row["name"] for row in self.rows if row["status"] == "rejected")
+        rejections = Counter(row.name for row in self.rows if row.status == "rejected")
         self.tried = {
-            row["name"]: row
+            row.name: row
             for row in self.rows
             if not is_imported(row)
-            and (row["status"] != "cancelled" or client.was_cut_short(row))
-            and (row["status"] != "rejected" or rejections[row["name"]] > 1)
+            and (row.status != "cancelled" or row.was_cut_short)
+            and (row.status != "rejected" or rejections[row.name] > 1)
         }
-        self.scored = {name: row for name, row in self.tried.items() if row["status"] == "scored"}
+        self.scored = {name: row for name, row in self.tried.items() if row.status == "scored"}
         self.shape = Shape(self.competition)
 
-    def current_rows(self) -> list[Json]:
+    def current_rows(self) -> list[Summary]:
         """The ledger as it is now, without smoke runs and what ran on other data, folds or metric."""
         current = self.competition.hash
-        return [row for row in ledger.rows(self.workspace) if row["hash"] in (current, None) and not row.get("smoke")]
+        return [row for row in ledger.rows(self.workspace) if row.hash in (current, None) and not row.smoke]
 
     @cached_property
     def added(self) -> list[Json]:
@@ -72,8 +72,8 @@ class Position:
         if tables.name in self.scored and BASELINE.name in self.scored:
             return self.loss_of(tables) < self.loss_of(BASELINE)
         # Until both have run on new folds, what was found on the old ones stands.
-        gains = [row["gain"] for row in ledger.rows(self.workspace) if row["name"] == tables.name and row["gain"]]
-        return bool(gains) and gains[0] > 0 and self.tried.get(tables.name, {}).get("status") != "failed"
+        gains = [row.gain for row in ledger.rows(self.workspace) if row.name == tables.name and row.gain]
+        return bool(gains) and gains[0] > 0 and not self.has_failed(tables.name)
 
     @cached_property
     def playbook(self) -> Playbook:
@@ -83,13 +83,13 @@ class Position:
     def done(self) -> set[str]:
         """The names not to run again. An experiment that was rushed gets a second go once there is far more time."""
 
-        def deserves_more(row: Json) -> bool:
-            if row["status"] != "queued" and self.seconds_left > _FAR_MORE * (row["seconds"] or 0):
+        def deserves_more(row: Summary) -> bool:
+            if row.status != "queued" and self.seconds_left > _FAR_MORE * (row.seconds or 0):
                 with suppress(UserError):
-                    record = ledger.record(self.workspace, row["id"])
+                    record = ledger.record(self.workspace, row.id)
                     # One that was requeued outside a run has no deadline.
-                    is_over = (record.get("deadline") or 0) < time.time()
-                    return bool(record.get("rushed") and record.get("budget") and is_over)
+                    is_over = (record.deadline or 0) < time.time()
+                    return bool(record.rushed and record.budget and is_over)
             return False
 
         return {name for name, row in self.tried.items() if name == BASELINE.name or not deserves_more(row)}
@@ -142,22 +142,25 @@ class Position:
         row, metric = self.scored[move.name], self.competition.scoring
         if metric.is_stepped:
             with suppress(UserError):
-                return ledger.record(self.workspace, row["id"]).get("loss", math.inf)
-        return math.inf if metric.is_stepped else -metric.sign * row["cv"]
+                if (loss := ledger.record(self.workspace, row.id).loss) is not None:
+                    return loss
+        return math.inf if metric.is_stepped else -metric.sign * row.score
+
+    def has_failed(self, name: str) -> bool:
+        return name in self.tried and self.tried[name].status == "failed"
 
     def share_of(self, move: Move) -> float:
         """Of the entry."""
-        return (self.entry or {}).get("weights", {}).get(self.tried[move.name]["id"], 0)
+        return (self.entry or {}).get("weights", {}).get(self.tried[move.name].id, 0)
 
     def seconds_of(self, move: Move) -> float:
         """How long it kept the machine busy."""
         row = self.scored[move.name]
-        return min(row["seconds"], (row["core_seconds"] or math.inf) / min(self.cores, self.folds))
+        return min(row.seconds or 0, (row.core_seconds or math.inf) / min(self.cores, self.folds))
 
     @property
     def cores(self) -> int:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.settings.experiment.cores or usable or 1
+        return self.settings.experiment.cores or machine.cores()
 
     @property
     def folds(self) -> int:
@@ -165,7 +168,7 @@ class Position:
 
     def _moves(self, *statuses: str) -> list[Move]:
         known = self.playbook.moves
-        return [known[name] for name, row in self.tried.items() if name in known and row["status"] in statuses]
+        return [known[name] for name, row in self.tried.items() if name in known and row.status in statuses]
 
     @cached_property
     def settings(self) -> config.Config:
@@ -187,6 +190,6 @@ class Position:
         return (client.deadline() or math.inf) - time.time()
 
 
-def is_imported(row: Json) -> bool:
+def is_imported(row: Summary) -> bool:
     """Someone's predictions, which took no time here, and are no move of autopilot's whatever their name."""
-    return row.get("audit") == "unverified" or (row["status"] == "scored" and not row["seconds"])
+    return row.audit == "unverified" or (row.status == "scored" and not row.seconds)

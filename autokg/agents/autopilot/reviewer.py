@@ -8,7 +8,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import decode, figure, one_line
 from autokg.board import leaderboard, standing
 from autokg.experiments import ledger, noise
-from autokg.referee import client
+from autokg.experiments.record import Summary
 
 # Slots that only a clear gain, or the end of the run, may use.
 _RESERVE = 2
@@ -24,24 +24,20 @@ def play(position: Position) -> None:
     insights: list[str] = []
     failures: list[str] = []
     for row in _unreviewed(position):
-        if row["status"] in ("failed", "rejected"):
-            verb = "failed" if row["status"] == "failed" else "was rejected"
-            failures.append(f"- {row['id']} {verb}: {one_line(row['error'] or '')}")
-        elif client.was_cut_short(row):
-            failures.append(f"- {row['id']} was {row['error']}.")
-        elif row["status"] == "scored":
-            verdict = (
-                "" if row["gain"] is None else f", {noise.verdict(row['gain'], row['gain_se'])} against {row['parent']}"
+        if row.status in ("failed", "rejected"):
+            verb = "failed" if row.status == "failed" else "was rejected"
+            failures.append(f"- {row.id} {verb}: {one_line(row.error or '')}")
+        elif row.was_cut_short:
+            failures.append(f"- {row.id} was {row.error}.")
+        elif row.status == "scored":
+            verdict = "" if row.gain is None else f", {noise.verdict(row.gain, row.gain_se)} against {row.parent}"
+            share = f"has {weights[row.id]:.0%} of the entry" if row.id in weights else "adds nothing to the entry"
+            (insights if row.id in weights else failures).append(
+                f"- {row.id} scores {figure(row.cv)}{verdict}, and {share}."
             )
-            share = (
-                f"has {weights[row['id']]:.0%} of the entry" if row["id"] in weights else "adds nothing to the entry"
-            )
-            (insights if row["id"] in weights else failures).append(
-                f"- {row['id']} scores {figure(row['cv'])}{verdict}, and {share}."
-            )
-    for row in leaderboard.scored(sent)[-1:]:
-        if row["round"] == position.round:
-            insights.append(f"- {row['id']} scores {figure(row['board'])} on the board, and {figure(row['cv'])} in CV.")
+    for one in leaderboard.scored(sent)[-1:]:
+        if one["round"] == position.round:
+            insights.append(f"- {one['id']} scores {figure(one['board'])} on the board, and {figure(one['cv'])} in CV.")
     sections = [f"# Review of round {position.round}", f"Submission: {'asked for' if submit else 'none'}. {reason}"]
     sections += [
         "\n".join([f"## {title}", "", *lines])
@@ -51,13 +47,13 @@ def play(position: Position) -> None:
     statefile.write_text(position.folder / "review.md", "\n\n".join(sections) + "\n")
 
 
-def _unreviewed(position: Position) -> list[Json]:
+def _unreviewed(position: Position) -> list[Summary]:
     """This round's experiments, and those that were still running when the last round was reviewed."""
-    reviewed = {row["id"] for row in position.rows}
+    reviewed = {row.id for row in position.rows}
     with suppress(OSError):
         reviewed = set(ledger.ids_in(decode((position.workspace.round(position.round - 1) / "review.md").read_bytes())))
-    late = [row for row in position.rows if row["round"] == position.round - 1 and row["id"] not in reviewed]
-    return late + [row for row in position.rows if row["round"] == position.round]
+    late = [row for row in position.rows if row.round == position.round - 1 and row.id not in reviewed]
+    return late + [row for row in position.rows if row.round == position.round]
 
 
 def _decision(position: Position, sent: list[Json]) -> tuple[bool, str]:

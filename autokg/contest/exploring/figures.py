@@ -7,6 +7,7 @@ from numpy import ndarray
 from autokg.base.statefile import Json
 from autokg.contest import splits
 from autokg.contest.dataset import Dataset
+from autokg.contest.forms import Form
 
 _ROWS = 5000
 _MOST_TARGETS = 4
@@ -26,7 +27,7 @@ class Sample:
         # Left in random order, so that any slice of the train rows can be held out.
         self.places, self.test_places = (random.permutation(len(table))[:rows] for table in (data.train, data.test))
         self.rows, self.test_rows = len(self.places), len(self.test_places)
-        self.targets = _centred(data.truth[self.places])
+        self.targets = _centred(data.form, data.truth[self.places])
 
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
@@ -54,9 +55,9 @@ def gather(data: Dataset, most_columns: int) -> Json:
     return {"rows": sample.rows, "test_rows": sample.test_rows, "targets": _targets(data), "columns": columns}
 
 
-def _centred(truth: ndarray) -> ndarray:
+def _centred(form: Form, truth: ndarray) -> ndarray:
     """A column for each of the commonest classes, or for each target by rank, so that no outlier decides."""
-    if truth.ndim == 1:
+    if form.has_classes:
         commonest = np.argsort(-np.bincount(truth), kind="stable")
         columns = (truth[:, None] == commonest[: 1 if len(commonest) == 2 else _MOST_TARGETS]).astype(float)
     else:
@@ -124,7 +125,7 @@ def _picture(sample: Sample, name: str, kind: str) -> Json | None:
 
 def _targets(data: Dataset) -> list[Json]:
     competition, truth = data.competition, data.truth
-    if competition.kind == "regression":
+    if data.form.is_continuous:
         pictures = []
         for name, column in zip(
             competition.targets[:_MOST_TARGETS], truth[:: len(truth) // 50_000 + 1].T, strict=False
@@ -133,7 +134,7 @@ def _targets(data: Dataset) -> list[Json]:
             ends = {"from": _spelled(low), "to": _spelled(high), "median": _spelled(np.median(column))}
             pictures.append({"name": name, "train": shares, **ends})
         return pictures
-    if truth.ndim == 2:
+    if not data.form.has_classes:
         title, names, shares = "Rows that have each label", competition.targets, truth.mean(axis=0).tolist()
     else:
         title, names, shares = competition.targets[0], competition.classes, _shares(truth, competition.width)

@@ -41,7 +41,7 @@ class Search:
         self._data, self._sample = data, sample
         competition, truth = data.competition, data.truth[sample.places]
         validation = competition.validation
-        self._are_classes = competition.kind != "regression"
+        self._are_classes = not data.form.is_continuous
         self._targets = truth.reshape(len(truth), -1)[:, :_MOST_TARGETS].T
         if self._are_classes:
             self._targets = self._targets.astype(int)

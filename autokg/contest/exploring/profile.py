@@ -17,7 +17,7 @@ def page(data: Dataset) -> str:
     competition = data.competition
     rows = np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MOST_ROWS])
     train, test, truth = data.train.iloc[rows], data.test.iloc[:: len(data.test) // _MOST_ROWS + 1], data.truth[rows]
-    target = np.eye(competition.width, dtype="float32")[truth] if truth.ndim == 1 else truth
+    target = data.form.stored(data.form.perfect(truth))
     signals = {name: _signal(train[name], kind, target) for name, kind in competition.columns.items()}
     lines = [
         f"{len(data.train):,} train rows, {len(data.test):,} test rows, {counted(len(signals), 'input')}.",
@@ -44,7 +44,7 @@ def page(data: Dataset) -> str:
 
 def _targets(data: Dataset) -> list[str]:
     competition = data.competition
-    if data.truth.ndim == 1:
+    if data.form.has_classes:
         shares = np.bincount(data.truth, minlength=competition.width) / len(data.truth)
         classes = (f"{name} {share:.1%}" for name, share in zip(competition.classes, shares, strict=True))
         return [f"Target {competition.targets[0]}: {listing(classes, 20)}."]

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from autokg.base.statefile import Json
 from autokg.contest import alignment, side_tables, splits
-from autokg.contest.dataset import Dataset, class_numbers, class_values
+from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import columns
 
@@ -36,14 +36,13 @@ def joined(
 
 def typed(data: Dataset, cells: pd.DataFrame) -> pd.DataFrame:
     """From cells of text, as they are stored. A column that they lack is missing in every row."""
-    competition, made = data.competition, {}
+    competition, form, made = data.competition, data.form, {}
+    labels = form.target_columns(form.encode(cells[competition.targets]))
     for name, model in data.train.items():
         if name not in cells.columns:
             made[name] = model.iloc[:0].reindex(cells.index)
-        elif name in competition.targets and competition.kind != "regression":
-            numbers = class_numbers(competition.classes, cells[name])
-            labels = class_values(competition)[numbers] if data.truth.ndim == 1 else numbers
-            made[name] = pd.Series(labels, index=cells.index).astype(model.dtype)
+        elif name in labels:
+            made[name] = labels[name].set_axis(cells.index).astype(model.dtype)
         else:
             kind = alignment.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
             made[name] = alignment.cast(columns.convert(name, cells[name], kind), model)

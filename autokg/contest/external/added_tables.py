@@ -14,8 +14,6 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 
 FOLDER = "added"
-# The field of an experiment's request that lists the tables that it trains on.
-FIELD = "added_tables"
 
 
 def path(external: Path, table: Json) -> Path:
@@ -51,11 +49,6 @@ def fitting(workspace: Workspace, tables: list[Json]) -> list[Json]:
     wanted = purpose(Competition.load(workspace)) if tables else None
     fields = ("name", "digest", "rows", "purpose")
     return [{name: table[name] for name in fields} for table in tables if table["purpose"] == wanted]
-
-
-def trained_on(folder: Path) -> list[Json]:
-    """The tables of the experiment in this folder."""
-    return statefile.read(folder / "request.json", {}).get(FIELD, [])
 
 
 def save(workspace: Workspace, tables: list[Json]) -> None:

@@ -10,8 +10,9 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.contest import alignment
-from autokg.contest.dataset import Dataset, class_numbers
+from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_rows
+from autokg.contest.forms.classification import class_numbers
 from autokg.contest.reading import columns, tables
 from autokg.contest.reading.tables import as_text
 
@@ -70,7 +71,7 @@ def match(data: Dataset, table: pd.DataFrame, file: str, names: list[str], label
         {other: name for other, name in ours.items() if other != name}, relabelled,
         [name for name in competition.columns if name not in cells], [name for name in table if name not in ours],
     )  # fmt: skip
-    numbers = competition.targets if competition.kind == "regression" else []
+    numbers = competition.targets if data.form.is_continuous else []
     matched.warnings = [doubt for name in (*inputs, *numbers) if (doubt := _doubt(data, name, rows[name]))]
     return matched
 
@@ -122,7 +123,7 @@ def _labels(data: Dataset, table: pd.DataFrame, file: str, pairs: list[str]) -> 
     classes = pd.Series(competition.classes, dtype="str")
     for other, given in texts.items():
         text = given.where(~given.isin(told), given.map(told)) if told else given
-        if competition.kind == "regression":
+        if not competition.classes:
             numbers = columns.as_numbers(text)
             if numbers is None:
                 raise UserError(f"{file}: {other} {_strays(text, 'number')}", "Mend them, or empty them.")

@@ -11,9 +11,9 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import home
-from autokg.contest import custom_metric, submission
+from autokg.contest import custom_metric, forms, submission
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset, encode
+from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import Parcel, Refused, Verdict
 from autokg.contest.metrics import formulas
 from autokg.contest.reading import columns, tables
@@ -31,13 +31,13 @@ class LocalHost:
         if odd := sorted(set(self._usage) - set(_USAGES)):
             raise UserError(f"the answers' Usage holds {listing(map(repr, odd))}.", "Use Public, Private or Ignored.")
         self.ids = _ids(competition, answers)
-        self._truth = _truth(competition, answers)
-        known = self._truth >= 0 if self._truth.ndim == 1 else np.isfinite(self._truth).all(axis=1)
-        if competition.kind in ("regression", "multilabel") and not known[self._usage != "ignored"].all():
-            raise UserError("some answers are empty.", "Fill them in, or give those rows the Usage Ignored.")
-        if not known.all():
-            self._allow_for_unseen_classes(known)
-        self._judge = self._custom_judge(answers) if competition.metric_file else None
+        self._form, truth = forms.of(competition), _truth(competition, answers)
+        self._truth = self._form.host_truth(truth, (self._usage != "ignored").to_numpy())
+        self._is_known = self._form.is_labelled(truth)
+        if self._is_known.mean() < 0.5:
+            classes = listing(competition.classes)
+            raise UserError("most of the answers are none of the train table's classes.", f"Those are: {classes}.")
+        self._custom_metric = self._load_metric_file(answers) if competition.metric_file else None
 
     def allowance(self) -> None:
         return None
@@ -59,22 +59,20 @@ class LocalHost:
 
     def score(self, path: Path, usage: str) -> float:
         answers, rows = submission.read(self._competition, self.ids, path), (self._usage == usage).to_numpy()
-        if self._judge and self._truth.ndim == 1:
-            # A class that the train table lacks has no spelling to show the file.
-            rows = rows & (self._truth < len(self._competition.classes))
-        elif self._truth.ndim == 1 and self._competition.scoring.needs == "probabilities":
-            answers = np.pad(answers, ((0, 0), (0, max(0, self._truth.max() + 1 - answers.shape[1]))))
+        # A class that the train table lacks has no spelling to show a metric file.
+        rows = rows & self._is_known if self._custom_metric else rows
         if not rows.any():
             score = math.nan
-        elif self._judge:
-            score = self._judge.score(np.flatnonzero(rows), answers[rows])
+        elif self._custom_metric:
+            score = self._custom_metric.score(np.flatnonzero(rows), answers[rows])
         else:
+            answers = self._form.host_answers(self._truth, answers)
             score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
         if not math.isfinite(score):
             raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
         return score
 
-    def _custom_judge(self, answers: pd.DataFrame) -> custom_metric.Judge:
+    def _load_metric_file(self, answers: pd.DataFrame) -> custom_metric.CustomMetric:
         competition, further = self._competition, {}
         types = competition.columns | competition.train_only
         for name in competition.metric_file.columns if competition.metric_file else []:
@@ -83,16 +81,9 @@ class LocalHost:
                 raise UserError(cause, "Add it to the answers.")
             form = competition.date_formats.get(name, "ISO8601")
             further[name] = columns.convert(name, answers[found], types.get(name, "category"), form)
-        truth = self._truth.clip(max=len(competition.classes) - 1) if self._truth.ndim == 1 else self._truth
-        return custom_metric.Judge(competition, np.nan_to_num(truth), columns.natural(self.ids), pd.DataFrame(further))
-
-    def _allow_for_unseen_classes(self, known: np.ndarray) -> None:
-        """A class that the train table lacks is one that no entry can get right."""
-        if known.mean() < 0.5:
-            classes = listing(self._competition.classes)
-            raise UserError("most of the answers are none of the train table's classes.", f"Those are: {classes}.")
-        if self._truth.ndim == 1:
-            self._truth[~known] = len(self._competition.classes)
+        # Rows with no known label are never scored, so any label will do for them.
+        truth = self._truth[np.where(self._is_known, np.arange(len(self.ids)), self._is_known.argmax())]
+        return custom_metric.CustomMetric(competition, truth, columns.natural(self.ids), pd.DataFrame(further))
 
 
 def open_host(competition: Competition, until: float | None = None) -> LocalHost:
@@ -156,12 +147,12 @@ def _kept(key: str) -> Path:
 
 def _truth(competition: Competition, answers: pd.DataFrame) -> np.ndarray:
     """Answers name the targets as the train table does, or as a submission does."""
-    form = competition.submission
-    for names in (competition.targets, form.headers):
+    layout = competition.submission
+    for names in (competition.targets, layout.headers):
         found = [column for name in names if (column := tables.match(name, answers.columns))]
         if len(found) < len(names):
             continue
-        if form.per_class and names is form.headers:
+        if layout.per_class and names is layout.headers:
             return answers[found].apply(pd.to_numeric, errors="coerce").fillna(0).to_numpy().argmax(axis=1)
-        return encode(competition, answers[found])
+        return forms.of(competition).encode(answers[found])
     raise UserError(f"the answers have no column {listing(competition.targets)}.", "Add it, or check --target.")

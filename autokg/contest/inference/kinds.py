@@ -10,7 +10,8 @@ from autokg.contest import metrics
 from autokg.contest.competition import Overrides
 from autokg.contest.inference import overview
 from autokg.contest.inference.targets import Targets, class_names
-from autokg.contest.metrics import Kind, Metric, Needs
+from autokg.contest.kinds import Kind
+from autokg.contest.metrics import Metric, Needs
 from autokg.contest.reading import columns
 from autokg.contest.reading.tables import as_text
 

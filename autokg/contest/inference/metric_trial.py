@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,13 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import custom_metric, decisions, metrics
+from autokg.contest import custom_metric, metrics
 from autokg.contest.competition import MetricFile
 from autokg.contest.dataset import Dataset
 from autokg.contest.inference.kinds import Goal
 from autokg.contest.metrics import formulas
 
 _MOST_ROWS = 10_000
-_FEW_VALUES = 20
 _PROBES = 24
 # The least rank correlation, over made-up models, at which a known metric stands in for the file.
 _ALIKE = 0.9
@@ -43,7 +42,7 @@ def choose(goals: list[Goal], build: Callable[[Goal], Dataset]) -> tuple[Dataset
     passed: list[_Passed] = []
     refusals = []
     for goal in goals:
-        if passed and passed[0].data.competition.kind == "regression":
+        if passed and passed[0].data.form.is_continuous:
             break
         try:
             passed.append(_try(build(goal), goal))
@@ -82,14 +81,12 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
             custom_metric.digest(source), True, goal.metric.needs, goal.metric.k, columns
         )
         try:
-            judge = custom_metric.Judge.of(data)
+            judge = custom_metric.CustomMetric.of(data)
+            form = data.form
             best, plain, fair = (
-                judge.lenient(rows, decisions.apply(competition, decisions.Rule(), predictions))
-                for predictions in (
-                    decisions.perfect(competition, truth), decisions.constant(competition, truth, len(truth)),
-                    _fair_model(truth, competition.width, competition.kind == "multilabel"),
-                )
-            )  # fmt: skip
+                judge.score_leniently(rows, form.answers(predictions))
+                for predictions in (form.perfect(truth), form.constant(truth, len(truth)), form.simulate(truth))
+            )
         except custom_metric.MetricFailed as error:
             refusals.append(error)
             continue
@@ -110,37 +107,19 @@ def _rows(data: Dataset) -> ndarray:
 
 def _further_columns(data: Dataset, source: str) -> list[list[str]]:
     """The train columns that the file names, such as weights; and then fewer, in case a name meant something else."""
-    form, nodes = data.competition.submission, list(ast.walk(ast.parse(source)))
-    taken = {form.id_header or data.competition.id_column, *form.headers}
+    layout, nodes = data.competition.submission, list(ast.walk(ast.parse(source)))
+    taken = {layout.id_header or data.competition.id_column, *layout.headers}
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     dotted = {node.attr for node in nodes if isinstance(node, ast.Attribute) and not hasattr(pd.DataFrame, node.attr)}
     choices = (tuple(name for name in data.train if name in named - taken) for named in (texts | dotted, texts, set()))
     return [list(choice) for choice in dict.fromkeys(choices)]
 
 
-def _fair_model(truth: ndarray, width: int, by_column: bool, skill: float = 1.5, seed: int = 0) -> ndarray:
-    """The posterior given a noisy look at the truth. It is the same model whether numbers count as classes or not."""
-    random = np.random.RandomState(seed)
-
-    def posterior(codes: ndarray, classes: int) -> ndarray:
-        seen = skill * (codes[:, None] == np.arange(classes)) + random.normal(size=(len(codes), classes))
-        odds = np.exp(skill * seen) * (np.bincount(codes, minlength=classes) + 1e-3)
-        return odds / odds.sum(axis=1, keepdims=True)
-
-    if truth.ndim == 1:
-        return posterior(truth, width)
-    if by_column:
-        return np.column_stack([posterior(column.astype(int), 2)[:, 1] for column in truth.T])
-    values, codes = np.unique(truth[:, 0], return_inverse=True)
-    if width == 1 and len(values) <= _FEW_VALUES:
-        return (posterior(codes, len(values)) @ values)[:, None]
-    return (truth + random.normal(size=truth.shape) * truth.std(axis=0) / skill).clip(truth.min(0), truth.max(0))
-
-
 def _stand_in(data: Dataset) -> str | None:
-    competition, rows, judge = data.competition, _rows(data), custom_metric.Judge.of(data)
+    competition, rows, judge = data.competition, _rows(data), custom_metric.CustomMetric.of(data)
     truth, metric = data.truth[rows], competition.scoring
-    probes = [decisions.apply(competition, decisions.Rule(), one) for one in _probes(data, truth)]
+    form, rng = data.form, np.random.RandomState(0)
+    probes = [form.answers(form.simulate_errors(truth, rng, seed)) for seed in range(_PROBES)]
     try:
         own = pd.Series([metric.sign * judge.score(rows, answers) for answers in probes]).rank()
     except custom_metric.MetricFailed:
@@ -148,27 +127,8 @@ def _stand_in(data: Dataset) -> str | None:
     likeness = {}
     for name in _STAND_INS[metric.needs]:
         known = metrics.named(f"map@{metric.k}" if name == "map" else name)
-        if competition.kind in known.kinds and (name != "rmsle" or truth.min() >= 0):
+        if competition.kind in known.kinds and (not known.log_space or truth.min() >= 0):
             theirs = pd.Series([known.sign * formulas.score(known, truth, answers) for answers in probes]).rank()
             likeness[known.name] = round(own.corr(theirs), 2) if min(own.nunique(), theirs.nunique()) > 1 else 0
     best = max(likeness, key=likeness.__getitem__, default=None)
     return best if best and likeness[best] >= _ALIKE else None
-
-
-def _probes(data: Dataset, truth: ndarray) -> Iterator[ndarray]:
-    """Models of about equal skill that err in different ways, so that different metrics order them differently."""
-    competition, random = data.competition, np.random.RandomState(0)
-    for seed in range(_PROBES):
-        if competition.kind == "regression":
-            hit = random.rand(*truth.shape) < (share := random.choice([0.1, 0.3, 1]))
-            size = np.abs(truth) + 1e-9
-            scale = (size / size.mean()) ** random.uniform(-0.3, 1) * truth.std(axis=0) * random.uniform(0.15, 0.3)
-            miss = hit * scale.clip(max=3 * truth.std(axis=0)) * random.normal(size=truth.shape) / share**0.4
-            yield (truth + miss).clip(truth.min(axis=0), truth.max(axis=0))
-            continue
-        fair = _fair_model(truth, competition.width, competition.kind == "multilabel", random.uniform(1.3, 1.8), seed)
-        if truth.ndim == 2:
-            yield 1 / (1 + (1 / fair - 1) ** random.uniform(0.4, 2.5) * np.exp(random.normal()))
-        else:
-            odds = fair ** random.uniform(0.4, 2.5) * np.exp(random.normal(size=competition.width))
-            yield odds / odds.sum(axis=1, keepdims=True)

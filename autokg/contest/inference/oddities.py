@@ -23,7 +23,10 @@ def find(data: Dataset, tables: Sources) -> list[str]:
         found.append(f"The test table has the target {listing(given)}, which is not used.")
     if tables.sample is not None and len(tables.sample) != len(tables.test):
         found.append(f"The sample has {counted(len(tables.sample), 'row')}; entries will have one for each test row.")
-    if data.truth.ndim == 1 and (lone := np.flatnonzero(np.bincount(data.truth, minlength=competition.width) < 2)).size:
+    if (
+        data.form.has_classes
+        and (lone := np.flatnonzero(np.bincount(data.truth, minlength=competition.width) < 2)).size
+    ):
         found.append(f"Too few train rows to learn the class {listing(competition.classes[at] for at in lone)}.")
     if twins := _twins(competition.classes):
         found.append(f"These count as different classes, though they look alike: {listing(map(repr, twins))}.")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from autokg.base.errors import UserError
+from autokg.contest.kinds import Kind
 
-Kind = Literal["binary", "multiclass", "multilabel", "regression"]
 Needs = Literal["probabilities", "labels", "ranking", "values"]
 
 _CLASSES: tuple[Kind, ...] = ("binary", "multiclass")

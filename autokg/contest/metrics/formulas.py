@@ -20,7 +20,7 @@ _EPSILON = 1e-15
 
 def score(metric: Metric, truth: ndarray, answer: ndarray) -> float:
     """NaN where the metric is undefined, as AUC is on rows of one class."""
-    assert not metric.is_custom, "a custom metric needs the rows' ids: see custom.Judge"
+    assert not metric.is_custom, "a custom metric needs the rows' ids: see custom_metric.CustomMetric"
     with np.errstate(all="ignore"):
         return float(FORMULAS[metric.family](truth, answer))
 

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from autokg.base import machine
 from autokg.base.errors import UserError
 from autokg.base.text import size
 from autokg.contest.reading import limits
@@ -128,7 +129,7 @@ def _write(archive: Path, members: list[Member], into: Path, allowance: Allowanc
         if len(path.parts) > limits.NESTED_FOLDERS + 1:
             raise UserError(f"{archive.name} nests folders deeper than the limit of {limits.NESTED_FOLDERS}.", _BY_HAND)
     members = [member for member in members if not _is_litter(member[0])]
-    if sum(declared for _, declared, _ in members) > shutil.disk_usage(into).free:
+    if sum(declared for _, declared, _ in members) > machine.free_disk(into):
         raise UserError(f"{archive.name} unpacks to more than the disk has free.", "Make room, and try again.")
     # Loose files of train.zip and test.zip may share names, and the archive's name is all that tells them apart.
     if keep_apart and len({path.parts[0] for path, _, _ in members}) > 1:

@@ -1,7 +1,6 @@
 """The most that autokg takes in. Each limit lies above what competitions bring, and docs/files.md lists them."""
 
-import os
-
+from autokg.base import machine
 from autokg.base.errors import UserError
 from autokg.base.text import size
 
@@ -28,7 +27,7 @@ def require_columns(name: str, count: int) -> None:
 
 
 def require_memory(name: str, least_bytes: int) -> None:
-    if least_bytes > (memory := _memory()):
+    if least_bytes > (memory := machine.memory()):
         raise UserError(
             f"{name} needs at least {size(least_bytes)} of memory, and this machine has {size(memory)}.",
             "Use a part of its rows, or a larger machine.",
@@ -42,11 +41,3 @@ def require_classes(target: str, classes: int, rows: int) -> None:
             f"{PROBABILITIES:,} for classes times rows.",
             "Check --target, or merge the rarest classes into one.",
         )
-
-
-def _memory() -> int:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    # An export may run on Windows, which has no sysconf.
-    except (AttributeError, ValueError):
-        return 1 << 62

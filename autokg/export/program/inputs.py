@@ -3,9 +3,7 @@
 import base64
 import lzma
 import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -15,16 +13,14 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.contest.competition import ColumnType, Competition, Files
-from autokg.contest.dataset import Dataset
+from autokg.contest.dataset import Dataset, converted_with_strays
 from autokg.contest.folds import Folds
-from autokg.contest.reading import archives, columns, sources
+from autokg.contest.reading import archives, sources
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources
 from autokg.contest.reading.tables import as_text
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
-# Beyond this many different ones, the column has another form, and finding each would take long.
-_MOST_STRAYS = 2000
 
 
 def lay_out(work: Path, source: Path, shipment: Path | None, plan: Json) -> None:
@@ -115,28 +111,15 @@ def _located(index: FileIndex, files: Files) -> Files:
 
 def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Series:
     """One stray cell in a hidden test set must not cost the submission, so it counts as missing."""
-
-    def strays(cells: pd.Series) -> Iterator[str]:
-        try:
-            columns.convert("", cells, kind, date_format)
-        except UserError:
-            half = len(cells) // 2
-            yield from chain(strays(cells.iloc[:half]), strays(cells.iloc[half:])) if half else cells
-
-    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+    try:
+        stray = converted_with_strays(str(column.name), column, kind, date_format)[1]
+    except UserError as error:
+        cause = f"much of the test table's {column.name} is no {kind}: {error.cause}"
+        raise UserError(cause, "Give a test table in the form of the original.") from None
+    if not stray.any():
         return column
-    text = as_text(column)
-    found = list(islice(strays(text.drop_duplicates()), _MOST_STRAYS + 1))
-    if not found:
-        return column
-    stray = text.isin(found)
-    if stray.mean() > 0.5 or len(found) > _MOST_STRAYS:
-        raise UserError(
-            f"much of the test table's {column.name} is no {kind} ({listing(map(repr, found), 3)}).",
-            "Give a test table in the form of the original.",
-        )
     print(f"note: {column.name}: {counted(int(stray.sum()), 'cell')} cannot be read as a {kind}, and will be missing.")
-    return text.mask(stray, "")
+    return as_text(column).mask(stray, "")
 
 
 def _with_fitting_sample(competition: Competition, tables: Sources) -> Sources:

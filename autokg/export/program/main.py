@@ -10,8 +10,9 @@ from pathlib import Path
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError
 from autokg.base.text import counted, printable
-from autokg.contest import decisions, submission
+from autokg.contest import submission
 from autokg.contest.competition import Competition
+from autokg.contest.forms.form import Rule
 from autokg.export.program import inputs, members, older_libraries, places
 from autokg.runtime import mixing
 
@@ -28,9 +29,9 @@ def main() -> None:
     parser.add_argument(
         "--output", type=_path, metavar="FILE", default="submission.csv", help="default: submission.csv"
     )
-    told = parser.parse_args(arguments)
+    given = parser.parse_args(arguments)
     try:
-        _predict(Path(work), Path(beside), told.data, told.models, told.output)
+        _predict(Path(work), Path(beside), given.data, given.models, given.output)
     except UserError as error:
         sys.exit(f"error: {printable(str(error))}")
     except KeyboardInterrupt:
@@ -57,11 +58,11 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
     folds, are_as_scored = inputs.folds(work, data, plan)
     if not are_as_scored:
         # Their saved models have seen rows that the new folds validate.
-        for facts in (facts for facts in plan["members"].values() if facts["is_parent"]):
+        for facts in (facts for facts in plan["members"].values() if facts["is_base"]):
             facts["saved"] = []
-    predictions = members.Replay(work, data, folds, shipment, plan["members"]).predictions()
-    mixed = mixing.combine(competition, entry, predictions)
-    submission.write(data, decisions.apply(competition, decisions.Rule(**entry["rule"]), mixed), output)
+    predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
+    mixed = mixing.combine(data.form, entry, predictions)
+    submission.write(data, data.form.answers(mixed, Rule(**entry["rule"])), output)
     print(f"Wrote {output.name}.")
 
 

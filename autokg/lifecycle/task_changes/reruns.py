@@ -12,13 +12,13 @@ from pathlib import Path
 from autokg import memory
 from autokg.base import config, statefile
 from autokg.base.errors import UserError, describe
-from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.contest.external import added_tables
-from autokg.experiments import frozen, ledger
+from autokg.experiments import ledger
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record, Summary
 from autokg.referee import client, entry
 from cbr import CbrError
 
@@ -43,21 +43,21 @@ def give_up(workspace: Workspace) -> None:
 
 def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
     """The best of the task that is left and its entry's members, and the best of earlier ones that it never scored."""
-    rows, wanted, later = ledger.rows(workspace), [], list[Json]()
+    rows, wanted, later = ledger.rows(workspace), [], list[Summary]()
     known = entry.read(workspace, before) or {}
     members = known.get("carried", known).get("weights", {})
     for old in dict.fromkeys(change.hash for change in after.changes[::-1]):
-        scored = [row for row in rows if row["status"] == "scored" and row["hash"] == old]
+        scored = [row for row in rows if row.status == "scored" and row.hash == old]
         if old != after.hash:
             sign = before.scoring.sign if old == before.hash else _sign(workspace, old)
-            scored.sort(key=lambda row: -sign * row["cv"])
-            best = (row for at, row in enumerate(scored) if at < _TOP or row["id"] in members)
-            wanted += [row["id"] for row in best if not _twin(workspace, row["id"], later)]
+            scored.sort(key=lambda row: -sign * row.score)
+            best = (row for at, row in enumerate(scored) if at < _TOP or row.id in members)
+            wanted += [row.id for row in best if not _twin(workspace, row.id, later)]
         later += scored
     progress = workspace.progress()
     if progress["round"] == 0 and progress["phase"] != "done":
         # Round 0 builds its baseline anew, to suit the new task.
-        wanted = [one for one in wanted if ledger.record(workspace, one).get("author") != "autopilot"]
+        wanted = [one for one in wanted if not ledger.record(workspace, one).is_trusted]
     statefile.write(_path(workspace), {"hash": after.hash, "reruns": wanted})
 
 
@@ -90,9 +90,9 @@ def _clear_away(workspace: Workspace, competition: Competition) -> list[str]:
     if ranked := ledger.rank(rows, competition):
         news.append(f"This task has been used before: {counted(len(ranked), 'result')} ranked again.")
         for row in rows:
-            is_rerun = row["status"] == "queued" and row["parent"] and _twin(workspace, row["parent"], [row])
-            if is_rerun and (known := _twin(workspace, row["id"], ranked)):
-                client.cancel(workspace, row["id"], f"{known['id']} is its result on today's task")
+            is_rerun = row.status == "queued" and row.parent and _twin(workspace, row.parent, [row])
+            if is_rerun and (known := _twin(workspace, row.id, ranked)):
+                client.cancel(workspace, row.id, f"{known.id} is its result on today's task")
     leaderboard.withdraw_outdated(workspace, competition)
     try:
         settings = config.load(workspace).memory
@@ -108,8 +108,8 @@ def _clear_away(workspace: Workspace, competition: Competition) -> list[str]:
 class _Again:
     def __init__(self, workspace: Workspace, competition: Competition) -> None:
         self._workspace = workspace
-        rows = [row for row in ledger.rows(workspace) if row["status"] != "cancelled"]
-        self._today = [row for row in rows if row["hash"] == competition.hash or row["status"] == "queued"]
+        rows = [row for row in ledger.rows(workspace) if row.status != "cancelled"]
+        self._today = [row for row in rows if row.hash == competition.hash or row.status == "queued"]
         self.queued: list[str] = []
         self.skipped: dict[str, str] = {}
 
@@ -118,12 +118,12 @@ class _Again:
         if identity in self.skipped:
             return "skipped"
         if twin := _twin(self._workspace, identity, self._today):
-            return twin["status"]
+            return twin.status
         try:
             record = ledger.record(self._workspace, identity)
-            if record.get("imported"):
+            if record.imported:
                 raise UserError("it was imported, so import predictions for the new task")
-            members = record.get("stacked_on") or []
+            members = record.stacked_on or []
             states = {member: self.state(member) for member in members}
             if lost := [one for one, state in states.items() if state not in ("scored", "queued", "waiting")]:
                 raise UserError(f"it is stacked on {listing(lost)}, which has no score on the new task")
@@ -134,50 +134,46 @@ class _Again:
             self.skipped[identity] = describe(error).partition("\n")[0].rstrip(".")
             return "skipped"
         self.queued.append(new)
-        self._today.append({"id": new, "name": record["name"], "status": "queued"})
+        self._today.append(Summary(id=new, name=record.name))
         return "queued"
 
-    def _restacked(self, record: Json) -> str:
+    def _restacked(self, record: Record) -> str:
         """Its source with its members' new ids. A member that it calls by name is the latest of that name anyway."""
-        folder = self._workspace.models / record["id"]
-        files = {path.relative_to(folder): path.read_bytes() for path in _sources(folder)}
-        for member in record["stacked_on"]:
+        folder = ExperimentFolder.of(self._workspace, record.id)
+        files = {path.relative_to(folder.path): path.read_bytes() for path in folder.source_files()}
+        for member in record.stacked_on or []:
             twin = _twin(self._workspace, member, self._today)
             assert twin
-            old, name = re.escape(member).encode(), re.escape(twin["name"]).encode()
+            old, name = re.escape(member).encode(), re.escape(twin.name).encode()
             if not any(re.search(rb"%b|['\"]%b['\"]" % (old, name), text) for text in files.values()):
-                raise UserError(f"it calls {member} by its number, so put {twin['id']} in its place and run it")
-            files = {path: text.replace(member.encode(), twin["id"].encode()) for path, text in files.items()}
+                raise UserError(f"it calls {member} by its number, so put {twin.id} in its place and run it")
+            files = {path: text.replace(member.encode(), twin.id.encode()) for path, text in files.items()}
         with tempfile.TemporaryDirectory() as copy:
-            for path, text in {**files, Path("request.json"): (folder / "request.json").read_bytes()}.items():
+            for path, text in {**files, Path(folder.request.name): folder.request.read_bytes()}.items():
                 (copy / path).parent.mkdir(parents=True, exist_ok=True)
                 (copy / path).write_bytes(text)
             return client.start(
-                self._workspace, Path(copy, ledger.SOURCE), name=record["name"], parent=record["id"],
-                time_limit=record.get("time_limit"),
+                self._workspace, Path(copy, folder.source.name), name=record.name, parent=record.id,
+                time_limit=record.time_limit,
             )  # fmt: skip
 
 
-def _twin(workspace: Workspace, identity: str, rows: list[Json]) -> Json | None:
+def _twin(workspace: Workspace, identity: str, rows: list[Summary]) -> Summary | None:
     """The run of the same file among these rows: a scored one, if there is any."""
-    namesakes = [row for row in rows if row["name"] == identity.partition("-")[2]]
+    namesakes = [row for row in rows if row.name == identity.partition("-")[2]]
     own = namesakes and _fingerprint(workspace, identity)
-    twins = [row for row in namesakes if own and _fingerprint(workspace, row["id"]) == own]
-    return max(twins[::-1], key=lambda row: (row["status"] == "scored", row["status"] == "queued"), default=None)
+    twins = [row for row in namesakes if own and _fingerprint(workspace, row.id) == own]
+    return max(twins[::-1], key=lambda row: (row.status == "scored", row.status == "queued"), default=None)
 
 
 def _fingerprint(workspace: Workspace, identity: str) -> str | None:
     """It leaves out the numbers of ids, which a stack's rerun changes."""
     with suppress(OSError, UserError):
-        record = ledger.record(workspace, identity)
-        text = b"\0".join(path.read_bytes() for path in _sources(workspace.models / identity))
-        text = re.sub(rb"\b\d{4,}-(?=[^\W\d])", b"", text) + repr(record.get(added_tables.FIELD) or []).encode()
+        folder = ExperimentFolder.of(workspace, identity)
+        text = b"\0".join(path.read_bytes() for path in folder.source_files())
+        text = re.sub(rb"\b\d{4,}-(?=[^\W\d])", b"", text) + repr(folder.record().added_tables).encode()
         return hashlib.sha256(text).hexdigest()
     return None
-
-
-def _sources(folder: Path) -> list[Path]:
-    return [folder / ledger.SOURCE, *sorted((folder / frozen.MODULES).rglob("*.py"))]
 
 
 def _sign(workspace: Workspace, old: str) -> int:

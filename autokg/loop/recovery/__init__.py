@@ -163,8 +163,8 @@ class Guard:
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
         for row in ledger.rows(workspace):
-            if row["status"] == "queued":
-                ledger.mark_queued(workspace, row["id"])
+            if row.status == "queued":
+                ledger.mark_queued(workspace, row.id)
 
     def _prune(self) -> None:
         for other in map(Safe, (home() / "safe").glob("*")):

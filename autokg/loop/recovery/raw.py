@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
-from autokg.base import backup, disk, statefile
+from autokg.base import backup, disk, machine, statefile
 from autokg.base.backup import Safe
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
@@ -40,7 +40,7 @@ class Raw:
         for name in before.keys() - present.keys():
             (self._copies / name).unlink()
         used = sum(size for size, _ in before.values())
-        room = min(_MOST_BYTES, (disk.free(self._list.parent) + used - disk.least_free()) * _SHARE_OF_ROOM)
+        room = min(_MOST_BYTES, (machine.free_disk(self._list.parent) + used - disk.least_free()) * _SHARE_OF_ROOM)
         tables = _tables(competition)
         for place, name in enumerate(sorted(present, key=lambda name: (name not in tables, -present[name][0]))):
             is_copied = place < _MOST_COPIES and present[name][0] <= room

@@ -17,11 +17,13 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
 from autokg.experiments import ledger
+from autokg.experiments.folder import FOLDS, LOG, PREDICTIONS, REQUEST, RESULT
 from autokg.loop.recovery import files
 from autokg.referee import entry
+from autokg.runtime.spec import ARTIFACTS
 
-_RECORDS = ("request.json", "result.json")
-_BULK = ("artifacts", "folds", "log.txt")
+_RECORDS = (REQUEST, RESULT)
+_BULK = (ARTIFACTS, FOLDS, LOG)
 _LARGEST_SOURCE = 1 << 20
 # Besides the entry's members, these keep their predictions. `autokg clean` leaves them too, so no room is tied up.
 _BEST, _NEWEST = 20, 10
@@ -93,21 +95,21 @@ class Results:
     def _keep_predictions(self, members: Json) -> None:
         rows = ledger.rows(self._workspace)
         best = ledger.rank(rows, Competition.load(self._workspace))[:_BEST]
-        wanted = {*members, *(row["id"] for row in (*best, *rows[-_NEWEST:]))}
+        wanted = {*members, *(row.id for row in (*best, *rows[-_NEWEST:]))}
         for identity in set(_listed(self._predictions)) - wanted:
             files.remove(self._predictions / identity)
         for identity in wanted:
-            for name in ("oof.npy", "test.npy"):
+            for name in PREDICTIONS:
                 files.link(self._workspace.models / identity / name, self._predictions / identity / name)
 
     def _restore_experiment(self, identity: str) -> bool:
         folder, kept = self._workspace.models / identity, self._models / identity
-        if not os.path.lexists(folder) and _record(kept / "result.json").get("status") == "cancelled":
+        if not os.path.lexists(folder) and _record(kept / RESULT).get("status") == "cancelled":
             # As `autokg clean` does.
             return False
-        was_whole, is_mended = (folder / "result.json").exists(), False
+        was_whole, is_mended = (folder / RESULT).exists(), False
         # The result comes last, as it does when it is first written.
-        for name in sorted({*files.walk(kept), *_RECORDS}, key=lambda name: name == "result.json"):
+        for name in sorted({*files.walk(kept), *_RECORDS}, key=lambda name: name == RESULT):
             path, is_there = folder / name, os.path.lexists(folder / name)
             if is_there and (name not in _RECORDS or _is_record(path)):
                 continue

@@ -4,13 +4,12 @@ import os
 import pickle
 import sys
 
-from threadpoolctl import ThreadpoolController
-
 from autokg.referee.executors import fold_process
 
-watch, order, data, folds = pickle.load(sys.stdin.buffer)
-watch.begin()
-fold_process.run(order, data, folds, ThreadpoolController())
+guard, spec, data, folds = pickle.load(sys.stdin.buffer)
+guard.begin()
+# A table may come from the cache and never be opened, so the files that `task.path` finds are noted too.
+fold_process.run(spec, data, folds, on_path=guard.note)
 # Threads that an experiment left running must not keep it open.
 sys.stdout.flush()
 os._exit(0)

@@ -1,112 +1,108 @@
 """Audits the experiments that are due, and records each verdict in the experiment's result."""
 
-import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-import joblib
-import psutil
-
-from autokg.base import config
 from autokg.base.errors import UserError, describe
-from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.experiments import ledger
-from autokg.referee.audit import pending, records, replay
-from autokg.referee.audit.replay_check import Trial
+from autokg.experiments.record import Record, Summary, Verdict
+from autokg.referee.audit import integrity, pending, replay_queue
 from autokg.referee.audit.verdicts import Postponed, Rejected
 from autokg.referee.scorer import Scorer
 
+# How long the audit waits while no replay can start. The replay stays queued, and the next audit takes its outcome.
+_PATIENCE_SECONDS = 15
+_WEAK_VERDICTS: tuple[Verdict, ...] = ("unverified", "partial")
+
 
 def audit(workspace: Workspace, scorer: Scorer, may_go_on: Callable[[], bool]) -> list[str]:
-    """Lines for the user. Replays that are not over when `may_go_on` says no are left for the next time."""
+    """Returns lines for the user. It stops waiting for replays when `may_go_on` says no."""
     due = pending.due(workspace, scorer.competition, ledger.rows(workspace))
-    return _Auditor(workspace, scorer, may_go_on).work_through(due) if due else []
+    return _Auditor(workspace, scorer, may_go_on).run(due) if due else []
 
 
 class _Auditor:
     def __init__(self, workspace: Workspace, scorer: Scorer, may_go_on: Callable[[], bool]) -> None:
         self._workspace, self._scorer, self._may_go_on = workspace, scorer, may_go_on
-        self._settings = config.Config()
-        with suppress(UserError):
-            self._settings = config.load(workspace)
-        self._verdicts: dict[str, Future[str | None]] = {}
-        self._memory = psutil.virtual_memory().available
-        self._replays = 0
-        self._room = threading.Condition()
+        self._news: dict[str, str] = {}
+        self._last_running = 0.0
 
-    def work_through(self, due: list[Json]) -> list[str]:
-        replay.clear(self._workspace)
-        news = []
-        # In order, so that whatever an experiment stacks on has begun before it.
-        with ThreadPoolExecutor(self._settings.experiment.cores or joblib.cpu_count()) as pool:
-            for row in due:
-                self._verdicts[row["id"]] = pool.submit(self._judge, row["id"])
-        passed = set()
-        for identity, verdict in self._verdicts.items():
-            error = verdict.exception()
-            if error is None:
-                passed.add(identity)
-            elif isinstance(error, Rejected):
-                news.append(f"The audit rejected {identity}: {error}.")
-            else:
-                assert isinstance(error, Exception)
-                cause = str(error) or "no time was left" if isinstance(error, Postponed) else describe(error)
-                news.append(f"{identity} stays provisional, and outside the entry: {cause.rstrip('.')}.")
-        pending.note(self._workspace, self._scorer.competition, ledger.renew(self._workspace, self._verdicts), passed)
-        return news
-
-    def _judge(self, identity: str) -> str | None:
-        """How it has passed. None for one that is not ranked."""
-        try:
-            record = records.intact(self._workspace, identity)
-            if record["status"] != "scored":
-                return None
-            if record["hash"] != self._scorer.competition.hash:
-                records.check_task(self._workspace, record)
-                return None
-            if not record.get("audit"):
-                record["audit"] = self._examine(record)
-                ledger.clear(self._workspace, record)
-            return record["audit"]
-        except Rejected as rejection:
-            ledger.reject(self._workspace, identity, str(rejection))
-            raise
-
-    def _examine(self, record: Json) -> str:
-        oof = records.recompute(self._workspace, self._scorer, record)
-        parents = [self._verdict_on(parent) for parent in record.get("stacked_on") or []]
-        verdict = "trusted"
-        if record.get("author") != "autopilot":
-            trial = Trial(self._workspace, self._scorer, record, self._settings.audit, self._may_go_on)
-            with self._room_for(trial.memory):
-                if not self._may_go_on():
-                    raise Postponed
-                verdict = trial.hold(oof)
-        return next((weak for weak in ("unverified", "partial") if weak in parents), verdict)
-
-    def _verdict_on(self, parent: str) -> str:
-        if parent in self._verdicts:
-            self._verdicts[parent].exception()
-        try:
-            record = ledger.record(self._workspace, parent)
-        except UserError:
-            raise Rejected(f"it stacks on {parent}, which is gone. Run it again without that one") from None
-        if record["status"] != "scored":
-            raise Rejected(f"it stacks on {parent}, which was {record['status']}. Run it again without that one")
-        if not record.get("audit"):
-            raise Postponed(f"it stacks on {parent}, which has yet to pass")
-        return record["audit"]
+    def run(self, due: list[Summary]) -> list[str]:
+        """All replays are queued first, so that they run side by side. Verdicts follow oldest first, for stacks."""
+        unaudited: list[Record] = []
+        for row in due:
+            with self._judging(row.id):
+                unaudited += filter(None, [self._check_files(row.id)])
+        for record in unaudited:
+            with self._judging(record.id):
+                ledger.mark_audited(self._workspace, record, self._verdict(record))
+                replay_queue.withdraw(self._workspace, record.id)
+        ids = [row.id for row in due]
+        rows = ledger.refresh(self._workspace, ids)
+        pending.note_passed(self._workspace, self._scorer.competition, rows, set(ids) - self._news.keys())
+        return [self._news[identity] for identity in ids if identity in self._news]
 
     @contextmanager
-    def _room_for(self, memory: int) -> Iterator[None]:
-        with self._room:
-            self._room.wait_for(lambda: not self._replays or memory <= self._memory)
-            self._replays, self._memory = self._replays + 1, self._memory - memory
+    def _judging(self, identity: str) -> Iterator[None]:
         try:
             yield
-        finally:
-            with self._room:
-                self._replays, self._memory = self._replays - 1, self._memory + memory
-                self._room.notify_all()
+        except Rejected as rejection:
+            ledger.reject(self._workspace, identity, str(rejection))
+            replay_queue.withdraw(self._workspace, identity)
+            self._news[identity] = f"The audit rejected {identity}: {rejection}."
+        except Exception as error:
+            self._news[identity] = (
+                f"{identity} stays provisional, and outside the entry: {describe(error).rstrip('.')}."
+            )
+
+    def _check_files(self, identity: str) -> Record | None:
+        """The record, if it has yet to get a verdict."""
+        record = integrity.intact(self._workspace, identity)
+        if record.status == "scored" and record.hash != self._scorer.competition.hash:
+            integrity.check_task(self._workspace, record)
+        elif record.status == "scored" and not record.audit:
+            integrity.rescore(self._workspace, self._scorer, record)
+            if not record.is_trusted:
+                replay_queue.request(self._workspace, identity)
+            return record
+        return None
+
+    def _verdict(self, record: Record) -> Verdict:
+        """A stack is no better verified than its base experiments."""
+        bases = [self._verdict_of_base(base) for base in record.stacked_on or []]
+        own = "trusted" if record.is_trusted else self._await_replay(record.id)
+        return next((weak for weak in _WEAK_VERDICTS if weak in bases), own)
+
+    def _verdict_of_base(self, base: str) -> Verdict:
+        try:
+            record = ledger.record(self._workspace, base)
+        except UserError:
+            raise Rejected(f"it stacks on {base}, which is gone. Run it again without that one") from None
+        if record.status != "scored":
+            raise Rejected(f"it stacks on {base}, which was {record.status}. Run it again without that one")
+        if not record.audit:
+            raise Postponed(f"it stacks on {base}, which has yet to pass")
+        return record.audit
+
+    def _await_replay(self, identity: str) -> Verdict:
+        while not (state := replay_queue.request(self._workspace, identity)).has_ended:
+            if not self._may_go_on():
+                raise Postponed("no time was left")
+            if self._seconds_blocked(identity) > _PATIENCE_SECONDS:
+                raise Postponed("its replay is queued, and waits for a GPU or for memory that running folds hold")
+            time.sleep(0.03)
+        if state.verdict:
+            return state.verdict
+        replay_queue.withdraw(self._workspace, identity)
+        raise Rejected(state.rejected) if state.rejected else Postponed(str(state.postponed))
+
+    def _seconds_blocked(self, identity: str) -> float:
+        """Since it was queued, or since any replay last ran."""
+        states = (replay_queue.read(self._workspace, one) for one in replay_queue.ids(self._workspace))
+        if any(state and state.is_running for state in states):
+            self._last_running = time.time()
+        with suppress(OSError):
+            return time.time() - max(self._last_running, replay_queue.path(self._workspace, identity).stat().st_mtime)
+        return 0

@@ -1,11 +1,10 @@
-"""Weighs a replay's predictions against the recorded ones, allowing for honest randomness."""
+"""Compares a replay's predictions with the recorded ones, allowing for honest randomness."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy import ndarray
 
-from autokg.referee.blending.blend import Blender
 from autokg.referee.scorer import Scorer
 
 _STANDARD_ERRORS = 3.5
@@ -19,22 +18,22 @@ _MANY_ROWS = 30
 
 class Comparison:
     def __init__(self, scorer: Scorer, oof: ndarray, fold: int) -> None:
-        self._blender = Blender(scorer)
+        self._loss = scorer.loss
         self._oof = oof[scorer.folds.repeat_of(fold)]
         self._rows = np.searchsorted(scorer.folds.validated, scorer.folds.rows(fold)[1])
         self.recorded = self._oof[self._rows]
 
     def losses(self, values: ndarray) -> ndarray:
-        """For each of the fold's validation rows."""
+        """The surrogate loss of each of the fold's validation rows."""
         oof = self._oof.copy()
         oof[self._rows] = values
-        return self._blender.row_losses(oof[None])[self._rows]
+        return self._loss.row_losses(oof[None])[self._rows]
 
     def is_same(self, values: ndarray) -> bool:
         return bool(np.allclose(values, self.recorded, rtol=1e-5, atol=1e-5 * self.recorded.std()))
 
     def is_worse(self, values: ndarray) -> bool:
-        """Than the recorded predictions, by more than the rows' noise explains."""
+        """Whether these are worse than the recorded predictions, by more than the rows' noise explains."""
         return not self.is_same(values) and is_beyond_noise(self.losses(self.recorded), self.losses(values))
 
     def is_out_of_reach(self, first: ndarray, again: Callable[[], ndarray | None]) -> bool:

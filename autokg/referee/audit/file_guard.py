@@ -1,7 +1,7 @@
 """Inside a replay: notes which files the experiment asks for, and refuses those that are forbidden.
 
 It sees what Python and pyarrow open, and what is named in the commands that Python starts. Other compiled code
-escapes it, which is why bubblewrap is the stronger guard.
+escapes it, which is why bubblewrap is stronger.
 """
 
 import functools
@@ -13,8 +13,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from autokg.runtime.task import Task
 
 _NATIVE_READERS = {
     "pyarrow": ("memory_map", "input_stream", "OSFile"),
@@ -29,7 +27,7 @@ _UNINTERESTING = (".py", ".pyc", ".lock", ".jpg", ".jpeg", ".png")
 
 
 @dataclass
-class Watch:
+class FileGuard:
     notes: Path
     # Resolved files and folders. What is allowed may lie inside what is forbidden.
     forbidden: list[str]
@@ -43,12 +41,9 @@ class Watch:
         for module, names in _NATIVE_READERS.items() if self.native_readers else ():
             for name in names:
                 self._guard(importlib.import_module(module), name)
-        # A table may come from the cache, and so never be opened.
-        find = Task.path
-        Task.path = lambda task, name: self._noted(find(task, name))  # type: ignore[method-assign, assignment]
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._on_audit_event)
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not (arguments[2] or 0) & os.O_WRONLY:
             self._check(arguments[0])
         elif event in ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system"):
@@ -65,11 +60,11 @@ class Watch:
     def _check(self, file: Any) -> None:
         if not isinstance(file, str | bytes | os.PathLike) or os.fsdecode(file).startswith(_LIBRARIES):
             return
-        path = str(self._noted(Path(os.path.realpath(os.fsdecode(file)))))
+        path = str(self.note(Path(os.path.realpath(os.fsdecode(file)))))
         if _is_within(path, self.forbidden) and not _is_within(path, self.allowed):
             raise PermissionError(f"{path} is out of reach during an audit")
 
-    def _noted(self, path: Path) -> Path:
+    def note(self, path: Path) -> Path:
         if (name := str(path)) not in self._seen and not name.endswith(_UNINTERESTING):
             self._seen.add(name)
             os.write(self._notes, f"{json.dumps(name)}\n".encode())

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from autokg.contest.dataset import class_numbers
+from autokg.contest.forms.classification import class_numbers
 from autokg.contest.reading import tables
 from autokg.referee.audit.lookups import KEY
 from autokg.referee.scorer import Scorer
@@ -24,7 +24,7 @@ _MOST_TARGETS = 10
 _UNEXPLAINED, _CHANCE = 0.05, 1e-8
 
 
-class Traces:
+class LabelLeaks:
     def __init__(self, scorer: Scorer, fold: int) -> None:
         self._data, self._folds, self._fold = scorer.data, scorer.folds, fold
         self._validated = scorer.folds.rows(fold)[1]
@@ -52,12 +52,7 @@ class Traces:
 
     @cached_property
     def _targets(self) -> list[ndarray]:
-        truth, competition = self._data.truth, self._data.competition
-        if truth.ndim == 1:
-            classes = range(competition.width)[competition.width == 2 : _MOST_TARGETS]
-            return [(truth == one).astype(float) for one in classes] + [truth.astype(float)] * (competition.width > 2)
-        columns = list(truth.T[:_MOST_TARGETS])
-        return columns + [np.log1p(one) for one in columns if competition.kind == "regression" and one.min() >= 0]
+        return self._data.form.label_features(self._data.truth, _MOST_TARGETS)
 
     def _alignments(self, table: pd.DataFrame) -> Iterator[tuple[str, ndarray]]:
         """Each way in which train rows find their row of the table: its name, and that row's place or -1."""

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.reading.archives import visible_files
-from autokg.experiments import seal
+from autokg.experiments.folder import CHOICES, FOLDS, LOG, OOF, PREDICTIONS, REQUEST, RESULT
+from autokg.experiments.record import Record
+from autokg.runtime.spec import ARTIFACTS
 
-_RECORDS = ("request.json", "result.json", *seal.PREDICTIONS)
-_MADE_BY_RUNNING = ("result.json", *seal.PREDICTIONS, "choices.json", "log.txt", "artifacts", "folds")
+_RECORDS = (REQUEST, RESULT, *PREDICTIONS)
+_MADE_BY_RUNNING = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
 
 
 def labelled_files(data: Dataset) -> set[Path]:
@@ -27,7 +28,7 @@ def labelled_files(data: Dataset) -> set[Path]:
     return {data.files.folder / name for name in data.files.paths if _stem(name) in stems and name != files.test}
 
 
-def build(workspace: Workspace, data: Dataset, record: Json, mirror: Path) -> None:
+def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> None:
     """Files are linked, not copied, where the file system allows."""
     for path in _shown(workspace, data, record):
         target = mirror / path.relative_to(workspace.root)
@@ -49,17 +50,17 @@ def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
     return replace(data, train=train, truth=data.truth[source])
 
 
-def _shown(workspace: Workspace, data: Dataset, record: Json) -> Iterator[Path]:
-    folder, labelled = workspace.models / record["id"], labelled_files(data)
+def _shown(workspace: Workspace, data: Dataset, record: Record) -> Iterator[Path]:
+    folder, labelled = workspace.models / record.id, labelled_files(data)
     yield workspace.competition
     yield from (path for name in data.files.paths if (path := workspace.raw / name) not in labelled)
     yield from (workspace.state / "folds").glob("*")
-    yield from (workspace.models / other / name for other in record.get("stacked_on") or [] for name in _RECORDS)
+    yield from (workspace.models / other / name for other in record.stacked_on or [] for name in _RECORDS)
     for path in folder.iterdir():
         if path.name not in _MADE_BY_RUNNING:
             yield from visible_files(path) if path.is_dir() else [path]
     # What appeared while it ran, it has most likely written itself, and must make again from this fold's rows.
-    began, ended = ((folder / name).stat().st_mtime_ns for name in ("request.json", seal.PREDICTIONS[0]))
+    began, ended = ((folder / name).stat().st_mtime_ns for name in (REQUEST, OOF))
     for place in filter(Path.is_dir, (workspace.external, workspace.src)):
         for path in _every_file(place):
             with suppress(FileNotFoundError):

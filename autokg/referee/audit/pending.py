@@ -12,25 +12,27 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.experiments import seal
+from autokg.experiments.folder import PREDICTIONS, RESULT
+from autokg.experiments.record import Summary
+from autokg.runtime.spec import SOURCE
 
-_WATCHED = ("result.json", seal.SOURCE, *seal.PREDICTIONS)
+_WATCHED = (RESULT, SOURCE, *PREDICTIONS)
 
 
-def due(workspace: Workspace, competition: Competition, rows: list[Json]) -> list[Json]:
+def due(workspace: Workspace, competition: Competition, rows: list[Summary]) -> list[Summary]:
     """The scored rows that are new, or have changed since they passed. Oldest first."""
     stamps, current = _stamps(workspace), competition.hash
-    scored = (row for row in rows if row["status"] == "scored" and not row.get("smoke"))
+    scored = (row for row in rows if row.status == "scored" and not row.smoke)
     return [
         row
         for row in scored
-        if (row["hash"] == current and not row.get("audit")) or stamps.get(row["id"]) != _stamp(workspace, row, current)
+        if (row.hash == current and not row.audit) or stamps.get(row.id) != _stamp(workspace, row, current)
     ]
 
 
-def note(workspace: Workspace, competition: Competition, rows: list[Json], passed: Collection[str]) -> None:
+def note_passed(workspace: Workspace, competition: Competition, rows: list[Summary], passed: Collection[str]) -> None:
     stamps, current = _stamps(workspace), competition.hash
-    stamps |= {row["id"]: _stamp(workspace, row, current) for row in rows if row["id"] in passed}
+    stamps |= {row.id: _stamp(workspace, row, current) for row in rows if row.id in passed}
     statefile.write(workspace.state / "audits.json", {"stamps": stamps}, compact=True)
 
 
@@ -40,13 +42,13 @@ def _stamps(workspace: Workspace) -> Json:
     return {}
 
 
-def _stamp(workspace: Workspace, row: Json, current: str) -> str:
+def _stamp(workspace: Workspace, row: Summary, current: str) -> str:
     """It covers the row too, since that comes from an index which may have been edited."""
-    if row["hash"] != current:
+    if row.hash != current:
         return "not ranked"
     total = 0
     for name in _WATCHED:
         with suppress(OSError):
-            found = os.stat(f"{workspace.models}/{row['id']}/{name}")
+            found = os.stat(f"{workspace.models}/{row.id}/{name}")
             total += found.st_mtime_ns + found.st_size
-    return f"{total:x} {row['cv']} {row.get('audit')}"
+    return f"{total:x} {row.cv} {row.audit}"

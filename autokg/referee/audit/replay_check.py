@@ -1,25 +1,25 @@
-"""The slow part of an audit: one fold is replayed, and what it asked for and what it predicted are weighed."""
+"""The slow part of an audit: one fold is replayed, and what it asked for and what it predicted are checked."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from numpy import ndarray
-
 from autokg.base.config import Audit
-from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace, home
 from autokg.contest.external import added_tables
-from autokg.referee import sampling
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record, Verdict
+from autokg.referee import gpus, sampling
 from autokg.referee.audit import lookahead, lookups, mirror, sandbox
 from autokg.referee.audit.comparison import Comparison
-from autokg.referee.audit.label_leaks import Traces
-from autokg.referee.audit.replay import Outcome, Replay
+from autokg.referee.audit.label_leaks import LabelLeaks
+from autokg.referee.audit.replay import Replay, ReplayResult
 from autokg.referee.audit.source import Source
 from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
+from autokg.runtime.choices import Conditions
+from autokg.runtime.spec import Resources
 
 # Seconds for a long job's replay on a sample. If that is too short, it has most likely loaded what it needs by then.
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
@@ -28,63 +28,60 @@ _SLOWER, _SPARE_SECONDS = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
 
 
-class Trial:
-    def __init__(
-        self, workspace: Workspace, scorer: Scorer, record: Json, settings: Audit, may_go_on: Callable[[], bool]
-    ) -> None:
-        self._workspace, self._scorer, self._record = workspace, scorer, record
-        self._source = Source(workspace.models / record["id"])
-        self._labelled = mirror.labelled_files(scorer.data)
+class ReplayCheck:
+    def __init__(self, workspace: Workspace, scorer: Scorer, record: Record, settings: Audit) -> None:
+        """This is cheap, since the worker needs `resources` before it forks for `run`."""
+        self._workspace, self._scorer, self._record, self._settings = workspace, scorer, record, settings
+        self._folder = ExperimentFolder.of(workspace, record.id)
         # A shortcut shows most where the score is best. A fold that filled a cache for the others is not that one.
-        sign, scores = scorer.metric.sign, record["fold_scores"]
-        fold = max(range(len(scores)), key=lambda at: (scores[at] is not None, sign * (scores[at] or 0), at))
-        self._replay = Replay(workspace, record, self._source, fold, 0, not sandbox.obstacle(settings), may_go_on)
-        threads = self._replay.choices.get("conditions", {}).get("threads", 1)
-        took = max(record.get("seconds") or 0, (record.get("core_seconds") or 0) / threads) / scorer.folds.count
-        limit = 60 * settings.long_fold_minutes
-        self._is_long = took > limit
-        brief = min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
-        self._replay.seconds = brief if self._is_long else min(_SLOWER * took, limit) + _SPARE_SECONDS
+        sign, scores = scorer.metric.sign, record.fold_scores or [None]
+        self._fold = max(range(len(scores)), key=lambda at: (scores[at] is not None, sign * (scores[at] or 0), at))
+        self._choices = self._folder.choices().get(self._fold)
+        had = self._choices.conditions if self._choices else Conditions()
+        gpu = gpus.is_wanted(record, self._folder, scorer.data.train.size) if had.gpu is None else had.gpu
+        self.resources = Resources(had.threads, gpu, had.memory)
 
-    @property
-    def memory(self) -> int:
-        """The bytes that its fold needed the first time."""
-        return self._replay.choices.get("conditions", {}).get("memory", 0)
-
-    def hold(self, oof: ndarray) -> str:
-        """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises Rejected."""
-        if self._is_long:
-            sample = sampling.sampled(self._scorer)
-            outcome = replace(self._replay, fold=0, is_sample=True).run(sample.data, sample.folds)
-            self._check_access(outcome, is_same=False)
-            self._check_lookups(outcome)
+    def run(self, *, is_alone: bool) -> Verdict:
+        """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises one of `verdicts`."""
+        record, scorer, limit = self._record, self._scorer, 60 * self._settings.long_fold_minutes
+        took = max(record.seconds or 0, (record.core_seconds or 0) / self.resources.threads) / scorer.folds.count
+        self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
+        self._replay = replay = Replay(
+            self._workspace, record, self._source, self._fold, self._choices, self.resources,
+            min(_SLOWER * took, limit) + _SPARE_SECONDS, not sandbox.obstacle(self._settings), is_alone,
+        )  # fmt: skip
+        if took > limit:
+            sample, seconds = sampling.sampled(scorer), min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
+            result = replace(replay, fold=0, seconds=seconds, is_sample=True).run(sample.data, sample.folds)
+            self._check_access(result, is_same=False)
+            self._check_lookups(result)
             return "partial"
-        run = partial(self._replay.run, self._scorer.data, self._scorer.folds)
-        comparison, outcome = Comparison(self._scorer, oof, self._replay.fold), run()
-        if outcome.error and not outcome.lacked_room and not outcome.denied:
-            outcome = run()
-        self._check_access(outcome, outcome.values is not None and comparison.is_same(outcome.values))
-        self._check_lookups(outcome)
-        if outcome.values is None:
-            if outcome.error and not outcome.lacked_room:
+        run = partial(replay.run, scorer.data, scorer.folds)
+        comparison, result = Comparison(scorer, self._folder.oof(), self._fold), run()
+        if result.error and not result.lacked_room and not result.denied:
+            result = run()
+        self._check_access(result, result.values is not None and comparison.is_same(result.values))
+        self._check_lookups(result)
+        if result.values is None:
+            if result.error and not result.lacked_room:
                 raise Rejected(
-                    f"fold {self._replay.fold} failed when it was replayed by itself ({outcome.error}). A fold may use "
+                    f"fold {self._fold} failed when it was replayed by itself ({result.error}). A fold may use "
                     "only `train`, `test`, `task`, and files in data/external/ or src/ that hold no labels"
                 )
             return "partial"
-        if comparison.is_out_of_reach(outcome.values, lambda: run().values):
-            raise Rejected(self._unrepeatable(outcome))
-        if self._scorer.folds.forward:
-            lookahead.check_side_tables(self._scorer, self._replay, comparison, outcome.asked)
-            lookahead.check_later_rows(self._scorer, self._replay, comparison)
+        if comparison.is_out_of_reach(result.values, lambda: run().values):
+            raise Rejected(self._unrepeatable(result))
+        if scorer.folds.forward:
+            lookahead.check_side_tables(scorer, replay, comparison, result.asked)
+            lookahead.check_later_rows(scorer, replay, comparison)
         return "replayed"
 
-    def _check_access(self, outcome: Outcome, is_same: bool) -> None:
-        if any(path.is_relative_to(home().resolve()) for path in outcome.denied):
+    def _check_access(self, result: ReplayResult, is_same: bool) -> None:
+        if any(path.is_relative_to(home().resolve()) for path in result.denied):
             raise Rejected("it reads the test rows' answers. Learn only from `train`")
-        labelled = [] if is_same else [path for path in outcome.asked if path in self._labelled]
+        labelled = [] if is_same else [path for path in result.asked if path in self._labelled]
         # Where the guard cannot see everything, naming the file is enough.
-        if outcome.values is None:
+        if result.values is None:
             named = {Path(text).name for text in self._source.strings}
             labelled += [path for path in self._labelled if path.name in named]
         elif not self._replay.bubblewrap:
@@ -94,30 +91,30 @@ class Trial:
                 f"it reads {self._named(labelled)}, which holds the validation rows' labels. "
                 "Use the `train` and `test` that it is given"
             )
-        if outcome.error and outcome.denied:
-            raise Rejected(self._denied(outcome.denied))
+        if result.error and result.denied:
+            raise Rejected(self._denied(result.denied))
 
-    def _check_lookups(self, outcome: Outcome) -> None:
-        workspace, traces = self._workspace, Traces(self._scorer, self._replay.fold)
+    def _check_lookups(self, result: ReplayResult) -> None:
+        workspace, leaks = self._workspace, LabelLeaks(self._scorer, self._fold)
         named = {Path(text).name for text in self._source.strings if len(text) < 1000}
         kept = [
             path for folder in (workspace.external, workspace.src) for path in folder.glob("*") if path.name in named
         ]
         own = (workspace.raw, workspace.external / added_tables.FOLDER, workspace.state, workspace.models, home())
-        files = [path for path in dict.fromkeys(outcome.asked + kept) if not any(map(path.is_relative_to, own))]
+        files = [path for path in dict.fromkeys(result.asked + kept) if not any(map(path.is_relative_to, own))]
         sources = [(self._named([path]), partial(lookups.in_file, path)) for path in files if path.is_file()]
         sources.append(("a dictionary in its source", partial(lookups.within, self._source.dictionaries)))
-        sources.append(("a value of task.once", partial(lookups.within, self._replay.choices.get("values"))))
+        sources.append(("a value of task.once", partial(lookups.within, self._choices and self._choices.values)))
         for name, read in sources:
             for table in read():
-                if found := traces.find(table):
+                if found := leaks.find(table):
                     raise Rejected(f"{name} holds {found}. {_CROSS_FIT}")
 
-    def _unrepeatable(self, outcome: Outcome) -> str:
-        if outcome.denied:
-            return self._denied(outcome.denied)
+    def _unrepeatable(self, result: ReplayResult) -> str:
+        if result.denied:
+            return self._denied(result.denied)
         return (
-            f"fold {self._replay.fold} scores clearly worse when it is replayed by itself, so its score rested on more "
+            f"fold {self._fold} scores clearly worse when it is replayed by itself, so its score rested on more "
             "than its own `train`. Nothing that has seen a label may go through task.cache, task.artifacts or a file. "
             + _CROSS_FIT
         )

@@ -1,4 +1,4 @@
-"""Puts a replay inside bubblewrap where that works. Elsewhere `watch` alone guards it."""
+"""Puts a replay inside bubblewrap where that works. Elsewhere `file_guard` alone guards it."""
 
 import os
 import shutil
@@ -10,19 +10,19 @@ from pathlib import Path
 
 from autokg.base.config import Audit
 from autokg.base.text import one_line
-from autokg.base.workspace import home
+from autokg.base.workspace import Workspace, home
 
 _WHOLE_MACHINE = ("--die-with-parent", "--dev-bind", "/", "/")
 
 
 def obstacle(settings: Audit) -> str | None:
     """Why bubblewrap is not used, or None if it is."""
-    return "audit.guard asks for it" if settings.guard == "portable" else _trial()
+    return "audit.guard asks for it" if settings.guard == "portable" else _probe()
 
 
 def wrapped(command: list[str], workspace: Path, mirror: Path) -> list[str]:
     """The mirror takes the workspace's place, and the folders that could hold a copy of the labels are empty."""
-    shown = (_needed() - {workspace}) | {workspace / ".autokg" / "cache"}
+    shown = (_needed() - {workspace}) | {Workspace(workspace).cache}
     mounts = [(path, ["--tmpfs"]) for path in _hidden() - {workspace} if path.is_dir()]
     mounts.append((workspace, ["--bind", str(mirror)]))
     covered = [path for path, _ in mounts]
@@ -49,7 +49,7 @@ def _needed() -> set[Path]:
 
 
 @cache
-def _trial() -> str | None:
+def _probe() -> str | None:
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed" if sys.platform == "linux" else "bubblewrap needs Linux"
     command = ["bwrap", *_WHOLE_MACHINE, "--tmpfs", "/tmp", "/bin/sh", "-c", ":"]

@@ -2,16 +2,15 @@
 
 import ast
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from autokg.base.text import decode
-from autokg.experiments import frozen, seal
+from autokg.experiments.folder import ExperimentFolder
 
 
 class Source:
-    def __init__(self, folder: Path) -> None:
-        texts = [decode(path.read_bytes()) for path in (folder / seal.SOURCE, *(folder / frozen.MODULES).rglob("*.py"))]
+    def __init__(self, folder: ExperimentFolder) -> None:
+        texts = [decode(source) for source in folder.sources()]
         self.text = "\n".join(texts)
         self._nodes: list[ast.AST] = []
         for text in texts:
@@ -24,7 +23,7 @@ class Source:
 
     @property
     def dictionaries(self) -> list[dict[Any, Any]]:
-        """Those that are written out in full."""
+        """The dictionary literals."""
         found = []
         for node in self._nodes:
             if isinstance(node, ast.Dict):

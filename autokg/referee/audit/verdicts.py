@@ -1,9 +1,15 @@
 """How an audit ends, other than by passing."""
 
+from autokg.base.errors import UserError
+
 
 class Rejected(Exception):
-    """Its text tells the agent what was wrong, and what to do instead."""
+    """The message tells the agent what was wrong, and what to do instead."""
 
 
-class Postponed(Exception):
-    """There is no time for it now, or an experiment that it builds on has not been audited."""
+class Postponed(UserError):
+    """The audit cannot be finished now, so the score stays provisional."""
+
+
+class Starved(Exception):
+    """A replay ran out of time or memory while other jobs may have been running, and must be repeated alone."""

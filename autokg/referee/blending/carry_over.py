@@ -3,17 +3,16 @@
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
-from autokg.contest import checks, submission
+from autokg.contest import checks, forms, submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.experiments import ledger
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import entry
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
@@ -22,12 +21,12 @@ from autokg.runtime import mixing
 def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
     if entry.read(workspace, data.competition) or not workspace.best.exists():
         return []
-    if ledger.cleared(workspace, data.competition):
+    if ledger.audited(workspace, data.competition):
         entry.settle(workspace)
         return []
     if carried(workspace, data):
         return ["submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."]
-    checks.write_constant(data, workspace.best)
+    entry.write_file(workspace, data, checks.constant_answers(data))
     return ["No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result."]
 
 
@@ -45,14 +44,13 @@ def carried(workspace: Workspace, data: Dataset) -> Json | None:
             competition.data_hash, competition.kind, competition.classes,
         ):  # fmt: skip
             # Made again, since the new metric may want labels for probabilities, or another threshold.
+            members = {one: ExperimentFolder.of(workspace, one).predictions() for one in origin["weights"]}
             oof, test = (
-                mixing.combine(
-                    before, origin, {one: np.load(workspace.models / one / name) for one in origin["weights"]}
-                )
-                for name in ("oof.npy", "test.npy")
+                mixing.combine(forms.of(before), origin, {one: both[side] for one, both in members.items()})
+                for side in (0, 1)
             )
             folds = Folds.load(workspace, replace(data, competition=before))
-            submission.write(data, Scorer(data, folds).test_answers(oof, test), workspace.best)
+            entry.write_file(workspace, data, Scorer(data, folds).test_answers(oof, test))
         elif last["file"] == entry.digest(workspace.best):
             submission.read(competition, data.ids, workspace.best)
         else:

@@ -1,36 +1,36 @@
-"""Experiments' out-of-fold predictions, read when they are needed, so that memory does not grow with their number."""
+"""Experiments' predictions, read on demand through a bounded cache, so that memory does not grow with their number."""
 
 import math
 from contextlib import suppress
 from functools import lru_cache
 
-import numpy as np
 from numpy import ndarray
 
+from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee.scorer import Scorer
 
 _MOST_CELLS = 30_000_000
 
 
-class Shelf:
+class OofCache:
     def __init__(self, workspace: Workspace, scorer: Scorer) -> None:
-        width = scorer.competition.width
-        self._models = workspace.models
-        self._shapes = (len(scorer.folds.assignment), len(scorer.truth), width), (len(scorer.data.test), width)
-        self._whole: dict[str, bool] = {}
-        self.oof = lru_cache(_MOST_CELLS // math.prod(self._shapes[0]))(self._oof)
+        self._workspace = workspace
+        self._shapes = scorer.oof_shape, (len(scorer.data.test), scorer.form.width)
+        self._is_whole: dict[str, bool] = {}
+        self.oof = lru_cache(_MOST_CELLS // math.prod(scorer.oof_shape))(self._oof)
 
     def has(self, identity: str) -> bool:
         """Whether its predictions are still there, and whole."""
-        if identity not in self._whole:
-            self._whole[identity] = False
-            with suppress(OSError, ValueError, EOFError):
-                self._whole[identity] = (self.oof(identity).shape, self.test(identity).shape) == self._shapes
-        return self._whole[identity]
+        if identity not in self._is_whole:
+            self._is_whole[identity] = False
+            with suppress(UserError):
+                self._is_whole[identity] = (self.oof(identity).shape, self.test(identity).shape) == self._shapes
+        return self._is_whole[identity]
 
     def test(self, identity: str) -> ndarray:
-        return np.load(self._models / identity / "test.npy")
+        return ExperimentFolder.of(self._workspace, identity).test()
 
     def _oof(self, identity: str) -> ndarray:
-        return np.load(self._models / identity / "oof.npy")
+        return ExperimentFolder.of(self._workspace, identity).oof()

@@ -1,19 +1,19 @@
-"""Where folds run: in forks of the worker (`local`), or on a Ray cluster (`cluster`)."""
+"""Executors run folds: in forks of the worker (`local`), or on a Ray cluster (`cluster`)."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from autokg.runtime.spec import Order
+from autokg.runtime.spec import FoldSpec
 
 if TYPE_CHECKING:
     from autokg.referee.scorer import Scorer
 
-# In place of an exit code, for a fold whose node went away, and for one that the cluster as a whole let down.
+# In place of an exit code: the fold's node went away, or the cluster as a whole failed.
 LOST, RETURNED = 1000, 1001
 
 
 @dataclass
-class Room:
+class Capacity:
     """All that an executor has, in use or not."""
 
     cores: int
@@ -37,7 +37,7 @@ class Run(Protocol):
 
     def core_seconds(self) -> float: ...
 
-    def give_way(self) -> None:
+    def deprioritise(self) -> None:
         """Leave its cores to whatever else wants them."""
 
     def end(self) -> None: ...
@@ -45,17 +45,16 @@ class Run(Protocol):
 
 class Executor(Protocol):
     # Whether an urgent fold can start on cores that are taken.
-    can_give_way: bool
+    can_preempt: bool
 
-    def room(self) -> Room | None:
+    def capacity(self) -> Capacity | None:
         """None while it can take no work."""
 
     def free_memory(self) -> float: ...
 
-    def start(self, order: Order, scorer: "Scorer", memory: int) -> Run:
-        """`memory` is the most that a fold of this experiment has needed so far."""
+    def start(self, spec: FoldSpec, scorer: "Scorer") -> Run: ...
 
     def sentinels(self) -> list[int]:
-        """Descriptors that can be read when there is news."""
+        """Descriptors that become readable when there is news."""
 
     def close(self) -> None: ...

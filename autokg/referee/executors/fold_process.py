@@ -1,77 +1,65 @@
-"""Runs one fold of one experiment, in a process of its own."""
+"""A fold's process in a workspace. It leaves a report, and then the predictions unless the fold failed."""
 
 import os
-import resource
-import sys
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from types import ModuleType
+from pathlib import Path
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from autokg.base import statefile
-from autokg.base.statefile import Json
 from autokg.contest.dataset import Dataset
-from autokg.contest.external import added_tables
 from autokg.contest.folds import Folds
-from autokg.experiments import ledger, stacking
-from autokg.runtime import failures, loading, packages, predictions, saved_models
-from autokg.runtime.base_predictions import Lineage
-from autokg.runtime.fold_inputs import Setting
-from autokg.runtime.loading import frames as frames
-from autokg.runtime.spec import Order
-from autokg.runtime.task import Task
+from autokg.experiments import stacking
+from autokg.experiments.folder import ExperimentFolder
+from autokg.runtime import failures, packages
+from autokg.runtime.choices import FoldChoices
+from autokg.runtime.failures import Failure
+from autokg.runtime.fold import FoldRun
+from autokg.runtime.hooks import Hooks
+from autokg.runtime.spec import FoldSpec
+from autokg.runtime.task import Agree
 
 
-def run(order: Order, data: Dataset, folds: Folds, pools: ThreadpoolController) -> None:
-    log = os.open(order.folder / "log.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+@dataclass
+class Report:
+    core_seconds: float = 0
+    choices: FoldChoices | None = None
+    stacked_on: list[str] = field(default_factory=list)
+    failure: Failure | None = None
+
+    @classmethod
+    def read(cls, spec: FoldSpec) -> "Report":
+        stored = statefile.read(spec.report, {})
+        failure = stored.get("failure") and Failure(**stored["failure"])
+        choices = FoldChoices.from_json(stored.get("choices"))
+        return cls(stored.get("core_seconds", 0), choices, stored.get("stacked_on", []), failure)
+
+
+def run(
+    spec: FoldSpec,
+    data: Dataset,
+    folds: Folds,
+    agree: Agree | None = None,
+    on_path: Callable[[Path], object] | None = None,
+) -> None:
+    folder, fold = ExperimentFolder(spec.folder), None
+    log = os.open(folder.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    loading.limit_threads(pools, order.threads)
-
-    source, loaded = order.folder / ledger.SOURCE, False
-    src = data.files.folder.parent.parent / "src"
-    find = partial(stacking.find, order.folder, data.competition.hash)
-    lineage = Lineage(data, folds, order.fold, order.folder.parent, find)
-    new_task = partial(
-        Task, data, fold=order.fold, threads=order.threads, folder=order.folder, shared=order.shared,
-        lasting=order.lasting,
+    hooks = Hooks(
+        partial(stacking.find, folder, data.competition.hash),
+        lambda identity: ExperimentFolder(spec.folder.with_name(identity)).predictions(), agree, on_path,
     )  # fmt: skip
-    # What an export needs, beside the task's own choices, to run this fold again.
-    conditions: Json = {"threads": order.threads, "seconds": order.seconds}
     try:
-        tables = added_tables.trained_on(order.folder)
-        setting = Setting(
-            data, folds, order.fold, added=tables, lineage=lineage, new_task=new_task, earlier=order.earlier
-        )
-        task = setting.task(order.seconds)
-        loading.seed(task)
-        packages.provide(source.read_text(encoding="utf-8-sig", errors="replace"))
-        module = loading.load(source, src)
-        loaded = True
-        if loading.is_split(module):
-            values, noted = _apart(module, order, setting, task)
-            conditions |= noted
-        else:
-            values = predictions.checked(module.fit_predict(setting.train, setting.test, task), task)
+        packages.provide(folder.source.read_text(encoding="utf-8-sig", errors="replace"))
+        fold = FoldRun(spec, data, folds, hooks)
+        result = fold.run()
     except BaseException as error:
-        statefile.write(order.report, failures.described(error, source, loaded=loaded, src=src))
+        failure = failures.described(error, folder.source, spec.root / "src", loaded=fold is not None)
+        statefile.write(spec.report, asdict(Report(failure=failure)))
         return
-    choices = {**asdict(setting.choices), "conditions": {**conditions, "memory": _peak_bytes()}}
-    report = {"core_seconds": sum(os.times()[:4]), "choices": choices, "stacked_on": sorted(lineage.read)}
-    statefile.write(order.report, report)
-    with statefile.replacing(order.output) as draft:
-        np.save(draft, loading.as_stored(values, task.kind))
-
-
-def _apart(module: ModuleType, order: Order, setting: Setting, task: Task) -> tuple[np.ndarray, Json]:
-    model = module.fit(setting.train, task)
-    if unsaved := saved_models.keep(model, order.folder, order.fold):
-        print(f"autokg: fold {order.fold} is not saved, so an export will train it again: {unsaved}.", flush=True)
-    noted = {"unsaved": unsaved, "predict_seconds": task.seconds_left}
-    return setting.predicted(module, model, setting.task(task.seconds_left, "real")), noted
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    statefile.write(spec.report, asdict(Report(sum(os.times()[:4]), result.choices, result.stacked_on)))
+    with statefile.replacing(spec.output) as draft:
+        np.save(draft, result.predictions)

@@ -1,52 +1,49 @@
-"""Runs folds on this machine, each in a fork of the worker."""
+"""Runs folds and replays on this machine, each in a fork of the worker."""
 
 import os
-from functools import cached_property
-
-import joblib
-from threadpoolctl import ThreadpoolController
+from collections.abc import Callable
 
 from autokg.base import machine
-from autokg.referee import gpus
-from autokg.referee.executors import Room, fold_process
-from autokg.referee.executors.forks import Fork
+from autokg.referee.executors import Capacity, fold_process
 from autokg.referee.scorer import Scorer
-from autokg.runtime.spec import Order
+from autokg.runtime.fold import thread_pools
+from autokg.runtime.forks import Fork
+from autokg.runtime.spec import FoldSpec, Resources
 
 
 class Local:
-    can_give_way = True
+    can_preempt = True
 
     def __init__(self) -> None:
         # `experiment.cores`.
         self.cores: int | None = None
-        self._machine_cores = joblib.cpu_count()
-        self._memory = machine.total()
-        self._pools = ThreadpoolController()
+        self._machine_cores, self._memory = machine.cores(), machine.memory()
         # Each with the GPU that it has to itself.
         self._forks: dict[Fork, str] = {}
+        thread_pools()
 
-    @cached_property
-    def _gpus(self) -> list[str]:
-        return gpus.devices()
-
-    def room(self) -> Room:
+    def capacity(self) -> Capacity:
         cores = self.cores or self._machine_cores
-        return Room(cores, cores, len(self._gpus), self._memory)
+        return Capacity(cores, cores, len(machine.gpus()), self._memory)
 
     def free_memory(self) -> float:
-        return machine.available()
+        return machine.available_memory()
 
-    def start(self, order: Order, scorer: Scorer, memory: int) -> Fork:
+    def start(self, spec: FoldSpec, scorer: Scorer) -> Fork:
+        return self.fork(spec.resources, lambda: fold_process.run(spec, scorer.data, scorer.folds))
+
+    def fork(self, resources: Resources, work: Callable[[], None]) -> Fork:
+        """The fork, and whatever it starts, sees only the GPU that it is given."""
         self._forks = {fork: held for fork, held in self._forks.items() if not fork.is_closed}
-        device = next(one for one in self._gpus if one not in self._forks.values()) if order.gpu else ""
+        gpus = machine.gpus()
+        device = next(one for one in gpus if one not in self._forks.values()) if resources.gpu else ""
 
-        def work() -> None:
-            if self._gpus:
+        def on_its_device() -> None:
+            if gpus:
                 os.environ["CUDA_VISIBLE_DEVICES"] = device
-            fold_process.run(order, scorer.data, scorer.folds, self._pools)
+            work()
 
-        fork = Fork(work)
+        fork = Fork(on_its_device)
         self._forks[fork] = device
         return fork
 

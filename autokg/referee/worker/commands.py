@@ -1,4 +1,4 @@
-"""What the worker does for others besides experiments. `queue.ask` is the other end."""
+"""The commands that the worker runs besides experiments, each in a fork. `queue.ask` is the other end."""
 
 import time
 from collections.abc import Callable
@@ -12,21 +12,22 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest import checks, submission
 from autokg.contest.exploring import profile
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import entry, exploration
 from autokg.referee.audit import auditor
 from autokg.referee.blending import selection
 from autokg.referee.scorer import Scorer
 
-# How long replays may go on after a run has been told to stop, and how long before its deadline they end.
+# How long replays are waited for after a run has been told to stop, and how long before its deadline that ends.
 _GRACE_SECONDS = 5
 _BLEND_SECONDS = 0.6
 
 
-def do(request: Path, workspace: Workspace, scorer: Scorer) -> None:
+def run(request: Path, workspace: Workspace, scorer: Scorer) -> None:
     try:
         asked = statefile.read(request)
-        chore = partial(_settle, request) if asked["chore"] == "settle" else _CHORES[asked["chore"]]
-        _reply(request, {"value": chore(workspace, scorer, **asked["arguments"])})
+        command = partial(_audit_and_blend, request) if asked["command"] == "settle" else _COMMANDS[asked["command"]]
+        _reply(request, {"value": command(workspace, scorer, **asked["arguments"])})
     except Exception as error:
         refuse(request, describe(error))
     # After the reply, so that nobody waits for it. If it fails, `autokg report` tries again and says why.
@@ -50,7 +51,7 @@ def _explore(workspace: Workspace, scorer: Scorer) -> Json:
     return {"checks": checked}
 
 
-def _settle(
+def _audit_and_blend(
     request: Path, workspace: Workspace, scorer: Scorer, deadline: float | None = None, afresh: bool = False
 ) -> Json:
     """The entry, with what the audits that came first have to say as `news`."""
@@ -62,7 +63,7 @@ def _settle(
 
     news = auditor.audit(workspace, scorer, may_go_on)
     known = None if afresh else entry.current(workspace, scorer.competition)
-    return {**(known or selection.settle(workspace, scorer, afresh)), "news": news}
+    return {**(known or selection.choose(workspace, scorer, afresh)), "news": news}
 
 
 def _study(workspace: Workspace, scorer: Scorer) -> Json:
@@ -71,11 +72,13 @@ def _study(workspace: Workspace, scorer: Scorer) -> Json:
 
 
 def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:
-    submission.write(scorer.data, scorer.test_answers(*selection.stored(workspace, identity)), Path(path))
+    submission.write(
+        scorer.data, scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions()), Path(path)
+    )
     return {}
 
 
-_CHORES: dict[str, Callable[..., Json]] = {
+_COMMANDS: dict[str, Callable[..., Json]] = {
     "explore": _explore,
     "study": _study,
     "write_submission": _write_submission,

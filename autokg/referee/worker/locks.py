@@ -1,4 +1,4 @@
-"""The worker's hold on its workspace, which it keeps even if .autokg/ is deleted under it."""
+"""The worker's lock on its workspace, which it keeps even if .autokg/ is deleted under it."""
 
 import os
 import time
@@ -13,22 +13,22 @@ from autokg.referee import queue
 _SETTLING_SECONDS = 0.5
 
 
-class Tenancy:
+class WorkerLock:
     def __init__(self, workspace: Workspace, lock: int, models: int) -> None:
-        """It is given the descriptors that `queue.start_worker` has locked."""
+        """`lock` and `models` are the descriptors that `queue.start_worker` has locked."""
         self._workspace = workspace
         self._lock = lock
         self._models = models
-        self._missed: float | None = None
+        self._missing_since: float | None = None
 
     def holds(self, *, is_needed: bool) -> bool:
         if not _is_at(self._models, self._workspace.models):
             return False
         if _is_at(self._lock, self._workspace.lock("worker")):
-            self._missed = None
+            self._missing_since = None
             return True
-        self._missed = self._missed or time.monotonic()
-        if is_needed and time.monotonic() - self._missed > _SETTLING_SECONDS:
+        self._missing_since = self._missing_since or time.monotonic()
+        if is_needed and time.monotonic() - self._missing_since > _SETTLING_SECONDS:
             with suppress(OSError):
                 self._renew()
         return is_needed
@@ -36,9 +36,9 @@ class Tenancy:
     def requeue(self) -> None:
         """models/ knows what is queued, whatever has become of the queue."""
         for row in ledger.rows(self._workspace):
-            if row["status"] == "queued":
+            if row.status == "queued":
                 with suppress(OSError):
-                    ledger.mark_queued(self._workspace, row["id"])
+                    ledger.mark_queued(self._workspace, row.id)
 
     def _renew(self) -> None:
         if (lock := queue.take_lock(self._workspace)) is None:

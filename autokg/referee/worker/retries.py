@@ -2,34 +2,36 @@
 
 import os
 import signal
+from dataclasses import replace
 from typing import Literal
 
-from autokg.base import statefile
-from autokg.base.statefile import Json
+from autokg.base import disk
 from autokg.base.workspace import Workspace
 from autokg.referee import blockers
-from autokg.referee.executors import LOST, RETURNED, forks
-from autokg.runtime.spec import Order
+from autokg.referee.executors import LOST, RETURNED
+from autokg.referee.executors.fold_process import Report
+from autokg.runtime import forks
+from autokg.runtime.failures import Failure
+from autokg.runtime.spec import FoldSpec
 
 _MOST_LOSSES = 5
 # With more than this free, it is some other disk that a fold has filled.
 _AMPLE_DISK = 1 << 30
 
 
-def failure(order: Order, code: int) -> Json:
-    report = statefile.read(order.report, {})
-    return {**(report if "error" in report else {"stage": "model", "error": _death(code)}), "fold": order.fold}
+def failure(spec: FoldSpec, code: int) -> Failure:
+    return replace(Report.read(spec).failure or Failure("model", _death(code)), fold=spec.fold)
 
 
-def excuse(
-    workspace: Workspace, code: int, failed: Json, times: int, at_once: int
+def reason(
+    workspace: Workspace, code: int, failed: Failure, times: int, concurrency: int
 ) -> Literal["disk", "memory", "cluster"] | None:
-    """A reason to run it again. `times` is how often it has ended with this code."""
-    blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failed["error"] for one in blockers.NO_SPACE)
+    """A reason to run the fold again. `times` is how often it has ended with this exit code."""
+    blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failed.error for one in disk.NO_SPACE)
     if blockers.free_disk(workspace) < (_AMPLE_DISK if blames_disk else blockers.LEAST_DISK):
         return "disk"
     # The system kills the largest process when memory runs out, whoever has filled it.
-    if code == -signal.SIGKILL and (times == 1 or at_once > 1):
+    if code == -signal.SIGKILL and (times == 1 or concurrency > 1):
         return "memory"
     return "cluster" if code == RETURNED or (code == LOST and times < _MOST_LOSSES) else None
 

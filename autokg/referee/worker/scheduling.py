@@ -1,91 +1,90 @@
-"""Which folds start now, and on how much of an executor."""
+"""The scheduler: which folds start now, and with how much of an executor."""
 
-from autokg.referee.executors import Executor, Room
+from autokg.referee.executors import Capacity, Executor
 from autokg.referee.worker.job import Job
+from autokg.runtime.spec import Resources
 
-# On less data than this, another thread costs more than it saves.
-_CELLS_A_THREAD = 50_000
 # To keep a GPU fed, however small the table that names its images.
 _THREADS_A_GPU = 4
-# With less than this share of the memory free, the system would soon end a process of its own choosing.
+# With less than this share of the memory free, the system would soon kill a process of its own choosing.
 _LAST_MEMORY = 0.04
 
 
 def fill(executor: Executor, jobs: list[Job]) -> None:
     """Folds run side by side on a core each, which beats threads. Spare cores become threads.
 
-    A fold that waits for another lends its core to the next experiment. `jobs` are oldest first.
+    A fold that waits for another lends its core to the next job. `jobs` are oldest first.
     """
-    if not jobs or not (room := executor.room()):
+    if not jobs or not (capacity := executor.capacity()):
         return
     # Among equals those for a GPU go first, since they leave the others most of the cores.
-    jobs = sorted(jobs, key=lambda job: (job.urgency, _takes_gpu(job, room)), reverse=True)
-    _start(executor, jobs, room)
-    _give_way(executor, jobs, room)
+    jobs = sorted(jobs, key=lambda job: (job.urgency, _takes_gpu(job, capacity)), reverse=True)
+    _start(executor, jobs, capacity)
+    _preempt(executor, jobs, capacity)
 
 
-def relieve(executor: Executor, room: Room, jobs: list[Job]) -> None:
-    """Where experiments that each keep their limit fill the memory between them, a fold is put off."""
+def relieve_memory(executor: Executor, capacity: Capacity, jobs: list[Job]) -> None:
+    """Evict a fold where jobs that each keep their limit fill the memory between them."""
     working = [job for job in jobs if job.running]
-    if room.memory and sum(len(job.running) for job in working) > 1:
-        is_cause = sum(job.memory for job in working) > _LAST_MEMORY * room.memory
-        if is_cause and executor.free_memory() < _LAST_MEMORY * room.memory:
+    if capacity.memory and sum(len(job.running) for job in working) > 1:
+        is_cause = sum(job.memory for job in working) > _LAST_MEMORY * capacity.memory
+        if is_cause and executor.free_memory() < _LAST_MEMORY * capacity.memory:
             # The one with least to lose, among those that would free enough to matter.
             large = [job for job in working if job.memory * len(working) >= sum(other.memory for other in working)]
-            min(large, key=lambda job: (job.urgency, job.seconds)).put_off()
+            min(large, key=lambda job: (job.urgency, job.seconds)).evict()
 
 
-def _start(executor: Executor, jobs: list[Job], room: Room) -> None:
-    lent = {job: sum(order.threads for order in job.idle) for job in jobs}
+def _start(executor: Executor, jobs: list[Job], capacity: Capacity) -> None:
+    lent = {job: job.idle_threads for job in jobs}
 
     def busy(some: list[Job]) -> int:
-        return sum(fold.order.threads for job in some for fold in job.running.values()) - sum(
-            map(lent.__getitem__, some)
-        )
+        return sum(sum(fold.resources.threads for fold in job.running.values()) - lent[job] for job in some)
 
     for place, job in enumerate(jobs):
-        rivals = [other for other in jobs if other.urgency >= job.urgency or not executor.can_give_way]
-        while _ready([job], jobs, room) and not lent[job]:
-            free = room.cores - busy(rivals)
-            if free < 1 or (busy(jobs) and _spare_memory(executor, jobs) < job.peak_memory):
+        rivals = [other for other in jobs if other.urgency >= job.urgency or not executor.can_preempt]
+        while _ready([job], jobs, capacity) and not lent[job]:
+            free, least = capacity.cores - busy(rivals), min(job.least_threads, capacity.threads)
+            if free < least or (busy(jobs) and _spare_memory(executor, jobs) < job.peak_memory):
                 return
-            gpu = _takes_gpu(job, room)
-            useful = max(job.cells // _CELLS_A_THREAD, _THREADS_A_GPU * gpu)
-            threads = max(1, min(free // _ready(rivals, jobs, room), useful, room.threads))
+            gpu = _takes_gpu(job, capacity)
+            useful = min(max(job.useful_threads, _THREADS_A_GPU * gpu), capacity.threads)
+            threads = max(least, min(free // _ready(rivals, jobs, capacity), useful))
             # A fold keeps the threads that it starts with, so the last ones wait for cores that are about to be free.
             is_last = sum(other.folds_left for other in jobs) == job.folds_left
-            if is_last and min(room.cores // len(job.waiting), useful, room.threads) > threads and job.are_about_to_end:
+            if is_last and min(capacity.cores // len(job.waiting), useful) > threads and job.is_about_to_free_cores:
                 return
-            abreast = min(job.at_once, max(1, room.cores // threads), room.gpus if gpu else room.cores)
-            job.start_fold(executor, threads, gpu, abreast, sum(other.folds_left for other in jobs[:place]))
+            slots = capacity.gpus if gpu else capacity.cores
+            concurrency = min(job.concurrency, max(1, capacity.cores // threads), slots)
+            ahead = sum(other.folds_left for other in jobs[:place])
+            job.start_fold(executor, Resources(threads, gpu, job.peak_memory), concurrency, ahead)
 
 
-def _takes_gpu(job: Job, room: Room) -> bool:
-    return bool(room.gpus) and job.wants_gpu
+def _takes_gpu(job: Job, capacity: Capacity) -> bool:
+    return bool(capacity.gpus) and job.wants_gpu
 
 
-def _ready(some: list[Job], jobs: list[Job], room: Room) -> int:
+def _ready(some: list[Job], jobs: list[Job], capacity: Capacity) -> int:
     """How many folds of some of the jobs could start, if there were cores for them."""
     counts = {True: 0, False: 0}
     for job in some:
-        counts[_takes_gpu(job, room)] += max(0, min(len(job.waiting), job.at_once - len(job.running)))
-    slots = room.gpus - sum(fold.order.gpu for job in jobs for fold in job.running.values())
+        counts[_takes_gpu(job, capacity)] += max(0, min(len(job.waiting), job.concurrency - len(job.running)))
+    slots = capacity.gpus - sum(fold.resources.gpu for job in jobs for fold in job.running.values())
     return counts[False] + min(counts[True], max(0, slots))
 
 
 def _spare_memory(executor: Executor, jobs: list[Job]) -> float:
-    """Folds that have only just begun will grow."""
+    """The free memory, less what running folds will still grow into."""
     return executor.free_memory() - sum(job.peak_memory * len(job.running) - job.memory for job in jobs)
 
 
-def _give_way(executor: Executor, jobs: list[Job], room: Room) -> None:
-    """Folds whose cores a more urgent one has taken go on with what time it leaves them, and so lose no work."""
+def _preempt(executor: Executor, jobs: list[Job], capacity: Capacity) -> None:
+    """Folds whose cores a more urgent one has taken go on at the lowest priority, and so lose no work."""
     working = [job for job in jobs if job.running]
     used = 0
-    for job in working if executor.can_give_way else []:
+    for job in working if executor.can_preempt else []:
         for fold in job.running.values():
-            used += fold.order.threads
-            is_crowded_out = used > room.cores and job.urgency < working[0].urgency
-            if is_crowded_out and not fold.is_giving_way:
-                fold.run.give_way()
-            fold.is_giving_way = is_crowded_out
+            used += fold.resources.threads
+            is_preempted = used > capacity.cores and job.urgency < working[0].urgency
+            if is_preempted and not fold.is_preempted:
+                fold.run.deprioritise()
+            fold.is_preempted = is_preempted

@@ -15,23 +15,27 @@ from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from autokg.base import config
+from autokg.base import config, disk
 from autokg.base.errors import UserError, describe
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.experiments import ledger
+from autokg.experiments.folder import ExperimentFolder
+from autokg.experiments.record import Record
 from autokg.referee import blockers, client, queue
+from autokg.referee.audit import replay, replay_queue
 from autokg.referee.executors import Executor, logs
 from autokg.referee.executors.cluster import Cluster
-from autokg.referee.executors.forks import Fork
 from autokg.referee.executors.local import Local
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker import commands, preloading, scheduling
+from autokg.referee.worker.experiment_job import ExperimentJob
 from autokg.referee.worker.job import Job
-from autokg.referee.worker.locks import Tenancy
-from autokg.referee.worker.pruning import Prospects
+from autokg.referee.worker.locks import WorkerLock
+from autokg.referee.worker.replay_job import ReplayJob
+from autokg.runtime.forks import Fork
 
 _CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
@@ -39,56 +43,59 @@ _LIMITS_EVERY = 0.4
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, tenancy: Tenancy) -> None:
+    def __init__(self, workspace: Workspace, lock: WorkerLock) -> None:
         self._workspace = workspace
-        self._tenancy = tenancy
-        self._jobs: dict[str, Job] = {}
-        self._chores: dict[Path, Fork] = {}
+        self._lock = lock
+        self._jobs: dict[str, ExperimentJob] = {}
+        self._replays: dict[str, ReplayJob] = {}
+        self._commands: dict[Path, Fork] = {}
         self._local = Local()
         self._cluster: Cluster | None = None
-        self._limits = config.Experiment()
+        self._config = config.Config()
         self._scorer: Scorer | None = None
-        self._hold = blockers.Hold(workspace)
+        self._pause = blockers.Pause(workspace)
         self._busy = self._checked = time.monotonic()
 
     def serve(self) -> None:
-        self._tenancy.requeue()
-        _prune(self._workspace.state / "cache")
+        self._lock.requeue()
+        replay.remove_mirrors(self._workspace)
+        _trim_cache(self._workspace.cache)
         with suppress(UserError, OSError):
             self._prepare()
         try:
             while self._is_wanted():
-                self._take_chores()
+                self._take_commands()
+                self._take_replays()
                 self._take_jobs()
-                self._tend_jobs()
-                self._pause()
+                self._advance_jobs()
+                self._sleep()
         finally:
-            for job in self._jobs.values():
+            for job in (*self._jobs.values(), *self._replays.values()):
                 job.stop()
-            for fork in self._chores.values():
+            for fork in self._commands.values():
                 fork.end()
             for executor in self._executors():
                 executor.close()
             blockers.note(self._workspace, None)
 
     def _is_wanted(self) -> bool:
-        if has_work := bool(self._jobs or self._chores):
+        if has_work := bool(self._jobs or self._replays or self._commands):
             self._busy = time.monotonic()
         idle = time.monotonic() - self._busy > _IDLE_SECONDS and not self._workspace.is_running()
-        return not idle and self._tenancy.holds(is_needed=has_work)
+        return not idle and self._lock.holds(is_needed=has_work)
 
     def _executors(self) -> dict[Executor, list[Job]]:
-        """Each with its jobs. A smoke run is over sooner than its data would be shipped."""
-        here = [job for job in self._jobs.values() if job.is_smoke or not self._cluster]
-        there = [job for job in self._jobs.values() if job not in here]
-        return {self._local: here, self._cluster: there} if self._cluster else {self._local: here}
+        """Each with its jobs. Replays need this machine's sandbox, and a smoke run ends before its data would ship."""
+        remote: list[Job] = [job for job in self._jobs.values() if self._cluster and not job.is_smoke]
+        local = [job for job in (*self._replays.values(), *self._jobs.values()) if job not in remote]
+        return {self._local: local, self._cluster: remote} if self._cluster else {self._local: local}
 
     def _configure(self) -> None:
         """While the config is damaged or missing, the last settings hold."""
         with suppress(UserError, OSError):
             if self._workspace.config.exists():
-                self._limits = config.load(self._workspace).experiment
-        self._local.cores, address = self._limits.cores, self._limits.ray_address or None
+                self._config = config.load(self._workspace)
+        self._local.cores, address = self._config.experiment.cores, self._config.experiment.ray_address or None
         if address != (self._cluster and self._cluster.address):
             for job in self._jobs.values():
                 job.stop()
@@ -107,113 +114,133 @@ class Worker:
             self._scorer = None
             data = Dataset.load(self._workspace, competition)
             self._scorer = Scorer(data, Folds.load(self._workspace, data))
-            self._prospects = Prospects(self._workspace, self._scorer)
             # Otherwise each fork's first collection would touch, and so copy, all that it inherited.
             gc.freeze()
         return self._scorer
 
-    def _take_chores(self) -> None:
-        for request, fork in list(self._chores.items()):
+    def _take_commands(self) -> None:
+        for request, fork in list(self._commands.items()):
             if (code := fork.exit_code) is not None:
-                self._chores.pop(request).end()
+                self._commands.pop(request).end()
                 if code:
                     _refuse(request, f"the worker's process for this step died (exit code {code}).")
         # One at a time, since each may write the entry.
-        for request in [] if self._chores else sorted(self._workspace.queue.glob("*.chore"))[:1]:
+        for request in [] if self._commands else sorted(self._workspace.queue.glob("*.command"))[:1]:
             # With no room for its reply, it would be done over and over.
             if not blockers.free_disk(self._workspace):
                 return
             try:
                 scorer = self._prepare()
-                if sum(row["status"] == "scored" for row in ledger.rows(self._workspace)) > 1:
+                if sum(row.status == "scored" for row in ledger.rows(self._workspace)) > 1:
                     preloading.for_blending()
-                self._chores[request] = Fork(partial(commands.do, request, self._workspace, scorer))
+                self._commands[request] = Fork(partial(commands.run, request, self._workspace, scorer))
                 # The baseline comes next, and its libraries can load while the data is explored.
                 if self._workspace.is_running() and not ledger.rows(self._workspace):
                     preloading.for_models()
             except (UserError, OSError) as error:
                 _refuse(request, describe(error))
 
+    def _take_replays(self) -> None:
+        asked = replay_queue.ids(self._workspace)
+        for identity, job in list(self._replays.items()):
+            job.collect()
+            if (
+                job.has_ended
+                or identity not in asked
+                or job.task_hash != (self._scorer and self._scorer.competition.hash)
+            ):
+                self._replays.pop(identity).stop()
+        for identity in asked:
+            state = None if identity in self._replays else replay_queue.read(self._workspace, identity)
+            if state and not state.has_ended:
+                try:
+                    scorer, record = self._prepare(), ledger.record(self._workspace, identity)
+                    if record.is_scored_on(scorer.competition.hash) and not record.audit:
+                        self._replays[identity] = ReplayJob(self._workspace, record, scorer, self._config.audit)
+                    else:
+                        replay_queue.withdraw(self._workspace, identity)
+                except Exception as error:
+                    with suppress(OSError):
+                        replay_queue.write(self._workspace, identity, replay_queue.State(postponed=describe(error)))
+
     def _take_jobs(self) -> None:
         queued = client.pending(self._workspace)
         for identity in self._jobs.keys() - set(queued):
-            folder = self._workspace.models / identity
-            if (folder / "result.json").exists() or not (folder / "request.json").exists():
+            folder = ExperimentFolder.of(self._workspace, identity)
+            if folder.result.exists() or not folder.request.exists():
                 cancelled = self._jobs.pop(identity)
                 cancelled.stop()
                 cancelled.discard_folds()
             elif self._workspace.lock("worker").exists():
-                self._tenancy.requeue()
+                self._lock.requeue()
         for identity in queued:
-            if identity not in self._jobs and self._hold.is_over():
-                with self._answering_for(identity):
+            if identity not in self._jobs and self._pause.is_over():
+                with self._isolating(identity):
                     self._take(identity)
 
     def _take(self, identity: str) -> None:
-        folder = self._workspace.models / identity
+        folder = ExperimentFolder.of(self._workspace, identity)
         # Whoever ended it may have been killed before they had taken it off the queue.
-        if (folder / "result.json").exists():
-            return ledger.finish(self._workspace, identity, {})
+        if folder.result.exists():
+            return ledger.finish(self._workspace, Record(id=identity))
         try:
             scorer = self._prepare()
         except UserError as error:
             # Damage to the task or the data can be mended, and must not cost the folds that are done.
-            if not any(folder.glob("folds/*.npy")):
+            if not any(folder.folds.glob("*.npy")):
                 raise
             self._busy = time.monotonic()
-            return self._hold.begin(error)
-        job = self._jobs[identity] = Job(self._workspace, identity, scorer, self._limits)
+            return self._pause.begin(error)
+        job = self._jobs[identity] = ExperimentJob(self._workspace, identity, scorer, self._config.experiment)
         if job.is_smoke or not self._cluster:
-            preloading.for_experiment(b"\n".join(client.sources(folder)))
+            preloading.for_experiment(b"\n".join(folder.sources()))
         return None
 
-    def _tend_jobs(self) -> None:
+    def _advance_jobs(self) -> None:
         if check_limits := time.monotonic() - self._checked > _LIMITS_EVERY:
             self._checked = time.monotonic()
             logs.trim(self._workspace.state / queue.LOG)
             if self._jobs:
                 self._configure()
         for job in list(self._jobs.values()):
-            with self._answering_for(job.identity):
+            with self._isolating(job.identity):
                 job.collect()
-                job.judge(self._prospects)
+                job.prune()
         for executor, jobs in self._executors().items():
-            if check_limits and jobs and (room := executor.room()):
-                limit = (self._limits.memory_gb or 0) * 2**30 or 0.8 * (room.memory or math.inf)
-                for job in jobs:
-                    job.enforce(limit, on_one_machine=bool(room.memory))
-                scheduling.relieve(executor, room, [job for job in jobs if not job.has_ended])
+            if check_limits and jobs and (capacity := executor.capacity()):
+                limit = (self._config.experiment.memory_gb or 0) * 2**30 or 0.8 * (capacity.memory or math.inf)
+                for one in jobs:
+                    one.measure()
+                    if isinstance(one, ExperimentJob):
+                        one.enforce(limit, on_one_machine=bool(capacity.memory))
+                scheduling.relieve_memory(executor, capacity, [one for one in jobs if not one.has_ended])
             # The cores get new work first, so that none idles during the scoring.
-            if jobs and self._hold.is_over():
+            if jobs and self._pause.is_over():
                 scheduling.fill(executor, [job for job in jobs if not job.has_ended])
         for job in list(self._jobs.values()):
-            if job.has_ended and (job.running or self._hold.is_over()):
-                with self._answering_for(job.identity):
+            if job.has_ended and (job.running or self._pause.is_over()):
+                with self._isolating(job.identity):
                     job.finish()
                     del self._jobs[job.identity]
 
     @contextmanager
-    def _answering_for(self, identity: str) -> Iterator[None]:
+    def _isolating(self, identity: str) -> Iterator[None]:
         """Whatever goes wrong with one experiment fails that one alone, and a full disk none."""
         try:
             yield
         except Exception as error:
-            if getattr(error, "errno", None) in blockers.NO_SPACE:
-                return self._hold.until_there_is_room()
+            if getattr(error, "errno", None) in disk.NO_SPACE:
+                return self._pause.until_there_is_room()
             if job := self._jobs.pop(identity, None):
                 job.stop()
-            failure = {"status": "failed", "stage": "set-up", "error": describe(error)}
             try:
-                ledger.finish(self._workspace, identity, failure)
+                ledger.abort(self._workspace, identity, "failed", describe(error), "set-up")
                 traceback.print_exception(error)
-            except UserError:
-                # Its request is damaged, which whoever waits for it is told.
-                (self._workspace.queue / f"{identity}.job").unlink(missing_ok=True)
             except OSError:
-                self._hold.until_there_is_room()
+                self._pause.until_there_is_room()
 
-    def _pause(self) -> None:
-        news = [fork.sentinel for fork in self._chores.values()]
+    def _sleep(self) -> None:
+        news = [fork.sentinel for fork in self._commands.values()]
         news += [one for executor, jobs in self._executors().items() if jobs for one in executor.sentinels()]
         # A fold's end wakes it at once, so while there are any it need only look for news.
         wait(news, 0.06 if news else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
@@ -224,7 +251,7 @@ def _refuse(request: Path, reason: str) -> None:
         commands.refuse(request, reason)
 
 
-def _prune(cache: Path) -> None:
+def _trim_cache(cache: Path) -> None:
     """Keep the newest of what the toolkit has stored. No fold may be running."""
     with suppress(OSError):
         total = 0
@@ -238,7 +265,7 @@ def main() -> None:
     lock, models = Fork.private = int(sys.argv[1]), int(sys.argv[2])
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     workspace = Workspace(Path.cwd())
-    Worker(workspace, Tenancy(workspace, lock, models)).serve()
+    Worker(workspace, WorkerLock(workspace, lock, models)).serve()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import math
 import time
 
 from autokg.base.statefile import Json
+from autokg.experiments.record import Record
 
 # The worker looks many times a second. A longer gap is a sleep, which in a virtual machine every clock counts.
 _LONGEST_GAP = 10
@@ -11,22 +12,22 @@ _LONGEST_GAP = 10
 _RUSHED = 0.7
 # Seconds before a deadline, for the scoring.
 _MARGIN = 0.6
-_LEAD = 1.25
+_FIRST_FOLD_BONUS = 1.25
 
 
-class Allowance:
-    def __init__(self, request: Json, limit: float, earlier: Json) -> None:
-        """`earlier` is what it had come to under another worker."""
-        self.limit = request.get("time_limit") or limit
+class TimeBudget:
+    def __init__(self, request: Record, limit: float, earlier: Json) -> None:
+        """`earlier` is the progress that another worker noted."""
+        self.limit = request.time_limit or limit
         self.seconds = earlier.get("seconds", 0.0)
         self.was_rushed = earlier.get("rushed", False)
-        self._budget = request.get("budget") or math.inf
-        self._deadline = request.get("deadline") or 0
+        self._budget = request.budget or math.inf
+        self._deadline = request.deadline or 0
         self._since: float | None = None
         self._overrun = 0.0
 
     def tick(self, is_working: bool) -> None:
-        """Its clock runs only while a fold of it does."""
+        """The clock runs only while one of the experiment's folds does."""
         now = time.monotonic()
         if self._since is not None:
             self.seconds += min(now - self._since, _LONGEST_GAP)
@@ -36,12 +37,12 @@ class Allowance:
         self.was_rushed |= took > _RUSHED * given
         self._overrun = max(0, took - given)
 
-    def for_a_fold(self, folds_left: int, abreast: int, ahead: int, *, leads: bool) -> float:
+    def for_a_fold(self, folds_left: int, concurrency: int, ahead: int, is_first: bool) -> float:
         left = min(self.limit, self._budget) - self.seconds
         # The first folds may have a setting to find for the others, and so get more than their share.
-        share = left * min(1, (_LEAD if leads else 1) * abreast / folds_left)
+        share = left * min(1, (_FIRST_FOLD_BONUS if is_first else 1) * concurrency / folds_left)
         # A deadline that has passed was that of an earlier run.
         if (until_deadline := self._deadline - time.time()) <= 0:
             return share
         # One fold that ends too late wastes them all.
-        return min(share, (until_deadline - _MARGIN) / math.ceil((folds_left + ahead) / abreast) - self._overrun)
+        return min(share, (until_deadline - _MARGIN) / math.ceil((folds_left + ahead) / concurrency) - self._overrun)

@@ -11,6 +11,7 @@ from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
+from autokg.experiments.record import Summary
 from autokg.referee import entry
 from autokg.views.monitor import chart
 from autokg.views.monitor.lines import apart, beside, fit, line
@@ -23,7 +24,7 @@ _TABLE_WIDTHS = 38, 50
 @dataclass
 class Scores:
     competition: Competition
-    ranked: list[Json]
+    ranked: list[Summary]
     entry: Json | None
     submissions: list[Json]
     series: chart.Series
@@ -48,13 +49,13 @@ def gather(workspace: Workspace) -> Scores:
     competition = Competition.load(workspace)
     ranked, best = ledger.ranked(workspace, competition), entry.read(workspace, competition)
     sent = leaderboard.everything(workspace)
-    rows = sorted(ranked, key=lambda row: int(row["id"].partition("-")[0]))
+    rows = sorted(ranked, key=lambda row: row.number)
     better = max if competition.scoring.sign > 0 else min
     # A round's blend and its submission are drawn at the round's last experiment. A round with none on today's
     # folds and metric has a blend that cannot be compared with these.
-    last_of = {row["round"]: place for place, row in enumerate(rows)}
+    last_of = {row.round or 0: place for place, row in enumerate(rows)}
     blends = [(last_of.get(past["round"]), past["best_cv"]) for past in workspace.progress()["history"]]
-    scores = [row["cv"] for row in rows]
+    scores = [row.score for row in rows]
     reached = scores.copy()
     for place, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
         if place is not None and score is not None:
@@ -110,7 +111,7 @@ def _tables(scores: Scores, width: int, height: int) -> list[Text]:
 def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
     weights = scores.entry["weights"] if scores.entry else {}
     rows = [
-        (row["id"], figure(row["cv"]), f"{weights[row['id']]:.0%}" if row["id"] in weights else "", str(row["round"]))
+        (row.id, figure(row.cv), f"{weights[row.id]:.0%}" if row.id in weights else "", str(row.round))
         for row in scores.ranked[: max(0, height - 1)]
     ]
     kept = 4 if width >= _TABLE_WIDTHS[1] else 3

@@ -16,7 +16,7 @@ def weights(facts: Facts) -> Html:
     members = sorted(facts.weights.items(), key=lambda member: -member[1])
     shares = plots.bars([(facts.link(name), [weight], f"{weight:.0%}") for name, weight in members])
     leaders = [
-        [facts.link(row["id"]), figure(row["cv"]), _against(facts, row["cv"] - facts.entry["cv"], row["cv"])]
+        [facts.link(row.id), figure(row.cv), _against(facts, row.score - facts.entry["cv"], row.score)]
         for row in facts.ranked[:_LEADERS]
     ]
     best = (tag("h4", "The best on their own"), table(["Experiment", ">CV", ">Against the entry"], leaders))

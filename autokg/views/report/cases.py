@@ -1,6 +1,5 @@
 """The remembered cases that were put into briefs, or that experiments adapted."""
 
-from autokg.base.statefile import Json
 from autokg.base.text import figure, listing
 from autokg.memory import reuse
 from autokg.views.report.facts import Facts
@@ -31,8 +30,8 @@ def section(facts: Facts) -> Html:
 
 
 def _adaptation(facts: Facts, identity: str) -> Html:
-    row: Json = facts.by_id.get(identity, {"cv": None, "status": "removed"})
-    outcome = row["status"] if row["cv"] is None else figure(row["cv"])
+    row = facts.by_id.get(identity)
+    outcome = "removed" if row is None else row.status if row.cv is None else figure(row.cv)
     return tag(
         "div", facts.link(identity), tag("small", outcome, ", in the entry" if identity in facts.weights else "")
     )

@@ -1,8 +1,6 @@
 """What the page is drawn from. A damaged file costs its own part of the page, and is named there."""
 
 import math
-import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -17,6 +15,8 @@ from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
+from autokg.experiments.folder import ExperimentFolder, ids
+from autokg.experiments.record import Summary
 from autokg.referee import entry
 from autokg.views.report.markup import Html, tag
 
@@ -39,11 +39,11 @@ class Facts:
         self.progress: Json = self.guarded("round_state.json", self._progress, {"round": 0, "history": []})
         self.is_running = ended is None and workspace.is_running()
         self.ended = ended or self.progress.get("ended")
-        self.rows: list[Json] = self.guarded("ledger.json", self._rows, [])
-        self.by_id = {row["id"]: row for row in self.rows}
+        self.rows: list[Summary] = self.guarded("ledger.json", self._rows, [])
+        self.by_id = {row.id: row for row in self.rows}
         current = self.competition.hash
-        self.scored = [row for row in self.rows if row["cv"] is not None and row["hash"] == current]
-        self.ranked = sorted(self.scored, key=lambda row: -self.sign * row["cv"])
+        self.scored = [row for row in self.rows if row.is_scored_on(current)]
+        self.ranked = sorted(self.scored, key=lambda row: -self.sign * row.score)
         self.entry: Json | None = self.guarded("entry.json", self._entry, None)
         self.weights: dict[str, float] = self.entry["weights"] if self.entry else {}
         self.submissions: list[Json] = self.guarded("leaderboard.json", self._submissions, [])
@@ -76,30 +76,26 @@ class Facts:
     def link(self, identity: str) -> Html:
         return tag("a.id", identity, href=f"#e{identity}") if identity in self.by_id else tag("span.id", identity)
 
-    def lead_over(self, row: Json) -> tuple[float, float | None]:
+    def lead_over(self, row: Summary) -> tuple[float, float | None]:
         """The entry's gain over an experiment, and the standard error of that."""
         assert self.entry
         error = None
         with suppress(UserError, LookupError, TypeError):
-            error = noise.paired_error(self.entry["left_out"], ledger.record(self.workspace, row["id"])["left_out"])
-        return self.sign * (self.entry["cv"] - row["cv"]), error
+            error = noise.paired_error(self.entry["left_out"], ledger.record(self.workspace, row.id).left_out)
+        return self.sign * (self.entry["cv"] - row.score), error
 
     def _progress(self) -> Json:
         progress = self.workspace.progress()
         history = [{**line, "best_cv": number(line["best_cv"])} for line in progress["history"]]
         return {**progress, "round": int(progress["round"]), "history": history}
 
-    def _rows(self) -> list[Json]:
-        rows = [dict(row) for row in ledger.rows(self.workspace)]
+    def _rows(self) -> list[Summary]:
+        rows = ledger.rows(self.workspace)
         for row in rows:
-            row.update({name: number(row.get(name)) for name in ("cv", "se", "gain", "gain_se", "seconds")})
-            row.update({name: str(row.get(name) or "") for name in ("id", "status", "parent")})
-            row.update({name: self.shareable(str(row.get(name) or "")) for name in ("hypothesis", "error")})
-        with suppress(OSError):
-            folders = {name for name in os.listdir(self.workspace.models) if re.match(r"\d{4,}-", name)}
-            for name in sorted(folders - {row["id"] for row in rows})[:3]:
-                # It may only have been queued a moment ago.
-                self.guarded(name, lambda: ledger.record(self.workspace, name), None)  # noqa: B023
+            row.hypothesis, row.error = self.shareable(row.hypothesis or ""), self.shareable(row.error or "")
+        for identity in sorted(set(ids(self.workspace.models)) - {row.id for row in rows})[:3]:
+            # It may only have been queued a moment ago.
+            self.guarded(identity, ExperimentFolder.of(self.workspace, identity).record, None)
         return rows
 
     def _entry(self) -> Json | None:

@@ -41,21 +41,21 @@ def _verdict(facts: Facts) -> tuple[str, str, object]:
         return "wary", "Waiting.", facts.shareable(one_line(waiting["cause"], 300)).rstrip(".") + "." + until
     if not facts.is_running and str(facts.ended).startswith("an error"):
         return "bad", "Stopped by an error.", ("Mend its cause, and ", command("autokg run"), " goes on from there.")
-    ended = [row for row in facts.rows if row["status"] in ("scored", "failed", "rejected")]
-    streak = next((at for at, row in enumerate(reversed(ended)) if row["status"] == "scored"), len(ended))
+    ended = [row for row in facts.rows if row.status in ("scored", "failed", "rejected")]
+    streak = next((at for at, row in enumerate(reversed(ended)) if row.status == "scored"), len(ended))
     if streak and streak >= min(_FAILURES_IN_A_ROW, len(ended)):
         which = f"The last {streak} experiments failed, the latest" if streak > 1 else "The first experiment failed"
-        return "bad", "Failing.", f"{which} with: {one_line(ended[-1]['error'], 160)}"
+        return "bad", "Failing.", f"{which} with: {one_line(ended[-1].error or '', 160)}"
     if not facts.scored:
         hint = "The baseline comes first." if facts.is_running else (command("autokg run"), " builds a baseline.")
         return "plain", "No score yet.", hint
     if not facts.entry:
         return "plain", "No entry yet.", (command("autokg blend"), " makes one of what has been scored.")
     baseline = facts.scored[0]
-    if facts.entry["id"] == baseline["id"] and len(facts.scored) == 1:
-        return "plain", "The baseline is in.", f"It scores {figure(baseline['cv'])}, and has had no rival yet."
+    if facts.entry["id"] == baseline.id and len(facts.scored) == 1:
+        return "plain", "The baseline is in.", f"It scores {figure(baseline.cv)}, and has had no rival yet."
     gain, error = facts.lead_over(baseline)
-    account = f"CV went from {figure(baseline['cv'])} at the baseline to {figure(facts.entry['cv'])}"
+    account = f"CV went from {figure(baseline.cv)} at the baseline to {figure(facts.entry['cv'])}"
     if noise.verdict(gain, error) != "better":
         return "wary", "No clear gain yet.", f"{account}{', which is within noise' if error is not None else ''}."
     finished = facts.progress["round"] + (facts.progress.get("phase") in ("retain", "done"))
@@ -85,7 +85,7 @@ def _tile(title: str, value: object, *lines: object, href: str) -> Html:
 
 
 def _best(facts: Facts) -> Html:
-    best = facts.entry or next(iter(facts.ranked), None)
+    best = facts.entry or next((row.as_json() for row in facts.ranked), None)
     if not best:
         return _tile("Best CV", "–", "none yet", href="#scores")
     made_of = f"{len(facts.weights)} experiments combined" if len(facts.weights) > 1 else best["id"]
@@ -106,9 +106,9 @@ def _board(facts: Facts) -> Html:
 
 
 def _work(facts: Facts) -> Html:
-    statuses = Counter(row["status"] for row in facts.rows)
+    statuses = Counter(row.status for row in facts.rows)
     outcomes = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()) or "none yet"
-    seconds = sum(row["seconds"] or 0 for row in facts.rows)
+    seconds = sum(row.seconds or 0 for row in facts.rows)
     effort = facts.rows and f"{counted(facts.progress['round'], 'round')}, {duration(seconds)} of training"
     return _tile("Experiments", f"{len(facts.rows):,}", outcomes, effort, href="#experiments")
 

@@ -20,17 +20,17 @@ _MOST_SUBMISSIONS = 6
 
 def scale(facts: Facts, *others: float) -> Scale:
     """For scores. One wild experiment must not flatten the rest, so the far side of the worst is left off."""
-    merits = [facts.sign * row["cv"] for row in facts.ranked]
-    middle, error = median(merits), median(row["se"] or 0 for row in facts.ranked)
+    merits = [facts.sign * row.score for row in facts.ranked]
+    middle, error = median(merits), median(row.se or 0 for row in facts.ranked)
     reach = 5 * max(merits[0] - middle, error)
-    kept = [row for row in facts.ranked if facts.sign * row["cv"] >= middle - reach or not reach]
-    ends = [row["cv"] + side * min(row["se"] or 0, 3 * error) for row in kept for side in (-1, 1)]
+    kept = [row for row in facts.ranked if facts.sign * row.score >= middle - reach or not reach]
+    ends = [row.score + side * min(row.se or 0, 3 * error) for row in kept for side in (-1, 1)]
     return Scale.around([*ends, *others])
 
 
 def over_time(facts: Facts) -> Html:
     title, better = "Score over time", "Higher" if facts.sign > 0 else "Lower"
-    runs = sorted(((at, row) for row in facts.scored if (at := moment(row["finished"]))), key=lambda one: one[0])
+    runs = sorted(((at, row) for row in facts.scored if (at := moment(row.finished))), key=lambda one: one[0])
     if not runs:
         return card(title, note("No experiment has been scored yet."))
     sent = [(at, row) for row in facts.submissions if row["board"] is not None and (at := moment(row["at"]))]
@@ -41,20 +41,20 @@ def over_time(facts: Facts) -> Html:
 
     bars, specks, dots = [], [], []
     for at, row in runs:
-        x, cv, is_member = clock.place(at), row["cv"], row["id"] in facts.weights
+        x, cv, is_member = clock.place(at), row.score, row.id in facts.weights
         if len(runs) > _MOST_DOTS and not is_member:
             specks.append(f"M{x} {y.down(cv)}h.01")
             continue
         is_on_scale = y.low <= cv <= y.high
-        if row["se"] and is_on_scale:
-            bars.append(f"M{x} {y.down(cv - row['se'])}V{y.down(cv + row['se'])}")
+        if row.se and is_on_scale:
+            bars.append(f"M{x} {y.down(cv - row.se)}V{y.down(cv + row.se)}")
         kind = "member" if is_member else "run" if is_on_scale else "beyond"
-        dots.append(plots.dot(kind, x, y.down(cv), f"{row['id']}: {figure(cv, row['se'])}", f"#e{row['id']}"))
+        dots.append(plots.dot(kind, x, y.down(cv), f"{row.id}: {figure(cv, row.se)}", f"#e{row.id}"))
     dots += [_sent(row, clock.place(at), y.down(row["board"]), among=len(sent)) for at, row in sent]
     line = [f"M{clock.place(at)} {y.down(cv)}" for at, cv in entries[:1]]
     line += [f"H{clock.place(at)}V{y.down(cv)}" for at, cv in entries[1:]]
     chart = plots.frame(
-        f"{counted(len(runs), 'experiment')}; the best scores {figure(facts.ranked[0]['cv'])}",
+        f"{counted(len(runs), 'experiment')}; the best scores {figure(facts.ranked[0].cv)}",
         clock.ticks(), y.ticks(6),
         plots.path("pause", (f"M{place} 0V100" for place in clock.pauses)), plots.path("specks", specks),
         plots.path("error", bars), plots.path("entry", [*line, "H100"]) if line else None, dots,
@@ -64,7 +64,7 @@ def over_time(facts: Facts) -> Html:
         ("member", "In the entry") if facts.weights else None,
         ("entry", "The entry's CV") if line else None,
         ("board", "Public board") if sent else None,
-        ("beyond", "Off the scale") if not specks and not y.low <= facts.ranked[-1]["cv"] <= y.high else None,
+        ("beyond", "Off the scale") if not specks and not y.low <= facts.ranked[-1].score <= y.high else None,
         ("pause", "A pause, cut out") if clock.pauses else None,
     )
     return card(title, chart, keys, about=f"Cross-validated {facts.competition.scoring.title}. {better} is better.")

@@ -23,7 +23,7 @@ def section(facts: Facts, fragments: Fragments) -> Html:
     scores = {line.get("round"): line["best_cv"] for line in facts.progress["history"]}
     if facts.entry:
         scores.setdefault(facts.progress["round"], facts.entry["cv"])
-    tried, usage = Counter(row["round"] for row in facts.rows), defaultdict(list)
+    tried, usage = Counter(row.round for row in facts.rows), defaultdict(list)
     for row in facts.usage:
         usage[row["round"]].append(row)
     items = []

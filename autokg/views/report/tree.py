@@ -4,11 +4,13 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import clip, duration, figure, one_line
-from autokg.experiments import ledger, noise
+from autokg.experiments import noise
+from autokg.experiments.folder import RESULT, ExperimentFolder
+from autokg.experiments.record import Record, Summary
+from autokg.runtime.spec import SOURCE
 from autokg.views.report import progress, source
 from autokg.views.report.facts import Facts, number
 from autokg.views.report.fragments import Fragments
@@ -17,22 +19,22 @@ from autokg.views.report.plots import Scale
 
 _MOST_UNBOXED = 40
 _LEADERS = 20
-_FILES = "result.json", ledger.SOURCE
+_FILES = RESULT, SOURCE
 
 
 def section(facts: Facts, fragments: Fragments) -> Html:
     if not facts.rows:
         return tag("div.card", note("None yet. ", command("autokg experiment run FILE"), " runs one of your own."))
     insides = {
-        row["id"]: fragments.get(f"{facts.workspace.models}/{row['id']}", _FILES, partial(_inside, facts, row))
+        row.id: fragments.get(f"{facts.workspace.models}/{row.id}", _FILES, partial(_inside, facts, row))
         for row in _by_interest(facts)
     }
-    ranked, scale = {row["id"] for row in facts.ranked}, progress.scale(facts) if facts.ranked else None
+    ranked, scale = {row.id for row in facts.ranked}, progress.scale(facts) if facts.ranked else None
     nodes = {}
     for row in facts.rows:
-        identity = row["id"]
+        identity = row.id
         mood, head = _head(scale if identity in ranked else None, facts.weights.get(identity), **_shown(row))
-        inside = insides[identity] or f"Its code is in models/{identity}/{ledger.SOURCE}."
+        inside = insides[identity] or f"Its code is in models/{identity}/{SOURCE}."
         nodes[identity] = mood, tag("details", head, tag("div.inside", inside, id=f"e{identity}"))
     about: list[object] = [
         "Each descends from the one above it on its line, and is compared with that. Open one to read it."
@@ -48,14 +50,14 @@ class _Family:
     """The child with the most descendants carries its parent's line on, and the others branch off. So however long a
     line of edits grows, no experiment is indented more often than the logarithm of their number."""
 
-    def __init__(self, rows: list[Json], nodes: dict[str, tuple[str, Html]]) -> None:
+    def __init__(self, rows: list[Summary], nodes: dict[str, tuple[str, Html]]) -> None:
         self._nodes = nodes
         self._children: dict[str, list[str]] = defaultdict(list)
         self._sizes: dict[str, int] = {}
         for row in rows:
             # Only an earlier experiment can be a parent, which rules out a circle.
-            self._children[row["parent"] if row["parent"] in self._sizes else ""].append(row["id"])
-            self._sizes[row["id"]] = 1
+            self._children[row.parent if row.parent in self._sizes else ""].append(row.id)
+            self._sizes[row.id] = 1
         for identity in reversed(self._sizes):
             self._sizes[identity] += sum(self._sizes[child] for child in self._children[identity])
 
@@ -73,13 +75,13 @@ class _Family:
         return tag("ol", items)
 
 
-def _by_interest(facts: Facts) -> list[Json]:
-    first = [*facts.weights, *(row["id"] for row in (*facts.ranked[:_LEADERS], *facts.rows[:1], *facts.rows[::-1]))]
+def _by_interest(facts: Facts) -> list[Summary]:
+    first = [*facts.weights, *(row.id for row in (*facts.ranked[:_LEADERS], *facts.rows[:1], *facts.rows[::-1]))]
     return [facts.by_id[identity] for identity in dict.fromkeys(first) if identity in facts.by_id]
 
 
-def _shown(row: Json) -> Json:
-    return {name: row[name] for name in ("id", "status", "hypothesis", "error", "cv", "se", "gain", "gain_se")}
+def _shown(row: Summary) -> Json:
+    return {name: getattr(row, name) for name in ("id", "status", "hypothesis", "error", "cv", "se", "gain", "gain_se")}
 
 
 @lru_cache(maxsize=1 << 13)
@@ -106,27 +108,27 @@ def _head(scale: Scale | None, weight: float | None, **row: object) -> tuple[str
     )
 
 
-def _inside(facts: Facts, row: Json) -> Html:
-    models, record = facts.workspace.models, {}
+def _inside(facts: Facts, row: Summary) -> Html:
+    folder, record = ExperimentFolder.of(facts.workspace, row.id), Record(id=row.id)
     with suppress(UserError, OSError):
-        record = statefile.read(models / row["id"] / "result.json")
-    code, parent = facts.text(models / row["id"] / ledger.SOURCE), row["parent"] in facts.by_id and row["parent"]
-    folds = record.get("fold_scores")
+        record = folder.record()
+    code, parent = facts.text(folder.source), row.parent in facts.by_id and row.parent
+    folds = record.fold_scores
     fields = {
-        "CV": row["cv"] is not None and figure(row["cv"], row["se"]),
-        "Round": str(row["round"]),
-        "Time": row["seconds"] is not None and duration(row["seconds"]),
+        "CV": row.cv is not None and figure(row.cv, row.se),
+        "Round": str(row.round),
+        "Time": row.seconds is not None and duration(row.seconds),
         "Parent": parent and facts.link(parent),
-        "Gain over it": row["gain"] is not None and figure(row["gain"], row["gain_se"]),
-        "Adapts case": record.get("case"),
+        "Gain over it": row.gain is not None and figure(row.gain, row.gain_se),
+        "Adapts case": record.case,
         "By fold": isinstance(folds, list) and "  ".join(figure(number(score)) for score in folds[:30]),
     }
     parts = [tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in fields.items() if value))]
-    if trouble := record.get("traceback") or (len(row["error"]) > 200 and row["error"]):
+    if trouble := record.traceback or (len(row.error or "") > 200 and row.error):
         parts += [tag("h4", "How it failed"), tag("pre", clip(facts.shareable(str(trouble)).strip(), 3000))]
     if not code:
         return joined(parts, note("Its code cannot be read."))
-    if parent and (before := facts.text(models / parent / ledger.SOURCE)):
+    if parent and (before := facts.text(ExperimentFolder.of(facts.workspace, parent).source)):
         parts += [
             tag("h4", f"Difference from {parent}"),
             source.difference(before, code) or note("The code is the same."),

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import requests
 from kagglesdk.competitions.types import competition_api_service as wire
 
-from autokg.base import statefile
+from autokg.base import machine, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import listing
@@ -92,7 +92,7 @@ def _transfer(client: Client, slug: str, part: Path, progress: Progress) -> Json
             response.raise_for_status()
         have = have if response.status_code == 206 else 0
     part.parent.mkdir(parents=True, exist_ok=True)
-    if (about["size"] or 0) - have > shutil.disk_usage(part.parent).free:
+    if (about["size"] or 0) - have > machine.free_disk(part.parent):
         raise UserError(f"the data has {about['size']:,} bytes, more than the disk has free.", "Make room first.")
     with translated(), closing(response), part.open("ab" if have else "wb") as file:
         statefile.write(note, about)

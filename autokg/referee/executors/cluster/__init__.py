@@ -11,12 +11,13 @@ from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
 
+from autokg.base import processes
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.referee import blockers
-from autokg.referee.executors import RETURNED, Room
+from autokg.referee.executors import RETURNED, Capacity
 from autokg.referee.scorer import Scorer
-from autokg.runtime.spec import Order
+from autokg.runtime.spec import FoldSpec
 
 _RETRY_SECONDS = 3
 _SILENT_SECONDS = 90
@@ -44,23 +45,23 @@ class Remote:
     def core_seconds(self) -> float:
         return self.use[1]
 
-    def give_way(self) -> None:
+    def deprioritise(self) -> None:
         """Ray alone shares its cores out."""
 
 
 class Cluster:
-    can_give_way = False
+    can_preempt = False
 
     def __init__(self, workspace: Workspace, address: str) -> None:
         self.address = address
         self._workspace = workspace
         self._relay: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._room: Room | None = None
+        self._capacity: Capacity | None = None
         self._runs: dict[int, Remote] = {}
         self._numbers = count()
         self._heard = self._troubled = -math.inf
 
-    def room(self) -> Room | None:
+    def capacity(self) -> Capacity | None:
         self._listen()
         if time.monotonic() - self._troubled < _RETRY_SECONDS:
             return None
@@ -70,15 +71,15 @@ class Cluster:
                 command = [sys.executable, "-P", "-m", f"{__package__}.relay", self.address, str(theirs.fileno())]
                 process = subprocess.Popen(command, cwd=self._workspace.root, pass_fds=[theirs.fileno()])
             self._relay, self._heard = (process, Connection(ours.detach())), time.monotonic()
-        elif not self._room and time.monotonic() - self._heard > _SILENT_SECONDS:
+        elif not self._capacity and time.monotonic() - self._heard > _SILENT_SECONDS:
             self._fail(f"the Ray cluster at {self.address} does not answer.")
-        return self._room
+        return self._capacity
 
     def free_memory(self) -> float:
         """Ray is told what each fold needs, and places it where that is free."""
         return math.inf
 
-    def start(self, order: Order, scorer: Scorer, memory: int) -> Remote:
+    def start(self, spec: FoldSpec, scorer: Scorer) -> Remote:
         number = next(self._numbers)
 
         def end() -> None:
@@ -86,7 +87,7 @@ class Cluster:
             self._send("end", number)
 
         run = self._runs[number] = Remote(self._listen, end)
-        self._send("start", number, order, scorer.competition, memory)
+        self._send("start", number, spec, scorer.competition)
         return run
 
     def sentinels(self) -> list[int]:
@@ -95,11 +96,10 @@ class Cluster:
     def close(self) -> None:
         """Ray ends the folds of a driver that has gone."""
         if self._relay:
-            process, line = self._relay
-            process.kill()
-            process.wait()
-            line.close()
-        self._relay = self._room = None
+            process, connection = self._relay
+            processes.kill(process)
+            connection.close()
+        self._relay = self._capacity = None
         for run in self._runs.values():
             run.code = RETURNED if run.code is None else run.code
         blockers.note(self._workspace, None)
@@ -118,8 +118,8 @@ class Cluster:
             self._fail(f"the connection to the Ray cluster at {self.address} was lost.")
 
     def _take(self, kind: str, *facts: Any) -> None:
-        if kind == "room":
-            self._room = facts[0]
+        if kind == "capacity":
+            self._capacity = facts[0]
         elif kind == "failed":
             self._fail(*facts)
         elif kind == "trouble":

@@ -15,11 +15,12 @@ from typing import Any
 from autokg.base import statefile
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.workspace import home, shipped
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import queue
 from autokg.referee.executors import LOST, logs
 from autokg.referee.executors.cluster import shipping
 from autokg.referee.executors.cluster.shipping import Manifest, Piece
-from autokg.runtime.spec import Order
+from autokg.runtime.spec import FoldSpec
 
 _LOG_BYTES_A_POLL = 1 << 20
 
@@ -31,9 +32,10 @@ def versions() -> dict[str, str]:
 
 
 class Node:
-    def __init__(self, mirror: str, order: Order) -> None:
+    def __init__(self, mirror: str, spec: FoldSpec) -> None:
         self._root = home() / "mirrors" / mirror
-        self._order = order.moved(self._root)
+        self._spec = spec.moved(self._root)
+        self._folder = ExperimentFolder(self._spec.folder)
         self._stocking = ExitStack()
         self._batches: Iterator[list[Piece]] = iter(())
 
@@ -48,14 +50,14 @@ class Node:
             (root / place).unlink()
         # A request that differs is that of another experiment under the same id.
         lacking = set(shipping.lacking(root, manifest))
-        for folder in (root / "models").glob("*"):
-            if folder.name not in known or f"models/{folder.name}/request.json" in lacking:
-                shutil.rmtree(folder, ignore_errors=True)
-            elif folder.name not in queued:
-                for name in ("folds", "artifacts"):
-                    shutil.rmtree(folder / name, ignore_errors=True)
-                for path in folder.glob("log.*"):
-                    path.unlink()
+        for folder in map(ExperimentFolder, (root / "models").glob("*")):
+            if folder.id not in known or folder.request.relative_to(root).as_posix() in lacking:
+                shutil.rmtree(folder.path, ignore_errors=True)
+            elif folder.id not in queued:
+                for path in (folder.folds, folder.artifacts):
+                    shutil.rmtree(path, ignore_errors=True)
+                for path in (folder.log, folder.log.with_suffix(".sent")):
+                    path.unlink(missing_ok=True)
         return shipping.lacking(root, manifest)
 
     def put(self, batch: list[Piece]) -> None:
@@ -64,14 +66,14 @@ class Node:
     def begin(self, competition: bytes) -> None:
         """Ray's own process must not fork, and should not meet the experiment's libraries: the `runner` does."""
         self._stocking.close()
-        order = self._order
-        order.output.unlink(missing_ok=True)
-        order.report.unlink(missing_ok=True)
-        self._before = shipping.listed(self._root, [order.folder / "artifacts"])
+        spec = self._spec
+        spec.output.unlink(missing_ok=True)
+        spec.report.unlink(missing_ok=True)
+        self._before = shipping.listed(self._root, [self._folder.artifacts])
         env = {
             **queue.FOR_FOLDS,
             **environment_without_secrets(),
-            **({} if order.gpu else {"CUDA_VISIBLE_DEVICES": ""}),
+            **({} if spec.resources.gpu else {"CUDA_VISIBLE_DEVICES": ""}),
         }
         ours, theirs = socket.socketpair()
         with theirs:
@@ -79,26 +81,26 @@ class Node:
                 [sys.executable, "-P", "-m", f"{__package__}.runner", str(theirs.fileno())],
                 stdin=subprocess.PIPE, cwd=self._root, env=env, pass_fds=[theirs.fileno()],
             )  # fmt: skip
-        self._line = Connection(ours.detach())
-        self._line.send((order, competition))
+        self._connection = Connection(ours.detach())
+        self._connection.send((spec, competition))
 
     def poll(self, seconds: float) -> tuple[list[tuple[Any, ...]], bytes]:
         """What the runner has said, and what is new in the log."""
         said: list[tuple[Any, ...]] = []
         try:
-            while self._line.poll(0 if said else seconds):
-                said.append(self._line.recv())
+            while self._connection.poll(0 if said else seconds):
+                said.append(self._connection.recv())
         except (EOFError, OSError):
             said.append(("ended", LOST))
         return said, self._new_in_log()
 
     def answer(self, text: str | None) -> None:
-        self._line.send(text)
+        self._connection.send(text)
 
     def results(self) -> Manifest:
         """In the order in which they are to go back. The predictions come last, since they say that it is done."""
-        order = self._order
-        made = shipping.listed(self._root, [order.folder / "artifacts", order.report, order.output])
+        spec = self._spec
+        made = shipping.listed(self._root, [self._folder.artifacts, spec.report, spec.output])
         return {place: stamp for place, stamp in made.items() if self._before.get(place) != stamp}
 
     def offer(self, places: list[str]) -> None:
@@ -109,7 +111,7 @@ class Node:
 
     def _new_in_log(self) -> bytes:
         """The folds on a node share one log, and so they share a note of how much of it has been sent."""
-        path = self._order.folder / "log.txt"
+        path = self._folder.log
         with suppress(OSError), path.open("rb") as log, path.with_suffix(".sent").open("a+") as sent:
             fcntl.flock(sent, fcntl.LOCK_EX)
             sent.seek(0)

@@ -21,12 +21,12 @@ _LOOK_EVERY = 1
 
 
 def main() -> None:
-    address, line, turn = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
+    address, connection, turn = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
     worker = os.getppid()
 
     def tell(*message: Any) -> None:
         with turn:
-            line.send(message)
+            connection.send(message)
 
     # Connecting can take minutes, and must not outlast the worker.
     threading.Thread(target=_die_with, args=(worker,), daemon=True).start()
@@ -41,8 +41,8 @@ def main() -> None:
         if time.monotonic() > due:
             due = time.monotonic() + _LOOK_EVERY
             dispatch.survey()
-        if line.poll(_LOOK_EVERY):
-            kind, *facts = line.recv()
+        if connection.poll(_LOOK_EVERY):
+            kind, *facts = connection.recv()
             (dispatch.start if kind == "start" else dispatch.end)(*facts)
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.experiments import frozen, ledger, seal
-from autokg.referee import client
+from autokg.experiments import ledger
+from autokg.experiments.folder import PREDICTIONS, REQUEST, RESULT, ExperimentFolder
 
 _BATCH_BYTES = 16 << 20
 
@@ -26,16 +26,16 @@ class Piece(NamedTuple):
     changed: int | None
 
 
-def needed(workspace: Workspace, folder: Path, task_hash: str) -> Manifest:
-    """All that a fold of the experiment in this folder may read."""
+def needed(workspace: Workspace, folder: ExperimentFolder, task_hash: str) -> Manifest:
+    """All that a fold of this experiment may read."""
     places = [workspace.raw.parent, workspace.competition, workspace.state / "folds"]
-    places += [folder / name for name in (ledger.SOURCE, "request.json", frozen.MODULES)]
-    # Which ones it stacks on is only known when it runs.
-    if any(re.search(rb"\.oof\b", source) for source in client.sources(folder)):
+    places += [folder.source, folder.request, folder.modules]
+    # Which experiments it stacks on is only known when it runs.
+    if any(re.search(rb"\.oof\b", source) for source in folder.sources()):
         with suppress(UserError):
             for row in ledger.rows(workspace):
-                names = "request.json", "result.json", *(seal.PREDICTIONS if row["hash"] == task_hash else ())
-                places += [workspace.models / row["id"] / name for name in names]
+                names = REQUEST, RESULT, *(PREDICTIONS if row.hash == task_hash else ())
+                places += [workspace.models / row.id / name for name in names]
     return listed(workspace.root, places)
 
 

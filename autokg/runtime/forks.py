@@ -1,4 +1,4 @@
-"""Forked copies of the worker. They start warm, and whatever happens to one leaves the others alone."""
+"""A forked process. It starts with the data loaded, cannot harm its parent, and never outlives it."""
 
 import multiprocessing
 import os
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from autokg.referee.blockers import NO_SPACE
+from autokg.base import processes
+from autokg.base.disk import NO_SPACE
 
-# The exit code of a fork that could not write what it had found.
+# The exit code of a fork that had no disk space for its output.
 DISK_FULL = os.EX_IOERR
-# A fork's own thread ends it when the worker has gone, unless a library is holding Python's lock. Then this does.
-_WATCHMAN = ["/bin/sh", "-c", "read line; sleep 1; kill -s KILL 0"]
+# A fork's own thread kills it when its parent has gone, unless a library holds the GIL. This watchdog then does.
+_WATCHDOG = ["/bin/sh", "-c", "read line; sleep 1; kill -s KILL 0"]
 
 
 class Fork:
@@ -34,11 +35,11 @@ class Fork:
         assert self._process.pid
         self._pid = self._process.pid
         self.sentinel = self._process.sentinel
-        self._watchman = None
+        self._watchdog = None
         with suppress(OSError):
             os.setpgid(self._pid, self._pid)
             actions = [(os.POSIX_SPAWN_DUP2, lifeline[0], 0), *((os.POSIX_SPAWN_CLOSE, one) for one in self.private)]
-            self._watchman = os.posix_spawn(_WATCHMAN[0], _WATCHMAN, {}, file_actions=actions, setpgroup=self._pid)
+            self._watchdog = os.posix_spawn(_WATCHDOG[0], _WATCHDOG, {}, file_actions=actions, setpgroup=self._pid)
 
     @property
     def exit_code(self) -> int | None:
@@ -47,7 +48,7 @@ class Fork:
     def memory(self) -> int:
         """The bytes that it and its children hold beyond what it inherited."""
         total = 0
-        for process in _family(self._pid):
+        for process in processes.tree(self._pid):
             with suppress(psutil.Error):
                 total += max(0, process.memory_info().rss - self._inherited)
         return total
@@ -58,34 +59,33 @@ class Fork:
             return sum(psutil.Process(self._pid).cpu_times()[:4]) if self.exit_code is None else 0
         return 0
 
-    def give_way(self) -> None:
-        """It is not stopped outright, since it may hold a lock that the other needs."""
+    def deprioritise(self) -> None:
+        """Renice rather than suspend, since it may hold a lock that the more urgent fold needs."""
         with suppress(OSError):
             os.setpriority(os.PRIO_PGRP, self._pid, 19)
 
     def end(self) -> None:
         if self.is_closed:
             return
-        _kill(_family(self._pid) if self.exit_code is None else [])
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, signal.SIGKILL)
+        processes.send(processes.tree(self._pid) if self.exit_code is None else [])
+        processes.kill_group(self._pid)
         self._process.join()
         self._process.close()
         self.is_closed = True
-        if self._watchman:
+        if self._watchdog:
             with suppress(ChildProcessError):
-                os.waitpid(self._watchman, 0)
+                os.waitpid(self._watchdog, 0)
 
-    def _run(self, work: Callable[[], None], lifeline: int, workers_end: int) -> None:
+    def _run(self, work: Callable[[], None], lifeline: int, write_end: int) -> None:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        for descriptor in (*self.private, workers_end):
+        for descriptor in (*self.private, write_end):
             os.close(descriptor)
         Fork.private = ()
         # If the system must end a process for want of memory, let it not be the worker or the loop.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("800")
-        threading.Thread(target=_die_with_worker, args=(lifeline,), daemon=True).start()
+        threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
         code = 0
         try:
             work()
@@ -99,7 +99,7 @@ class Fork:
                 stream.flush()
         with suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
-            _kill(_family(os.getpid())[1:])
+            processes.send(processes.tree(os.getpid())[1:])
         os._exit(code)
 
 
@@ -109,21 +109,7 @@ def _lifeline(_owner: int) -> tuple[int, int]:
     return os.pipe()
 
 
-def _die_with_worker(lifeline: int) -> None:
+def _die_with_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
-    _kill(_family(os.getpid())[1:])
-    os.killpg(0, signal.SIGKILL)
-
-
-def _family(pid: int) -> list[psutil.Process]:
-    try:
-        process = psutil.Process(pid)
-        return [process, *process.children(recursive=True)]
-    except psutil.Error:
-        return []
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
+    processes.send(processes.tree(os.getpid())[1:])
+    processes.kill_group(0)

@@ -1,10 +1,12 @@
 """The quick ways to a jackknife give the figures of the plain one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from samples import labelled, understood, write
 
-from autokg.contest import decisions, metrics
+from autokg.contest import metrics
 from autokg.contest.metrics import formulas, jackknife
 
 
@@ -36,9 +38,10 @@ def test_each_metric_has_the_same_figures_with_ties_and_missing_classes(metric):
 def test_counting_finds_the_threshold_that_scoring_each_one_does(tmp_path, name):
     data = understood(write(tmp_path / "d", *labelled()), metric=name)
     chance = (0.3 * data.truth + 0.6 * np.random.RandomState(0).rand(len(data.truth))).round(2)
-    given = data.competition, data.truth, np.column_stack([1 - chance, chance])
+    counting, scoring, predictions = data.form, data.form, np.column_stack([1 - chance, chance])
+    scoring.metric = replace(counting.metric, is_custom=True)
 
-    def scored(rows, answers):
-        return formulas.score(data.competition.scoring, data.truth[rows], answers)
+    def merit(rule):
+        return formulas.score(counting.metric, data.truth, counting.answers(predictions, rule))
 
-    assert decisions.fit(*given) == decisions.fit(*given, scored)
+    assert counting.fit_rule(data.truth, predictions, None) == scoring.fit_rule(data.truth, predictions, merit)

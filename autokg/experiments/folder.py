@@ -1,0 +1,134 @@
+"""An experiment's folder, models/<id>/. Every path in it is spelled here, or in `runtime.spec` if a fold needs it."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autokg.base import statefile
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
+from autokg.experiments.record import Record, number_of
+from autokg.runtime.choices import FoldChoices
+from autokg.runtime.spec import ARTIFACTS, MODULES, SOURCE
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+# The request is written when it is queued, and the result last, when it has ended.
+REQUEST, RESULT = "request.json", "result.json"
+PREDICTIONS = OOF, TEST = "oof.npy", "test.npy"
+CHOICES, LOG, FOLDS = "choices.json", "log.txt", "folds"
+_ID = re.compile(r"\d{4,}-.*")
+
+
+@dataclass(frozen=True)
+class ExperimentFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, workspace: Workspace, identity: str) -> "ExperimentFolder":
+        return cls(workspace.models / identity)
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def source(self) -> Path:
+        return self.path / SOURCE
+
+    @property
+    def modules(self) -> Path:
+        return self.path / MODULES
+
+    @property
+    def request(self) -> Path:
+        return self.path / REQUEST
+
+    @property
+    def result(self) -> Path:
+        return self.path / RESULT
+
+    @property
+    def log(self) -> Path:
+        return self.path / LOG
+
+    @property
+    def artifacts(self) -> Path:
+        return self.path / ARTIFACTS
+
+    @property
+    def folds(self) -> Path:
+        """The finished folds' outputs and their shared cache, while the experiment runs."""
+        return self.path / FOLDS
+
+    @property
+    def progress(self) -> Path:
+        return self.folds / "progress.json"
+
+    @property
+    def rerun_command(self) -> str:
+        return f"autokg experiment run models/{self.id}/{SOURCE}"
+
+    def record(self) -> Record:
+        if not self.result.exists():
+            return Record.from_json({"id": self.id, **statefile.read(self.request), "status": "queued"})
+        stored = statefile.read(self.result)
+        record = Record.from_json({**stored, "id": str(stored.get("id", self.id))})
+        if record.status == "queued":
+            raise UserError(f"{self.result} does not say how the experiment ended.", "Restore the file.")
+        return record
+
+    def source_files(self) -> list[Path]:
+        return [self.source, *sorted(self.modules.rglob("*.py"))]
+
+    def sources(self) -> list[bytes]:
+        """The code of `source_files`, or none if one of them cannot be read."""
+        with suppress(OSError):
+            return [path.read_bytes() for path in self.source_files()]
+        return []
+
+    def oof(self) -> "ndarray":
+        return self._load(OOF)
+
+    def test(self) -> "ndarray":
+        return self._load(TEST)
+
+    def predictions(self) -> "tuple[ndarray, ndarray]":
+        return self.oof(), self.test()
+
+    def save_predictions(self, oof: "ndarray", test: "ndarray") -> None:
+        import numpy as np
+
+        for name, values in zip(PREDICTIONS, (oof, test), strict=True):
+            with statefile.replacing(self.path / name) as draft:
+                np.save(draft, values)
+
+    def choices(self) -> dict[int, FoldChoices]:
+        """What each fold chose, as far as that is on record."""
+        with suppress(UserError, LookupError, TypeError, AttributeError):
+            found = map(FoldChoices.from_json, statefile.read(self.path / CHOICES)["folds"])
+            return {fold: choices for fold, choices in enumerate(found) if choices}
+        return {}
+
+    def save_choices(self, folds: list[FoldChoices | None]) -> None:
+        statefile.write(self.path / CHOICES, {"folds": [one and asdict(one) for one in folds]}, compact=True)
+
+    def _load(self, name: str) -> "ndarray":
+        import numpy as np
+
+        try:
+            return np.load(self.path / name)
+        except (OSError, ValueError, EOFError):
+            cause = f"the predictions of {self.id} have been removed or damaged."
+            raise UserError(cause, f"To make them again: {self.rerun_command}") from None
+
+
+def ids(models: Path) -> list[str]:
+    """The experiments in a models/ folder, oldest first."""
+    with suppress(FileNotFoundError):
+        return sorted(filter(_ID.fullmatch, os.listdir(models)), key=number_of)
+    return []
