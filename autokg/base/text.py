@@ -1,13 +1,16 @@
-"""Makes text from data, users and models safe and short enough to show."""
+"""Decodes text, and formats text from data, users and models so that it is safe and short enough to show."""
 
+import json
 import re
 from collections.abc import Iterable
+
+from charset_normalizer import from_bytes
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a terminal shows an escape sequence and does not obey it."""
+    """Escape control characters, so that a terminal shows an escape sequence instead of executing it."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
@@ -60,18 +63,12 @@ def size(count: float) -> str:
 
 
 def encoding(start: bytes) -> str:
-    """UTF-16 where a file's first bytes show it, and else UTF-8."""
-    if start[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return "utf-16"
-    # With no BOM, it shows in the zero that goes with each ASCII letter.
-    zeros = [byte == 0 for byte in start[:4]]
-    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else "utf-8-sig"
+    """The Unicode encoding that a file's first bytes indicate, by a BOM or by zero bytes. The default is UTF-8."""
+    return json.detect_encoding(start)
 
 
 def decode(raw: bytes) -> str:
-    """Read text as editors save it: UTF-8 with or without a BOM, UTF-16, or Windows-1252."""
-    name = encoding(raw)
-    try:
-        return raw.decode(name)
-    except UnicodeDecodeError:
-        return raw.decode("cp1252" if name == "utf-8-sig" else name, errors="replace")
+    """Decode UTF-8 or UTF-16, with or without a BOM, or else Windows-1252. Latin-1 accepts any other bytes."""
+    # An empty sample turns the library's statistics off, so that validity alone decides. They misread valid UTF-8.
+    candidates = [encoding(raw).removesuffix("-sig"), "cp1252", "latin-1"]
+    return str(from_bytes(raw, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False).best())

@@ -1,4 +1,4 @@
-"""Reads CSV and its kin. Arrow reads a regular file by itself, and any other from a tidied copy."""
+"""Reads delimited text files. Arrow parses a regular UTF-8 file directly, and any other from a normalised copy."""
 
 import csv
 import tempfile
@@ -35,6 +35,7 @@ def read(path: Path, notes: list[str], is_input: Callable[[str], bool]) -> tuple
             f"{path.name} is no text file: it may be a workbook or an archive under the wrong name.",
             "Give it its own suffix, or save it as CSV.",
         )
+    # The file is streamed, so only reading it to the end shows whether it is valid UTF-8.
     try:
         return _read(path, text.encoding(start), notes, is_input)
     except UnicodeDecodeError as error:
@@ -53,7 +54,7 @@ def _read(path: Path, encoding: str, notes: list[str], is_input: Callable[[str],
     numeric = _likely_numbers(dialect, is_input) if path.stat().st_size >= LARGE_BYTES else set()
     usual = sum(len(cell) + 1 for row in dialect.head for cell in row) // max(1, len(dialect.head))
     block = min(max(BLOCK_BYTES, usual * _ROWS_A_BLOCK), 16 * BLOCK_BYTES)
-    if encoding == "utf-8-sig" and not dialect.spaced:
+    if encoding.startswith("utf-8") and not dialect.spaced:
         try:
             table = _parse(path, dialect, block, numeric)
         except pa.ArrowInvalid:
