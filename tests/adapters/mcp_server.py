@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOOL = {"name": "lookup", "description": "Looks a word up.", "inputSchema": {"type": "object", "properties": {}}}
 STDIO = {"command": sys.executable, "args": ["-I", __file__], "env": {"LOOKUP_TOKEN": "${NOTES_TOKEN}"}}
+# By path, the answers of what is no MCP server.
+ELSEWHERE = {"/missing": (404,), "/page": (200, "<p>Hello", "text/html"), "/data": (200, '{"key": "web-secret"}')}
 
 
 def answer(message, secret):
@@ -41,6 +43,8 @@ def serving(token, streams=False):
 
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            if self.path != "/mcp":
+                return self.send(*ELSEWHERE[self.path])
             if self.headers["authorization"] != f"Bearer {token}":
                 return self.send(401)
             if message["method"] != "initialize" and self.headers["mcp-session-id"] != "s1":

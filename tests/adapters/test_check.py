@@ -105,8 +105,11 @@ def test_each_mcp_server_is_greeted_and_then_ended(workspace):
     def web(url, token="${WEB_TOKEN}"):
         return {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
 
-    def shell(script, **env):
-        return {"command": "sh", "args": ["-c", script], "env": env}
+    def shell(script, *arguments, **env):
+        return {"command": "sh", "args": ["-c", script, "sh", *arguments], "env": env}
+
+    lookup = [mcp_server.STDIO["command"], *mcp_server.STDIO["args"]]
+    refusal = json.dumps({"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "not today"}})
 
     with (
         mcp_server.serving("web-secret") as plain,
@@ -120,13 +123,24 @@ def test_each_mcp_server_is_greeted_and_then_ended(workspace):
             "streaming": (web(streaming), "answered, with 1 tool"),
             "refusing": (web(plain, "wrong"), "HTTP 401"),
             "down": (web(f"http://127.0.0.1:{closed.getsockname()[1]}"), "cannot be reached"),
+            "missing": (web(plain.replace("/mcp", "/missing")), "HTTP 404"),
+            "page": (web(plain.replace("/mcp", "/page")), "no MCP answer to initialize"),
+            "data": (web(plain.replace("/mcp", "/data")), "no MCP answer to initialize"),
+            "no-port": (web("http://127.0.0.1:port/mcp"), "is malformed"),
+            "two-lines": (web(plain, "web-secret\nmore"), "is malformed"),
+            "unwilling": (shell(f"read line; echo '{refusal}'; read line"), "it refused initialize: not today"),
+            "chatty": (shell('echo "key $K"; exec "$@"', *lookup, K="written-secret"), "answered, with 1 tool"),
             "absent": ({"command": "no-such-program"}, "cannot be started"),
             "dying": (shell('echo "bad key $K" >&2', K="written-secret"), "It said: bad key [K]"),
             "silent": (shell("sleep 600 & echo $! > child.pid; wait"), "no answer within"),
             "unset": (web("${NOWHERE}"), "NOWHERE is not set"),
         }
         workspace.write(".mcp.json", json.dumps({"mcpServers": {name: one[0] for name, one in servers.items()}}))
-        found = check(workspace, "--mcp-timeout", 4, env={"WEB_TOKEN": "web-secret", "NOTES_TOKEN": "notes-secret"})
+        env = {"WEB_TOKEN": "web-secret", "NOTES_TOKEN": "notes-secret"}
+        done = workspace.run("check", "--json", "--mcp-timeout", 4, env=env)
+    assert done.stderr == "" and "-secret" not in done.stdout
+    found = {(row["section"], row["topic"]): row for row in json.loads(done.stdout)["findings"]}
+    assert all(row["remedy"] for row in found.values() if row["status"] != "ok")
     for name, (_, expected) in servers.items():
         assert expected in found["MCP servers", name]["detail"]
         assert found["MCP servers", name]["status"] == ("ok" if "answered, with" in expected else "warn")
