@@ -22,6 +22,7 @@ def test_without_tmux_it_watches_a_run_that_was_started_elsewhere(entry, desk):
 
     desk.tmux("set-buffer", "two\nlines", server="outer")
     screen.tmux("paste-buffer", "-p")
+    screen.shows("› two␤lines")
     screen.press("Home", "C-f", "DC", "o", "Enter")
     screen.shows("Noted as C1")
     assert [comment["text"] for comment in entry.read("master_comments.json")["comments"]] == ["too\nlines"]
@@ -35,6 +36,43 @@ def test_without_tmux_it_watches_a_run_that_was_started_elsewhere(entry, desk):
     assert not COLOUR.search(screen.text("-e"))
     run.kill()
     screen.shows("CUT OFF", "the run was killed")
+
+
+def test_the_line_is_edited_and_cleared_and_a_paste_presses_no_key(entry, desk):
+    screen = desk.open()
+    screen.autokg("--monitor")
+    screen.shows("› Type a comment")
+    for key in ("Escape", "C-c", "C-u"):
+        screen.press("-l", "a draft")
+        screen.shows("› a draft")
+        screen.press(key)
+        screen.shows("› Type a comment")
+    screen.press("-l", "漢字 wrong")
+    screen.press("C-w", "C-z", "Home", "é", "End", "x", "BSpace")
+    (entry.base / "pasted").write_bytes(b"a\x03\x1b[2J\x00b")
+    desk.tmux("load-buffer", entry.base / "pasted", server="outer")
+    screen.tmux("paste-buffer", "-p")
+    screen.shows("0001-booster", "› é漢字 a^C^[[2J^@b")
+    screen.press("Enter")
+    screen.shows("Noted as C1")
+    assert entry.read("master_comments.json")["comments"][0]["text"] == "é漢字 a\x03\x1b[2Jb"
+
+
+def test_a_signal_restores_the_terminal_and_a_closed_terminal_ends_it(entry, desk):
+    screen = desk.open()
+    shell = psutil.Process(int(screen.tmux("display-message", "-p", "#{pane_pid}")))
+
+    def opened():
+        screen.autokg("--monitor")
+        screen.shows("› Type a comment")
+        return next(one for one in shell.children(recursive=True) if "autokg.cli.monitor" in one.cmdline())
+
+    opened().terminate()
+    screen.shows("exit code 0")
+    assert screen.tmux("display-message", "-p", "#{alternate_on} #{cursor_flag}").split() == ["0", "1"]
+    dashboard = opened()
+    screen.close()
+    until(lambda: not dashboard.is_running() or dashboard.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_detached_run_outlives_its_terminal_and_keeps_its_log(entry, desk):

@@ -85,6 +85,28 @@ def test_inside_tmux_it_is_a_window_and_answers_an_approval(entry, desk):
     assert desk.panes("#{session_name}") == ["mine"] and entry.json("status")["running"]
 
 
+def test_typing_in_the_status_pane_borrows_its_last_row(entry, desk):
+    entry.allow("tmux")
+    screen = desk.open()
+    screen.autokg("--monitor")
+    screen.shows("ENDED", "Type a comment")
+    status = desk.panes()[0]
+    desk.tmux("resize-pane", "-t", status, "-y", 3)
+
+    def last_row():
+        return desk.tmux("capture-pane", "-p", "-t", status).splitlines()[-1]
+
+    def has_cursor():
+        return desk.panes("#{cursor_flag}")[0] == "1"
+
+    desk.tmux("send-keys", "-t", status, "a b")
+    until(lambda: last_row() == "› a b" and has_cursor())
+    desk.tmux("send-keys", "-t", status, "C-u")
+    until(lambda: len(last_row()) > 10 and not has_cursor())
+    desk.tmux("send-keys", "-t", status, "c")
+    until(lambda: last_row() == "› c")
+
+
 def test_two_workspaces_with_awkward_paths_keep_their_own_dashboards(entry, desk):
     entry.allow("tmux")
     (entry.home / ".tmux.conf").write_text("set -g destroy-unattached on\n")

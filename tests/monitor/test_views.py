@@ -17,7 +17,6 @@ from autokg.experiments import ledger
 from autokg.views import status
 from autokg.views.monitor import chart, scores_pane
 from autokg.views.monitor.dashboard import Dashboard
-from autokg.views.monitor.keys import Keys
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 HOSTILE = "[blink]漢字\x1b[2J\x9b\u202e\r\t[/]"
@@ -134,15 +133,6 @@ def test_the_chart_fits_any_scores(scores, width, height):
     lines = chart.draw(chart.Series(scores, best, [(0, scores[-1])]), width, height)
     assert [text.cell_len for text in lines[:-1]] == [width] * (height - 1)
     assert sum(text.plain.count("◆") for text in lines[:-1]) == 1
-
-
-@quick
-@given(st.sets(st.integers(1, 45)))
-def test_keys_do_not_depend_on_how_their_bytes_arrive(cuts):
-    sent = "é\x1b[D\x1bOA\x1b[1;5C\x1b[200~漢\r\x03\x1b[A\x1b[201~\x7f\x1b[5~\r".encode()
-    keys, edges = Keys(), [0, *sorted(cut for cut in cuts if cut < len(sent)), len(sent)]
-    got = [key for place, start in enumerate(edges[:-1]) for key in keys.feed(sent[start : edges[place + 1]])]
-    assert got == ["é", "left", "up", "漢", "\n", "\x03", "\x1b", "[", "A", "backspace", "page up", "enter"]
 
 
 def test_a_reader_saves_the_mended_index_and_a_new_experiment_inherits_no_row(entry):

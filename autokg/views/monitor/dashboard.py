@@ -1,30 +1,34 @@
-"""Puts one pane, or all three, on a screen with the prompt, and keeps it current. It only looks: the run is
-another process, which goes on whatever becomes of this one.
-"""
+"""Shows one pane, or all three, with the input line. It only reads files: the run is a separate process."""
 
-import errno
+import asyncio
 import os
 import time
 from contextlib import suppress
 from typing import Protocol
 
+from prompt_toolkit import ANSI, Application
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, HSplit, Layout, VSplit
+from prompt_toolkit.layout import Window as Area
+from prompt_toolkit.layout.processors import AfterInput
 from rich.text import Text
 
 from autokg.base.errors import UserError, describe
 from autokg.base.workspace import Workspace
+from autokg.views.monitor import terminal
 from autokg.views.monitor.lines import beside, block, line, wrap
 from autokg.views.monitor.prompt import Prompt
 from autokg.views.monitor.runner_pane import RunnerPane, detached
 from autokg.views.monitor.scores_pane import ScoresPane
 from autokg.views.monitor.status_pane import StatusPane, asks_approval
-from autokg.views.monitor.terminal import Terminal
 from autokg.views.monitor.watched import Watched, stamp
 from autokg.views.monitor.window import Window, status_size
 
-# How often files are looked at. The screen is drawn when the log has grown or a key is pressed, else once a second.
+# The polling interval of the log. The other files are polled once a second.
 _TICK_SECONDS = 0.25
 _NARROWEST_FOR_TWO = 70
-_SCROLLING = {"up": (1, 0), "down": (-1, 0), "page up": (0, 1), "page down": (0, -1)}
+_SCROLLING = {"up": (1, 0), "down": (-1, 0), "pageup": (0, 1), "pagedown": (0, -1)}
 
 
 class Pane(Protocol):
@@ -47,15 +51,21 @@ class Dashboard:
         self._framed: dict[str, tuple[object, list[Text]]] = {}
         self._hint = Watched(self._find_hint)
         self._has_runner = part in ("runner", "all")
+        self._canvas = terminal.Canvas(self._has_input)
+        self._size = (0, 0)
 
     def show(self) -> None:
-        """Until the person leaves, which closes all three panes, or the terminal is closed."""
-        try:
-            with suppress(EOFError), Terminal() as terminal:
-                self._serve(terminal)
-        except OSError as error:
-            if error.errno != errno.EIO:
-                raise
+        """Run until the user leaves, which closes all three panes, or the terminal is closed."""
+        hint = AfterInput(lambda: "" if self._prompt.buffer.text else ANSI(terminal.ansi(self._current_hint())))
+        text_area = Area(BufferControl(self._prompt.buffer, [hint]))
+        editor = VSplit([Area(FormattedTextControl([("bold ansimagenta", "› ")]), width=2), text_area], height=1)
+        app: Application[None] = Application(
+            Layout(HSplit([Area(), ConditionalContainer(editor, Condition(self._has_input))]), text_area),
+            key_bindings=self._key_bindings(), full_screen=True, terminal_size_polling_interval=None,
+            before_render=self._canvas.before_render, after_render=self._paint,
+        )  # fmt: skip
+        app.ttimeoutlen = _TICK_SECONDS
+        terminal.run(app, lambda: self._poll(app))
         if self._window and self._prompt.wants_to_leave:
             self._window.close()
 
@@ -71,53 +81,75 @@ class Dashboard:
             upper, rule = beside(status, left, ("│", "dim"), scores), "─" * left + "┴" + "─" * (width - left - 1)
         return [*upper, line((rule, "dim")), *self._pane("runner", width, height - top - 1)][:height]
 
-    def _serve(self, terminal: Terminal) -> None:
+    async def _poll(self, app: Application[None]) -> None:
         seen: object = None
-        keys: list[str] = []
-        while not self._prompt.wants_to_leave:
-            signs = int(time.time()), self._has_runner and stamp(self._workspace.log)
-            if is_spoiled := terminal.is_spoiled:
-                terminal.forget()
-                if self._window and self._part == "status":
-                    self._window.arrange()
-            if keys or signs != seen or is_spoiled:
-                seen = signs
-                terminal.paint(*self._screen(*terminal.size()))
-            keys = terminal.keys(_TICK_SECONDS)
-            for key in keys:
-                terminal.is_spoiled |= key == "redraw"
-                self._press(key)
+        hint = self._current_hint()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if (stamps := (int(time.time()), self._has_runner and stamp(self._workspace.log))) != seen:
+                seen, previous, hint = stamps, hint, self._current_hint()
+                self._paint(app)
+                if hint != previous:
+                    app.invalidate()
 
-    def _press(self, key: str) -> None:
-        prompt = self._prompt
-        if key in _SCROLLING:
-            self._runner.scroll(*_SCROLLING[key])
-        elif key == "interrupt" and not prompt.text and self._is_own_run():
-            prompt.autokg("--kill", "--now")
-        elif key in ("interrupt", "leave") and not prompt.text:
+    def _key_bindings(self) -> KeyBindings:
+        """Other keys edit the line, as in Readline."""
+        keys, prompt = KeyBindings(), self._prompt
+        for key in _SCROLLING:
+            keys.add(key)(lambda event: self._runner.scroll(*_SCROLLING[event.key_sequence[0].key]))
+        keys.add("<bracketed-paste>")(lambda event: prompt.paste(event.data))
+        # By default Ctrl-Z would insert a control character.
+        keys.add("c-z")(lambda _: None)
+
+        @keys.add("escape", eager=True)
+        def cancel(_: KeyPressEvent) -> None:
+            self._runner.follow()
+            prompt.clear()
+
+        @keys.add("enter")
+        def submit(event: KeyPressEvent) -> None:
+            self._runner.follow()
+            prompt.buffer.validate_and_handle()
+            if prompt.wants_to_leave:
+                terminal.leave(event.app)
+
+        @keys.add("c-d", filter=Condition(lambda: not prompt.buffer.text))
+        def leave(event: KeyPressEvent) -> None:
             prompt.wants_to_leave = True
-        else:
-            if key in ("escape", "enter"):
-                self._runner.follow()
-            prompt.press(key)
+            terminal.leave(event.app)
 
-    def _screen(self, width: int, height: int) -> tuple[list[Text], tuple[int, int] | None]:
-        """In tmux, a pane other than the runner's shows the prompt only once someone types in it."""
-        foot, cursor = self._prompt.reply(width), None
-        if self._has_runner or self._prompt.text:
-            hint = self._hint.get([self._workspace.state, self._workspace.round_state], self._workspace.is_running())
-            typed, column = self._prompt.draw(width, hint)
-            foot, cursor = [*foot, typed], (column, height - 1)
-        if self._part == "all":
-            # A reply covers rows rather than take them from the panes, which would make them jump.
-            body = self.frame(width, height - 1)
-            del body[len(body) - len(foot) + 1 :]
-        else:
-            body = self.frame(width, max(0, height - len(foot)))
-        return [*body, *foot][-height:], cursor
+        @keys.add("c-c")
+        def interrupt(event: KeyPressEvent) -> None:
+            if prompt.buffer.text:
+                prompt.clear()
+            elif self._is_own_run():
+                prompt.autokg("--kill", "--now")
+            else:
+                leave(event)
+
+        return keys
+
+    def _paint(self, app: Application[None]) -> None:
+        """The panes, and below them the reply to the last command."""
+        if app.is_done:
+            return
+        height, width = size = app.output.get_size()
+        if self._window and self._part == "status" and self._size != size:
+            self._size = size
+            self._window.arrange()
+        height -= self._has_input()
+        reply = self._prompt.reply(width)[:height]
+        rows = height - len(reply)
+        # With all three panes, a reply covers rows: resizing the panes would make them jump.
+        panes = self.frame(width, height if self._part == "all" else rows)[:rows]
+        self._canvas.paint(app, [*panes, *reply])
+
+    def _has_input(self) -> bool:
+        """In tmux, a pane other than the runner's shows the input line only once it holds text."""
+        return self._has_runner or bool(self._prompt.buffer.text)
 
     def _pane(self, name: str, width: int, height: int) -> list[Text]:
-        """A file that cannot be read just now is named in its pane, and looked at again a moment later."""
+        """A read error is shown in the pane, and the next poll tries again."""
         margin = int(name != "runner" and width > 2)
         room = max(1, width - 2 * margin)
         try:
@@ -135,6 +167,9 @@ class Dashboard:
     def _is_own_run(self) -> bool:
         """Ctrl-C stops a run that was started in the dashboard. Where it only watches, Ctrl-C closes it."""
         return self._workspace.is_running() and bool(detached(self._workspace).get("monitor"))
+
+    def _current_hint(self) -> Text:
+        return self._hint.get([self._workspace.state, self._workspace.round_state], self._workspace.is_running())
 
     def _find_hint(self) -> Text:
         with suppress(UserError):

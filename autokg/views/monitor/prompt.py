@@ -1,4 +1,4 @@
-"""The line at the foot of the dashboard. What is typed there is a comment, unless it names a /command."""
+"""The dashboard's input line. Its text is a comment, unless it names a /command."""
 
 import os
 import re
@@ -6,14 +6,15 @@ import subprocess
 import sys
 import time
 
-from rich.cells import cell_len
+from prompt_toolkit.buffer import Buffer
 from rich.text import Text
 
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace, shipped
-from autokg.views.monitor.lines import fit, line, wrap
+from autokg.views.monitor.lines import line, wrap
 
-_MARK = "› "
+# Stands for a pasted line break, so that the input stays on one row.
+_NEWLINE = "␤"
 _REPLY_SECONDS = 15
 _COMMAND_SECONDS = 60
 _COMMAND = re.compile(r"/([a-z]*|\?)(?:\s+(.*))?", re.DOTALL)
@@ -26,55 +27,23 @@ _HELP = (
 class Prompt:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self.text = ""
+        self.buffer = Buffer(multiline=False, accept_handler=self._submit)
         self.wants_to_leave = False
-        self._cursor = 0
         self._reply, self._replied_at = line(), 0.0
 
-    def press(self, key: str) -> None:
-        before, after = self.text[: self._cursor], self.text[self._cursor :]
-        match key:
-            case "enter":
-                # What could not be done stays on the line, to be mended and sent again.
-                if not self.text.strip() or self._obey(self.text.strip()):
-                    before = after = ""
-            case "escape" | "interrupt":
-                before = after = ""
-                self._reply = line()
-            case "backspace":
-                before = before[:-1]
-            case "delete":
-                after = after[1:]
-            case "erase line":
-                before = ""
-            case "erase word":
-                before = before[: before.rstrip().rfind(" ") + 1]
-            case "left":
-                before, after = before[:-1], before[-1:] + after
-            case "right":
-                before, after = before + after[:1], after[1:]
-            case "home":
-                before, after = "", self.text
-            case "end":
-                before, after = self.text, ""
-            case _ if len(key) == 1:
-                before += key
-        self.text, self._cursor = before + after, len(before)
+    def clear(self) -> None:
+        self.buffer.reset()
+        self._reply = line()
+
+    def paste(self, text: str) -> None:
+        self.buffer.insert_text(re.sub(r"\r\n?|\n", _NEWLINE, text))
 
     def reply(self, width: int) -> list[Text]:
         is_fresh = time.monotonic() - self._replied_at < _REPLY_SECONDS
         return wrap(self._reply, width, 3) if self._reply.plain and is_fresh else []
 
-    def draw(self, width: int, hint: Text) -> tuple[Text, int]:
-        """The line, moved sideways to keep the cursor in sight, and the cursor's column."""
-        before = line(self.text[: self._cursor][-width:]).plain
-        while before and cell_len(before) > width - len(_MARK) - 2:
-            before = before[1:]
-        typed = line(before, self.text[self._cursor :][:width]) if self.text else hint
-        return fit(line((_MARK, "bold magenta"), typed), width), len(_MARK) + cell_len(before)
-
     def autokg(self, *arguments: str) -> bool:
-        """Run a command as the person could have, and show what it answers."""
+        """Run an autokg command and show its output. Returns whether it succeeded."""
         command = [os.environ.get("AUTOKG_BASH", "bash"), str(shipped("autokg.sh")), *arguments]
         try:
             done = subprocess.run(
@@ -82,12 +51,18 @@ class Prompt:
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_COMMAND_SECONDS,
             )  # fmt: skip
         except subprocess.TimeoutExpired:
-            return self._answer(f"autokg {arguments[0]} did not answer in {_COMMAND_SECONDS} seconds.", False)
+            return self._show(f"autokg {arguments[0]} did not answer in {_COMMAND_SECONDS} seconds.", False)
         except OSError as error:
-            return self._answer(f"autokg {arguments[0]} could not be started: {error.strerror}.", False)
-        return self._answer(done.stdout.decode(errors="replace"), done.returncode == 0)
+            return self._show(f"autokg {arguments[0]} could not be started: {error.strerror}.", False)
+        return self._show(done.stdout.decode(errors="replace"), done.returncode == 0)
 
-    def _obey(self, text: str) -> bool:
+    def _submit(self, buffer: Buffer) -> bool:
+        """Returns whether to keep the text: a failed command stays on the line, to be corrected."""
+        # A paste may hold NULs and invalid bytes, which no argument can carry.
+        text = buffer.text.replace(_NEWLINE, "\n").replace("\0", "").encode(errors="replace").decode().strip()
+        return bool(text) and not self._execute(text)
+
+    def _execute(self, text: str) -> bool:
         found = _COMMAND.fullmatch(text)
         if not found:
             return self.autokg("comment", "--", text)
@@ -106,9 +81,9 @@ class Prompt:
                 self.wants_to_leave = True
                 return True
             case "help" | "?" | "", _:
-                return self._answer(_HELP, True)
-        return self._answer(f"{one_line(text, 30)} is no command. Try: {_HELP}", False)
+                return self._show(_HELP, True)
+        return self._show(f"{one_line(text, 30)} is no command. Try: {_HELP}", False)
 
-    def _answer(self, text: str, is_done: bool) -> bool:
-        self._reply, self._replied_at = line((one_line(text, 600), "green" if is_done else "red")), time.monotonic()
-        return is_done
+    def _show(self, text: str, succeeded: bool) -> bool:
+        self._reply, self._replied_at = line((one_line(text, 600), "green" if succeeded else "red")), time.monotonic()
+        return succeeded
