@@ -161,7 +161,7 @@ def main() -> None:
         results = _compete(options, Path(scratch))
         print(f"\n{standings.summary(results)}")
         if options.plot:
-            options.plot.write_text(ratio_plot.svg(results), encoding="utf-8")
+            ratio_plot.save(results, options.plot)
 
 
 if __name__ == "__main__":

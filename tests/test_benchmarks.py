@@ -77,9 +77,11 @@ def test_saved_results_are_printed_and_drawn_again(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert standings.summary(results()) in done.stdout, done.stderr
     picture = ElementTree.parse(tmp_path / "new/plot.svg")
-    words = [text.text for text in picture.findall("{*}text")]
-    assert words[-9:-1] == ["words", "0.125", "won", "0.500", "lost <&>", "2.000", "broken", "invalid"]
-    eighth, half, double = (float(dot.get("cx")) for dot in picture.findall("{*}circle")[1:])
+    height = {text.text: float(text.get("y")) for text in picture.iterfind(".//{*}text")}
+    rows = {"words": "0.125", "won": "0.500", "lost <&>": "2.000", "broken": "invalid"}
+    assert sorted(rows, key=height.get) == list(rows)
+    assert [height[name] for name in rows] == pytest.approx([height[ratio] for ratio in rows.values()], abs=1)
+    eighth, half, double = (float(dot.get("x")) for dot in picture.iterfind(".//*[@id='autokg']//{*}use"))
     assert half - eighth == pytest.approx(double - half, abs=0.2) and half > eighth
 
 
