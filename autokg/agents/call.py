@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from autokg.agents.adapters.contract import Adapter, Launch, Outcome
+from autokg.agents.contract import Adapter, Launch, Outcome
 from autokg.agents.supervisor import Supervisor, Watch
 from autokg.agents.transcript import Transcript
 from autokg.base.errors import UserError

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from autokg.agents.adapters.contract import Adapter, Entry, Outcome
+from autokg.agents.contract import Adapter, Entry, Outcome
 from autokg.agents.orphans import Roster
 from autokg.base import clocks
 from autokg.base.processes import Descendants

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from autokg.agents.adapters.contract import Entry
+from autokg.agents.contract import Entry
 from autokg.base.secrets import redactor
 from autokg.base.text import clip, printable
 

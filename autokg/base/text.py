@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from charset_normalizer import from_bytes
 
@@ -62,13 +63,16 @@ def size(count: float) -> str:
     return f"{count:,.{0 if count >= 10 or count % 1 == 0 else 1}f} {unit}"
 
 
-def encoding(start: bytes) -> str:
-    """The Unicode encoding that a file's first bytes indicate, by a BOM or by zero bytes. The default is UTF-8."""
-    return json.detect_encoding(start)
+def encoding(raw: bytes) -> str:
+    """The first of these in which the bytes are valid: UTF-8 or UTF-16 (BOM or not), Windows-1252, Latin-1."""
+    return _decoded(raw).encoding.replace("utf_8", "utf_8_sig")
 
 
 def decode(raw: bytes) -> str:
-    """Decode UTF-8 or UTF-16, with or without a BOM, or else Windows-1252. Latin-1 accepts any other bytes."""
+    return str(_decoded(raw))
+
+
+def _decoded(raw: bytes) -> Any:
     # An empty sample turns the library's statistics off, so that validity alone decides. They misread valid UTF-8.
-    candidates = [encoding(raw).removesuffix("-sig"), "cp1252", "latin-1"]
-    return str(from_bytes(raw, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False).best())
+    candidates = [json.detect_encoding(raw).removesuffix("-sig"), "cp1252", "latin-1"]
+    return from_bytes(raw, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False).best()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autokg.agents import preflight
-from autokg.agents.adapters.contract import Finding
+from autokg.agents.contract import Finding
 from autokg.base.secrets import redactor
 from autokg.base.text import counted, one_line, printable
 

@@ -54,7 +54,7 @@ def _as_a_host_reads_it(path: Path) -> pd.DataFrame:
         raise UserError(f"{path} is no file.", "Give the path of a submission, such as submissions/best.csv.")
     with path.open("rb") as file:
         start = file.read(1 << 16)
-    if not encoding(start).startswith("utf-8"):
+    if encoding(start).startswith(("utf_16", "utf_32")):
         raise InvalidSubmission(path, ["it is UTF-16, and a host reads UTF-8"])
     first = start.partition(b"\n")[0]
     for delimiter, called in ((b";", "semicolons"), (b"\t", "tabs")):

@@ -13,7 +13,7 @@ from pathlib import Path
 from autokg.agents import call as calls
 from autokg.agents import logs
 from autokg.agents.adapters import adapter_for
-from autokg.agents.adapters.contract import Adapter, Request, Usage
+from autokg.agents.contract import Adapter, Request, Usage
 from autokg.agents.supervisor import INTERRUPTED
 from autokg.base import damage, notify, pending_settings, statefile, usage
 from autokg.base.config import Config, Role, Tool

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from autokg.agents.adapters import adapter_for
-from autokg.agents.adapters.contract import Request
+from autokg.agents.contract import Request
 from autokg.base import config
 from autokg.base.workspace import Workspace
 

@@ -35,7 +35,7 @@ def run(box, tool, env=None, **options):
 def _main(tool, base, model="opus", cost_left=None, linger=10):
     from autokg.agents import call
     from autokg.agents.adapters import adapter_for
-    from autokg.agents.adapters.contract import Request
+    from autokg.agents.contract import Request
     from autokg.base import config
     from autokg.base.workspace import Workspace
 

@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 from adapters import fakes, one_call
 
-from autokg.agents.adapters.contract import OutcomeKind
+from autokg.agents.contract import OutcomeKind
 from autokg.base.config import TOOLS
 
 JUNK = [None, True, -1, 0.5, 1e308, math.nan, 10**30, "", "result", "\ud800\x1b[2J", [], [None, 1, [{}]], {}, {"a": {}}]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pytest
 from standins.model_server import ModelServer, in_order
 
-from autokg.agents.adapters.contract import Outcome
 from autokg.agents.api import loop, roster
 from autokg.agents.api.events import Events
+from autokg.agents.contract import Outcome
 from autokg.base import config, schema
 from autokg.base.workspace import Workspace
 

@@ -8,8 +8,8 @@ import pytest
 from standins.model_server import HttpError, Reply, in_order
 
 from autokg.agents.adapters import adapter_for
-from autokg.agents.adapters.contract import Request
 from autokg.agents.api.models import resolve
+from autokg.agents.contract import Request
 from autokg.base import config, schema
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standins.model_server import HttpError, Reply
 
-from autokg.agents.api.providers.contract import Call
+from autokg.agents.api.contract import Call
 from autokg.agents.api.repetition import Echo
 from autokg.agents.api.text_protocol import parse, render
 from autokg.agents.api.tools import ARGUMENTS

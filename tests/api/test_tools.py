@@ -10,8 +10,8 @@ import pytest
 from sandbox import until
 from standins.model_server import Reply
 
+from autokg.agents.api.contract import Call
 from autokg.agents.api.events import Events
-from autokg.agents.api.providers.contract import Call
 from autokg.agents.api.tools import Tools
 from autokg.agents.api.wording import Wording
 from autokg.base.config import Agent

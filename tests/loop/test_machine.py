@@ -14,7 +14,7 @@ from agents_script import PLANNER
 from sandbox import REPOSITORY, until
 
 from autokg.agents import logs
-from autokg.agents.adapters.contract import Entry, Usage
+from autokg.agents.contract import Entry, Usage
 from autokg.agents.transcript import Transcript
 from autokg.base import usage
 from autokg.base.workspace import Workspace

@@ -8,7 +8,7 @@ import sys
 import pytest
 from sandbox import REPOSITORY
 
-from autokg.agents.adapters.contract import Finding
+from autokg.agents.contract import Finding
 from autokg.cli import check, grammar, options
 
 ROUTING = (REPOSITORY / "autokg.sh").read_text().partition("\ncase $command in\n")[2].replace("\\\n", "")

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from autokg.agents.adapters.contract import Adapter, Request
+from autokg.agents.contract import Adapter, Request
 from autokg.base.config import Tool
 
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from autokg.agents.adapters.contract import Adapter, Entry, Finding, Launch, Outcome, Request, Usage
 from autokg.agents.api import health
 from autokg.agents.api.models import Model, lineup, missing_key
+from autokg.agents.contract import Adapter, Entry, Finding, Launch, Outcome, Request, Usage
 from autokg.base import statefile
 from autokg.base.config import Agent
 from autokg.base.errors import UserError

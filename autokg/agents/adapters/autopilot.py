@@ -2,7 +2,7 @@
 
 import sys
 
-from autokg.agents.adapters.contract import Adapter, Launch
+from autokg.agents.contract import Adapter, Launch
 
 
 class Autopilot(Adapter):

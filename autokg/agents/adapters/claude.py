@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from autokg.agents.adapters.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
+from autokg.agents.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
 from autokg.base.text import decode
 
 # The tools that make sense with nobody watching. Leaving out the rest also shortens every request.

@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autokg.agents.adapters.contract import Entry, Launch, Outcome, Request, Usage
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
+from autokg.agents.contract import Entry, Launch, Outcome, Request, Usage
 from autokg.agents.mcp import Server
 from autokg.base.workspace import home
 

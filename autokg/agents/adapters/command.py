@@ -1,6 +1,6 @@
 """Any program as an agent: `agent.command`, judged by its exit code."""
 
-from autokg.agents.adapters.contract import Adapter, Launch
+from autokg.agents.contract import Adapter, Launch
 from autokg.base.errors import UserError
 
 

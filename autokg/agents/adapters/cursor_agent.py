@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from autokg.agents.adapters.contract import Entry, Launch, Outcome, Request, Usage
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
+from autokg.agents.contract import Entry, Launch, Outcome, Request, Usage
 from autokg.base import schema, statefile
 
 # Marks autokg's servers among the user's own, in the one file that Cursor reads them from.

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from autokg.agents.adapters.contract import Entry
+from autokg.agents.contract import Entry
 
 _LARGEST_NUMBER = 1e15
 # The argument that says most about a call of a built-in tool, in order of preference.

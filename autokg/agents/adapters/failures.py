@@ -2,7 +2,7 @@
 
 import re
 
-from autokg.agents.adapters.contract import OutcomeKind
+from autokg.agents.contract import OutcomeKind
 
 # The first match decides: a limit's message often speaks of billing, and an outage's of the model.
 _WORDINGS: list[tuple[OutcomeKind, str]] = [

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autokg.agents.adapters.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login
 from autokg.agents.adapters.program import Program
 from autokg.agents.adapters.reset_time import next_midnight
+from autokg.agents.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import decode

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from autokg.agents.adapters.contract import Request
+from autokg.agents.contract import Request
 from autokg.base import processes
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.text import decode

@@ -11,11 +11,11 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from autokg.agents import mcp
-from autokg.agents.adapters.contract import Adapter, Entry, Finding, Outcome, OutcomeKind, Request
 from autokg.agents.adapters.events import Event
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask, key_to_bill
 from autokg.agents.adapters.reset_time import reset_time
+from autokg.agents.contract import Adapter, Entry, Finding, Outcome, OutcomeKind, Request
 from autokg.base.text import one_line
 
 _CLAUDE_ALIAS = re.compile(r"(opus|sonnet|haiku|fable|mythos|opusplan|best|default)(\[1m\])?")

@@ -8,9 +8,9 @@ import json
 from dataclasses import replace
 
 from autokg.agents.api import text_protocol
+from autokg.agents.api.contract import Prompt, Step, Tool
 from autokg.agents.api.events import Events
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Prompt, Step, Tool
 from autokg.agents.api.tools import summary
 from autokg.agents.api.wording import Wording
 from autokg.base.text import clip, one_line

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, Literal, TextIO
 
-from autokg.agents.adapters.contract import Outcome, Usage
+from autokg.agents.contract import Outcome, Usage
 from autokg.base.secrets import redactor
 
 # The supervisor takes silence for a stall, so whatever takes long reports this often.

@@ -4,15 +4,15 @@ import json
 import time
 from typing import Any
 
-from autokg.agents.adapters.contract import Outcome
 from autokg.agents.api import text_protocol, tools
+from autokg.agents.api.contract import Reply, Step
 from autokg.agents.api.conversation import Conversation, result_limit
 from autokg.agents.api.events import Events
 from autokg.agents.api.models import lineup
-from autokg.agents.api.providers.contract import Reply, Step
 from autokg.agents.api.repetition import Rut
 from autokg.agents.api.roster import Ended, Roster
 from autokg.agents.api.wording import Wording
+from autokg.agents.contract import Outcome
 from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace

@@ -1,8 +1,8 @@
 """Adds up tokens and cost by model, and reports them as it goes, since a call may be killed at any moment."""
 
-from autokg.agents.adapters.contract import Usage
 from autokg.agents.api.events import Events
 from autokg.agents.api.models import Model
+from autokg.agents.contract import Usage
 from autokg.base.config import Price
 from autokg.base.usage import TOKENS
 

@@ -2,7 +2,7 @@
 
 import json
 
-from autokg.agents.api.providers.contract import Step
+from autokg.agents.api.contract import Step
 
 _SPAN = 4000
 _LONGEST_PHRASE = 500

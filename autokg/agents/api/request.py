@@ -3,14 +3,14 @@
 import time
 from dataclasses import replace
 
-from autokg.agents.adapters.contract import Usage
+from autokg.agents.api.contract import Prompt, Provider, Reply
 from autokg.agents.api.conversation import BYTES_PER_TOKEN, size
 from autokg.agents.api.events import PULSE_SECONDS
 from autokg.agents.api.failures import Failure
 from autokg.agents.api.meter import Meter
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Prompt, Provider, Reply
 from autokg.agents.api.repetition import Echo
+from autokg.agents.contract import Usage
 
 
 def send(provider: Provider, model: Model, prompt: Prompt, meter: Meter) -> Reply:

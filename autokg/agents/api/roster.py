@@ -4,15 +4,15 @@ import time
 from dataclasses import dataclass
 from time import sleep
 
-from autokg.agents.adapters.contract import Outcome, OutcomeKind
 from autokg.agents.api import health, request
+from autokg.agents.api.contract import Prompt, Provider, Reply
 from autokg.agents.api.conversation import Conversation, size
 from autokg.agents.api.events import Events
 from autokg.agents.api.failures import Failure
 from autokg.agents.api.meter import Meter
 from autokg.agents.api.models import SMALLEST_WINDOW, Model, missing_key
 from autokg.agents.api.providers import provider_for
-from autokg.agents.api.providers.contract import Prompt, Provider, Reply
+from autokg.agents.contract import Outcome, OutcomeKind
 from autokg.base.config import Config
 from autokg.base.text import duration, one_line
 

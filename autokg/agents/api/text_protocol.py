@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from autokg.agents.api.providers.contract import Call, Tool
+from autokg.agents.api.contract import Call, Tool
 from autokg.base.statefile import Json
 
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from autokg.agents.api.contract import Call, Tool
 from autokg.agents.api.events import Events
-from autokg.agents.api.providers.contract import Call, Tool
 from autokg.agents.api.shell import Shell
 from autokg.agents.api.wording import Wording
 from autokg.base.config import Agent

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from autokg.agents import call
 from autokg.agents.adapters import adapter_for, claude
-from autokg.agents.adapters.contract import Finding, Request
 from autokg.agents.adapters.program import Program
+from autokg.agents.contract import Finding, Request
 from autokg.agents.preflight import kaggle, mcp_servers, programs
 from autokg.base import config as settings
 from autokg.base import statefile

@@ -5,7 +5,7 @@ A run goes on without Kaggle, so nothing here is worse than a warning.
 
 from contextlib import suppress
 
-from autokg.agents.adapters.contract import Finding
+from autokg.agents.contract import Finding
 from autokg.agents.preflight import programs
 from autokg.base.config import Config
 from autokg.base.errors import UserError

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from autokg.agents import mcp
-from autokg.agents.adapters.contract import Finding
+from autokg.agents.contract import Finding
 from autokg.agents.preflight.programs import search_path
 from autokg.base.config import Config
 from autokg.base.errors import UserError

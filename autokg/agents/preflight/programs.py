@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from autokg.agents.adapters.contract import Finding
 from autokg.agents.adapters.login import ask
+from autokg.agents.contract import Finding
 from autokg.base import kaggle_login
 from autokg.base.config import Audit
 from autokg.base.kaggle_login import HOW_TO_LOG_IN

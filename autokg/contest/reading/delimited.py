@@ -1,6 +1,7 @@
 """Reads delimited text files. Arrow parses a regular UTF-8 file directly, and any other from a normalised copy."""
 
 import csv
+import re
 import tempfile
 from collections import deque
 from collections.abc import Callable
@@ -28,33 +29,12 @@ _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b", b"%PDF"
 
 def read(path: Path, notes: list[str], is_input: Callable[[str], bool]) -> tuple[pa.Table, Dialect]:
     """Cells are text, except that a large file's inputs are numbers where they plainly are."""
-    with path.open("rb") as file:
-        start = file.read(64)
-    if start.startswith(_SIGNATURES):
-        raise UserError(
-            f"{path.name} is no text file: it may be a workbook or an archive under the wrong name.",
-            "Give it its own suffix, or save it as CSV.",
-        )
-    # The file is streamed, so only reading it to the end shows whether it is valid UTF-8.
-    try:
-        return _read(path, text.encoding(start), notes, is_input)
-    except UnicodeDecodeError as error:
-        if not error.encoding.startswith("utf-8"):
-            raise
-        near = error.object[max(0, error.start - 8) : error.end + 8].decode("cp1252", errors="replace")
-        notes.append(
-            f"{path.name} is not UTF-8, and is read as Windows-1252, as in {text.one_line(near)!r}. "
-            "If that looks wrong, save it as UTF-8."
-        )
-        return _read(path, "cp1252", notes, is_input)
-
-
-def _read(path: Path, encoding: str, notes: list[str], is_input: Callable[[str], bool]) -> tuple[pa.Table, Dialect]:
+    encoding = _encoding(path, notes)
     dialect, table = dialects.detect(path, encoding), None
     numeric = _likely_numbers(dialect, is_input) if path.stat().st_size >= LARGE_BYTES else set()
     usual = sum(len(cell) + 1 for row in dialect.head for cell in row) // max(1, len(dialect.head))
     block = min(max(BLOCK_BYTES, usual * _ROWS_A_BLOCK), 16 * BLOCK_BYTES)
-    if encoding.startswith("utf-8") and not dialect.spaced:
+    if encoding.startswith("utf_8") and not dialect.spaced:
         try:
             table = _parse(path, dialect, block, numeric)
         except pa.ArrowInvalid:
@@ -70,6 +50,23 @@ def _read(path: Path, encoding: str, notes: list[str], is_input: Callable[[str],
         deque(dialects.rows(path, dialect, strict=True), maxlen=0)
     layout.note_title(dialect.title, path.name, notes)
     return table, dialect
+
+
+def _encoding(path: Path, notes: list[str]) -> str:
+    raw = path.read_bytes()
+    if raw.startswith(_SIGNATURES):
+        raise UserError(
+            f"{path.name} is no text file: it may be a workbook or an archive under the wrong name.",
+            "Give it its own suffix, or save it as CSV.",
+        )
+    encoding = text.encoding(raw)
+    if not encoding.startswith("utf") and (odd := re.search(rb"[\x80-\xff]", raw)):
+        near = raw[max(0, odd.start() - 8) : odd.end() + 8].decode(encoding)
+        notes.append(
+            f"{path.name} is not UTF-8, and is read as {'Windows-1252' if encoding == 'cp1252' else 'Latin-1'}, "
+            f"as in {text.one_line(near)!r}. If that looks wrong, save it as UTF-8."
+        )
+    return encoding
 
 
 def _likely_numbers(dialect: Dialect, is_input: Callable[[str], bool]) -> set[str]:

@@ -33,7 +33,7 @@ class Dialect:
 
 
 def detect(path: Path, encoding: str) -> Dialect:
-    with _opened(path, encoding) as file:
+    with path.open(encoding=encoding, newline="") as file:
         lines, characters = [], 0
         for line in islice(_lines(file, path), _HEAD_LINES):
             lines.append(line)
@@ -56,7 +56,7 @@ def detect(path: Path, encoding: str) -> Dialect:
 
 def rows(path: Path, dialect: Dialect, *, strict: bool = False) -> Iterator[tuple[int, Row]]:
     """Each row below the header that is not blank, with the line on which it starts."""
-    with _opened(path, dialect.encoding) as file:
+    with path.open(encoding=dialect.encoding, newline="") as file:
         reader = csv.reader(
             islice(_lines(file, path), dialect.skipped, None), delimiter=dialect.delimiter, strict=strict,
             quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE, skipinitialspace=dialect.spaced,
@@ -72,10 +72,6 @@ def rows(path: Path, dialect: Dialect, *, strict: bool = False) -> Iterator[tupl
                 f"line {start:,} of {path.name} opens a quotation mark that is not closed where the cell ends.",
                 'Close it, and write a quotation mark inside a cell as "".',
             ) from None
-
-
-def _opened(path: Path, encoding: str) -> IO[str]:
-    return path.open(encoding=encoding, newline="", errors="replace" if encoding == "cp1252" else "strict")
 
 
 def _lines(file: IO[str], path: Path) -> Iterator[str]:

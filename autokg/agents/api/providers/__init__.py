@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
+from autokg.agents.api.contract import Provider
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Provider
 
 
 def provider_for(model: Model, stall_seconds: float) -> Provider:

@@ -6,8 +6,8 @@ from typing import Any
 import anthropic
 
 from autokg.agents.api import failures
+from autokg.agents.api.contract import Call, Prompt, Reply
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Call, Prompt, Reply
 from autokg.base.statefile import Json
 
 _FINISH: dict[str, Any] = {

@@ -8,8 +8,8 @@ from google import genai
 from google.genai import errors, types
 
 from autokg.agents.api import failures
+from autokg.agents.api.contract import Call, Prompt, Reply
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Call, Prompt, Reply
 
 # Every other reason is one of its filters.
 _FINISH: dict[str, Any] = {

@@ -9,8 +9,8 @@ from typing import Any
 import openai
 
 from autokg.agents.api import failures
+from autokg.agents.api.contract import Call, Prompt, Reply
 from autokg.agents.api.models import Model
-from autokg.agents.api.providers.contract import Call, Prompt, Reply
 from autokg.agents.api.text_protocol import read_object
 from autokg.base.statefile import Json
 

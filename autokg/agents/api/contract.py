@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from autokg.agents.adapters.contract import Usage
+from autokg.agents.contract import Usage
 from autokg.base.statefile import Json
 
 
