@@ -13,7 +13,7 @@ from autokg import memory
 from autokg.agents import call as calls
 from autokg.agents import logs
 from autokg.agents.adapters import adapter_class
-from autokg.base import approvals, comments, config, disk, hourly_calls, notify, statefile, usage
+from autokg.base import approvals, comments, config, disk, hourly_calls, machine, notify, statefile, usage
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
@@ -112,7 +112,7 @@ class Steps:
         """The cause to wait for, if a disk is low. $AUTOKG_HOME, which holds the backup, may be on another disk."""
         least = disk.least_free()
         for folder, where in ((self._workspace.root, ""), (home(), f" in {home()}")):
-            if disk.free(folder) < least and (not where or os.access(folder, os.W_OK)):
+            if machine.free_disk(folder) < least and (not where or os.access(folder, os.W_OK)):
                 shortage = f"less than {least // disk.MEGABYTE} MB is free{where}"
                 return {"cause": f"low disk: {shortage}. Make room, for example with `autokg clean`"}
         return {"cause": None}
@@ -140,11 +140,11 @@ class Steps:
             comments.add(self._workspace, reason, rejects=plan)
 
     def experiments(self, round: int) -> Json:
-        rows = [row for row in ledger.rows(self._workspace) if not row.get("smoke")]
+        rows = [row for row in ledger.rows(self._workspace) if not row.smoke]
         current = Competition.load(self._workspace).hash
         return {
-            "ranked": sum(row["status"] == "scored" and row["hash"] == current for row in rows),
-            "this_round": sum(row["round"] == round and row["status"] in ("scored", "queued") for row in rows),
+            "ranked": sum(row.status == "scored" and row.hash == current for row in rows),
+            "this_round": sum(row.round == round and row.status in ("scored", "queued") for row in rows),
         }
 
     def pending(self) -> Json:

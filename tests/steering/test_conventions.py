@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from autokg.agents.adapters.contract import Finding
+from autokg.agents.contract import Finding
 from autokg.cli import check, grammar, options, route
 
 BUILT_IN = {"--help", "--version", "help"}
