@@ -1,0 +1,44 @@
+"""Runs the Python of a metric file or a task file, and reports its failures by line."""
+
+import contextlib
+import hashlib
+import io
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from autokg.base.errors import UserError
+from autokg.base.text import one_line
+
+
+class CodeFailed(UserError):
+    """The file raised, or returned something of the wrong type."""
+
+
+def digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def load(name: str, source: str, **given: Any) -> ModuleType:
+    """A new module, in which the `given` names are defined already."""
+    module = ModuleType(f"autokg_{digest(source)}")
+    sys.modules[module.__name__] = module
+    vars(module).update(given)
+    with contained(name, "Mend it. It is frozen by itself, so it can import only installed packages."):
+        exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def contained(name: str, remedy: str) -> Iterator[None]:
+    """Its output is dropped, since it would end up in someone's JSON."""
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise CodeFailed(f"{name} failed{where}: {type(error).__name__}: {one_line(str(error))}", remedy) from None
