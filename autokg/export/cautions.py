@@ -8,6 +8,7 @@ from autokg.base.workspace import Workspace
 from autokg.experiments import ledger
 from autokg.export.contents import Contents
 from autokg.export.membership import Member
+from autokg.toolkit.registry import having
 
 _MOST_BYTES = 1_000_000
 _UNAUDITED = "it has not been audited yet, so its score is provisional. `autokg blend` audits it."
@@ -51,7 +52,7 @@ def _of_member(workspace: Workspace, member: Member) -> Iterator[str]:
 
 
 def _loads_weights(member: Member) -> bool:
-    if any(part.name.endswith("/pretrained.py") for part in member.parts):
+    if member.names & having("downloads"):
         return True
     imports = (name.removeprefix("tensorflow.") for name in member.imports)
     return bool(member.names & _DOWNLOADERS) or any(name.startswith(_WEIGHT_LIBRARIES) for name in imports)

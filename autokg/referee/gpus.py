@@ -7,13 +7,11 @@ from contextlib import suppress
 
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
+from autokg.toolkit.registry import PARTS
 
 _LIBRARIES = {"torch", "tensorflow", "keras", "jax", "cupy", "cudf", "cuml", "timm", "transformers", "lightning",
               "sentence_transformers", "fastai", "pytorch_tabnet", "tabpfn", "cuda"}  # fmt: skip
 _DEVICE = re.compile(r"(cuda|gpu)(:\d+|_hist)?", re.IGNORECASE)
-_EMBEDDINGS, _BOOSTERS = {"ImageEmbeddings", "TextEmbeddings"}, {"CatBoost", "XGBoost"}
-# From here the toolkit's boosters use a GPU.
-_BOOSTER_CELLS = 1_000_000
 
 
 def is_wanted(request: Record, folder: ExperimentFolder, cells: int) -> bool:
@@ -23,7 +21,7 @@ def is_wanted(request: Record, folder: ExperimentFolder, cells: int) -> bool:
 def are_wanted(sources: Iterable[bytes], cells: int) -> bool:
     """Whether this code would use a GPU on a table of that size, going by the names in it."""
     names = {name for source in sources for name in _names(source)}
-    return bool(names & (_LIBRARIES | _EMBEDDINGS | (_BOOSTERS if cells >= _BOOSTER_CELLS else set())))
+    return bool(names & (_LIBRARIES | {name for name, part in PARTS.items() if cells >= part.gpu_cells}))
 
 
 def _names(source: bytes) -> Iterator[str]:

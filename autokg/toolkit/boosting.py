@@ -12,6 +12,7 @@ from autokg.base import machine
 from autokg.contest import metrics
 from autokg.runtime.task import Task
 from autokg.toolkit.parts import Model, category_places
+from autokg.toolkit.registry import BOOSTER_GPU_CELLS
 
 MOST_ROUNDS = 20_000
 # The search learns this much faster than the real fit, which then takes that many more rounds, up to the fastest rate.
@@ -24,8 +25,6 @@ _UNFINISHED = 1.6
 _SEARCH_SHARE = 0.4
 _FEWEST_ROUNDS = 10
 _ROUNDS_WITHOUT_A_CHECK = 100
-# Below this, moving the data to a GPU costs more than it saves.
-_GPU_CELLS = 1_000_000
 
 
 @dataclass
@@ -109,7 +108,7 @@ class Boosted(Model):
 
     def _train_anywhere(self, cells: int, train: Any) -> Any:
         """`train(on_gpu)`, on a GPU if one is there, is worth it and works."""
-        if cells >= _GPU_CELLS and has_gpu():
+        if cells >= BOOSTER_GPU_CELLS and has_gpu():
             try:
                 return train(True)
             except Exception as error:

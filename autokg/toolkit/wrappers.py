@@ -11,8 +11,8 @@ from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from autokg.base import search
 from autokg.runtime.task import Task
+from autokg.toolkit import search
 from autokg.toolkit.parts import ONLY_TRAINS, Model, loss_of, outsiders, rows_of
 
 # Far from the seeds of the other folds.

@@ -6,40 +6,25 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
+from autokg.toolkit.registry import PARTS, Part
+
 Definition = ast.ClassDef | ast.FunctionDef
 
 _TOOLKIT = Path(__file__).parent.parent / "toolkit"
-# Modules and parts that matter only where the task has a column of that type.
-_NEEDS = {
-    "text": {"text", "list"}, "images": {"file"}, "trend": {"date"}, "ImageEmbeddings": {"file"},
-    "TextEmbeddings": {"text"},
-}  # fmt: skip
 
 
 def relevant(column_types: set[str]) -> str:
-    def matters(*names: str) -> bool:
-        return all(_NEEDS[name] & column_types for name in names if name in _NEEDS)
-
-    return "\n".join(line for module, name, line in _entries() if matters(module, name))
+    parts = (part for part in PARTS.values() if not part.column_types or column_types.intersection(part.column_types))
+    return "\n".join(map(_line, parts))
 
 
 def page() -> str:
     """The whole catalogue, under a heading for each module. `python -m autokg.views.catalogue` prints it."""
     sections = []
-    for module, entries in groupby(_entries(), key=lambda entry: entry[0]):
+    for module, parts in groupby(PARTS.values(), key=lambda part: part.module):
         about = " ".join((ast.get_docstring(_parsed(module)) or "").split("\n\n")[0].split())
-        sections.append("\n".join([f"### {module.capitalize()}", "", about, "", *(line for _, _, line in entries)]))
+        sections.append("\n".join([f"### {module.capitalize()}", "", about, "", *map(_line, parts)]))
     return "\n\n".join(sections)
-
-
-@cache
-def _entries() -> list[tuple[str, str, str]]:
-    found = []
-    for statement in _parsed("__init__").body:
-        if isinstance(statement, ast.ImportFrom) and statement.module:
-            module = statement.module.rpartition(".")[2]
-            found += [(module, alias.name, _line(module, _defined(module, alias.name))) for alias in statement.names]
-    return found
 
 
 @cache
@@ -70,8 +55,9 @@ def _maker(module: str, node: Definition) -> ast.FunctionDef | None:
     return None
 
 
-def _line(module: str, node: Definition) -> str:
-    function = _maker(module, node)
+def _line(part: Part) -> str:
+    node = _defined(part.module, part.name)
+    function = _maker(part.module, node)
     for argument in ast.walk(function.args) if function else []:
         if isinstance(argument, ast.arg):
             argument.annotation = None

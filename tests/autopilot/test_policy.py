@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 
 import pytest
 import records
@@ -17,6 +18,7 @@ from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
+from autokg.toolkit.registry import PARTS
 
 
 class Run:
@@ -129,7 +131,7 @@ def test_a_refusal_holds_until_it_is_withdrawn(run):
 
 
 def test_a_missing_or_broken_library_removes_its_moves_and_says_so(run, monkeypatch):
-    monkeypatch.setitem(recipe.LIBRARIES, "XGBoost", "no_such_package")
+    monkeypatch.setitem(PARTS, "XGBoost", replace(PARTS["XGBoost"], library="no_such_package"))
     run.finish("catboost", None, status="failed", error="ImportError")
     run.comment("Try XGBoost or TF-IDF, and then stack")
     moves = [move for _ in range(4) for move in run.play("none")]

@@ -13,10 +13,11 @@ from autokg.agents.autopilot.moves import BASELINE, MOVES
 from autokg.agents.autopilot.recipe import Shape, uninstalled
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
+from autokg.toolkit.registry import PARTS, having
 
 BY_NAME = {move.name: move for move in MOVES}
 # Their networks are downloaded, so test_pretrained.py covers them with tiny ones of its own.
-LEFT_OUT = uninstalled() | {"ImageEmbeddings", "TextEmbeddings"}
+LEFT_OUT = uninstalled() | having("downloads")
 
 
 def played(move, data, folder, **options):
@@ -28,7 +29,7 @@ def played(move, data, folder, **options):
 
 def quick(move):
     """These tasks can be learnt so well that small steps would go on for long."""
-    if move.model in refinements.BOOSTED and not move.is_final:
+    if move.has("boosted") and not move.is_final:
         return replace(move, arguments=move.arguments | {"learning_rate": 0.3})
     return move
 
@@ -131,8 +132,8 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
 
 
 def test_a_trial_of_each_models_tuning_runs(tmp_path):
-    leaders = {move.model: move for move in reversed(MOVES) if move.model in tuning.SPACES and not move.setup}
-    assert leaders.keys() == tuning.SPACES.keys()
+    leaders = {move.model: move for move in reversed(MOVES) if PARTS[move.model].space and not move.setup}
+    assert leaders.keys() == {name for name, part in PARTS.items() if part.space}
     trials = [tuning.suggested(tuning.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
     tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend"}]

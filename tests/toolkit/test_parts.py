@@ -15,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
-from autokg.base import search
-from autokg.toolkit import boosting, characters, parts, sharing
+from autokg.toolkit import boosting, characters, parts, search, sharing
 from autokg.views import catalogue
 
 TRANSFORMERS = [
@@ -179,7 +178,7 @@ def test_a_large_table_is_kept_in_single_precision_where_that_loses_nothing(tmp_
 
 def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
     monkeypatch.setattr(boosting, "has_gpu", lambda: True)
-    monkeypatch.setattr(boosting, "_GPU_CELLS", 0)
+    monkeypatch.setattr(boosting, "BOOSTER_GPU_CELLS", 0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     x, y = noisy_classes(200)
     assert (tk.CatBoost(task, rounds=20).fit(x, y).predict(x) == y).mean() > 0.6

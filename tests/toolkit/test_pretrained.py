@@ -86,7 +86,7 @@ each_part = pytest.mark.parametrize(
 def test_importing_the_toolkit_asks_for_no_heavy_library(tmp_path):
     for name in ("torch", "timm", "sentence_transformers", "huggingface_hub"):
         (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
-    done = subprocess.run([sys.executable, "-c", "import autokg.toolkit.pretrained"], cwd=tmp_path, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", "from autokg.toolkit import *"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -105,8 +105,7 @@ def _start(position: Position, move: Move, *, may_be_cut: bool) -> str:
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
     advice = position.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
-    # Models of text often help only in a stack, which the first folds cannot tell.
-    cut_short = may_be_cut and move.name not in position.playbook.requested and "Tfidf" not in move.parts
+    cut_short = may_be_cut and move.name not in position.playbook.requested and not move.has("stacks_well")
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != position.side_tables and not outside_rows.is_trial(position, move)
     path = _saved(position, move, text)

@@ -2,10 +2,11 @@
 
 from autokg.agents.autopilot import policy, wishes
 from autokg.agents.autopilot.position import Position
-from autokg.agents.autopilot.recipe import LIBRARIES, Move
+from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing, one_line
+from autokg.toolkit.registry import PARTS
 
 
 def play(position: Position) -> None:
@@ -41,7 +42,7 @@ def _answer(position: Position, comment: Json, moves: list[Move]) -> str:
     said += [f"Trying {listing(move.name for move in planned)}."] if planned else []
     for part in sorted(wanted.difference(*(move.parts for move in planned))):
         if part in position.unusable:
-            said.append(f"{part} needs the package {LIBRARIES[part]}, which is missing here or has failed.")
+            said.append(f"{part} needs the package {PARTS[part].library}, which is missing here or has failed.")
         else:
             said.append(f"No untried move with {part} suits this task.")
     if wishes.ENSEMBLES.search(comment["text"]):

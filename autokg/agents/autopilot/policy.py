@@ -57,7 +57,7 @@ def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
     moves = [move for move in MOVES if move.suits(shape)]
     leaders = position.leaders
     moves = _with_more_data(position, moves)
-    trees = next((move for move in leaders if move.model in refinements.BOOSTED and not move.wrappers), None)
+    trees = next((move for move in leaders if move.has("boosted") and not move.wrappers), None)
     moves += refinements.additions(trees, shape) if trees else []
     for leader in leaders:
         moves += refinements.polishes(leader, shape)
@@ -65,7 +65,7 @@ def open_moves(position: Position, chosen: list[Move]) -> list[Move]:
         while f"{leader.family}_{number}" in taken:
             number += 1
         # Features that helped one library's trees should help another's.
-        if trees and leader.model in refinements.BOOSTED and _has_more(trees, leader):
+        if trees and leader.has("boosted") and _has_more(trees, leader):
             leader = replace(leader, features=trees.features, steps=trees.steps)
         if trial := tuning.next_trial(leader, number):
             moves.append(replace(trial, gain=0) if len(position.judged) == 1 else trial)
@@ -89,9 +89,9 @@ def _with_more_data(position: Position, moves: list[Move]) -> list[Move]:
     """
     tables = position.side_tables
     if tables and position.side_tables_help:
-        plain = [one.name for one in moves if one is BASELINE or "Seasons" in one.parts]
+        plain = [one.name for one in moves if one is BASELINE or one.has("extrapolates")]
         moves = [one if one.name in plain else other_tables.with_tables(one, tables) for one in moves]
-    best = next((one for one in position.leaders if one.parts & {"Seasons", "Shares"} == {"Seasons"}), None)
+    best = next((one for one in position.leaders if one.has("extrapolates") and not one.has("pools_series")), None)
     if tables and tables.name in position.scored and best and "Aggregates" not in best.parts:
         again = replace(best, name=f"{tables.name}_forecast", parent=best.name, gain=4, settings=None)
         moves.append(other_tables.with_tables(replace(again, hypothesis=tables.hypothesis), tables))

@@ -11,8 +11,8 @@ from autokg import memory
 from autokg.agents.autopilot import other_tables, wishes
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.playbook import Playbook
-from autokg.agents.autopilot.recipe import LIBRARIES, Move, Shape, uninstalled
-from autokg.base import config, machine, search, statefile
+from autokg.agents.autopilot.recipe import Move, Shape, uninstalled
+from autokg.base import config, machine, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
@@ -21,6 +21,8 @@ from autokg.contest.external import added_tables
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import client, entry
+from autokg.toolkit import search
+from autokg.toolkit.registry import PARTS, having
 
 _FAR_MORE = 12
 
@@ -118,8 +120,8 @@ class Position:
         worked = {part for move in self.timed for part in move.parts}
         # A polish that was requeued for another kind of target fails by no fault of its library's.
         failures = [move for move in self._moves("failed") if not move.is_final]
-        failed = {part for move in failures for part in move.parts & LIBRARIES.keys()}
-        return uninstalled() | (failed - worked - {"Booster", "Tuned"})
+        failed = {name for name, part in PARTS.items() if part.library and any(name in move.parts for move in failures)}
+        return uninstalled() | (failed - worked - having("reliable"))
 
     @cached_property
     def leaders(self) -> list[Move]:

@@ -1,18 +1,15 @@
 """What a move is, and the shape of task that decides which moves suit."""
 
-import re
+import ast
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 from autokg.contest.competition import Competition
-
-# The package that a part of the toolkit needs, beyond what the others do.
-LIBRARIES = {
-    "Booster": "lightgbm", "CatBoost": "catboost", "XGBoost": "xgboost", "Tuned": "optuna", "ImageEmbeddings": "timm",
-    "TextEmbeddings": "sentence_transformers",
-}  # fmt: skip
+from autokg.toolkit.registry import PARTS, Trait, having
 
 
 class Shape:
@@ -68,13 +65,22 @@ class Move:
     @property
     def parts(self) -> set[str]:
         """The names of the toolkit's parts that it uses. A trial of tuning counts as Tuned."""
-        named = parts_in(*self.features, *self.steps, *self.wrappers)
+        named = {part for step in (*self.features, *self.steps, *self.wrappers) for part in parts_in(step)}
         return named | {self.model} | (set() if self.settings is None else {"Tuned"})
 
+    def has(self, trait: Trait) -> bool:
+        """Whether any of its parts has the trait."""
+        return bool(self.parts & having(trait))
 
-def parts_in(*steps: str) -> set[str]:
-    return set(re.findall(r"\b[A-Z]\w+(?=\()", " ".join(steps)))
+
+@cache
+def parts_in(step: str) -> set[str]:
+    """The toolkit's parts that a step's source calls. A damaged step has none, and fails when it is run."""
+    with suppress(SyntaxError, ValueError):
+        calls = (node.func for node in ast.walk(ast.parse(step)) if isinstance(node, ast.Call))
+        return {ast.unparse(call).removeprefix("tk.") for call in calls} & PARTS.keys()
+    return set()
 
 
 def uninstalled() -> set[str]:
-    return {part for part, library in LIBRARIES.items() if find_spec(library) is None}
+    return {name for name, part in PARTS.items() if part.library and find_spec(part.library) is None}

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move, Shape
 
-BOOSTED = ("Booster", "CatBoost", "XGBoost")
 _SLOWER = 3
 
 
@@ -70,12 +69,12 @@ def polishes(leader: Move, shape: Shape) -> Iterator[Move]:
             gain=0 if leader.name == BASELINE.name else gain, settings=None, is_final=True,
         )  # fmt: skip
 
-    if leader.model in BOOSTED:
+    if leader.has("boosted"):
         rate = round(leader.arguments.get("learning_rate", 0.05) / _SLOWER, 3)
         slow = polished("slow", "Smaller steps take longer, and end nearer the best that these trees can do.", 0.4, 2.6)
         yield replace(slow, arguments=leader.arguments | {"learning_rate": rate})
-    if leader.model in (*BOOSTED, "NeuralNet"):
-        gain = 0.6 if leader.model == "NeuralNet" else 0.1
+    if leader.has("boosted") or leader.has("high_variance"):
+        gain = 0.6 if leader.has("high_variance") else 0.1
         yield wrapped("seeds", "The mean of several seeds has less of any one fit's luck.", "Seeds", gain, 3)
     if not leader.wrappers:
         hypothesis = "The surest predictions of the unlabelled rows can teach a second fit."
@@ -83,5 +82,5 @@ def polishes(leader: Move, shape: Shape) -> Iterator[Move]:
     if shape.classes:
         hypothesis = "Rare classes are learnt better when each class counts the same."
         yield wrapped("balanced", hypothesis, "Balanced", 1.0 * shape.rare_classes_count, 1.1)
-        gain = 0.3 * (shape.probabilities_count and leader.model in ("Forest", "Neighbours"))
+        gain = 0.3 * (shape.probabilities_count and leader.has("miscalibrated"))
         yield wrapped("calibrated", "Its probabilities may be too timid or too bold.", "Calibrated", gain, 1.4)

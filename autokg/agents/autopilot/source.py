@@ -16,7 +16,7 @@ def written(move: Move, shape: Shape) -> str:
     lines += [_dictionary("params", params)] if params else []
     lines.append(_assignment("model", [*(f"tk.{step}" for step in move.steps), model]))
     lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
-    ordinal = ", ordinal=True" if shape.ordinal and move.model != "NaiveBayes" else ""
+    ordinal = ", ordinal=True" if shape.ordinal and not move.has("classifier_only") else ""
     body = "\n".join([*lines, f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})"])
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
     return (

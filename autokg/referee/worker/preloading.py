@@ -4,20 +4,23 @@ import gc
 import importlib
 from contextlib import suppress
 
-_MODELS = ("lightgbm", "sklearn.ensemble", "sklearn.linear_model", "autokg.toolkit")
-# Each of these is imported once a source has the word.
-_BY_WORD = {"lightgbm": ("lightgbm",), "sklearn": _MODELS[1:3], "autokg": _MODELS, "catboost": ("catboost",),
-            "xgboost": ("xgboost",), "optuna": ("optuna",), "tuned(": ("optuna",)}  # fmt: skip
+from autokg.toolkit.registry import PARTS
+
+_SKLEARN = ("sklearn.ensemble", "sklearn.linear_model")
 _tried: set[str] = set()
 
 
 def for_experiment(source: bytes) -> None:
     text = source.decode(errors="replace").lower()
-    _import(*(module for word, modules in _BY_WORD.items() if word in text for module in modules))
+    if "autokg" in text:
+        for_models()
+    _import(*(_SKLEARN if "sklearn" in text else ()))
+    named = (part for part in PARTS.values() if part.library in text or f"{part.name.lower()}(" in text)
+    _import(*(part.library for part in named if "preload" in part.traits))
 
 
 def for_models() -> None:
-    _import(*_MODELS)
+    _import("lightgbm", *_SKLEARN, *(f"autokg.toolkit.{part.module}" for part in PARTS.values()))
 
 
 def for_blending() -> None:
