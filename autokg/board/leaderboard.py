@@ -69,9 +69,9 @@ def now() -> str:
 
 def key_of(competition: Competition, members: Json, file_digest: str) -> str:
     """What makes two submissions the same one. The test set that a notebook shows may be too small to tell."""
-    if _is_local(competition) and competition.changes and competition.changes[0].scale != competition.scale:
+    if _is_local(competition) and competition.changes and competition.changes[0].scale != competition.scoring_hash:
         # Under a corrected metric or target, the same file gets another score.
-        return hashlib.sha256(f"{file_digest} {competition.scale}".encode()).hexdigest()
+        return hashlib.sha256(f"{file_digest} {competition.scoring_hash}".encode()).hexdigest()
     if not kaggle.runs_code(competition):
         return file_digest
     return hashlib.sha256(json.dumps([file_digest, members], sort_keys=True).encode()).hexdigest()
@@ -95,7 +95,7 @@ def withdraw_outdated(workspace: Workspace, competition: Competition) -> None:
 
 
 def _of_other_scales(competition: Competition) -> set[str]:
-    return {change.hash for change in competition.changes if change.scale != competition.scale}
+    return {change.hash for change in competition.changes if change.scale != competition.scoring_hash}
 
 
 def _is_local(competition: Competition) -> bool:

@@ -17,7 +17,7 @@ from autokg.base.text import counted, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
-from autokg.contest.hosts import Host, NoSlot, Parcel, Refused, Unreachable, Verdict, back_off, host_of
+from autokg.contest.hosts import Host, NoSlot, Payload, Refused, Submission, Unreachable, back_off, host_of
 
 # In back-offs: how long a call that got no answer may still take effect, if it was cut off and if the host was slow.
 _DOUBT, _LONG_DOUBT = 1, 10
@@ -65,7 +65,7 @@ class _Courier:
         for row in self._having("pending"):
             # A submission that the host will not show must not hold up the others.
             with suppress(Refused), self._quota.turn():
-                self._adopt(row, self._host.verdict(row["ref"]))
+                self._adopt(row, self._host.state(row["ref"]))
         for row in sorted(self._having("building", "waiting"), key=lambda row: row["by"] == "reviewer"):
             if self._having("sending"):
                 return
@@ -104,10 +104,10 @@ class _Courier:
         return self._has_slot(row)
 
     def _send(self, row: Json) -> None:
-        parcel = self._parcel(row)
-        staged = self._host.stage(parcel)
+        payload = self._payload(row)
+        staged = self._host.stage(payload)
         if staged is None:
-            self._update(row, status="building", detail="", host_notes=parcel.notes)
+            self._update(row, status="building", detail="", host_notes=payload.notes)
             return
         with self._quota.turn():
             if found := self._host.find(row["key"]):
@@ -129,7 +129,7 @@ class _Courier:
         )
         self._quota.claim(row["key"])
         try:
-            verdict = self._host.submit(staged, row["key"], f"{row['id']}, CV {figure(row['cv'])}")
+            state = self._host.submit(staged, row["key"], f"{row['id']}, CV {figure(row['cv'])}")
         except Unreachable as error:
             self._update(row, doubt_until=time.time() + (_LONG_DOUBT if error.is_slow else _DOUBT) * back_off())
             raise
@@ -141,19 +141,19 @@ class _Courier:
             self._take_back(row)
             raise
         else:
-            self._adopt(row, verdict)
+            self._adopt(row, state)
 
     def _take_back(self, row: Json) -> None:
         self._quota.release(row["key"])
         self._update(row, status="waiting", detail="")
 
-    def _adopt(self, row: Json, verdict: Verdict) -> None:
-        if verdict.status == "error":
+    def _adopt(self, row: Json, state: Submission) -> None:
+        if state.status == "error":
             self._quota.release(row["key"])
-        score = verdict.public_score
+        score = state.public_score
         row.pop("doubt_until", None)
         self._update(
-            row, status=verdict.status, ref=verdict.ref, detail=verdict.error, at=verdict.at or row["at"], board=score,
+            row, status=state.status, ref=state.ref, detail=state.error, at=state.at or row["at"], board=score,
             gap=None if score is None or row["cv"] is None else score - row["cv"],
             rank=standing.read(self._workspace).place(score, self._competition.scoring.sign)["rank"],
         )  # fmt: skip
@@ -178,7 +178,7 @@ class _Courier:
             self._update(row, status="waiting", detail=f"today's slots are used up (the limit is {limit} a day)")
         return False
 
-    def _parcel(self, row: Json) -> Parcel:
+    def _payload(self, row: Json) -> Payload:
         root = self._workspace.root
         code, models = (root / row[name] if row.get(name) else None for name in ("notebook", "models"))
         for path in (root / row["file"], code, models):
@@ -187,7 +187,7 @@ class _Courier:
         # Kaggle allows 50 characters.
         short = re.sub(r"[^a-z0-9]+", "-", self._competition.name.lower())[:20].strip("-")
         name = f"autokg-{short}-{row['key'][:8]}-{row['number']}"
-        return Parcel(row["key"], name, root / row["file"], code, models, dict(row.get("host_notes", {})))
+        return Payload(row["key"], name, root / row["file"], code, models, dict(row.get("host_notes", {})))
 
     def _having(self, *statuses: str) -> list[Json]:
         return [row for row in self._rows if row["status"] in statuses]

@@ -47,21 +47,21 @@ def command(
         outcome = change(workspace, given, reason)
     else:
         asked = changes.requested(workspace)
-        outcome = changes.Outcome(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
+        outcome = changes.Result(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
     report(outcome, task_view.understood(outcome.competition), as_json)
 
 
-def change(workspace: Workspace, given: Json, reason: str) -> changes.Outcome:
+def change(workspace: Workspace, given: Json, reason: str) -> changes.Result:
     with options.busy("Reading the data"):
         if role := os.environ.get("AUTOKG_ROLE"):
-            return changes.request(workspace, changes.Wish(given, role if role != changes.USER else "agent", reason))
-        outcome = changes.make(workspace, changes.Wish(given, reason=reason))
+            return changes.request(workspace, changes.Edit(given, role if role != changes.USER else "agent", reason))
+        outcome = changes.make(workspace, changes.Edit(given, reason=reason))
     if any(line.startswith(reruns.QUEUED) for line in outcome.news) and not workspace.is_running():
         outcome.news.append("Next: `autokg run`, or `autokg experiment wait` and then `autokg blend`.")
     return outcome
 
 
-def report(outcome: changes.Outcome, page: str, as_json: bool) -> None:
+def report(outcome: changes.Result, page: str, as_json: bool) -> None:
     if as_json:
         options.show_json(outcome.competition.as_json() | ({"news": outcome.news} if outcome.news else {}))
     else:

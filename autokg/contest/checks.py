@@ -1,4 +1,4 @@
-"""Proves, stage by stage, that an understood task can be trained on, scored and submitted."""
+"""Checks, stage by stage, that an inferred task can be trained on, scored and submitted."""
 
 import math
 import tempfile
@@ -13,18 +13,18 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.metrics import formulas
 from autokg.contest.stages import stage
 
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 
 
 def run(data: Dataset) -> str:
-    """Raises StageError, or says what was found. Files and ids were checked while `data` was built."""
+    """Raises StageError, or returns a summary. Files and ids were checked while `data` was built."""
     with stage("inputs and targets"):
         inputs(data)
     with stage("metric"):
-        best, plain = _metric(data)
+        best, baseline = _metric(data)
     with stage("submission"), tempfile.TemporaryDirectory() as folder:
         submission.write(data, constant_answers(data), Path(folder) / "constant.csv")
-    return f"perfect predictions score {figure(best)}, constant ones {figure(plain)}, and a constant entry validates"
+    return f"perfect predictions score {figure(best)}, constant ones {figure(baseline)}, and a constant entry validates"
 
 
 def constant_answers(data: Dataset) -> np.ndarray:
@@ -40,8 +40,8 @@ def inputs(data: Dataset) -> None:
             "the train and test tables share no column to predict from.",
             "Check --train and --test. If the ids name files, those files belong in the data folder.",
         )
-    if len(data.train) < _FEWEST_ROWS:
-        raise UserError(f"only {len(data.train)} train rows have a target.", f"At least {_FEWEST_ROWS} are needed.")
+    if len(data.train) < _MIN_ROWS:
+        raise UserError(f"only {len(data.train)} train rows have a target.", f"At least {_MIN_ROWS} are needed.")
 
 
 def _metric(data: Dataset) -> tuple[float, float]:
@@ -56,10 +56,10 @@ def _metric(data: Dataset) -> tuple[float, float]:
             return custom_metric.CustomMetric.of(data).score_leniently(np.arange(len(truth)), answers)
         return formulas.score(metric, truth, answers)
 
-    best, plain = (score(form.answers(one)) for one in (form.perfect(truth), form.constant(truth, len(truth))))
-    if not (math.isfinite(best) and math.isfinite(plain) and metric.sign * (best - plain) > 0):
+    best, baseline = (score(form.answers(one)) for one in (form.perfect(truth), form.constant(truth, len(truth))))
+    if not (math.isfinite(best) and math.isfinite(baseline) and metric.sign * (best - baseline) > 0):
         raise UserError(
-            f"{metric} gives {best:g} for perfect predictions and {plain:g} for constant ones.",
+            f"{metric} gives {best:g} for perfect predictions and {baseline:g} for constant ones.",
             "Check that each target varies, and check --metric and --target.",
         )
-    return best, plain
+    return best, baseline

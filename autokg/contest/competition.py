@@ -1,4 +1,4 @@
-"""competition.json: everything that was understood about the task."""
+"""competition.json: the task's files, columns, targets, metric and validation scheme."""
 
 import hashlib
 import json
@@ -25,20 +25,20 @@ class Files:
     # None where the sample submission is the only list of the test rows.
     test: str | None = None
     sample: str | None = None
-    # A table of the targets, where they are kept apart from the inputs.
+    # A separate table of the targets, if the train table does not hold them.
     labels: str | None = None
 
 
 @dataclass
 class Format:
-    """The header of a submission."""
+    """The columns of a submission."""
 
     # None where rows are matched by their order.
     id_header: str | None
     # One for each target or, with `per_class`, one for each class in the order of `Competition.classes`.
     headers: list[str]
     per_class: bool
-    # All of them, in the file's order.
+    # Every header, the id's included, in the file's order.
     order: list[str]
 
 
@@ -50,16 +50,16 @@ class Validation:
     column: str | None = None
     # Grouped: the group is the part of the column before this text.
     before: str | None = None
-    # Grouped by a date: each group is this many days. By time: each fold looks this far ahead, in days for a date.
+    # Grouped by a date: the days in each group. By time: each fold's forecast horizon, in days for a date.
     span: float | None = None
     seed: int = 0
-    # The digest of the folds, where a file gives them. The scheme is `file` unless they keep groups or time's order.
+    # The digest of a fold file. The scheme is then `file`, unless its folds are grouped or in time order.
     file: str | None = None
 
 
 @dataclass
 class MetricFile:
-    """What the trial of a custom metric found. Its frozen text is `Overrides.metric_source`."""
+    """A custom metric's measured properties. Its source is `Overrides.metric_source`. Every field is hashed."""
 
     digest: str
     higher_is_better: bool
@@ -79,14 +79,14 @@ class Change:
     by: str
     what: str
     reason: str
-    # The task's `hash` and `scale` until then.
+    # The task's `hash` and `scoring_hash` before the change.
     hash: str
     scale: str
 
 
 @dataclass
 class Overrides:
-    """What the user said, which beats what is inferred."""
+    """Settings from the user or an agent, which take precedence over inference."""
 
     targets: list[str] = field(default_factory=list)
     id_column: str | None = None
@@ -103,7 +103,7 @@ class Overrides:
     types: dict[str, ColumnType] = field(default_factory=dict)
     metric_source: str | None = None
     direction: Direction | None = None
-    # The name of its frozen copy in data/folds.
+    # The name of the fold file's frozen copy in data/folds.
     fold_file: str | None = None
 
 
@@ -119,14 +119,14 @@ class Competition:
     files: Files
     submission: Format
     validation: Validation
-    # The inputs. The id is among them only where it says something, as a date or a file name does.
+    # The features. The id is among them only if it is informative, as a date or a file name is.
     columns: dict[str, ColumnType]
     train_only: dict[str, ColumnType]
     date_formats: dict[str, str]
     train_rows: int
     test_rows: int
     data_hash: str
-    # Why each thing was inferred, and what deserves a second look.
+    # The reason for each inferred setting.
     evidence: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     overrides: Overrides = field(default_factory=Overrides)
@@ -158,30 +158,30 @@ class Competition:
         folds = {name: value for name, value in asdict(self.validation).items() if value is not None}
         # jq and editors may write 60.0 as 60.
         folds |= {"span": float(folds["span"])} if "span" in folds else {}
-        parts = [self.data_hash, self.kind, self.targets, self.classes, self._metric_in_full(), folds]
-        return _digest(parts)
+        return _digest([*self._scoring_parts(), folds])
 
     @property
-    def scale(self) -> str:
-        """Covers what a submission is scored on, whatever the folds."""
-        return _digest([self.data_hash, self.kind, self.targets, self.classes, self._metric_in_full()])
+    def scoring_hash(self) -> str:
+        """Covers the data and the metric, but not the folds."""
+        return _digest(self._scoring_parts())
 
-    def _metric_in_full(self) -> object:
-        """A file is the same metric under any name."""
-        return asdict(self.metric_file) if self.metric_file else self.metric
+    def _scoring_parts(self) -> list[object]:
+        """A metric file is identified by its content, so renaming it keeps the results."""
+        metric = asdict(self.metric_file) if self.metric_file else self.metric
+        return [self.data_hash, self.kind, self.targets, self.classes, metric]
 
     def as_json(self) -> statefile.Json:
         return {**asdict(self), "direction": self.direction}
 
     def save(self, workspace: Workspace) -> None:
-        """The copies tell a task that autokg was told from one that was edited into competition.json."""
+        """Writes competition.json, and copies in .autokg/ against which a later edit by hand is detected."""
         for path in (workspace.tasks / f"{self.hash}.json", workspace.tasks / "current.json", workspace.competition):
             statefile.write(path, self.as_json())
 
     @classmethod
     def load(cls, workspace: Workspace) -> "Competition":
         content = schema.read_edited(workspace.competition)
-        # It is written for readers. The direction that counts is the metric's own.
+        # Stored for readers only: the metric defines the direction.
         content.pop("direction", None)
         try:
             return schema.convert(cls, content, "")

@@ -17,10 +17,10 @@ from autokg.contest.reading.sources import Sources, joined
 from autokg.contest.reading.tables import as_text
 from autokg.contest.stages import stage
 
-# A spreadsheet shows a long number like this, and then saves what it shows.
+# A long numeric id that a spreadsheet has saved in scientific notation.
 ROUNDED_ID = r"\d(?:[.,]\d+)?[eE]\+\d\d"
 # pandas is slow, and warns, with more separate arrays than this in one table.
-_MOST_BLOCKS = 80
+_MAX_BLOCKS = 80
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Dataset:
                     "Put the originals back, or take on the new ones with `autokg task --refresh`.",
                 )
         data = cls.build(competition, tables, FileIndex(workspace.raw))
-        # The worker forks next, and each fork would count what the reader has finished with.
+        # The worker forks next, and the reader's buffers would count towards each fork's memory.
         del tables
         pa.default_memory_pool().release_unused()
         return data
@@ -73,7 +73,7 @@ class Dataset:
         in_order = {
             name: train[name] for name in [*sorted(train.keys() - set(tables.train)), *tables.train] if name in train
         }
-        frames = (pd.DataFrame(side, copy=len(side) > _MOST_BLOCKS) for side in (in_order, test))
+        frames = (pd.DataFrame(side, copy=len(side) > _MAX_BLOCKS) for side in (in_order, test))
         return cls(competition, next(frames), next(frames), truth, ids, order, files)
 
 
@@ -97,21 +97,21 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
         require_intact(listed, f"the sample's {header}")
     require_intact(ids, f"the test table's {name}")
     if not ids.is_unique or (ids == "").any():
-        odd = ids[ids.duplicated() | (ids == "")]
+        invalid = ids[ids.duplicated() | (ids == "")]
         raise UserError(
-            f"{name} is empty or repeated in the test rows ({listing(map(repr, odd.unique()), 3)}).",
+            f"{name} is empty or repeated in the test rows ({listing(map(repr, invalid.unique()), 3)}).",
             "Each test row needs an id of its own. Name the right column with --id.",
         )
     order = np.arange(len(ids))
     if listed is not None and not listed.equals(ids):
-        places = pd.Index(ids).get_indexer(listed)
-        if len(listed) == len(ids) and (places >= 0).all() and listed.is_unique:
-            order = places
-        # A short sample only shows the form.
-        elif len(listed) >= len(ids) or ((places < 0).any() and len(listed) > max(20, len(ids) / 10)):
+        positions = pd.Index(ids).get_indexer(listed)
+        if len(listed) == len(ids) and (positions >= 0).all() and listed.is_unique:
+            order = positions
+        # A short sample submission only illustrates the format, so its ids need not match.
+        elif len(listed) >= len(ids) or ((positions < 0).any() and len(listed) > max(20, len(ids) / 10)):
             raise UserError(
                 f"the sample's {header} and the test table's {name} hold different ids: the sample has "
-                f"{listing(map(repr, listed[(places < 0) | listed.duplicated()]), 3)}, and the table "
+                f"{listing(map(repr, listed[(positions < 0) | listed.duplicated()]), 3)}, and the table "
                 f"{listing(map(repr, ids), 3)}.",
                 "Check that both come from one download, or name the right ones with --id, --test or --sample.",
             )
@@ -122,20 +122,20 @@ def _typed(
     competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex, labelled: np.ndarray
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """Both tables are converted as one, so that a column has the same dtype in each."""
-    rows, identity = len(tables.train), competition.id_column
+    rows, id_column = len(tables.train), competition.id_column
     train, test = {}, {}
-    if identity not in competition.columns:
+    if id_column not in competition.columns:
         # Validation rows are handed over as test rows, so they need ids even where the train table has none.
-        own = as_text(tables.train[identity] if identity in tables.train.columns else pd.Series(range(-rows, 0)))
+        own = as_text(tables.train[id_column] if id_column in tables.train.columns else pd.Series(range(-rows, 0)))
         both = columns.natural(pd.concat([own, ids], ignore_index=True))
-        train[identity], test[identity] = both[:rows], both[rows:].reset_index(drop=True)
+        train[id_column], test[id_column] = both[:rows], both[rows:].reset_index(drop=True)
     for name, kind in {**competition.columns, **competition.train_only}.items():
         if name not in tables.train.columns:
             raise UserError(
                 f"competition.json lists {name}, which the train table lacks.", "Run `autokg task --refresh`."
             )
         is_input, cells = name in competition.columns, tables.train[name]
-        if is_input and kind in ("number", "code") and _are_ready(cells, tables.test[name]):
+        if is_input and kind in ("number", "code") and _are_same_numeric_dtype(cells, tables.test[name]):
             train[name], test[name] = cells, tables.test[name]
             continue
         date_format = competition.date_formats.get(name, dates.ISO)
@@ -150,20 +150,20 @@ def _typed(
     return train, test
 
 
-def _are_ready(train: pd.Series, test: pd.Series) -> bool:
-    """Such columns are taken as they are, which saves a copy of most of a large table."""
+def _are_same_numeric_dtype(train: pd.Series, test: pd.Series) -> bool:
+    """Such columns need no conversion, which saves a copy of most of a large table."""
     return isinstance(train.dtype, np.dtype) and train.dtype.kind in "iuf" and train.dtype == test.dtype
 
 
 def converted(name: str, cells: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
-    """A few cells that do not fit the type become missing. They were named when the column was given its type."""
+    """The column in its type. Stray cells, which do not parse, become missing: type inference has warned of them."""
     return converted_with_strays(name, cells, kind, date_format)[0]
 
 
 def converted_with_strays(
     name: str, cells: pd.Series, kind: ColumnType, date_format: str
 ) -> tuple[pd.Series, pd.Series]:
-    """The column, and a mask of the cells that did not fit. Raises if those are most of it."""
+    """The converted column and a mask of its stray cells. Raises if most cells are strays."""
     try:
         return columns.convert(name, cells, kind, date_format), pd.Series(False, cells.index)
     except UserError:

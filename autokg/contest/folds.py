@@ -1,4 +1,4 @@
-"""The fixed folds. They are made once and stored, so that no later release can change a workspace's."""
+"""The cross-validation folds. They are made once and stored, so that no later release changes a workspace's."""
 
 import hashlib
 import sys
@@ -23,7 +23,7 @@ BLOCKS = 20
 class Folds:
     # For each repeat and train row, the fold in which it is validated, or -1 for rows that only ever train.
     assignment: ndarray
-    # Another division of the validated rows, from which errors are estimated. It keeps groups and periods whole.
+    # The jackknife blocks of the validated rows, for standard errors. Groups and periods stay whole.
     blocks: ndarray
     forward: bool
 
@@ -33,7 +33,7 @@ class Folds:
 
     @property
     def count(self) -> int:
-        """How often an experiment is called. Forward folds end with a fit on all rows."""
+        """The number of fits in an experiment. Forward-chaining folds end with a refit on all rows."""
         return self.per_repeat * len(self.assignment) + self.forward
 
     @property
@@ -44,10 +44,10 @@ class Folds:
         return 0 if self.forward else fold // self.per_repeat
 
     def rows(self, fold: int) -> tuple[ndarray, ndarray]:
-        """The rows to train on, and the rows to validate on."""
-        places = self.assignment[self.repeat_of(fold)]
-        place = fold if self.forward else fold % self.per_repeat
-        return np.flatnonzero(places < place if self.forward else places != place), np.flatnonzero(places == place)
+        """A fold's training rows and validation rows."""
+        folds = self.assignment[self.repeat_of(fold)]
+        index = fold if self.forward else fold % self.per_repeat
+        return np.flatnonzero(folds < index if self.forward else folds != index), np.flatnonzero(folds == index)
 
     @classmethod
     def load(cls, workspace: Workspace, data: Dataset) -> "Folds":
@@ -59,14 +59,14 @@ class Folds:
         if stored and stored.checksum == checksum:
             return stored
         made = cls.of(workspace, data)
-        is_sound = stored is not None and stored.checksum == made.checksum
-        if checksum not in (None, made.checksum) and not is_sound:
+        is_intact = stored is not None and stored.checksum == made.checksum
+        if checksum not in (None, made.checksum) and not is_intact:
             raise UserError(
                 f".autokg/folds/{path.name} has been changed or removed, and the same folds cannot be made again.",
                 "Restore it, or take new folds: autokg validation set --seed N",
             )
         statefile.write(path.with_suffix(".json"), {"checksum": made.checksum})
-        if not is_sound:
+        if not is_intact:
             if path.exists():
                 print(f"autokg: .autokg/folds/{path.name} had been changed, and is made again.", file=sys.stderr)
             with statefile.replacing(path) as draft:
@@ -75,27 +75,27 @@ class Folds:
 
     @classmethod
     def of(cls, workspace: Workspace, data: Dataset) -> "Folds":
-        """From the task's fold file, if it has one. Nothing is stored."""
+        """From the task's fold file if it has one, else from its scheme. Nothing is stored."""
         competition = data.competition
         if not competition.validation.file:
             return cls.make(data)
         given, _ = fold_files.assignment(workspace.raw, competition, sources.read(workspace.raw, competition.files))
         if competition.validation.scheme == "time":
-            return _in_periods(given[0], splits.clock(data.train[competition.validation.column]))
-        random = np.random.RandomState(competition.validation.seed)
-        return cls(given, _deal(_groups(data), data.form.strata(data.truth), BLOCKS, random), forward=False)
+            return _with_time_blocks(given[0], splits.clock(data.train[competition.validation.column]))
+        rng, strata = np.random.RandomState(competition.validation.seed), data.form.strata(data.truth)
+        return cls(given, _group_kfold(_groups(data), strata, BLOCKS, rng), forward=False)
 
     @classmethod
     def make(cls, data: Dataset) -> "Folds":
-        """By the task's scheme alone, so that it serves for other rows too."""
+        """From the task's scheme alone, ignoring any fold file, so that it also serves an export's new rows."""
         validation = data.competition.validation
         if validation.scheme in ("grouped", "time") and validation.column not in data.train.columns:
             raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
         if validation.scheme == "time":
-            return _forward(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
-        groups, random, strata = _groups(data), np.random.RandomState(validation.seed), data.form.strata(data.truth)
-        assignment = [_deal(groups, strata, max(2, validation.folds), random) for _ in range(validation.repeats)]
-        return cls(np.array(assignment), _deal(groups, strata, BLOCKS, random), forward=False)
+            return _forward_folds(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
+        groups, rng, strata = _groups(data), np.random.RandomState(validation.seed), data.form.strata(data.truth)
+        assignment = [_group_kfold(groups, strata, max(2, validation.folds), rng) for _ in range(validation.repeats)]
+        return cls(np.array(assignment), _group_kfold(groups, strata, BLOCKS, rng), forward=False)
 
     @property
     def checksum(self) -> str:
@@ -117,32 +117,32 @@ def _groups(data: Dataset) -> ndarray:
     return np.unique(splits.groups(data.competition.validation, data.train), return_inverse=True)[1]
 
 
-def _deal(groups: ndarray, strata: ndarray, hands: int, random: np.random.RandomState) -> ndarray:
-    """Line the groups up by size and target, and deal each run of `hands` of them out in a random order."""
+def _group_kfold(groups: ndarray, strata: ndarray, k: int, rng: np.random.RandomState) -> ndarray:
+    """Stratified group k-fold: groups are sorted by size and mean target, and each run of k is split at random."""
     sizes = np.bincount(groups)
     means = np.bincount(groups, weights=strata) / sizes
-    line = np.lexsort((random.rand(len(sizes)), means, -np.floor(np.log2(sizes))))
-    dealt = np.empty(len(sizes), "int16")
-    dealt[line] = random.rand(len(sizes) // hands + 1, hands).argsort(axis=1).ravel()[: len(sizes)]
-    return dealt[groups]
+    order = np.lexsort((rng.rand(len(sizes)), means, -np.floor(np.log2(sizes))))
+    fold_of_group = np.empty(len(sizes), "int16")
+    fold_of_group[order] = rng.rand(len(sizes) // k + 1, k).argsort(axis=1).ravel()[: len(sizes)]
+    return fold_of_group[groups]
 
 
-def _forward(moments: ndarray, span: float, most: int) -> Folds:
-    """The last windows of `span` are validated, each by what came before it."""
-    windows_back = np.floor((np.nanmax(moments) - moments) / span + 1e-9)
-    latest = np.unique(windows_back[~np.isnan(windows_back)])[:-1][:most]
+def _forward_folds(times: ndarray, span: float, max_folds: int) -> Folds:
+    """Forward-chaining folds: each of the last windows of length `span` is validated after training on its past."""
+    windows_back = np.floor((np.nanmax(times) - times) / span + 1e-9)
+    latest = np.unique(windows_back[~np.isnan(windows_back)])[:-1][:max_folds]
     if not len(latest):
         raise UserError("the train rows span too little time for a forward fold.", "Run `autokg task --stratified`.")
-    assignment = np.full(len(moments), -1, "int16")
-    for place, back in enumerate(latest[::-1]):
-        assignment[windows_back == back] = place
-    return _in_periods(assignment, moments)
+    assignment = np.full(len(times), -1, "int16")
+    for index, back in enumerate(latest[::-1]):
+        assignment[windows_back == back] = index
+    return _with_time_blocks(assignment, times)
 
 
-def _in_periods(assignment: ndarray, moments: ndarray) -> Folds:
+def _with_time_blocks(assignment: ndarray, times: ndarray) -> Folds:
     validated = np.flatnonzero(assignment >= 0)
-    blocks = np.zeros(len(moments), "int16")
-    blocks[validated[np.argsort(moments[validated], kind="stable")]] = (
+    blocks = np.zeros(len(times), "int16")
+    blocks[validated[np.argsort(times[validated], kind="stable")]] = (
         np.arange(len(validated)) * BLOCKS // len(validated)
     )
     return Folds(assignment[None], blocks, forward=True)

@@ -1,4 +1,4 @@
-"""Writes answers as a submission, and reads one back, checking everything and changing nothing."""
+"""Writes answers as a submission, and reads one back with strict validation."""
 
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def write(data: Dataset, answers: np.ndarray, path: Path) -> None:
 def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     """A file's answers, in the order of `ids`. Raises InvalidSubmission with all that is wrong."""
     layout = competition.submission
-    table = _as_a_host_reads_it(path)
+    table = _read_strictly(path)
     if sorted(table.columns) != sorted(layout.order):
         raise InvalidSubmission(path, [_header_problem(list(table.columns), layout.order)])
     in_order = not layout.id_header or table[layout.id_header].equals(ids)
@@ -48,8 +48,8 @@ def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     return answers if in_order else answers[pd.Index(table[layout.id_header]).get_indexer(ids)]
 
 
-def _as_a_host_reads_it(path: Path) -> pd.DataFrame:
-    """Strictly: a host does not forgive semicolons or a title as `tables.read` does."""
+def _read_strictly(path: Path) -> pd.DataFrame:
+    """Reads plain UTF-8 CSV only, as a host does. `tables.read` would accept semicolons or a title line."""
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give the path of a submission, such as submissions/best.csv.")
     with path.open("rb") as file:
@@ -57,9 +57,9 @@ def _as_a_host_reads_it(path: Path) -> pd.DataFrame:
     if encoding(start).startswith(("utf_16", "utf_32")):
         raise InvalidSubmission(path, ["it is UTF-16, and a host reads UTF-8"])
     first = start.partition(b"\n")[0]
-    for delimiter, called in ((b";", "semicolons"), (b"\t", "tabs")):
+    for delimiter, label in ((b";", "semicolons"), (b"\t", "tabs")):
         if delimiter in first and b"," not in first:
-            raise InvalidSubmission(path, [f"it has {called} between its cells, and a host reads commas"])
+            raise InvalidSubmission(path, [f"it has {label} between its cells, and a host reads commas"])
     try:
         cells = pd.read_csv(path, dtype=str, keep_default_na=False, header=None, encoding="utf-8-sig").fillna("")
     except UnicodeDecodeError as error:
@@ -85,7 +85,7 @@ def _id_problems(given: pd.Series, ids: pd.Series) -> list[str]:
         "not in the test set": given[~given.isin(ids)],
     }
     problems = [f"ids {fault}: {listing(map(repr, cases), 3)}" for fault, cases in faults.items() if len(cases)]
-    strange = faults["not in the test set"]
-    if strange.str.fullmatch(ROUNDED_ID).any() or strange.isin(faults["missing"].head(1000).str.lstrip("0")).any():
+    unknown = faults["not in the test set"]
+    if unknown.str.fullmatch(ROUNDED_ID).any() or unknown.isin(faults["missing"].head(1000).str.lstrip("0")).any():
         problems.append("its ids were read as numbers, and have lost digits: keep them as text")
     return problems

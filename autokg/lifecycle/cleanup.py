@@ -1,4 +1,4 @@
-"""What a workspace can do without: empty runs, the bulky files of losing experiments, and the toolkit's cache.
+"""Frees disk space by removing empty runs, the bulky files of losing experiments, and the toolkit's cache.
 
 An experiment that gave a score or an error always keeps its source and its result, so the ledger's ranking, the tree
 and the memory never change.
@@ -27,14 +27,14 @@ from autokg.runtime.spec import ARTIFACTS
 BULKY_BYTES = 100_000
 # Where the user has set no budget for models/: this much, or this share of the room that it could grow into.
 _BUDGET_BYTES, _BUDGET_SHARE = 20 * 10**9, 0.5
-# It is trimmed to this share of its budget, so that the next rounds have nothing to do.
+# models/ is trimmed to this share of its budget, so that the next rounds have nothing to do.
 _TRIMMED = 0.8
-_GOING = ".removing-"
+_REMOVING = ".removing-"
 
 
 @dataclass(frozen=True)
 class Item:
-    # From the workspace.
+    # Relative to the workspace.
     path: str
     bytes: int
     # empty, saved_models, predictions, log, leftover or cache.
@@ -42,8 +42,8 @@ class Item:
 
 
 def find(workspace: Workspace) -> list[Item]:
-    found = [*_of_experiments(workspace, ledger.rows(workspace), is_pressed=False), *_empty_rounds(workspace)]
-    found += [(path, "leftover") for path in workspace.models.glob(f"{_GOING}*")]
+    found = [*_removable(workspace, ledger.rows(workspace), over_budget=False), *_empty_rounds(workspace)]
+    found += [(path, "leftover") for path in workspace.models.glob(f"{_REMOVING}*")]
     cache = workspace.cache
     if _size(cache) and not queue.worker_pids(workspace):
         found.append((cache, "cache"))
@@ -51,15 +51,15 @@ def find(workspace: Workspace) -> list[Item]:
 
 
 def remove(workspace: Workspace, agreed: list[Item]) -> list[Item]:
-    """Those of `agreed` that are still clutter: a run may have gone on while the user was reading the list."""
+    """Removes those of `agreed` that are still removable: a run may have gone on while the user read the list."""
     paths, removed = {item.path for item in agreed}, []
     for item in find(workspace):
         path = workspace.root / item.path
         if item.path not in paths or (item.kind == "cache" and not _remove_cache(workspace, path)):
             continue
         if path.parent == workspace.models and item.kind == "empty":
-            # Half of its folder would pass for a queued experiment.
-            path = path.rename(path.with_name(_GOING + path.name))
+            # Renamed first, because a half-deleted folder would look like a queued experiment.
+            path = path.rename(path.with_name(_REMOVING + path.name))
         if item.kind != "cache":
             _delete(path)
         removed.append(item)
@@ -67,11 +67,11 @@ def remove(workspace: Workspace, agreed: list[Item]) -> list[Item]:
 
 
 def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
-    """Keep models/ within a budget, at the cost of the worst experiments' bulky files. Returns what was removed.
+    """Keeps models/ within a budget by deleting the worst experiments' bulky files. Returns what was removed.
 
-    .autokg/sizes.json notes each finished experiment's size, so that only new ones are measured until it is due.
+    .autokg/sizes.json caches each finished experiment's size, so only new ones are measured while under budget.
     """
-    rows, (known, floor) = ledger.rows(workspace), _noted_sizes(workspace)
+    rows, (known, floor) = ledger.rows(workspace), _cached_sizes(workspace)
     finished = [row.id for row in rows if row.status != "queued"]
     sizes = {name: known[name] if name in known else _size(workspace.models / name) for name in finished}
     total, removed = sum(sizes.values()), list[Item]()
@@ -80,24 +80,24 @@ def trim(workspace: Workspace, budget_gb: float | None = None) -> list[Item]:
     # What must be kept may itself be over the budget, and then there is no use in looking again each round.
     if total > max(budget, floor + (1 - _TRIMMED) * budget):
         sizes = {name: _size(workspace.models / name) for name in finished}
-        removed = _shed(workspace, rows, sizes, _TRIMMED * budget)
+        removed = _evict(workspace, rows, sizes, _TRIMMED * budget)
         # This round's experiments are spared only until the next.
         now = workspace.progress()["round"] if workspace.is_running() else -1
         kept = sum(sizes.get(row.id, 0) for row in rows if row.round != now)
         floor = kept if kept > _TRIMMED * budget else 0
     if sizes != known or removed:
-        noted = {"sizes": sizes, "floor": min(floor, sum(sizes.values()))}
-        statefile.write(workspace.state / "sizes.json", noted, compact=True)
+        cached = {"sizes": sizes, "floor": min(floor, sum(sizes.values()))}
+        statefile.write(workspace.state / "sizes.json", cached, compact=True)
     return removed
 
 
-def _shed(workspace: Workspace, rows: list[Summary], sizes: dict[str, int], aim: float) -> list[Item]:
-    """Predictions go last, since a later blend may yet want them. `sizes` is kept up to date."""
-    places = {row.id: place for place, row in enumerate(ledger.rank(rows, Competition.load(workspace)))}
-    spare = list(_of_experiments(workspace, rows, is_pressed=True))
-    spare.sort(key=lambda one: (one[1] == "predictions", -places.get(one[0].parent.name, len(places))))
-    excess, removed = sum(sizes.values()) - aim, []
-    for (folder, kind), group in groupby(spare, lambda one: (one[0].parent, one[1])):
+def _evict(workspace: Workspace, rows: list[Summary], sizes: dict[str, int], target: float) -> list[Item]:
+    """Deletes from the worst experiment up. Predictions go last, since a blend may want them. Updates `sizes`."""
+    ranks = {row.id: rank for rank, row in enumerate(ledger.rank(rows, Competition.load(workspace)))}
+    removable = list(_removable(workspace, rows, over_budget=True))
+    removable.sort(key=lambda one: (one[1] == "predictions", -ranks.get(one[0].parent.name, len(ranks))))
+    excess, removed = sum(sizes.values()) - target, []
+    for (folder, kind), group in groupby(removable, lambda one: (one[0].parent, one[1])):
         if excess <= 0:
             break
         for path, _ in group:
@@ -108,36 +108,36 @@ def _shed(workspace: Workspace, rows: list[Summary], sizes: dict[str, int], aim:
     return removed
 
 
-def _noted_sizes(workspace: Workspace) -> tuple[dict[str, int], int]:
+def _cached_sizes(workspace: Workspace) -> tuple[dict[str, int], int]:
     with suppress(UserError, KeyError, TypeError, ValueError, AttributeError):
-        noted = statefile.read(workspace.state / "sizes.json")
-        return {name: int(size) for name, size in noted["sizes"].items()}, int(noted["floor"])
+        cached = statefile.read(workspace.state / "sizes.json")
+        return {name: int(size) for name, size in cached["sizes"].items()}, int(cached["floor"])
     return {}, 0
 
 
-def _of_experiments(workspace: Workspace, rows: list[Summary], is_pressed: bool) -> Iterator[tuple[Path, str]]:
-    """When pressed for room, small files count too, and so do experiments on other folds or another metric."""
+def _removable(workspace: Workspace, rows: list[Summary], over_budget: bool) -> Iterator[tuple[Path, str]]:
+    """The removable files. Over budget, that includes small ones and those of results on other folds or metrics."""
     competition = Competition.load(workspace)
-    whole, for_blending = retention.of(workspace, competition, rows)
-    if not is_pressed:
+    keep_all, for_blending = retention.of(workspace, competition, rows)
+    if not over_budget:
         # They count again if the task is set back.
-        whole |= {row.id for row in rows if row.status == "scored" and row.hash != competition.hash}
+        keep_all |= {row.id for row in rows if row.status == "scored" and row.hash != competition.hash}
     # The last one's number must never be given out again.
     placeholders = {row.parent for row in rows} | {row.id for row in rows[-1:]}
 
     for row in rows:
         folder = workspace.models / row.id
-        if row.id in whole or folder.is_symlink():
+        if row.id in keep_all or folder.is_symlink():
             continue
         is_empty = row.status == "cancelled" and not row.was_cut_short
-        if is_empty and row.id not in placeholders and not is_pressed:
+        if is_empty and row.id not in placeholders and not over_budget:
             yield folder, "empty"
             continue
         groups = {"saved_models": [ARTIFACTS], "log": [LOG]}
         if row.id not in for_blending:
             groups["predictions"] = list(PREDICTIONS)
         for kind, names in groups.items():
-            if sum(_size(folder / name) for name in names) >= (1 if is_pressed and kind != "log" else BULKY_BYTES):
+            if sum(_size(folder / name) for name in names) >= (1 if over_budget and kind != "log" else BULKY_BYTES):
                 yield from ((folder / name, kind) for name in names if (folder / name).exists())
         if (folder / FOLDS).exists():
             yield folder / FOLDS, "leftover"
@@ -163,7 +163,7 @@ def _remove_cache(workspace: Workspace, cache: Path) -> bool:
 
 
 def _delete(path: Path) -> None:
-    """A link goes, and never what it points to."""
+    """Never follows a symlink."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

@@ -1,4 +1,4 @@
-"""Makes a workspace. Everything is prepared aside first, so a failure leaves the folder as it was."""
+"""Creates a workspace. Everything is prepared in a temporary folder, so a failure leaves the folder as it was."""
 
 import filecmp
 import json
@@ -31,7 +31,7 @@ class Origin:
     table: Path | None = None
     spec: Path | None = None
     answers: Path | None = None
-    # What a host has said of it.
+    # The host's metadata and pages.
     host: dict[str, str] | None = None
     overview: str = ""
     rules: str = ""
@@ -46,25 +46,25 @@ def require_room(workspace: Workspace) -> None:
         )
 
 
-def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, tool: Tool) -> Competition:
+def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides, tool: Tool) -> Competition:
     require_room(workspace)
     with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
         draft, answers = Workspace(Path(folder) / "workspace"), origin.answers
         with stage("files"):
             if origin.table:
                 answers = Path(folder) / "answers.csv"
-                practice.cut(origin.table, told, draft.raw, answers)
+                practice.cut(origin.table, overrides, draft.raw, answers)
             else:
                 assert origin.data
                 archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
             text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
-        data = understand(name, draft.raw, text, told, origin.host)
+        data = understand(name, draft.raw, text, overrides, origin.host)
         data.competition.warnings += origin.warnings
         if origin.table:
-            # These are no guesses about someone else's competition.
+            # A practice competition defines these itself, so they are not inferred.
             for topic in ("id", "submission"):
                 del data.competition.evidence[topic]
-        _furnish(draft, text, tool)
+        _add_templates(draft, text, tool)
         if origin.rules:
             statefile.write_text(draft.research / "rules.md", origin.rules)
         moves = _moves(draft.root, workspace.root)
@@ -77,11 +77,11 @@ def create(workspace: Workspace, name: str, origin: Origin, told: Overrides, too
     return data.competition
 
 
-def revised(workspace: Workspace, before: Competition, told: Overrides) -> Dataset:
+def revised(workspace: Workspace, before: Competition, overrides: Overrides) -> Dataset:
     """The task as it would be with these overrides. Nothing is written."""
     page = workspace.research / "overview.md"
     text = decode(page.read_bytes()) if page.exists() else ""
-    data = understand(before.name, workspace.raw, text, told, before.host)
+    data = understand(before.name, workspace.raw, text, overrides, before.host)
     data.competition.changes, data.competition.set_by_agents = list(before.changes), list(before.set_by_agents)
     return data
 
@@ -93,7 +93,7 @@ def _overview(raw: Path, spec: Path | None) -> str:
     return "\n\n".join(decode(page.read_bytes()).replace("\r\n", "\n") for page in pages)
 
 
-def _furnish(draft: Workspace, overview_text: str, tool: Tool) -> None:
+def _add_templates(draft: Workspace, overview_text: str, tool: Tool) -> None:
     shutil.copytree(shipped("templates") / "workspace", draft.root, copy_function=shutil.copyfile, dirs_exist_ok=True)
     for folder in ("rounds", "research", "data/external", "src", "models", "submissions"):
         (draft.root / folder).mkdir(exist_ok=True)

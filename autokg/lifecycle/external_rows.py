@@ -1,4 +1,4 @@
-"""Adds an outside table to the rows that train, and removes one."""
+"""Adds an external table to the training rows, and removes one."""
 
 import io
 import re
@@ -29,7 +29,7 @@ def tables(workspace: Workspace) -> list[Json]:
     listed = added_tables.listed(workspace)
     fitting, users = (
         {table["name"] for table in added_tables.fitting(workspace, listed)},
-        _users(workspace) if listed else {},
+        _experiments_by_table(workspace) if listed else {},
     )
     return [
         {**table, "in_use": table["name"] in fitting, "experiments": users.get(_file(workspace, table), [])}
@@ -56,10 +56,10 @@ def add(workspace: Workspace, file: Path, name: str | None, columns: list[str], 
         "purpose": added_tables.purpose(competition), "file": file.name, "file_digest": (seal.of_file(file) or "")[:12],
         **{fact: value for fact, value in vars(matched).items() if fact != "cells"},
     }  # fmt: skip
-    table["warnings"] += _cautions(workspace, competition, file, table)
+    table["warnings"] += _warnings(workspace, competition, file, table)
     with statefile.locked(workspace.lock("added")):
         listed = added_tables.listed(workspace)
-        _refuse_a_clash(table, [other for other in listed if other["purpose"] == table["purpose"]])
+        _require_unique(table, [other for other in listed if other["purpose"] == table["purpose"]])
         if not (path := _file(workspace, table)).is_file() or path.read_bytes() != content:
             with statefile.replacing(path) as draft:
                 draft.write_bytes(content)
@@ -95,7 +95,7 @@ def _read(file: Path) -> "pd.DataFrame":
 
 
 def _packed(cells: "pd.DataFrame") -> bytes:
-    """Bare text with no word of pandas, so that an export's older libraries read it alike."""
+    """Parquet of plain strings without pandas metadata, so that an export's older libraries read it alike."""
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -104,7 +104,7 @@ def _packed(cells: "pd.DataFrame") -> bytes:
     return packed.getvalue()
 
 
-def _cautions(workspace: Workspace, competition: Competition, file: Path, table: Json) -> list[str]:
+def _warnings(workspace: Workspace, competition: Competition, file: Path, table: Json) -> list[str]:
     found, validation = [], competition.validation
     if validation.scheme == "grouped" and validation.column in table["missing"]:
         found.append(f"it has no {validation.column}, so rows of a validated group cannot be told and left out.")
@@ -116,7 +116,7 @@ def _cautions(workspace: Workspace, competition: Competition, file: Path, table:
     return found
 
 
-def _refuse_a_clash(table: Json, others: list[Json]) -> None:
+def _require_unique(table: Json, others: list[Json]) -> None:
     for other in others:
         is_same = any(other[key] == table[key] for key in ("digest", "file_digest"))
         if is_same and other["name"] != table["name"]:
@@ -132,15 +132,15 @@ def _refuse_a_clash(table: Json, others: list[Json]) -> None:
 
 
 def _save(workspace: Workspace, listed: list[Json]) -> None:
-    """A file stays for as long as an experiment lists it, for that one's audit and export."""
+    """A removed table's file stays while any experiment lists it, for that experiment's audit and export."""
     before = added_tables.listed(workspace)
     added_tables.save(workspace, listed)
     if dropped := {_file(workspace, table) for table in before} - {_file(workspace, table) for table in listed}:
-        for path in dropped - _users(workspace).keys():
+        for path in dropped - _experiments_by_table(workspace).keys():
             path.unlink(missing_ok=True)
 
 
-def _users(workspace: Workspace) -> dict[Path, list[str]]:
+def _experiments_by_table(workspace: Workspace) -> dict[Path, list[str]]:
     users: dict[Path, list[str]] = {}
     for identity in ids(workspace.models):
         with suppress(UserError):

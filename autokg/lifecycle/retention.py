@@ -1,4 +1,4 @@
-"""Which experiments' files must stay, whatever is cleaned away."""
+"""Which experiments' files cleanup must keep."""
 
 import re
 from contextlib import suppress
@@ -18,22 +18,22 @@ _BEST, _NEWEST = 40, 20
 
 
 def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> tuple[set[str], set[str]]:
-    """Those that stay whole, and those that keep their predictions because the next blends will draw on them."""
+    """The experiments that keep all files, and those that keep their predictions for later blends."""
     ranked = ledger.rank(rows, competition)
     newest = sorted(ranked, key=lambda row: row.finished or "")[-_NEWEST:]
     for_blending = {row.id for row in (*ranked[:_BEST], *newest)} | shortlists.listed(workspace, competition)
-    whole = _in_hand(workspace, rows) | _entered(workspace) | {row.id for row in ranked[:1]}
-    whole |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
-    whole |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
-    whole |= {parent for row in rows if row.status == "scored" for parent in row.stacked_on or ()}
+    keep_all = _in_progress(workspace, rows) | _submitted(workspace) | {row.id for row in ranked[:1]}
+    keep_all |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
+    keep_all |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
+    keep_all |= {parent for row in rows if row.status == "scored" for parent in row.stacked_on or ()}
     best = entry.read(workspace, competition)
     if not best or not entry.has_considered(best, ranked):
-        # None has lost before the blend has weighed it.
-        whole |= {row.id for row in ranked} - shortlists.weighed(workspace, competition)
-    return whole | _read_by(workspace, rows, whole | for_blending), for_blending
+        # An experiment that the blender has not yet considered may still join the blend.
+        keep_all |= {row.id for row in ranked} - shortlists.weighed(workspace, competition)
+    return keep_all | _dependencies(workspace, rows, keep_all | for_blending), for_blending
 
 
-def _in_hand(workspace: Workspace, rows: list[Summary]) -> set[str]:
+def _in_progress(workspace: Workspace, rows: list[Summary]) -> set[str]:
     found = {name for row in rows if row.status == "queued" for name in (row.id, row.parent) if name}
     if workspace.is_running():
         now = workspace.progress()["round"]
@@ -41,7 +41,7 @@ def _in_hand(workspace: Workspace, rows: list[Summary]) -> set[str]:
     return found
 
 
-def _entered(workspace: Workspace) -> set[str]:
+def _submitted(workspace: Workspace) -> set[str]:
     """The members of each submission, and of the entry, even if that is from before a change of the task."""
     entries, found = leaderboard.everything(workspace), set()
     with suppress(UserError):
@@ -52,10 +52,10 @@ def _entered(workspace: Workspace) -> set[str]:
     return found
 
 
-def _read_by(workspace: Workspace, rows: list[Summary], readers: set[str]) -> set[str]:
+def _dependencies(workspace: Workspace, rows: list[Summary], readers: set[str]) -> set[str]:
     """The experiments whose files these may read, directly or not: those that their code names or may stack on."""
     scored = [row.id for row in rows if row.status == "scored"]
-    # What a finished one has stacked on is on record.
+    # Only a queued experiment's base models are unknown: a finished one's are in its record.
     queued = {row.id for row in rows if row.status == "queued"}
     found: set[str] = set()
     unread = set(readers)

@@ -12,7 +12,7 @@ import pytest
 from samples import labelled, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import checks
+from autokg.contest import checks, submission
 from autokg.contest.competition import Overrides
 from autokg.contest.folds import Folds
 from autokg.contest.hosts.local import LocalHost
@@ -38,7 +38,7 @@ def cells(path):
 
 def outcome(folder, **told):
     data = understood(folder, **told)
-    checks.write_constant(data, folder.parent / "entry.csv")
+    submission.write(data, checks.constant_answers(data), folder.parent / "entry.csv")
     return data, (folder.parent / "entry.csv").read_text()
 
 

@@ -91,7 +91,7 @@ def test_a_fitted_rule_beats_the_likeliest_class_on_timid_predictions(tmp_path, 
 )
 def test_an_entry_that_was_saved_again_is_read_as_a_host_would(tmp_path, resave, problem):
     data, path = task(tmp_path, "binary", "auc"), tmp_path / "entry.csv"
-    checks.write_constant(data, path)
+    submission.write(data, checks.constant_answers(data), path)
     before = submission.read(data.competition, data.ids, path)
     path.write_bytes(resave(path.read_text()))
     with pytest.raises(submission.InvalidSubmission, match=problem) if problem else nullcontext():

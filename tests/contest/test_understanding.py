@@ -14,7 +14,7 @@ from PIL import Image
 from samples import labelled, understood, write
 
 from autokg.base.errors import UserError
-from autokg.contest import checks
+from autokg.contest import checks, submission
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def edit(path, change):
 
 
 def constant_entry(data, tmp_path):
-    checks.write_constant(data, tmp_path / "entry.csv")
+    submission.write(data, checks.constant_answers(data), tmp_path / "entry.csv")
     return pd.read_csv(tmp_path / "entry.csv", dtype=str, keep_default_na=False)
 
 

@@ -77,13 +77,13 @@ def test_kill_9_at_any_step_ends_in_one_submission(box, desk, kaggle, clock, ste
 def test_an_unusable_answer_to_the_submission_is_looked_into(desk, kaggle, clock, monkeypatch, fault, after):
     kaggle.fail("CreateSubmission", fault, after=after)
     with monkeypatch.context() as patch:
-        send = client._Timed.send
+        send = client._TimeoutAdapter.send
 
         def impatient(adapter, request, **options):
-            patch.setattr(client, "LONGEST_WAIT", 0.3 if fault == "hang" and "CreateSub" in request.url else 30)
+            patch.setattr(client, "MAX_TIMEOUT", 0.3 if fault == "hang" and "CreateSub" in request.url else 30)
             return send(adapter, request, **options)
 
-        patch.setattr(client._Timed, "send", impatient)
+        patch.setattr(client._TimeoutAdapter, "send", impatient)
         assert isinstance(desk.ask(1).trouble, Unreachable) and desk.statuses() == ["sending"]
     until(lambda: "CreateSubmission" in kaggle.calls)
     recover(desk, clock)

@@ -107,7 +107,7 @@ def test_an_agent_may_neither_undo_the_user_nor_shop_around(make):
 
     def ask(number, reason="evidence", **wished):
         statefile.write(workspace.round_state, {"round": number, "phase": "planning"})
-        return changes.make(workspace, changes.Wish(wished, "planner", reason))
+        return changes.make(workspace, changes.Edit(wished, "planner", reason))
 
     for wished, refusal in (({"folds": 3}, "user chose --folds"), ({"seed": 1}, "only the user")):
         with pytest.raises(UserError, match=refusal):
@@ -120,7 +120,7 @@ def test_an_agent_may_neither_undo_the_user_nor_shop_around(make):
     ask(2, group="turn"), ask(3, metric="log_loss")
     with pytest.raises(UserError, match="3 times already"):
         ask(4, metric="brier")
-    changes.make(workspace, changes.Wish({"group": "firm"}))
+    changes.make(workspace, changes.Edit({"group": "firm"}))
     with pytest.raises(UserError, match="user chose --group"):
         ask(5, group="turn")
     assert [one.by for one in ask(5, metric="brier").competition.changes] == [*["planner"] * 3, "user", "planner"]
@@ -142,8 +142,8 @@ def test_the_best_run_again_once_stacks_wait_and_changing_back_is_free(make, mon
     scored(workspace, "stack", 0.9, f"task.oof('{weak[0]}')", stacked_on=weak[:1])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(queue, "start_worker", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
-        changes.make(workspace, changes.Wish({"folds": 3}))
-    news = " ".join(changes.make(workspace, changes.Wish({"folds": 3})).news)
+        changes.make(workspace, changes.Edit({"folds": 3}))
+    news = " ".join(changes.make(workspace, changes.Edit({"folds": 3})).news)
     assert queued(workspace) == ["0007-m0", "0008-m3", "0009-m2", "0010-m1"]
     assert "0005-theirs is not run again: it was imported" in news and "Stacks follow" in news
 
@@ -152,5 +152,5 @@ def test_the_best_run_again_once_stacks_wait_and_changing_back_is_free(make, mon
     assert "task.oof('0007-m0')" in (workspace.models / "0011-stack/experiment.py").read_text()
     assert not reruns.is_due(workspace)
 
-    back = changes.make(workspace, changes.Wish({"folds": 5})).competition
+    back = changes.make(workspace, changes.Edit({"folds": 5})).competition
     assert queued(workspace) == [] and len(ledger.ranked(workspace, back)) == 6 and len(ledger.rows(workspace)) == 11

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from autokg.contest.forms import classification
-from autokg.contest.forms.form import Merit, Rule
+from autokg.contest.forms.form import Rule, RuleScore
 from autokg.contest.forms.multiclass import Multiclass
 from autokg.contest.forms.validation import Cells
 from autokg.contest.metrics import formulas
@@ -15,7 +15,7 @@ from autokg.contest.metrics import formulas
 class Binary(Multiclass):
     _takes_one_column = True
 
-    def label_features(self, truth: ndarray, most: int) -> list[ndarray]:
+    def label_features(self, truth: ndarray, limit: int) -> list[ndarray]:
         return [truth.astype(float)]
 
     @property
@@ -29,14 +29,14 @@ class Binary(Multiclass):
         # Pandas names a lone column 0, which then says nothing of its class.
         return 1 - values if headers == self.competition.classes[:1] != ["0"] else values
 
-    def fit_rule(self, truth: ndarray, predictions: ndarray, merit: Merit) -> Rule:
+    def fit_rule(self, truth: ndarray, predictions: ndarray, score: RuleScore) -> Rule:
         """A threshold, searched around the one that predicts as many positives as there are."""
         if self.metric.balanced:
-            return super().fit_rule(truth, predictions, merit)
+            return super().fit_rule(truth, predictions, score)
         cuts = np.quantile(predictions[:, 1], 1 - np.clip(truth.mean() * np.geomspace(0.3, 4, 41), 0, 1))
         rules = [Rule(cuts=[float(cut)]) for cut in cuts]
-        merits = [*map(merit, rules)] if self.metric.is_custom else self._merits(truth, predictions[:, 1], cuts)
-        return classification.best_rule(rules, merits)
+        scores = [*map(score, rules)] if self.metric.is_custom else self._cut_scores(truth, predictions[:, 1], cuts)
+        return classification.best_rule(rules, scores)
 
     def to_cells(self, answers: ndarray, *, typed: bool = False) -> list[ndarray]:
         return [answers[:, 1]] if self._submits_one_probability else super().to_cells(answers, typed=typed)
@@ -49,7 +49,7 @@ class Binary(Multiclass):
     def _submits_one_probability(self) -> bool:
         return self.metric.needs == "probabilities" and not self.competition.submission.per_class
 
-    def _merits(self, truth: ndarray, positive: ndarray, cuts: ndarray) -> list[float]:
+    def _cut_scores(self, truth: ndarray, positive: ndarray, cuts: ndarray) -> list[float]:
         """Each threshold's score from its confusion matrix, all of which take one sort."""
         sides = [np.sort(positive[truth == side]) for side in (0, 1)]
         below = [np.searchsorted(side, cuts, "right") for side in sides]

@@ -17,16 +17,16 @@ from autokg.contest.reading.tables import as_text, folded
 LOGIT_OFFSET = 1e-4
 SIMULATED_SKILL = 1.5
 _TOLERANCE = 1e-4
-_LEAST_PROBABILITY = 1e-7
+_MIN_PROBABILITY = 1e-7
 
 
 class Classification(Form):
     @cached_property
     def class_values(self) -> ndarray:
         """The classes as pandas would read them: numbers, booleans or text."""
-        spelled = pd.Series(self.competition.classes, dtype="str")
-        numbers = columns.as_numbers(spelled) if spelled.str.contains(".", regex=False).any() else None
-        return (columns.natural(spelled) if numbers is None or numbers.hasnans else numbers).to_numpy()
+        labels = pd.Series(self.competition.classes, dtype="str")
+        numbers = columns.as_numbers(labels) if labels.str.contains(".", regex=False).any() else None
+        return (columns.natural(labels) if numbers is None or numbers.hasnans else numbers).to_numpy()
 
     def parse_labels(self, cells: pd.Series) -> ndarray:
         return class_numbers(self.competition.classes, cells)
@@ -60,18 +60,18 @@ class Classification(Form):
                 cells.problems.append("a row gives every class the probability 0")
         return values
 
-    def _never_certain(self, probabilities: ndarray, outcomes: int) -> ndarray:
-        """Keep probabilities off 0 and 1, where one wrong row would cost a log loss more than all the others."""
-        least = _LEAST_PROBABILITY
+    def _clip_probabilities(self, probabilities: ndarray, outcomes: int) -> ndarray:
+        """Keeps probabilities off 0 and 1, where one wrong row would cost a log loss more than all the others."""
+        epsilon = _MIN_PROBABILITY
         if self.metric.is_custom and not self.metric.order_only:
             # Smoothing keeps a row's sum, which a metric file may check.
-            return least + probabilities * (1 - least * outcomes)
-        return np.clip(probabilities, least, 1 - least) if self.metric.unbounded else probabilities
+            return epsilon + probabilities * (1 - epsilon * outcomes)
+        return np.clip(probabilities, epsilon, 1 - epsilon) if self.metric.unbounded else probabilities
 
 
 def class_numbers(classes: list[str], labels: pd.Series, *, loosely: bool = False) -> ndarray:
     """Each label's index in `classes`, or -1. Numbers match by value and, `loosely`, words match in any case."""
-    places, distinct = pd.factorize(as_text(labels))
+    positions, distinct = pd.factorize(as_text(labels))
     text = pd.Series(distinct)
     codes = pd.Index(classes).get_indexer(text)
     if (codes < 0).any() and (values := columns.as_numbers(pd.Series(classes))) is not None and values.is_unique:
@@ -79,7 +79,7 @@ def class_numbers(classes: list[str], labels: pd.Series, *, loosely: bool = Fals
         codes[codes < 0] = pd.Index(values.astype(float)).get_indexer(unmatched.astype(float))
     if loosely and (codes < 0).any() and (known := pd.Index(map(folded, classes))).is_unique:
         codes[codes < 0] = known.get_indexer([folded(label) for label in text[codes < 0]])
-    return codes[places]
+    return codes[positions]
 
 
 def as_probabilities(values: ndarray) -> ndarray:
@@ -98,7 +98,7 @@ def posterior(codes: ndarray, classes: int, rng: RandomState, skill: float) -> n
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def best_rule(rules: list[Rule], merits: list[float]) -> Rule:
-    """The best of a grid of rules. Merits are smoothed over neighbours, since a lone peak is luck."""
-    finite = np.where(np.isfinite(merits), merits, min([-1.0, *filter(np.isfinite, merits)]))
+def best_rule(rules: list[Rule], scores: list[float]) -> Rule:
+    """The best of a grid of rules. Scores are smoothed over neighbours, since a lone peak is noise."""
+    finite = np.where(np.isfinite(scores), scores, min([-1.0, *filter(np.isfinite, scores)]))
     return rules[int(np.convolve(np.pad(finite, 2, mode="edge"), [1, 2, 3, 2, 1], "valid").argmax())]

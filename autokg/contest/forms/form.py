@@ -23,14 +23,14 @@ from autokg.contest.metrics import Metric
 class Rule:
     """A decision rule, fitted to out-of-fold predictions. The empty rule takes the likeliest class, or the value."""
 
-    # Cut points on the expected class number or, for several targets, a threshold for each.
+    # Cut points on the expected class index or, for several targets, a threshold for each.
     cuts: list[float] = field(default_factory=list)
     # A multiplier for each class's probability.
     weights: list[float] = field(default_factory=list)
 
 
 # The metric's score under a rule, signed so that higher is better.
-Merit = Callable[[Rule], float]
+RuleScore = Callable[[Rule], float]
 
 
 class Form(ABC):
@@ -42,7 +42,7 @@ class Form(ABC):
     cells        answers as the columns of a submission
     """
 
-    # Whether `truth` is one class number a row, and whether it holds real values. Only exploration should ask.
+    # Whether `truth` is one class index per row, and whether it holds real values. Only exploration should ask.
     has_classes = False
     is_continuous = False
     storage_dtype = "float32"
@@ -74,9 +74,9 @@ class Form(ABC):
         """The targets as experiments see them in `train`."""
         return {name: pd.Series(column) for name, column in zip(self.competition.targets, truth.T, strict=True)}
 
-    def label_features(self, truth: ndarray, most: int) -> list[ndarray]:
+    def label_features(self, truth: ndarray, limit: int) -> list[ndarray]:
         """Numeric views of the labels, which a leaked copy or a target encoding would correlate with."""
-        return list(truth.T[:most])
+        return list(truth.T[:limit])
 
     def strata(self, truth: ndarray) -> ndarray:
         """A sort key for stratified folds. With 0/1 targets, the rarest is the most significant."""
@@ -127,7 +127,7 @@ class Form(ABC):
         return predictions.astype(self.storage_dtype, copy=False)
 
     def constant(self, truth: ndarray, rows: int) -> ndarray:
-        """The best prediction that uses no input."""
+        """The constant baseline: the best prediction that uses no feature."""
         return np.tile(truth.mean(axis=0), (rows, 1))
 
     def perfect(self, truth: ndarray) -> ndarray:
@@ -173,10 +173,10 @@ class Form(ABC):
 
     @property
     def learns_rule(self) -> bool:
-        """Whether the decision rule is fitted, so that an honest score must fit it on other rows."""
+        """Whether the decision rule is fitted, so that an unbiased score must fit it on held-out rows."""
         return False
 
-    def fit_rule(self, truth: ndarray, predictions: ndarray, merit: Merit) -> Rule:
+    def fit_rule(self, truth: ndarray, predictions: ndarray, score: RuleScore) -> Rule:
         return Rule()
 
     @abstractmethod

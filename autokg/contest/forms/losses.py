@@ -13,7 +13,7 @@ from numpy import ndarray
 class Loss(ABC):
     """A loss on fixed rows. `reduce` makes predictions into cells that mix linearly, so a blend's loss is convex."""
 
-    # What each cell should be, as (rows, cells a row), and the weight of each cell or row.
+    # What each cell should be, as (rows, cells per row), and the weight of each cell or row.
     target: ndarray
     weights: ndarray
 
@@ -34,7 +34,7 @@ class Loss(ABC):
 
     @abstractmethod
     def reduce(self, oof: ndarray, rows: ndarray) -> ndarray:
-        """The cells of these rows, as (repeats, rows, cells a row)."""
+        """The cells of these rows, as (repeats, rows, cells per row)."""
 
     @abstractmethod
     def curvature(self, cells: ndarray) -> ndarray:
@@ -110,11 +110,11 @@ class LogLoss(Loss):
 
 
 class CrossEntropy(LogLoss):
-    """For one class number a row."""
+    """For one class index per row."""
 
     def reduce(self, oof: ndarray, rows: ndarray) -> ndarray:
-        places = rows * oof.shape[2] + self.target[rows, 0]
-        return oof.reshape(len(oof), -1).take(places, axis=1)[..., None].astype(float)
+        positions = rows * oof.shape[2] + self.target[rows, 0]
+        return oof.reshape(len(oof), -1).take(positions, axis=1)[..., None].astype(float)
 
     def of_logits(self, logits: ndarray) -> tuple[float, ndarray]:
         probabilities, truth = self.from_logits(logits), self.target[:, 0]

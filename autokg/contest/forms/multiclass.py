@@ -1,4 +1,4 @@
-"""One class a row. The truth is the class number, and a prediction has a probability for each class."""
+"""One class per row. The truth is the class index, and a prediction has a probability for each class."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from autokg.base.text import listing
 from autokg.contest.forms import classification
 from autokg.contest.forms.classification import Classification, best_rule
-from autokg.contest.forms.form import Merit, Rule
+from autokg.contest.forms.form import Rule, RuleScore
 from autokg.contest.forms.losses import CrossEntropy, Loss, SquaredError
 from autokg.contest.forms.validation import Cells, InvalidPredictions, with_columns
 
@@ -27,8 +27,8 @@ class Multiclass(Classification):
     def target_columns(self, truth: ndarray) -> dict[str, pd.Series]:
         return {self.competition.targets[0]: pd.Series(self.class_values).take(truth).reset_index(drop=True)}
 
-    def label_features(self, truth: ndarray, most: int) -> list[ndarray]:
-        return [*((truth == one).astype(float) for one in range(self.width)[:most]), truth.astype(float)]
+    def label_features(self, truth: ndarray, limit: int) -> list[ndarray]:
+        return [*((truth == one).astype(float) for one in range(self.width)[:limit]), truth.astype(float)]
 
     def strata(self, truth: ndarray) -> ndarray:
         return truth
@@ -101,23 +101,23 @@ class Multiclass(Classification):
         metric = self.metric
         return super().learns_rule and (self.width == 2 or metric.is_custom or metric.ordinal or metric.macro)
 
-    def fit_rule(self, truth: ndarray, predictions: ndarray, merit: Merit) -> Rule:
+    def fit_rule(self, truth: ndarray, predictions: ndarray, score: RuleScore) -> Rule:
         inverse_frequency = len(truth) / self.width / np.maximum(np.bincount(truth, minlength=self.width), 1)
         if self.metric.balanced:
             # Plain probabilities need the full prior correction, and those of a class-weighted model need none.
-            return max((Rule(weights=(inverse_frequency**power).tolist()) for power in (1, 0.5, 0)), key=merit)
+            return max((Rule(weights=(inverse_frequency**power).tolist()) for power in (1, 0.5, 0)), key=score)
         if self.metric.ordinal:
             rules = self._roundings(truth, _expected_class(predictions))
         else:
             rules = [Rule(weights=(inverse_frequency**power).tolist()) for power in np.linspace(0, 1, 11)]
-        return best_rule(rules, [*map(merit, rules)])
+        return best_rule(rules, [*map(score, rules)])
 
     def answers(self, predictions: ndarray, rule: Rule | None = None) -> ndarray:
         if rule and rule.weights:
             predictions = predictions * rule.weights
             predictions /= predictions.sum(axis=1, keepdims=True)
         if self.metric.needs == "probabilities":
-            return self._never_certain(predictions, self.width)
+            return self._clip_probabilities(predictions, self.width)
         if self.metric.needs == "ranking":
             return np.argsort(-predictions, axis=1, kind="stable")[:, : self.metric.k]
         if rule and rule.cuts:
@@ -135,8 +135,8 @@ class Multiclass(Classification):
             answers = super().from_cells(cells)
             return answers[:, 0] if self.metric.needs == "labels" else answers
         k, guesses = self.metric.k, cells.table.iloc[:, 0].map(self._parse_ranking)
-        is_fine = guesses.map(lambda row: 0 < len(row) <= k and min(row) >= 0).to_numpy(bool)
-        cells.require(is_fine, f"without 1 to {k} labels, each one of {listing(self.competition.classes)}")
+        is_valid = guesses.map(lambda row: 0 < len(row) <= k and min(row) >= 0).to_numpy(bool)
+        cells.require(is_valid, f"without 1 to {k} labels, each one of {listing(self.competition.classes)}")
         return np.array([(row + [-1] * k)[:k] for row in guesses])
 
     def solution(self, truth: ndarray) -> list[ndarray]:
@@ -145,13 +145,13 @@ class Multiclass(Classification):
         return [self.class_values[truth]]
 
     def _roundings(self, truth: ndarray, expected: ndarray) -> list[Rule]:
-        """Rounding after a stretch about the mean. One free parameter overfits less than a cut point a class."""
+        """Rounding after rescaling about the mean. One free parameter overfits less than a cut point per class."""
         halves = np.arange(self.width - 1) + 0.5 - truth.mean()
         full = expected.std() / max(truth.std(), 1e-9)
         return [Rule(cuts=(expected.mean() + halves * full * factor).tolist()) for factor in np.geomspace(0.7, 1.6, 21)]
 
     def _parse_ranking(self, cell: str) -> list[int]:
-        """Class numbers from space-separated labels. A label may hold spaces itself, so the longest match wins."""
+        """Class indices from space-separated labels. A label may hold spaces itself, so the longest match wins."""
         classes, words, found = self.competition.classes, cell.split(), []
         while words:
             length = next((n for n in range(len(words), 0, -1) if " ".join(words[:n]) in classes), 0)
@@ -161,7 +161,7 @@ class Multiclass(Classification):
 
 
 def between_classes(numbers: ndarray, classes: int) -> ndarray:
-    """Probabilities whose expected class number is the given one, on the two classes around it."""
+    """Probabilities whose expected class index is the given one, on the two classes around it."""
     return np.maximum(0, 1 - np.abs(numbers.clip(0, classes - 1)[:, None] - np.arange(classes)))
 
 

@@ -7,7 +7,7 @@ from numpy.random import RandomState
 
 from autokg.contest.forms import classification
 from autokg.contest.forms.classification import Classification
-from autokg.contest.forms.form import Merit, Rule
+from autokg.contest.forms.form import Rule, RuleScore
 from autokg.contest.forms.losses import BinaryCrossEntropy, Loss
 from autokg.contest.forms.validation import Cells, with_columns
 
@@ -41,14 +41,14 @@ class Multilabel(Classification):
     def from_logits(self, logits: ndarray) -> ndarray:
         return 1 / (1 + np.exp(-logits.clip(-50, 50)))
 
-    def fit_rule(self, truth: ndarray, predictions: ndarray, merit: Merit) -> Rule:
+    def fit_rule(self, truth: ndarray, predictions: ndarray, score: RuleScore) -> Rule:
         """One threshold for all the targets."""
         rules = [Rule(cuts=[float(cut)] * self.width) for cut in np.linspace(0.05, 0.7, 27)]
-        return classification.best_rule(rules, [*map(merit, rules)])
+        return classification.best_rule(rules, [*map(score, rules)])
 
     def answers(self, predictions: ndarray, rule: Rule | None = None) -> ndarray:
         if self.metric.needs == "probabilities":
-            return self._never_certain(predictions, 2)
+            return self._clip_probabilities(predictions, 2)
         return (predictions > ((rule and rule.cuts) or 0.5)).astype(float)
 
     def from_cells(self, cells: Cells) -> ndarray:

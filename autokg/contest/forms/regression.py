@@ -25,8 +25,8 @@ class Regression(Form):
     def parse_labels(self, cells: pd.Series) -> ndarray:
         return pd.to_numeric(cells, errors="coerce").to_numpy(float)
 
-    def label_features(self, truth: ndarray, most: int) -> list[ndarray]:
-        plain = super().label_features(truth, most)
+    def label_features(self, truth: ndarray, limit: int) -> list[ndarray]:
+        plain = super().label_features(truth, limit)
         return plain + [np.log1p(column) for column in plain if column.min() >= 0]
 
     def _conform(self, values: ndarray) -> ndarray:

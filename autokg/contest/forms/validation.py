@@ -53,8 +53,8 @@ class Cells:
     table: pd.DataFrame
     problems: list[str]
 
-    def require(self, is_fine: ndarray, fault: str) -> None:
-        bad = np.argwhere(~is_fine.reshape(self.table.shape))
+    def require(self, is_valid: ndarray, fault: str) -> None:
+        bad = np.argwhere(~is_valid.reshape(self.table.shape))
         if len(bad):
             row, column = bad[0]
             first = f"line {row + 2}, {self.table.columns[column]}: {self.table.iat[row, column]!r}"

@@ -1,4 +1,4 @@
-"""Who scores a submission. Each host is the module of its kind's name, with an `open_host` function."""
+"""Hosts score submissions. Each is a module named after its kind, with an `open_host` function."""
 
 import os
 from dataclasses import dataclass, field
@@ -11,11 +11,11 @@ from autokg.contest.competition import Competition
 
 
 class Unreachable(UserError):
-    """No usable answer came, so nobody knows whether the host acted. Trying later may help."""
+    """No usable response came, so the host may or may not have acted. A retry may help."""
 
     # Whether the host may still be at work on the request.
     is_slow = False
-    # The pause that the host asked for, in seconds.
+    # The host's Retry-After, in seconds.
     pause = 0.0
 
 
@@ -24,28 +24,28 @@ class NeedsUser(UserError):
 
 
 class Refused(UserError):
-    """The host said no, and would say so again."""
+    """The host rejected the request, and a retry will not help."""
 
 
 class NoSlot(Refused):
-    """The host said no, until tomorrow."""
+    """The daily submission limit is reached."""
 
 
 @dataclass
-class Parcel:
-    # What tells this submission from all others, and a name for whatever has to be made for it on the host.
+class Payload:
+    # The submission's idempotency key, and the name of its notebook and dataset on the host.
     key: str
     name: str
     file: Path
-    # Where the host runs code and takes no file: the notebook, and a folder of the models that it loads.
+    # In a code competition: the notebook, and a folder of the models that it loads.
     code: Path | None = None
     models: Path | None = None
-    # What the host notes down in one call of `stage`, for the next.
+    # State that one call of `stage` keeps for the next.
     notes: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
-class Verdict:
+class Submission:
     status: Literal["pending", "scored", "error"]
     # The host's id of the submission.
     ref: int | None = None
@@ -57,41 +57,41 @@ class Verdict:
 
 @dataclass
 class Allowance:
-    """Today's counts, for the whole team."""
+    """Today's submission counts for the whole team."""
 
     used: int
     left: int
 
 
 class Host(Protocol):
-    """Every call but `submit` may be repeated without harm."""
+    """Every method but `submit` is idempotent."""
 
-    # Whether a call that was cut off here may still take effect there.
+    # Whether an interrupted call may still take effect on the host.
     is_remote: bool
 
     def allowance(self) -> Allowance | None:
         """None where the host keeps no count."""
 
-    def stage(self, parcel: Parcel) -> str | None:
-        """Do all that comes before submitting. Returns what `submit` needs, or None while the host is at work."""
+    def stage(self, payload: Payload) -> str | None:
+        """Uploads the file or runs the notebook. Returns the token for `submit`, or None while the host is busy."""
 
-    def submit(self, staged: str, key: str, note: str) -> Verdict:
-        """Use a slot."""
+    def submit(self, staged: str, key: str, note: str) -> Submission:
+        """Makes the submission, which uses one of the day's slots."""
 
-    def find(self, key: str) -> Verdict | None:
-        """The submission that was made with this key, by whomever."""
+    def find(self, key: str) -> Submission | None:
+        """The submission made with this key, from any workspace."""
 
-    def verdict(self, ref: int) -> Verdict:
-        """What has become of a pending submission."""
+    def state(self, ref: int) -> Submission:
+        """Polls a pending submission."""
 
 
 def host_of(competition: Competition, until: float | None = None) -> Host | None:
-    """`until` is when the caller's time is up, which shortens the wait for an answer."""
+    """`until` is the caller's deadline, which shortens timeouts."""
     if competition.host is None:
         return None
     return import_module(f"{__name__}.{competition.host['kind']}").open_host(competition, until)
 
 
 def back_off() -> float:
-    """The first pause after a failure, in seconds. Every other pause in dealing with a host is a multiple of it."""
+    """The base back-off in seconds. Every wait on a host is a multiple of it."""
     return int(os.environ.get("AUTOKG_BACK_OFF_MS") or 30_000) / 1000

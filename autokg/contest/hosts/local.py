@@ -14,7 +14,7 @@ from autokg.base.workspace import home
 from autokg.contest import custom_metric, forms, submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
-from autokg.contest.hosts import Parcel, Refused, Verdict
+from autokg.contest.hosts import Payload, Refused, Submission
 from autokg.contest.metrics import formulas
 from autokg.contest.reading import columns, tables
 
@@ -28,8 +28,8 @@ class LocalHost:
         self._competition = competition
         usage = tables.match("Usage", answers.columns)
         self._usage = tables.as_text(answers[usage]).str.lower() if usage else pd.Series("public", answers.index)
-        if odd := sorted(set(self._usage) - set(_USAGES)):
-            raise UserError(f"the answers' Usage holds {listing(map(repr, odd))}.", "Use Public, Private or Ignored.")
+        if bad := sorted(set(self._usage) - set(_USAGES)):
+            raise UserError(f"the answers' Usage holds {listing(map(repr, bad))}.", "Use Public, Private or Ignored.")
         self.ids = _ids(competition, answers)
         self._form, truth = forms.of(competition), _truth(competition, answers)
         self._truth = self._form.host_truth(truth, (self._usage != "ignored").to_numpy())
@@ -42,19 +42,19 @@ class LocalHost:
     def allowance(self) -> None:
         return None
 
-    def stage(self, parcel: Parcel) -> str:
-        return str(parcel.file)
+    def stage(self, payload: Payload) -> str:
+        return str(payload.file)
 
-    def submit(self, staged: str, key: str, note: str) -> Verdict:
+    def submit(self, staged: str, key: str, note: str) -> Submission:
         try:
-            return Verdict("scored", public_score=self.score(Path(staged), "public"))
+            return Submission("scored", public_score=self.score(Path(staged), "public"))
         except UserError as error:
             raise Refused(error.cause, error.remedy) from None
 
     def find(self, key: str) -> None:
-        """It remembers nothing, so a score that was lost in a crash is simply worked out again."""
+        """A local host keeps no history, so a score that was lost in a crash is computed again."""
 
-    def verdict(self, ref: int) -> Verdict:
+    def state(self, ref: int) -> Submission:
         raise Refused("a local host has no pending submissions.")
 
     def score(self, path: Path, usage: str) -> float:
@@ -73,49 +73,49 @@ class LocalHost:
         return score
 
     def _load_metric_file(self, answers: pd.DataFrame) -> custom_metric.CustomMetric:
-        competition, further = self._competition, {}
+        competition, extra = self._competition, {}
         types = competition.columns | competition.train_only
         for name in competition.metric_file.columns if competition.metric_file else []:
             if not (found := tables.match(name, answers.columns)):
                 cause = f"{competition.metric} needs the column {name}, which the answers and the test table lack."
                 raise UserError(cause, "Add it to the answers.")
-            form = competition.date_formats.get(name, "ISO8601")
-            further[name] = columns.convert(name, answers[found], types.get(name, "category"), form)
+            date_format = competition.date_formats.get(name, "ISO8601")
+            extra[name] = columns.convert(name, answers[found], types.get(name, "category"), date_format)
         # Rows with no known label are never scored, so any label will do for them.
         truth = self._truth[np.where(self._is_known, np.arange(len(self.ids)), self._is_known.argmax())]
-        return custom_metric.CustomMetric(competition, truth, columns.natural(self.ids), pd.DataFrame(further))
+        return custom_metric.CustomMetric(competition, truth, columns.natural(self.ids), pd.DataFrame(extra))
 
 
 def open_host(competition: Competition, until: float | None = None) -> LocalHost:
     assert competition.host
-    path = _kept(competition.host["key"])
+    path = _answers_path(competition.host)
     if not path.exists():
         raise UserError(f"this workspace's answers are not in {path.parent}.", "Set AUTOKG_HOME as it was for init.")
     return LocalHost(competition, tables.read(path))
 
 
 def create(data: Dataset, answers_path: Path) -> dict[str, str]:
-    """Check and keep the answers. Returns what `Competition.host` holds for them."""
+    """Validates and stores the answers. Returns the value of `Competition.host`."""
     if not answers_path.is_file():
         raise UserError(f"{answers_path} is no file.", "Give --answers a table of the id, the targets and Usage.")
     answers = _with_test_columns(data, tables.read(answers_path))
     ids = LocalHost(data.competition, answers).ids
     if not ids.is_unique or set(ids) != set(data.ids):
-        odd = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
-        raise UserError(f"the answers' ids are not the test set's: see {listing(odd, 3)}.", "Check --answers.")
-    key = uuid.uuid4().hex
-    statefile.write_text(_kept(key), answers.to_csv(index=False))
-    return {"kind": "local", "key": key}
+        bad = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
+        raise UserError(f"the answers' ids are not the test set's: see {listing(bad, 3)}.", "Check --answers.")
+    host = {"kind": "local", "key": uuid.uuid4().hex}
+    statefile.write_text(_answers_path(host), answers.to_csv(index=False))
+    return host
 
 
 def adapt(data: Dataset) -> None:
-    """After a change of the task. Raises where the answers cannot serve the new one."""
+    """Updates the stored answers after a change of the task. Raises if they cannot score the new one."""
     competition = data.competition
-    if competition.host and competition.host["kind"] == "local" and (path := _kept(competition.host["key"])).exists():
-        kept = tables.read(path)
-        answers = _with_test_columns(data, kept)
+    if competition.host and competition.host["kind"] == "local" and (path := _answers_path(competition.host)).exists():
+        stored = tables.read(path)
+        answers = _with_test_columns(data, stored)
         LocalHost(competition, answers)
-        if answers.shape != kept.shape:
+        if answers.shape != stored.shape:
             statefile.write_text(path, answers.to_csv(index=False))
 
 
@@ -123,26 +123,26 @@ def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
     """A metric file may need weights or groups, which come from the test table unless the answers have them."""
     competition = data.competition
     needed = competition.metric_file.columns if competition.metric_file else []
-    lacking = [name for name in needed if name in data.test.columns and not tables.match(name, answers.columns)]
-    if not lacking:
+    missing = [name for name in needed if name in data.test.columns and not tables.match(name, answers.columns)]
+    if not missing:
         return answers
-    ids, further = _ids(competition, answers), data.test[lacking].set_axis(data.ids)
-    for name in lacking:
+    ids, extra = _ids(competition, answers), data.test[missing].set_axis(data.ids)
+    for name in missing:
         if competition.columns.get(name) == "date" and (form := competition.date_formats.get(name, "")).count("%"):
-            further[name] = further[name].dt.strftime(form)
-    return pd.concat([answers, further.reindex(ids).set_axis(answers.index)], axis=1)
+            extra[name] = extra[name].dt.strftime(form)
+    return pd.concat([answers, extra.reindex(ids).set_axis(answers.index)], axis=1)
 
 
 def _ids(competition: Competition, answers: pd.DataFrame) -> pd.Series:
     names = (competition.submission.id_header or competition.id_column, competition.id_column)
-    identity = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
-    if identity is None:
+    id_column = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
+    if id_column is None:
         raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
-    return tables.as_text(answers[identity])
+    return tables.as_text(answers[id_column])
 
 
-def _kept(key: str) -> Path:
-    return home() / "answers" / f"{key}.csv"
+def _answers_path(host: dict[str, str]) -> Path:
+    return home() / "answers" / f"{host['key']}.csv"
 
 
 def _truth(competition: Competition, answers: pd.DataFrame) -> np.ndarray:

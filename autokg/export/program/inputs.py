@@ -123,7 +123,7 @@ def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Serie
 
 
 def _with_fitting_sample(competition: Competition, tables: Sources) -> Sources:
-    """A sample gives the order of the rows. One that was made for another test set has nothing to say."""
+    """Drops a sample submission that belongs to another test set, since it cannot give the order of the rows."""
     header, sample = competition.submission.id_header, tables.sample
     if sample is None or header not in sample.columns or not competition.files.test:
         return tables

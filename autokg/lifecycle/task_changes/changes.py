@@ -1,6 +1,6 @@
 """Changes the task of a workspace that has results. The user's change is made at once, and an agent's is requested.
 
-.autokg/changes/requested.json holds a request until the loop has dealt with it. Run as a program, this module does so.
+.autokg/changes/requested.json holds a request until the loop applies it, by running this module as a program.
 """
 
 import json
@@ -24,21 +24,21 @@ USER = "user"
 
 
 @dataclass
-class Wish:
+class Edit:
     # The fields of Overrides that it sets.
     overrides: Json
     by: str = USER
     reason: str = ""
 
-    def laid_over(self, told: Overrides) -> Overrides:
-        types = {**told.types, **self.overrides.get("types", {})}
-        return schema.convert(Overrides, {**asdict(told), **self.overrides, "types": types}, "")
+    def applied_to(self, overrides: Overrides) -> Overrides:
+        types = {**overrides.types, **self.overrides.get("types", {})}
+        return schema.convert(Overrides, {**asdict(overrides), **self.overrides, "types": types}, "")
 
 
 @dataclass
-class Outcome:
+class Result:
     competition: Competition
-    # What came of it, a sentence each. There is none where results stay ranked.
+    # The consequences, a sentence each. Empty if results stay ranked.
     news: list[str] = field(default_factory=list)
 
 
@@ -52,41 +52,42 @@ def requested(workspace: Workspace) -> Json | None:
     return None
 
 
-def request(workspace: Workspace, wish: Wish) -> Outcome:
-    """Check an agent's wish, on top of any that waits, and leave it for the loop."""
+def request(workspace: Workspace, edit: Edit) -> Result:
+    """Validates an agent's change, merged with any pending one, and stores it for the loop."""
     with statefile.locked(workspace.lock("task")):
-        before, waiting = Competition.load(workspace), requested(workspace) or {}
-        earlier = waiting.get("overrides", {})
-        types = {"types": earlier.get("types", {}) | wish.overrides.get("types", {})}
-        wish = Wish(earlier | wish.overrides | types, wish.by, wish.reason or waiting.get("reason", ""))
-        after = _checked(workspace, before, wish).competition
+        before, pending = Competition.load(workspace), requested(workspace) or {}
+        earlier = pending.get("overrides", {})
+        types = {"types": earlier.get("types", {}) | edit.overrides.get("types", {})}
+        edit = Edit(earlier | edit.overrides | types, edit.by, edit.reason or pending.get("reason", ""))
+        after = _validated(workspace, before, edit).competition
         if after.hash == before.hash and after.overrides == before.overrides:
             request_path(workspace).unlink(missing_ok=True)
-            return Outcome(after, ["That is the task already, so nothing is requested."])
+            return Result(after, ["That is the task already, so nothing is requested."])
         what = difference(before, after) or "details that leave the results ranked"
-        statefile.write(request_path(workspace), {**asdict(wish), "what": what})
-    return Outcome(after, [f"Requested: {what}.", "The loop makes this change after this phase, and tells the user."])
+        statefile.write(request_path(workspace), {**asdict(edit), "what": what})
+    return Result(after, [f"Requested: {what}.", "The loop makes this change after this phase, and tells the user."])
 
 
-def make(workspace: Workspace, wish: Wish) -> Outcome:
-    """It is safe to repeat after a crash, and also finishes what an earlier change left undone."""
+def make(workspace: Workspace, edit: Edit) -> Result:
+    """Applies a change. It is idempotent, and also finishes an earlier change that a crash interrupted."""
     from autokg.contest.folds import Folds
     from autokg.contest.hosts import local
     from autokg.referee.blending import carry_over
 
     with statefile.locked(workspace.lock("task")):
         before = Competition.load(workspace)
-        data = _checked(workspace, before, wish)
+        data = _validated(workspace, before, edit)
         after, news = data.competition, []
-        permission.note(before, after, wish.overrides, by_agent=wish.by != USER)
+        permission.note(before, after, edit.overrides, by_agent=edit.by != USER)
         try:
             local.adapt(data)
         except UserError as error:
             after.warnings.append(f"The local host cannot score this task: {error.cause}")
         if after.hash != before.hash:
             Folds.load(workspace, data)
-            number, what = workspace.progress()["round"], difference(before, after)
-            after.changes.append(Change(number, wish.by, what, one_line(wish.reason, 300), before.hash, before.scale))
+            what, reason = difference(before, after), one_line(edit.reason, 300)
+            number = workspace.progress()["round"]
+            after.changes.append(Change(number, edit.by, what, reason, before.hash, before.scoring_hash))
             if not (workspace.tasks / "current.json").exists():
                 before.save(workspace)
             reruns.plan(workspace, before, after)
@@ -94,7 +95,7 @@ def make(workspace: Workspace, wish: Wish) -> Outcome:
         after.save(workspace)
         if reruns.is_due(workspace):
             news += carry_over.keep_an_entry(workspace, data) + reruns.follow_up(workspace)
-    return Outcome(after, news)
+    return Result(after, news)
 
 
 def difference(before: Competition, after: Competition) -> str:
@@ -116,50 +117,50 @@ def difference(before: Competition, after: Competition) -> str:
     return "; ".join(changed) or ("the folds' details" if before.hash != after.hash else "")
 
 
-def _checked(workspace: Workspace, before: Competition, wish: Wish) -> "Dataset":
+def _validated(workspace: Workspace, before: Competition, edit: Edit) -> "Dataset":
     from autokg.contest.folds import Folds
     from autokg.lifecycle import creation
 
-    told = wish.laid_over(before.overrides)
-    if wish.by != USER:
-        permission.check_overrides(before, told)
-    data = creation.revised(workspace, before, told)
+    overrides = edit.applied_to(before.overrides)
+    if edit.by != USER:
+        permission.check_overrides(before, overrides)
+    data = creation.revised(workspace, before, overrides)
     folds = Folds.of(workspace, data)
-    if wish.overrides.get("fold_file") and data.competition.scale == before.scale:
-        # A file of today's folds, such as an export, is no reason to run anything again.
+    if edit.overrides.get("fold_file") and data.competition.scoring_hash == before.scoring_hash:
+        # A file of the current folds, such as an export, is no reason to run anything again.
         with suppress(UserError):
-            today = Folds.load(workspace, replace(data, competition=before))
-            is_same = (today.assignment.tolist(), today.forward) == (folds.assignment.tolist(), folds.forward)
-            is_told_more = any(getattr(told, name) not in (None, getattr(before.overrides, name))
-                               for name in ("group", "time", "seed"))  # fmt: skip
-            if is_same and not is_told_more:
+            current = Folds.load(workspace, replace(data, competition=before))
+            is_same = (current.assignment.tolist(), current.forward) == (folds.assignment.tolist(), folds.forward)
+            sets_more = any(getattr(overrides, name) not in (None, getattr(before.overrides, name))
+                            for name in ("group", "time", "seed"))  # fmt: skip
+            if is_same and not sets_more:
                 return replace(data, competition=replace(before))
-    if wish.by != USER:
-        permission.check_change(before, data.competition, workspace.progress()["round"], wish.reason)
+    if edit.by != USER:
+        permission.check_change(before, data.competition, workspace.progress()["round"], edit.reason)
     return data
 
 
-def _grant(workspace: Workspace) -> Json:
-    """The request goes last, so that a crash leaves it to be granted again."""
-    asked, lines, headline = requested(workspace), [], ""
+def _apply_request(workspace: Workspace) -> Json:
+    """The request is deleted last, so that it is applied again after a crash."""
+    stored, lines, headline = requested(workspace), [], ""
     try:
-        if asked:
-            role = one_line(str(asked.get("by")), 20)
-            wish = Wish(dict(asked["overrides"]), role if role != USER else "agent", str(asked.get("reason", "")))
-            lines = make(workspace, wish).news
-            why = f" Its reason: {one_line(wish.reason, 300)}" if wish.reason else ""
-            headline = f"The {wish.by} has changed {one_line(str(asked.get('what')))}.{why}"
+        if stored:
+            role, reason = one_line(str(stored.get("by")), 20), str(stored.get("reason", ""))
+            edit = Edit(dict(stored["overrides"]), role if role != USER else "agent", reason)
+            lines = make(workspace, edit).news
+            why = f" Its reason: {one_line(edit.reason, 300)}" if edit.reason else ""
+            headline = f"The {edit.by} has changed {one_line(str(stored.get('what')))}.{why}"
             lines = [line for line in lines if not line.startswith("Changed: ")]
         elif reruns.is_due(workspace):
-            lines = make(workspace, Wish({})).news
+            lines = make(workspace, Edit({})).news
     except Exception as error:
         headline = f"A change of the task was not made: {one_line(describe(error), 400)}"
-        if not asked:
+        if not stored:
             reruns.give_up(workspace)
-    if requested(workspace) == asked:
+    if requested(workspace) == stored:
         request_path(workspace).unlink(missing_ok=True)
     return {"headline": headline, "lines": lines}
 
 
 if __name__ == "__main__":
-    print(json.dumps(_grant(Workspace(Path.cwd()))))
+    print(json.dumps(_apply_request(Workspace(Path.cwd()))))

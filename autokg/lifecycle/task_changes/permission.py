@@ -1,4 +1,4 @@
-"""Which changes of the task an agent may ask for: none that undoes the user's word, and no hunt for a kinder score."""
+"""Which task changes an agent may request: none that overrides the user, and no search for a flattering split."""
 
 from itertools import takewhile
 
@@ -8,25 +8,25 @@ from autokg.base.text import listing
 from autokg.contest.competition import Competition, Overrides
 
 # After round 0, and until the user makes a change.
-MOST_CHANGES = 3
+_MAX_CHANGES = 3
 
 _FLAGS = {"targets": "target", "id_column": "id", "metric_source": "metric", "fold_file": "file"}
 _REMEDY = "If you think that it is wrong, say why in your plan or review, where the user will read it."
 
 
-def check_overrides(before: Competition, told: Overrides) -> None:
-    wanted = _given(told)
+def check_overrides(before: Competition, overrides: Overrides) -> None:
+    wanted = _explicit(overrides)
     if undone := [
-        name for name, value in _given(before.overrides).items()
+        name for name, value in _explicit(before.overrides).items()
         if name not in before.set_by_agents and wanted.get(name) != value
     ]:  # fmt: skip
         flags = listing(dict.fromkeys(f"--{_FLAGS.get(name, name)}" for name in undone))
         raise UserError(f"the user chose {flags}, and an agent may not change that.", _REMEDY)
-    if told.seed != before.overrides.seed:
+    if overrides.seed != before.overrides.seed:
         raise UserError("another seed gives other noise, not better folds, so only the user may set it.", _REMEDY)
 
 
-def check_change(before: Competition, after: Competition, number: int, reason: str) -> None:
+def check_change(before: Competition, after: Competition, round_number: int, reason: str) -> None:
     if after.files == before.files and after.data_hash != before.data_hash:
         raise UserError("the tables in data/raw have changed, and only the user may take on new ones.", _REMEDY)
     if after.hash == before.hash:
@@ -34,28 +34,28 @@ def check_change(before: Competition, after: Competition, number: int, reason: s
     latest = before.changes[::-1]
     if any(change.hash == after.hash and change.by == "user" for change in latest):
         raise UserError("the user has left this very task behind, and an agent may not go back to it.", _REMEDY)
-    if number == 0:
+    if round_number == 0:
         return
     made = [change for change in takewhile(lambda change: change.by != "user", latest) if change.round > 0]
-    if len(made) >= MOST_CHANGES or any(change.round == number for change in made):
-        often = f"{len(made)} times" if len(made) >= MOST_CHANGES else "in this round"
+    if len(made) >= _MAX_CHANGES or any(change.round == round_number for change in made):
+        often = f"{len(made)} times" if len(made) >= _MAX_CHANGES else "in this round"
         raise UserError(f"agents have changed the task {often} already, and only the user may do so again.", _REMEDY)
     if not reason.strip():
         raise UserError("a change voids every score so far, so it needs a reason.", 'Add --reason "the evidence".')
 
 
-def note(before: Competition, after: Competition, wished: Json, *, by_agent: bool) -> None:
-    """Keep `set_by_agents` true. What the user says again becomes theirs."""
-    old, new = _given(before.overrides), _given(after.overrides)
-    theirs = {name for name in before.set_by_agents if name in new}
+def note(before: Competition, after: Competition, requested: Json, *, by_agent: bool) -> None:
+    """Updates `set_by_agents`. An override that the user repeats becomes the user's."""
+    old, new = _explicit(before.overrides), _explicit(after.overrides)
+    by_agents = {name for name in before.set_by_agents if name in new}
     if by_agent:
-        theirs |= {name for name, value in new.items() if old.get(name) != value}
+        by_agents |= {name for name, value in new.items() if old.get(name) != value}
     else:
-        theirs -= {*wished, *(f"type {column}" for column in wished.get("types", {}))}
-    after.set_by_agents = sorted(theirs)
+        by_agents -= {*requested, *(f"type {column}" for column in requested.get("types", {}))}
+    after.set_by_agents = sorted(by_agents)
 
 
-def _given(told: Overrides) -> Json:
-    given = {name: value for name, value in vars(told).items() if value is not None and value is not False}
-    given |= {f"type {column}": kind for column, kind in given.pop("types").items()}
-    return {name: value for name, value in given.items() if value != []}
+def _explicit(overrides: Overrides) -> Json:
+    explicit = {name: value for name, value in vars(overrides).items() if value is not None and value is not False}
+    explicit |= {f"type {column}": kind for column, kind in explicit.pop("types").items()}
+    return {name: value for name, value in explicit.items() if value != []}

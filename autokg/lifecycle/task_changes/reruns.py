@@ -1,4 +1,4 @@
-"""What follows from a change of the task: the best experiments run again, and the old cases are retracted.
+"""After a change of the task, the best experiments run again and the old cases are retracted.
 
 .autokg/changes/unfinished.json lists what is still to be queued. It is written before the task is, and removed last.
 """
@@ -42,7 +42,7 @@ def give_up(workspace: Workspace) -> None:
 
 
 def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
-    """The best of the task that is left and its entry's members, and the best of earlier ones that it never scored."""
+    """Lists the reruns: the old task's best results and blend members, and earlier tasks' best that it never scored."""
     rows, wanted, later = ledger.rows(workspace), [], list[Summary]()
     known = entry.read(workspace, before) or {}
     members = known.get("carried", known).get("weights", {})
@@ -52,7 +52,7 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
             sign = before.scoring.sign if old == before.hash else _sign(workspace, old)
             scored.sort(key=lambda row: -sign * row.score)
             best = (row for at, row in enumerate(scored) if at < _TOP or row.id in members)
-            wanted += [row.id for row in best if not _twin(workspace, row.id, later)]
+            wanted += [row.id for row in best if not _same_source(workspace, row.id, later)]
         later += scored
     progress = workspace.progress()
     if progress["round"] == 0 and progress["phase"] != "done":
@@ -62,7 +62,7 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
 
 
 def follow_up(workspace: Workspace) -> list[str]:
-    """Do what can be done now, and say what that was. The caller holds the task's lock."""
+    """Queues the reruns that are ready, and returns a report. The caller holds the task's lock."""
     competition, left = Competition.load(workspace), {}
     with suppress(UserError):
         left = statefile.read(_path(workspace))
@@ -70,12 +70,12 @@ def follow_up(workspace: Workspace) -> list[str]:
         # A crash came before the change itself.
         give_up(workspace)
         return []
-    news = [] if left.get("is_announced") else _clear_away(workspace, competition)
-    again = _Again(workspace, competition)
-    waiting = [identity for identity in left["reruns"] if again.state(identity) == "waiting"]
-    if again.queued:
-        news.append(f"{QUEUED}: {listing(again.queued, 8)}.")
-    news += [f"{identity} is not run again: {why}." for identity, why in again.skipped.items()]
+    news = [] if left.get("is_announced") else _retire_old_results(workspace, competition)
+    rerunner = _Rerunner(workspace, competition)
+    waiting = [identity for identity in left["reruns"] if rerunner.state(identity) == "waiting"]
+    if rerunner.queued:
+        news.append(f"{QUEUED}: {listing(rerunner.queued, 8)}.")
+    news += [f"{identity} is not run again: {why}." for identity, why in rerunner.skipped.items()]
     if waiting:
         if not left.get("is_announced"):
             news.append(f"Stacks follow in a run, once their members are scored: {listing(waiting)}.")
@@ -85,13 +85,13 @@ def follow_up(workspace: Workspace) -> list[str]:
     return news
 
 
-def _clear_away(workspace: Workspace, competition: Competition) -> list[str]:
+def _retire_old_results(workspace: Workspace, competition: Competition) -> list[str]:
     news, rows = [], ledger.rows(workspace)
     if ranked := ledger.rank(rows, competition):
         news.append(f"This task has been used before: {counted(len(ranked), 'result')} ranked again.")
         for row in rows:
-            is_rerun = row.status == "queued" and row.parent and _twin(workspace, row.parent, [row])
-            if is_rerun and (known := _twin(workspace, row.id, ranked)):
+            is_rerun = row.status == "queued" and row.parent and _same_source(workspace, row.parent, [row])
+            if is_rerun and (known := _same_source(workspace, row.id, ranked)):
                 client.cancel(workspace, row.id, f"{known.id} is its result on today's task")
     leaderboard.withdraw_outdated(workspace, competition)
     try:
@@ -105,20 +105,20 @@ def _clear_away(workspace: Workspace, competition: Competition) -> list[str]:
     return news
 
 
-class _Again:
+class _Rerunner:
     def __init__(self, workspace: Workspace, competition: Competition) -> None:
         self._workspace = workspace
         rows = [row for row in ledger.rows(workspace) if row.status != "cancelled"]
-        self._today = [row for row in rows if row.hash == competition.hash or row.status == "queued"]
+        self._current = [row for row in rows if row.hash == competition.hash or row.status == "queued"]
         self.queued: list[str] = []
         self.skipped: dict[str, str] = {}
 
     def state(self, identity: str) -> str:
-        """Queue it if it has not run on today's task. Returns the status of that run, `waiting` or `skipped`."""
+        """Queues an experiment unless it has run on the current task. Returns its status, `waiting` or `skipped`."""
         if identity in self.skipped:
             return "skipped"
-        if twin := _twin(self._workspace, identity, self._today):
-            return twin.status
+        if run := _same_source(self._workspace, identity, self._current):
+            return run.status
         try:
             record = ledger.record(self._workspace, identity)
             if record.imported:
@@ -134,20 +134,20 @@ class _Again:
             self.skipped[identity] = describe(error).partition("\n")[0].rstrip(".")
             return "skipped"
         self.queued.append(new)
-        self._today.append(Summary(id=new, name=record.name))
+        self._current.append(Summary(id=new, name=record.name))
         return "queued"
 
     def _restacked(self, record: Record) -> str:
-        """Its source with its members' new ids. A member that it calls by name is the latest of that name anyway."""
+        """Queues a stack with its base models' new ids. A reference by name already resolves to the latest run."""
         folder = ExperimentFolder.of(self._workspace, record.id)
         files = {path.relative_to(folder.path): path.read_bytes() for path in folder.source_files()}
         for member in record.stacked_on or []:
-            twin = _twin(self._workspace, member, self._today)
-            assert twin
-            old, name = re.escape(member).encode(), re.escape(twin.name).encode()
+            run = _same_source(self._workspace, member, self._current)
+            assert run
+            old, name = re.escape(member).encode(), re.escape(run.name).encode()
             if not any(re.search(rb"%b|['\"]%b['\"]" % (old, name), text) for text in files.values()):
-                raise UserError(f"it calls {member} by its number, so put {twin.id} in its place and run it")
-            files = {path: text.replace(member.encode(), twin.id.encode()) for path, text in files.items()}
+                raise UserError(f"it calls {member} by its number, so put {run.id} in its place and run it")
+            files = {path: text.replace(member.encode(), run.id.encode()) for path, text in files.items()}
         with tempfile.TemporaryDirectory() as copy:
             for path, text in {**files, Path(folder.request.name): folder.request.read_bytes()}.items():
                 (copy / path).parent.mkdir(parents=True, exist_ok=True)
@@ -158,16 +158,16 @@ class _Again:
             )  # fmt: skip
 
 
-def _twin(workspace: Workspace, identity: str, rows: list[Summary]) -> Summary | None:
+def _same_source(workspace: Workspace, identity: str, rows: list[Summary]) -> Summary | None:
     """The run of the same file among these rows: a scored one, if there is any."""
-    namesakes = [row for row in rows if row.name == identity.partition("-")[2]]
-    own = namesakes and _fingerprint(workspace, identity)
-    twins = [row for row in namesakes if own and _fingerprint(workspace, row.id) == own]
-    return max(twins[::-1], key=lambda row: (row.status == "scored", row.status == "queued"), default=None)
+    same_name = [row for row in rows if row.name == identity.partition("-")[2]]
+    own = same_name and _fingerprint(workspace, identity)
+    runs = [row for row in same_name if own and _fingerprint(workspace, row.id) == own]
+    return max(runs[::-1], key=lambda row: (row.status == "scored", row.status == "queued"), default=None)
 
 
 def _fingerprint(workspace: Workspace, identity: str) -> str | None:
-    """It leaves out the numbers of ids, which a stack's rerun changes."""
+    """A digest of the source and added tables, without the numbers in experiment ids, which a stack's rerun changes."""
     with suppress(OSError, UserError):
         folder = ExperimentFolder.of(workspace, identity)
         text = b"\0".join(path.read_bytes() for path in folder.source_files())
@@ -177,7 +177,7 @@ def _fingerprint(workspace: Workspace, identity: str) -> str | None:
 
 
 def _sign(workspace: Workspace, old: str) -> int:
-    """0 where the task's record is lost, which leaves its results in the order in which they ran."""
+    """An earlier task's metric direction, or 0 if its record is lost, which keeps its results in run order."""
     with suppress(UserError, KeyError):
         return 1 if statefile.read(workspace.tasks / f"{old}.json")["direction"] == "maximize" else -1
     return 0

@@ -29,13 +29,13 @@ def runs_code(competition: Competition) -> bool:
     return (competition.host or {}).get("takes") == "notebooks"
 
 
-def slug_of(spoken: str) -> str:
-    """A competition's name, from that name or the address of any of its pages."""
-    address = _ADDRESS.fullmatch(spoken.strip())
-    slug = address[1] if address else spoken.strip()
+def slug_of(ref: str) -> str:
+    """A competition's name, from that name or the URL of any of its pages."""
+    address = _ADDRESS.fullmatch(ref.strip())
+    slug = address[1] if address else ref.strip()
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,199}", slug):
         raise UserError(
-            f"{one_line(spoken, 100)!r} is neither the name nor the address of a Kaggle competition.",
+            f"{one_line(ref, 100)!r} is neither the name nor the address of a Kaggle competition.",
             f"The name is the last part of {link('NAME')}. For files of your own, add --data DIR|ZIP.",
         )
     return slug

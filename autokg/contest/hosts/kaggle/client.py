@@ -26,9 +26,9 @@ from autokg.base.secrets import redactor
 from autokg.base.text import one_line
 from autokg.contest.hosts import NeedsUser, NoSlot, Refused, Unreachable
 
-LONGEST_WAIT = 30.0
-_SHORTEST_WAIT = 3.0
-_LONGEST_PAUSE = 3600
+MAX_TIMEOUT = 30.0
+_MIN_TIMEOUT = 3.0
+_MAX_RETRY_AFTER = 3600
 _SERVICES = {
     "blobs": "blobs.blob_api_client",
     "competitions": "competitions.competition_api_client",
@@ -48,7 +48,7 @@ class Denied(Refused):
     is_forbidden = False
 
 
-class _Timed(HTTPAdapter):
+class _TimeoutAdapter(HTTPAdapter):
     def __init__(self, seconds: Callable[[], float]) -> None:
         super().__init__()
         self._seconds = seconds
@@ -65,19 +65,19 @@ class Client:
             raise LoggedOut(f"there is no Kaggle login ({kaggle_login.lack()}).", HOW_TO_LOG_IN)
         # Given a token it looks for none itself, and so cannot put a stale one in place of the login chosen here.
         self._sdk = KaggleClient(api_token="unused", user_agent="autokg").__enter__()
-        self._session = self._timed(self._sdk.http_client()._session)
+        self._session = self._with_timeouts(self._sdk.http_client()._session)
         self._is_signed_in = False
         self._refused: list[str] = []
-        # For the signed addresses of uploads and downloads, which must not be sent the login.
-        self.storage = self._timed(requests.Session())
+        # For the signed URLs of uploads and downloads, which must not be sent the login.
+        self.storage = self._with_timeouts(requests.Session())
 
     @property
     def login(self) -> Login:
-        """The one in use."""
+        """The login in use."""
         return self._logins[0]
 
     def call(self, method: str, request_type: type, **fields: Any) -> Any:
-        """Call "service.method" once. Only a login that is turned down brings a second try, with the next login."""
+        """Call "service.method" once. Only a rejected login causes a retry, with the next login."""
         service, _, name = method.partition(".")
         request = request_type()
         for field, value in fields.items():
@@ -90,9 +90,9 @@ class Client:
             except LoggedOut:
                 self._try_next_login()
 
-    def pages(self, method: str, request_type: type, items: str, most: int, **fields: Any) -> Iterator[Any]:
-        """The items of a listing, from at most `most` pages."""
-        for _ in range(most):
+    def pages(self, method: str, request_type: type, items: str, max_pages: int, **fields: Any) -> Iterator[Any]:
+        """The items of a listing, page by page."""
+        for _ in range(max_pages):
             page = self.call(method, request_type, **fields)
             yield from getattr(page, items) or []
             if not page.next_page_token:
@@ -114,7 +114,7 @@ class Client:
             with translated(), path.open("rb") as content:
                 self.storage.put(address, data=content).raise_for_status()
         except UserError as error:
-            # Whatever the storage says, a new address may work.
+            # Whatever the error, a new signed URL may work.
             raise Unreachable(f"the upload of {path.name} failed: {error.cause}", "Try again later.") from None
 
     def _sign_in(self) -> None:
@@ -137,7 +137,7 @@ class Client:
             stored = None
         if stored is None:
             return ""
-        # The client's own test takes a token for good until half an hour after it has expired.
+        # The SDK's own check accepts a token until half an hour after it has expired.
         expires = stored._access_token_expiration
         if expires and expires.timestamp() < time.time() + 300:
             stored.refresh_access_token()
@@ -150,23 +150,23 @@ class Client:
         self._logins.pop(0)
         self._is_signed_in = False
 
-    def _timed(self, session: requests.Session) -> requests.Session:
+    def _with_timeouts(self, session: requests.Session) -> requests.Session:
         def seconds() -> float:
-            left = LONGEST_WAIT if self._until is None else self._until - time.time()
-            return min(LONGEST_WAIT, max(_SHORTEST_WAIT, left))
+            left = MAX_TIMEOUT if self._until is None else self._until - time.time()
+            return min(MAX_TIMEOUT, max(_MIN_TIMEOUT, left))
 
         for scheme in ("http://", "https://"):
-            session.mount(scheme, _Timed(seconds))
+            session.mount(scheme, _TimeoutAdapter(seconds))
         return session
 
 
 @contextmanager
 def translated() -> Iterator[None]:
-    """Turn the client's errors into the host's. Their own text is left out, since it holds signed addresses."""
+    """Turn the client's errors into the host's. Their own text is left out, since it holds signed URLs."""
     try:
         yield
     except requests.HTTPError as error:
-        raise _refusal(error.response) from None
+        raise _from_response(error.response) from None
     except requests.Timeout:
         raise _unreachable("Kaggle did not answer in time.", is_slow=True) from None
     # An HTML page in place of JSON, or a value that this version of the client does not know.
@@ -176,26 +176,26 @@ def translated() -> Iterator[None]:
         raise _unreachable(f"the connection to Kaggle failed ({type(error).__name__}).") from None
 
 
-def _refusal(response: Any) -> UserError:
+def _from_response(response: Any) -> UserError:
     code, reason = response.status_code, ""
     with suppress(ValueError, AttributeError, TypeError):
         body = response.json()
         body = body.get("error") or body
         reason = one_line(redactor()(str(body.get("message") or "")), 400)
         code = code if code >= 400 else int(body["code"])
-    said = f"{reason.rstrip('.')} (HTTP {code})." if reason else f"HTTP {code}."
+    message = f"{reason.rstrip('.')} (HTTP {code})." if reason else f"HTTP {code}."
     if code == 401:
-        return LoggedOut(said)
+        return LoggedOut(message)
     if code in (408, 429) or code >= 500:
-        error = _unreachable(f"Kaggle is {'busy' if code == 429 else 'failing'}: {said}", is_slow=code in (502, 504))
+        error = _unreachable(f"Kaggle is {'busy' if code == 429 else 'failing'}: {message}", is_slow=code in (502, 504))
         pause = response.headers.get("Retry-After", "")
-        error.pause = min(int(pause), _LONGEST_PAUSE) if pause.isdecimal() else 0
+        error.pause = min(int(pause), _MAX_RETRY_AFTER) if pause.isdecimal() else 0
         return error
     if code in (403, 404):
-        denied = Denied(f"Kaggle says: {said}")
+        denied = Denied(f"Kaggle says: {message}")
         denied.is_forbidden = code == 403
         return denied
-    return (NoSlot if "daily submission allowance" in reason.lower() else Refused)(f"Kaggle says: {said}")
+    return (NoSlot if "daily submission allowance" in reason.lower() else Refused)(f"Kaggle says: {message}")
 
 
 def _unreachable(cause: str, is_slow: bool = False) -> Unreachable:
@@ -204,12 +204,12 @@ def _unreachable(cause: str, is_slow: bool = False) -> Unreachable:
     return error
 
 
-def moment(naive: datetime | None) -> str | None:
+def iso_time(naive: datetime | None) -> str | None:
     """The client drops the time zone, which is always UTC."""
     return naive.replace(tzinfo=naive.tzinfo or UTC).astimezone(UTC).isoformat(timespec="seconds") if naive else None
 
 
-def number(text: str | None) -> float | None:
+def parse_score(text: str | None) -> float | None:
     """Scores come as text, which is empty where there is none."""
     with suppress(ValueError):
         if abs(value := float(text or "")) < 1e300:

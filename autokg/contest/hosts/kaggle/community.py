@@ -16,7 +16,7 @@ from kagglesdk.kernels.types import kernels_api_service as kernels
 from autokg.base.text import decode, one_line
 from autokg.contest.hosts import Refused
 from autokg.contest.hosts.kaggle import link, prose
-from autokg.contest.hosts.kaggle.client import Client, moment, number, translated
+from autokg.contest.hosts.kaggle.client import Client, iso_time, parse_score, translated
 
 _NOTEBOOKS_OF_EACH_ORDER = 5
 _THREADS_OF_EACH_ORDER = 6
@@ -29,13 +29,13 @@ class Item:
     path: str
     title: str
     votes: int
-    # It changes when the item does.
+    # Changes whenever the item does.
     stamp: str
     fetch: Callable[[], str]
 
 
 def notebooks(client: Client, slug: str, higher_is_better: bool) -> Iterator[Item]:
-    """The best liked, and the best scoring."""
+    """The most upvoted notebooks, and the best scoring."""
     orders = kernels.KernelsListSortType
     for order in (orders.VOTE_COUNT, orders.SCORE_DESCENDING if higher_is_better else orders.SCORE_ASCENDING):
         listed = client.call(
@@ -44,13 +44,13 @@ def notebooks(client: Client, slug: str, higher_is_better: bool) -> Iterator[Ite
         )  # fmt: skip
         for one in (listed.kernels or [])[:_NOTEBOOKS_OF_EACH_ORDER]:
             if not one.is_private and (named := re.fullmatch(r"([\w.-]{1,80})/([\w.-]{1,120})", one.ref, re.ASCII)):
-                stamp = f"{one.current_version_number} {moment(one.last_run_time)}"
+                stamp = f"{one.current_version_number} {iso_time(one.last_run_time)}"
                 fetch = partial(_notebook, client, named[1], named[2], one.title)
                 yield Item(f"notebooks/{named[1]}--{named[2]}.md", one.title, one.total_votes, stamp, fetch)
 
 
 def threads(client: Client, slug: str) -> Iterator[Item]:
-    """The best liked, and those that are talked about now."""
+    """The top and the hot forum threads."""
     for order in (wire.TopicListSortBy.TOPIC_LIST_SORT_BY_TOP, wire.TopicListSortBy.TOPIC_LIST_SORT_BY_HOT):
         listed = client.call(
             "competitions.list_competition_topics", wire.ApiListCompetitionTopicsRequest,
@@ -62,15 +62,15 @@ def threads(client: Client, slug: str) -> Iterator[Item]:
 
 
 def public_scores(client: Client, slug: str) -> list[float]:
-    """One for each team. The whole board as a file is one request, and its pages are the other way to get it."""
+    """Each team's public score. The leaderboard's download is one request, and paging through it is the fallback."""
     with suppress(Refused, zipfile.BadZipFile, csv.Error, IndexError):
         if scores := _downloaded_scores(client, slug):
             return scores
     rows = client.pages(
-        "competitions.get_leaderboard", wire.ApiGetLeaderboardRequest, "submissions", most=150,
+        "competitions.get_leaderboard", wire.ApiGetLeaderboardRequest, "submissions", max_pages=150,
         competition_name=slug, override_public=True, page_size=200,
     )  # fmt: skip
-    return [score for row in rows if (score := number(row.score)) is not None]
+    return [score for row in rows if (score := parse_score(row.score)) is not None]
 
 
 def _downloaded_scores(client: Client, slug: str) -> list[float]:
@@ -83,7 +83,7 @@ def _downloaded_scores(client: Client, slug: str) -> list[float]:
         table = decode(zipped.read(zipped.namelist()[0]))
     # The host's benchmarks are listed too, with the rank 0.
     rows = (row for row in csv.DictReader(io.StringIO(table)) if row.get("Rank") != "0")
-    return [score for row in rows if (score := number(row.get("Score"))) is not None]
+    return [score for row in rows if (score := parse_score(row.get("Score"))) is not None]
 
 
 def _notebook(client: Client, owner: str, name: str, title: str) -> str:

@@ -1,4 +1,4 @@
-"""Downloads a competition's data. It goes on from where an earlier try stopped, and checks what has arrived."""
+"""Downloads a competition's data. The download resumes after a failure, and its checksum is verified."""
 
 import base64
 import hashlib
@@ -22,35 +22,35 @@ from autokg.contest.hosts import Unreachable, back_off
 from autokg.contest.hosts.kaggle import entering, link
 from autokg.contest.hosts.kaggle.client import Client, Denied, translated
 
-_FRUITLESS_TRIES = 4
-# A competition of images lists each of them, and the archive's own checksums cover those.
+_MAX_STALLED_TRIES = 4
+# An image competition lists every image, and the archive's own checksums cover those.
 _LISTED_PAGES = 5
 
-# Is told the bytes so far, and the total if it is known.
+# Called with the bytes so far, and the total if it is known.
 Progress = Callable[[int, int | None], None]
 
 
 def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path:
-    """Returns the file, in `folder`. After a failure the folder holds what a later call goes on from."""
-    part, fruitless, furthest = folder / f"{slug}.part", 0, 0
+    """Returns the file, in `folder`. After a failure, a later call resumes from the partial file there."""
+    part, stalled, furthest = folder / f"{slug}.part", 0, 0
     while True:
         try:
-            about = _transfer(client, slug, part, progress)
+            info = _transfer(client, slug, part, progress)
             break
         except Denied as denied:
             if denied.is_forbidden:
                 raise entering.rules_not_accepted(slug) from None
             raise UserError(f"Kaggle has no data to download for {slug}.", f"See {link(slug, 'data')}") from None
         except Unreachable as error:
-            fruitless, furthest = 1 if _size(part) > furthest else fruitless + 1, max(furthest, _size(part))
-            if fruitless >= _FRUITLESS_TRIES:
+            stalled, furthest = 1 if _size(part) > furthest else stalled + 1, max(furthest, _size(part))
+            if stalled >= _MAX_STALLED_TRIES:
                 raise Unreachable(
                     f"the download stopped after {_size(part):,} bytes: {error.cause}",
                     "Run the same command again, and it goes on from there.",
                 ) from None
-            time.sleep(min(error.pause, 60) or back_off() / 30 * 2 ** (fruitless - 1))
-    _verify(part, about)
-    whole = folder / "whole" / (f"{slug}.zip" if zipfile.is_zipfile(part) else about["name"])
+            time.sleep(min(error.pause, 60) or back_off() / 30 * 2 ** (stalled - 1))
+    _verify(part, info)
+    whole = folder / "whole" / (f"{slug}.zip" if zipfile.is_zipfile(part) else info["name"])
     whole.parent.mkdir(exist_ok=True)
     whole.unlink(missing_ok=True)
     # The part stays too, so that an init which fails later need not download anything again.
@@ -62,50 +62,50 @@ def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path:
 
 
 def differences(client: Client, slug: str, archive: Path) -> str:
-    """How the archive differs from Kaggle's list of the files, in words. Empty if it does not, or cannot be told."""
+    """How the archive differs from Kaggle's list of the files. Empty if it does not, or if that is unknown."""
     with suppress(UserError, zipfile.BadZipFile), zipfile.ZipFile(archive) as zipped:
         sizes = {item.filename: item.file_size for item in zipped.infolist()}
         listed = client.pages(
-            "competitions.list_data_files", wire.ApiListDataFilesRequest, "files", most=_LISTED_PAGES,
+            "competitions.list_data_files", wire.ApiListDataFilesRequest, "files", max_pages=_LISTED_PAGES,
             competition_name=slug, page_size=200,
         )  # fmt: skip
-        if odd := [one.name for one in listed if one.name not in sizes or one.total_bytes not in (0, sizes[one.name])]:
-            return f"The download differs from Kaggle's list of files in {listing(odd, 3)}. See {link(slug, 'data')}"
+        if bad := [one.name for one in listed if one.name not in sizes or one.total_bytes not in (0, sizes[one.name])]:
+            return f"The download differs from Kaggle's list of files in {listing(bad, 3)}. See {link(slug, 'data')}"
     return ""
 
 
 def _transfer(client: Client, slug: str, part: Path, progress: Progress) -> Json:
     note = part.with_suffix(".json")
-    # The address is signed for a short time, so each try asks for a new one.
+    # The signed URL soon expires, so each try asks for a new one.
     response = client.call("competitions.download_data_files", wire.ApiDownloadDataFilesRequest, competition_name=slug)
-    about, have = _about(response), 0
+    info, received = _file_info(response), 0
     with suppress(UserError):
-        if about["size"] and about["stamp"] and statefile.read(note) == about and _size(part) <= about["size"]:
-            have = _size(part)
-    if have:
+        if info["size"] and info["stamp"] and statefile.read(note) == info and _size(part) <= info["size"]:
+            received = _size(part)
+    if received:
         response.close()
-        if have == about["size"]:
-            return about
+        if received == info["size"]:
+            return info
         with translated():
-            asked = {"Range": f"bytes={have}-", "If-Range": about["stamp"]}
-            response = client.storage.get(response.url, headers=asked, stream=True)
+            headers = {"Range": f"bytes={received}-", "If-Range": info["stamp"]}
+            response = client.storage.get(response.url, headers=headers, stream=True)
             response.raise_for_status()
-        have = have if response.status_code == 206 else 0
+        received = received if response.status_code == 206 else 0
     part.parent.mkdir(parents=True, exist_ok=True)
-    if (about["size"] or 0) - have > machine.free_disk(part.parent):
-        raise UserError(f"the data has {about['size']:,} bytes, more than the disk has free.", "Make room first.")
-    with translated(), closing(response), part.open("ab" if have else "wb") as file:
-        statefile.write(note, about)
-        progress(have, about["size"])
+    if (info["size"] or 0) - received > machine.free_disk(part.parent):
+        raise UserError(f"the data has {info['size']:,} bytes, more than the disk has free.", "Make room first.")
+    with translated(), closing(response), part.open("ab" if received else "wb") as file:
+        statefile.write(note, info)
+        progress(received, info["size"])
         for chunk in response.iter_content(1 << 16):
-            have += file.write(chunk)
-            progress(have, about["size"])
-    if about["size"] and have != about["size"]:
+            received += file.write(chunk)
+            progress(received, info["size"])
+    if info["size"] and received != info["size"]:
         raise Unreachable("the connection ended early.")
-    return about
+    return info
 
 
-def _about(response: requests.Response) -> Json:
+def _file_info(response: requests.Response) -> Json:
     headers = response.headers
     # With an encoding, the length and the checksum are those of other bytes than the ones that are kept.
     is_plain = headers.get("Content-Encoding", "identity") == "identity"
@@ -119,19 +119,19 @@ def _about(response: requests.Response) -> Json:
     }
 
 
-def _verify(part: Path, about: Json) -> None:
-    if about["md5"]:
+def _verify(part: Path, info: Json) -> None:
+    if info["md5"]:
         with part.open("rb") as file:
             digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).digest()
-        is_sound = base64.b64encode(digest).decode() == about["md5"]
+        is_intact = base64.b64encode(digest).decode() == info["md5"]
     else:
-        is_sound = not about["name"].endswith(".zip") or _is_sound_zip(part)
-    if not is_sound:
+        is_intact = not info["name"].endswith(".zip") or _is_intact_zip(part)
+    if not is_intact:
         part.unlink()
         raise UserError("the download is damaged: its checksum is wrong.", "It was removed. Run the command again.")
 
 
-def _is_sound_zip(path: Path) -> bool:
+def _is_intact_zip(path: Path) -> bool:
     # Damage shows as whatever error the decompressor happens to meet.
     with suppress(Exception), zipfile.ZipFile(path) as zipped:
         return zipped.testzip() is None

@@ -9,7 +9,7 @@ from kagglesdk.competitions.types import competition_api_service as wire
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
 from autokg.contest.hosts.kaggle import link, prose
-from autokg.contest.hosts.kaggle.client import Client, Denied, moment
+from autokg.contest.hosts.kaggle.client import Client, Denied, iso_time
 
 # The pages that say what the task is, in the order in which they are read.
 _FIRST_PAGES = ("description", "evaluation", "data-description", "code requirements", "timeline")
@@ -56,13 +56,13 @@ def rules_not_accepted(slug: str) -> UserError:
 
 
 def terms(found: Any, slug: str) -> dict[str, str]:
-    """What `Competition.host` holds."""
+    """The value of `Competition.host`."""
     return {
         "kind": "kaggle",
         "slug": slug,
         "title": one_line(found.title),
         "metric": one_line(found.evaluation_metric),
-        "deadline": moment(found.deadline) or "",
+        "deadline": iso_time(found.deadline) or "",
         "daily_limit": str(found.max_daily_submissions or ""),
         "takes": "notebooks" if found.is_kernels_submissions_only else "files",
         "medals": "yes" if found.awards_points else "no",

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 from autokg.base.text import clip, one_line, printable
 
-_LONGEST = 60_000
+_MAX_CHARACTERS = 60_000
 _HTML = re.compile(r"</(?:p|div|h[1-6]|li|pre|table|code|a|b|strong|span)>|<br ?/?>", re.IGNORECASE)
 _OPENINGS = {"li": "\n- ", "br": "\n", "tr": "\n", "td": " ", "th": " "} | {f"h{n}": "\n\n### " for n in range(1, 7)}
 _BLOCKS = {"p", "div", "pre", "ul", "ol", "table", *(f"h{n}" for n in range(1, 7))}
@@ -55,7 +55,7 @@ def notice(address: str) -> str:
 
 
 def quoted(address: str, title: str, text: str) -> str:
-    """A page whose foreign text lies inside a fence that the text itself cannot close."""
-    body = printable(f"{one_line(title)}\n\n{clip(text, _LONGEST)}").strip()
+    """A page with the untrusted text inside a code fence that the text cannot close."""
+    body = printable(f"{one_line(title)}\n\n{clip(text, _MAX_CHARACTERS)}").strip()
     fence = "`" * max([4, *(len(run) + 1 for run in re.findall(r"`+", body))])
     return f"{notice(address)}\n\n{fence}text\n{body}\n{fence}\n"

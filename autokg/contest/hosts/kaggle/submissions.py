@@ -7,9 +7,9 @@ from typing import Any
 from kagglesdk.competitions.types import competition_api_service as wire
 
 from autokg.base.text import one_line
-from autokg.contest.hosts import Allowance, NeedsUser, Parcel, Refused, Verdict
+from autokg.contest.hosts import Allowance, NeedsUser, Payload, Refused, Submission
 from autokg.contest.hosts.kaggle import link, notebooks
-from autokg.contest.hosts.kaggle.client import Client, Denied, moment, number
+from autokg.contest.hosts.kaggle.client import Client, Denied, iso_time, parse_score
 
 # The name that nearly every competition wants, and that some insist on.
 _FILE_NAME = "submission.csv"
@@ -30,21 +30,21 @@ class KaggleHost:
             return None
         return Allowance(counts.num_today, counts.num_allowed_now)
 
-    def stage(self, parcel: Parcel) -> str | None:
-        if parcel.code:
-            finished = notebooks.run(self.client, self._slug, parcel)
+    def stage(self, payload: Payload) -> str | None:
+        if payload.code:
+            finished = notebooks.run(self.client, self._slug, payload)
             return finished and _NOTEBOOK + finished
-        size, changed = parcel.file.stat().st_size, int(parcel.file.stat().st_mtime)
+        size, changed = payload.file.stat().st_size, int(payload.file.stat().st_mtime)
         place = self._call(
             "start_submission_upload", wire.ApiStartSubmissionUploadRequest,
             file_name=_FILE_NAME, content_length=size, last_modified_epoch_seconds=changed,
         )  # fmt: skip
-        self.client.upload(parcel.file, place.create_url)
+        self.client.upload(payload.file, place.create_url)
         return place.token
 
-    def submit(self, staged: str, key: str, note: str) -> Verdict:
+    def submit(self, staged: str, key: str, note: str) -> Submission:
         # Kaggle takes no idempotency key, so the description carries one.
-        description = f"{_mark(key)} {one_line(note, 200)}"
+        description = f"{_tag(key)} {one_line(note, 200)}"
         if staged.startswith(_NOTEBOOK):
             owner, name, version = staged.removeprefix(_NOTEBOOK).split("/")
             made = self._call(
@@ -57,36 +57,36 @@ class KaggleHost:
                 submission_description=description, blob_file_tokens=staged,
             )  # fmt: skip
         if made.ref:
-            return Verdict("pending", made.ref)
+            return Submission("pending", made.ref)
         if found := self.find(key):
             return found
         raise Refused(f"Kaggle made no submission: {one_line(made.message, 400) or 'it gave no reason.'}")
 
-    def find(self, key: str) -> Verdict | None:
-        with self._explained():
+    def find(self, key: str) -> Submission | None:
+        with self._explaining_denials():
             listed = self.client.pages(
-                "competitions.list_submissions", wire.ApiListSubmissionsRequest, "submissions", most=200,
+                "competitions.list_submissions", wire.ApiListSubmissionsRequest, "submissions", max_pages=200,
                 competition_name=self._slug, page=1, page_size=100,
             )  # fmt: skip
-            return next((_verdict(one) for one in listed if _mark(key) in one.description), None)
+            return next((_submission(one) for one in listed if _tag(key) in one.description), None)
 
-    def verdict(self, ref: int) -> Verdict:
+    def state(self, ref: int) -> Submission:
         try:
             found = self.client.call("competitions.get_submission", wire.ApiGetSubmissionRequest, ref=ref)
         except Denied as denied:
             if denied.is_forbidden:
                 raise
             # A new submission takes a moment to appear.
-            return Verdict("pending", ref)
+            return Submission("pending", ref)
         found.ref = ref
-        return _verdict(found)
+        return _submission(found)
 
     def _call(self, method: str, request_type: type, **fields: Any) -> Any:
-        with self._explained():
+        with self._explaining_denials():
             return self.client.call(f"competitions.{method}", request_type, competition_name=self._slug, **fields)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_denials(self) -> Iterator[None]:
         try:
             yield
         except Denied as denied:
@@ -95,14 +95,14 @@ class KaggleHost:
             raise Refused(f"{denied.cause} The competition may have closed: see {link(self._slug)}") from None
 
 
-def _mark(key: str) -> str:
+def _tag(key: str) -> str:
     return f"[autokg {key[:16]}]"
 
 
-def _verdict(found: Any) -> Verdict:
-    at = moment(found.date)
+def _submission(found: Any) -> Submission:
+    at = iso_time(found.date)
     if found.status.name == "ERROR":
-        return Verdict("error", found.ref, error=one_line(found.error_description, 400) or "no reason given", at=at)
+        return Submission("error", found.ref, error=one_line(found.error_description, 400) or "no reason given", at=at)
     if found.status.name == "COMPLETE":
-        return Verdict("scored", found.ref, number(found.public_score), at=at)
-    return Verdict("pending", found.ref, at=at)
+        return Submission("scored", found.ref, parse_score(found.public_score), at=at)
+    return Submission("pending", found.ref, at=at)
