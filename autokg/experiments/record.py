@@ -147,12 +147,8 @@ def _json_types(declared: tuple[Field[Any], ...]) -> dict[str, tuple[Any, ...]]:
     def flat(kind: Any) -> tuple[Any, ...]:
         if get_origin(kind) in (Union, UnionType):
             return tuple(one for part in get_args(kind) for one in flat(part))
-        return (
-            get_args(kind)
-            if get_origin(kind) is Literal
-            else (int, float)
-            if kind is float
-            else (get_origin(kind) or kind,)
-        )
+        if get_origin(kind) is Literal:
+            return get_args(kind)
+        return (int, float) if kind is float else (get_origin(kind) or kind,)
 
     return {one.name: flat(one.type) for one in declared}

@@ -104,12 +104,9 @@ class Scorer:
     def _custom(self, rows: ndarray, answers: ndarray, errors: list[str]) -> float:
         assert self._custom_metric
         try:
-            is_constant = (answers == answers[0]).all()
-            return (
-                self._custom_metric.score_leniently(rows, answers)
-                if is_constant
-                else self._custom_metric.score(rows, answers)
-            )
+            if (answers == answers[0]).all():
+                return self._custom_metric.score_leniently(rows, answers)
+            return self._custom_metric.score(rows, answers)
         except custom_metric.MetricFailed as error:
             errors.append(error.cause)
             return math.nan

@@ -16,7 +16,7 @@ import pandas as pd
 from autokg.base import statefile
 from autokg.contest import side_tables
 from autokg.contest.dataset import Dataset
-from autokg.contest.external import added_tables as added_tables
+from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
 from autokg.runtime.choices import Choices, Recorder

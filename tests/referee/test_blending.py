@@ -52,7 +52,7 @@ def test_hundreds_of_noise_members_show_no_gain(tmp_path, metric, rows):
     best = bench.settle()
     assert abs(best["cv"] - bench.on_fresh_rows()) < 2.5 * best["se"]
     if metric == "auc":
-        assert best["cv"] < 0.5 + 1.5 * best["se"] and bench.ranked()[0]["cv"] > 0.5 + 2 * best["se"]
+        assert best["cv"] < 0.5 + 1.5 * best["se"] and bench.ranked()[0].cv > 0.5 + 2 * best["se"]
 
 
 def test_a_part_s_own_labels_never_change_what_predicts_it(tmp_path):
@@ -93,7 +93,7 @@ def test_a_part_s_own_labels_never_change_what_predicts_it(tmp_path):
 
 def test_a_weak_but_different_experiment_is_found_at_the_bottom(crowd):
     best = crowd.settle()
-    assert crowd.ranked()[-1]["id"] == crowd.different and best["weights"][crowd.different] == pytest.approx(
+    assert crowd.ranked()[-1].id == crowd.different and best["weights"][crowd.different] == pytest.approx(
         0.2, abs=0.06
     )
     assert best["cv"] == pytest.approx(0.8**0.5, abs=0.05) == crowd.on_fresh_rows()
@@ -115,7 +115,7 @@ def test_it_is_found_for_every_kind_of_task_on_a_sample_of_the_rows(tmp_path, mo
     different = bench.add("different", predicted(2.8 * random.normal(size=signal.shape)))
     for _ in range(33):
         bench.add("usual", predicted(shared + 0.1 * random.normal(size=signal.shape)))
-    assert bench.ranked()[-1]["id"] == different and bench.settle()["weights"][different] > 0.15
+    assert bench.ranked()[-1].id == different and bench.settle()["weights"][different] > 0.15
 
 
 def test_a_round_reads_a_bounded_number_and_all_are_weighed_now_and_then(crowd, monkeypatch):
@@ -195,4 +195,4 @@ def test_a_metric_that_the_smooth_loss_does_not_follow_decides_for_itself(tmp_pa
     high = {bench.add("high", signal + 1.8 + 0.7 * random.normal(size=1200)) for _ in range(3)}
     [bench.add("central", signal + 0.1 * random.normal(size=1200)) for _ in range(2)]
     best = bench.settle()
-    assert best["weights"].keys() == high and best["cv"] < bench.ranked()[0]["cv"]
+    assert best["weights"].keys() == high and best["cv"] < bench.ranked()[0].cv

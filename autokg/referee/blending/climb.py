@@ -62,12 +62,8 @@ class _Candidates:
             curvature[:] = (self._loss.curvature(mixed) * share * self._unit**2).ravel()
         towards, across = np.split(np.vstack([grads, curvatures * here]) @ self.places.T, 2)
         at_once = _CELLS_AT_ONCE // here.shape[1] + 1
-        squares = np.hstack(
-            [
-                curvatures @ np.square(self.places[first : first + at_once]).T
-                for first in range(0, len(self.places), at_once)
-            ]
-        )
+        chunks = (self.places[first : first + at_once] for first in range(0, len(self.places), at_once))
+        squares = np.hstack([curvatures @ np.square(chunk).T for chunk in chunks])
         grad_to = towards - (grads * here).sum(axis=1, keepdims=True)
         curvature_to = squares - 2 * across + (curvatures * here**2).sum(axis=1, keepdims=True)
         return list(zip(grad_to.astype(float), curvature_to.astype(float), strict=True))

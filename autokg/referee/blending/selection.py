@@ -130,9 +130,6 @@ def _is_clearly_better(scorer: Scorer, challenger: Json, incumbent: Json) -> boo
     gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
     if noise.verdict(gain, noise.paired_error(challenger["left_out"], incumbent["left_out"])) == "better":
         return True
+    drop = incumbent["loss"] - challenger["loss"]
     error = noise.paired_error(challenger["loss_left_out"], incumbent["loss_left_out"])
-    return (
-        _is_guided_by_loss(scorer)
-        and gain > 0
-        and noise.verdict(incumbent["loss"] - challenger["loss"], error) == "better"
-    )
+    return _is_guided_by_loss(scorer) and gain > 0 and noise.verdict(drop, error) == "better"
