@@ -1,6 +1,6 @@
 """Writes an entry as one script or notebook that runs offline and without autokg, on any test set.
 
-`contents` gathers what goes in, and `document` writes it. When it runs, `launcher` unpacks it and `runtime` predicts.
+`contents` gathers what goes in, and `document` writes it. When it runs, `launcher` unpacks it and `program` predicts.
 """
 
 from dataclasses import dataclass

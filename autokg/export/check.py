@@ -52,11 +52,8 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
         sources = (ExperimentFolder.of(workspace, member).source for member in bundle.members)
         extras = [packages.installed(path.read_text(encoding="utf-8-sig", errors="replace")) for path in sources]
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-        environment |= {
-            "HOME": name,
-            "HF_HUB_OFFLINE": "1",
-            "PYTHONPATH": os.pathsep.join(map(str, filter(None, extras))),
-        }
+        search = os.pathsep.join(map(str, filter(None, extras)))
+        environment |= {"HOME": name, "HF_HUB_OFFLINE": "1", "PYTHONPATH": search}
         with subprocess.Popen(
             [clean_python(folder / "python"), "export.py", *arguments], cwd=folder, env=environment,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
@@ -77,7 +74,7 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
 
 
 def as_script(code: Path, arguments: list[str]) -> str:
-    """A script as it is, or a notebook's cells in a row."""
+    """A script as it is, or a notebook's code cells concatenated."""
     text = code.read_text(encoding="utf-8")
     if code.suffix != ".ipynb":
         return text
@@ -101,8 +98,7 @@ def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, 
     """Where the scored answers come from, and the answers."""
     current = entry.read(workspace, data.competition)
     if current and current["id"] == identity and current["file"] == entry.digest(workspace.best):
-        answers = submission.read(data.competition, data.ids, workspace.best)
-        return "submissions/best.csv", answers
+        return "submissions/best.csv", submission.read(data.competition, data.ids, workspace.best)
     if not (workspace.models / identity).is_dir():
         raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
     scorer = Scorer(data, Folds.load(workspace, data))

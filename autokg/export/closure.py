@@ -1,4 +1,4 @@
-"""Follows imports, to find the code that an export must carry and the packages that it needs."""
+"""The import closure of an export: the modules that it must bundle, and the third-party packages that it needs."""
 
 import ast
 import importlib.util
@@ -15,7 +15,7 @@ from autokg.experiments.import_graph import files, named
 INSTALLATION = Path(__file__).resolve().parents[2]
 
 _CODING = re.compile(r"\A((?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
-# Its code writes exports, and would draw in half of autokg.
+# This module writes exports, and would pull in half of autokg.
 _LEFT_EMPTY = "autokg/export/__init__.py"
 
 
@@ -63,7 +63,7 @@ class Module:
         return named(self.tree.body, self.name)
 
     def imports_for(self, used: set[str]) -> Iterator[str]:
-        """Less the imports inside public functions and classes that are not used."""
+        """Its imports, except those inside public functions and classes that are not in `used`."""
         unused = self.defines - used
         kept = (node for node in self.tree.body if getattr(node, "name", None) not in unused)
         return named((inner for node in kept for inner in ast.walk(node)), self.name)
@@ -83,13 +83,13 @@ def reached(starts: list[str], root: Path, only: str | None = None) -> list[Modu
             found[name] = module = Module(name, "") if name == _LEFT_EMPTY else Module.read(root / name, name)
             waiting += module.imports()
             if name.endswith("/__init__.py") and "import_module" in module.names:
-                # It picks its modules by name, as it runs.
+                # The package imports its modules dynamically.
                 package = name.split("/")[:-1]
                 waiting += (".".join([*package, path.stem]) for path in (root / name).parent.glob("*.py"))
     return [found[name] for name in sorted(found)]
 
 
-def foreign(imports: list[str], carried: list[Module]) -> set[str]:
+def foreign(imports: list[str], bundled: list[Module]) -> set[str]:
     """The top-level names among these imports that neither Python nor the export provides."""
-    own = {module.name.split("/")[0].removesuffix(".py") for module in carried}
+    own = {module.name.split("/")[0].removesuffix(".py") for module in bundled}
     return {name.partition(".")[0] for name in imports if name} - own - sys.stdlib_module_names

@@ -1,4 +1,4 @@
-"""Gathers from a workspace all that an export holds."""
+"""Collects an export's contents: the entry, its members, the folds, and the modules of autokg that they import."""
 
 import lzma
 from dataclasses import asdict, dataclass
@@ -23,10 +23,10 @@ from autokg.referee import entry as entries
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
 
-RUNTIME = "autokg.export.program.main"
+MAIN = "autokg.export.program.main"
 
 # Kaggle takes 1 MB of code.
-_MOST_FOLD_BYTES = 450_000
+_MAX_FOLD_BYTES = 450_000
 _BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
                   "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
@@ -46,8 +46,8 @@ class Contents:
 
     @property
     def folds_fit(self) -> bool:
-        """Otherwise they are made again from their seed or, if a file gave them, go with the saved models."""
-        return len(self.packed_folds) <= _MOST_FOLD_BYTES
+        """Whether the folds fit in the script. If not, they are regenerated, or shipped if a file gave them."""
+        return len(self.packed_folds) <= _MAX_FOLD_BYTES
 
     @property
     def external(self) -> dict[str, Path]:
@@ -57,11 +57,11 @@ class Contents:
     def needs(self) -> list[str]:
         # What the toolkit imports inside a function is needed only by those who use that part.
         imports = [name for module in self.library for name in module.top_imports()]
-        carried = list(self.library)
+        bundled = list(self.library)
         for member in self.members:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
-            carried += member.code
-        names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, carried)}
+            bundled += member.code
+        names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, bundled)}
         names |= {Requirement(text).name for member in self.members for text in member.declared}
         return sorted({name.lower().replace("_", "-") for name in names})
 
@@ -69,13 +69,13 @@ class Contents:
 def gather(workspace: Workspace, what: str) -> Contents:
     competition = Competition.load(workspace)
     entry = _entry(workspace, competition, what)
-    names = sorted({*entry["weights"], *(entry.get("stack") or {}).get("slopes", {})})
+    names = sorted(entry["weights"])
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
     members = membership.gather(workspace, competition, folds, names)
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, Scorer(data, folds), entry, names))
-    imports = [RUNTIME, *(name for member in members for name in member.imports)]
+    imports = [MAIN, *(name for member in members for name in member.imports)]
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:

@@ -1,4 +1,4 @@
-"""Lays an export out as a script or a notebook: the entry, its members' code, and then the machinery."""
+"""Renders an export as a script or a notebook: the entry, its members' code, the packed library and the launcher."""
 
 import ast
 import base64
@@ -14,11 +14,11 @@ import numpy as np
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line, printable
 from autokg.export import launcher
-from autokg.export.contents import RUNTIME, Contents
+from autokg.export.contents import MAIN, Contents
 from autokg.runtime.spec import MODULES
 
 _MARK = "Written by `autokg export`"
-_RUN = f"from {RUNTIME} import main\n\nif __name__ == '__main__':\n    main()\n"
+_RUN = f"from {MAIN} import main\n\nif __name__ == '__main__':\n    main()\n"
 _WIDTH = 118
 
 
@@ -29,17 +29,17 @@ def is_export(path: Path) -> bool:
 
 def script(contents: Contents, shipment: str | None) -> str:
     usage = "Usage: python submission.py [DATA] [--models DIR] [--output submission.csv]"
-    opening = "#!/usr/bin/env python3\n#\n" + _comment([*_opening(contents, shipment), usage])
+    header = "#!/usr/bin/env python3\n#\n" + _comment([*_header(contents, shipment), usage])
     blocks = [f"{_comment([note])}\n{code}" for note, code in _blocks(contents, shipment)]
     ending = 'if __name__ == "__main__":\n    launch(ENTRY, CODE, PACKED, [] if is_notebook() else sys.argv[1:])'
-    return "\n\n\n".join([opening, *blocks, ending]) + "\n"
+    return "\n\n\n".join([header, *blocks, ending]) + "\n"
 
 
 def notebook(contents: Contents, shipment: str | None) -> str:
     ending = "launch(ENTRY, CODE, PACKED, ARGUMENTS)"
     arguments = 'Away from Kaggle, name the data here, as in ["path/to/data", "--models", "saved_models"].'
     blocks = [(arguments, "ARGUMENTS = []"), *_blocks(contents, shipment), ("Writes submission.csv.", ending)]
-    cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_opening(contents, shipment))}]
+    cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipment))}]
     cells += (
         {"cell_type": "code", "source": f"{_comment([note])}\n{code}", "execution_count": None, "outputs": []}
         for note, code in blocks
@@ -51,7 +51,7 @@ def notebook(contents: Contents, shipment: str | None) -> str:
     return json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}, indent=1) + "\n"
 
 
-def _opening(contents: Contents, shipment: str | None) -> list[str]:
+def _header(contents: Contents, shipment: str | None) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
     return [
@@ -65,31 +65,21 @@ def _opening(contents: Contents, shipment: str | None) -> list[str]:
 
 
 def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
-    """Pieces of code, each with a comment for its head."""
-    entry = pprint.pformat(contents.entry, width=_WIDTH - 8, compact=True, sort_dicts=False).replace(
-        "\n", "\n" + " " * 8
-    )
-    blocks = [
-        (
-            "How the experiments are mixed, and the rule that turns the mix into answers.",
-            f"ENTRY = {entry}\nCODE = {{}}",
-        )
-    ]
+    """The (comment, code) pairs that make a script's sections or a notebook's cells."""
+    entry = textwrap.indent(pprint.pformat(contents.entry, width=_WIDTH - 8, compact=True, sort_dicts=False), " " * 8)
+    blocks = [("The ensemble's weights, and its decision rule.", f"ENTRY = {entry.lstrip()}\nCODE = {{}}")]
     for member in contents.members:
         how = "predicts with its saved models" if member.models else "is trained here"
         how += ", before those that are stacked on it" if member.is_base else ""
         path = f"models/{member.id}/{member.source.name}"
         blocks.append((f"{member.id} {how}.", f"CODE[{path!r}] = {_literal(member.source.text)}"))
-    # Each has its own copy of a module, and most copies are the same.
+    # Members freeze their own copies of a module, and identical copies are written once.
     first: dict[str, str] = {}
     for member in contents.members:
         for module in member.modules:
             path = f"models/{member.id}/{MODULES}/{module.name}"
-            text = (
-                _literal(module.text)
-                if first.setdefault(module.text, path) == path
-                else f"CODE[{first[module.text]!r}]"
-            )
+            original = first.setdefault(module.text, path)
+            text = _literal(module.text) if original == path else f"CODE[{original!r}]"
             blocks.append((f"A module that {member.id} imports.", f"CODE[{path!r}] = {text}"))
 
     files = {f"lib/{module.name}": module.text for module in contents.library}
@@ -104,9 +94,9 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
 
 def _plan(contents: Contents, shipment: str | None) -> Json:
     competition = contents.competition
-    # The host's record says where a practice competition's answers lie. A custom metric has done its work.
-    told = replace(competition.overrides, metric_source=None)
-    task = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=told).as_json()
+    # `host` would reveal where a practice competition's answers are. Predicting needs no metric file.
+    overrides = replace(competition.overrides, metric_source=None)
+    task = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=overrides).as_json()
     del task["direction"]
     return {
         "competition": task,
@@ -129,7 +119,7 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
 
 
 def _literal(text: str) -> str:
-    """A string that reads as the code that it holds."""
+    """A string literal that keeps the code in it readable."""
     text = text if text.endswith("\n") else f"{text}\n"
     for quotes in ("'''", '"""'):
         if quotes not in text and printable(text) == text:

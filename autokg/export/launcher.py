@@ -1,4 +1,4 @@
-"""Unpacks it all into a temporary folder and runs it there, in a process that no other autokg can get into."""
+"""Unpacks the export into a temporary folder, and runs it in a subprocess so that no installed autokg interferes."""
 
 import base64
 import json
@@ -31,5 +31,5 @@ def launch(entry: dict, code: dict[str, str], packed: str, arguments: list[str])
 
 
 def is_notebook() -> bool:
-    """There, an exit would pass for success, and the arguments are the kernel's own."""
+    """In a notebook, SystemExit would pass for success, and sys.argv is the kernel's."""
     return "ipykernel" in sys.modules

@@ -1,4 +1,4 @@
-"""The experiments that an export runs: the entry's, and before them those on which they are stacked."""
+"""The experiments that an export runs: the entry's members, and the base experiments that they stack on."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class Member:
 
 
 def gather(workspace: Workspace, competition: Competition, folds: Folds, identities: list[str]) -> list[Member]:
-    """In the order in which they must run."""
+    """The members in topological order: base experiments first."""
     records: dict[str, Record] = {}
 
     def visit(identity: str, above: tuple[str, ...]) -> None:

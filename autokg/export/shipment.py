@@ -15,14 +15,14 @@ _NAME = "autokg-{}.bin"
 
 
 def write(contents: Contents, folder: Path) -> Path | None:
-    """The file's name stands for what is in it, so that a script never picks up another entry's models."""
+    """Writes the archive. Its name is a digest of its files, so that a script never loads another entry's models."""
     files = {f"data/external/{name}": path for name, path in contents.external.items()}
     for member in contents.members:
         files |= {f"saved/{member.id}/{fold}.pkl": path for fold, path in member.models.items()}
         files |= {f"models/{member.id}/artifacts/{name}": path for name, path in member.artifacts.items()}
-    facts = [(name, path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()]
+    stamps = [(name, path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()]
     folds = contents.packed_folds if contents.competition.validation.file and not contents.folds_fit else b""
-    target = folder / _NAME.format(hashlib.sha256(repr(facts).encode() + folds).hexdigest()[:12])
+    target = folder / _NAME.format(hashlib.sha256(repr(stamps).encode() + folds).hexdigest()[:12])
     if files or folds:
         with statefile.replacing(target) as draft, zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             for name, path in files.items():

@@ -10,7 +10,7 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
 # With less than this free, no fold is started.
-LEAST_DISK = 16 << 20
+MIN_DISK = 16 << 20
 FULL_DISK = UserError("the disk is full.", "Make room, for example with `autokg clean`.")
 
 _RETRY_SECONDS, _DISK_RETRY_SECONDS = 3, 300
@@ -31,7 +31,7 @@ class Pause:
 
     def until_there_is_room(self) -> None:
         """What did not fit is of no known size, so any real gain of room is worth another try."""
-        self._ends, self._enough_disk = time.monotonic() + _DISK_RETRY_SECONDS, free_disk(self._workspace) + LEAST_DISK
+        self._ends, self._enough_disk = time.monotonic() + _DISK_RETRY_SECONDS, free_disk(self._workspace) + MIN_DISK
         note(self._workspace, FULL_DISK)
 
     def is_over(self) -> bool:
@@ -39,7 +39,7 @@ class Pause:
         if self._ends and (time.monotonic() > self._ends or free >= self._enough_disk):
             self._ends = None
             note(self._workspace, None)
-        return not self._ends and free >= LEAST_DISK
+        return not self._ends and free >= MIN_DISK
 
 
 def free_disk(workspace: Workspace) -> float:
@@ -57,7 +57,7 @@ def note(workspace: Workspace, blocker: UserError | None) -> None:
 
 def current(workspace: Workspace) -> UserError | None:
     # A full disk may have had no room for the note.
-    if free_disk(workspace) < LEAST_DISK:
+    if free_disk(workspace) < MIN_DISK:
         return FULL_DISK
     with suppress(UserError, TypeError):
         return UserError(**statefile.read(_path(workspace)))

@@ -108,12 +108,12 @@ def pending(workspace: Workspace) -> list[str]:
 
 def progress(workspace: Workspace, identity: str) -> str:
     """How far the worker has come, in a few words."""
-    come = "queued"
+    stage = "queued"
     with suppress(UserError, KeyError):
         state = statefile.read(ExperimentFolder.of(workspace, identity).progress)
-        come = f"{state['done']} of {state['folds']} folds done"
+        stage = f"{state['done']} of {state['folds']} folds done"
     blocker = blockers.current(workspace)
-    return f"{come}, held up: {one_line(blocker.cause).rstrip('.')}" if blocker else come
+    return f"{stage}, held up: {one_line(blocker.cause).rstrip('.')}" if blocker else stage
 
 
 def _parent(workspace: Workspace, ref: str) -> str:

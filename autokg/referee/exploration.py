@@ -18,7 +18,7 @@ _COLUMNS_ON_REQUEST = 1000
 
 
 def read(workspace: Workspace, competition: Competition) -> Json | None:
-    """None unless they are of today's data and task."""
+    """The stored figures, if they are of the current data and task."""
     with suppress(UserError):
         found = statefile.read(workspace.state / "exploration.json")
         if found.get("of") == _subject(competition):
@@ -27,7 +27,7 @@ def read(workspace: Workspace, competition: Competition) -> Json | None:
 
 
 def sketch(workspace: Workspace, data: "Dataset") -> None:
-    """The figures that are cheap enough for a run, unless they are there."""
+    """Computes the figures that are cheap enough for a run, unless they are stored."""
     from autokg.contest.exploring import figures
 
     if read(workspace, data.competition) is None:
@@ -35,7 +35,7 @@ def sketch(workspace: Workspace, data: "Dataset") -> None:
 
 
 def study(workspace: Workspace, data: "Dataset") -> None:
-    """All the figures, those that need a model too."""
+    """Computes all the figures, feature importance included."""
     from autokg.contest.exploring import figures, importance
 
     found = figures.gather(data, _COLUMNS_ON_REQUEST)
@@ -47,7 +47,7 @@ def is_complete(workspace: Workspace, competition: Competition) -> bool:
 
 
 def complete(workspace: Workspace, competition: Competition) -> None:
-    """A worker that is running has the data loaded, and a second copy might not fit in memory."""
+    """Runs `study`, in the worker if there is one: a second copy of the data might not fit in memory."""
     if queue.worker_pids(workspace):
         queue.ask(workspace, "study")
     else:

@@ -63,8 +63,8 @@ def add(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None)
     if result.cv is None:
         raise UserError(f"{scorer.metric} is undefined for {oof_path.name}.", "Check that these are the predictions.")
     best = next((ledger.record(workspace, row.id) for row in ranked if row.audit != "unverified"), None)
-    doubts = _about_the_score(scorer, result, best, oof), _about_the_folds(scorer, oof)
-    result.warnings = list(filter(None, (*doubts, _about_the_test(oof.values, test.values))))
+    warnings = _score_warning(scorer, result, best, oof), _folds_warning(scorer, oof)
+    result.warnings = list(filter(None, (*warnings, _test_warning(oof.values, test.values))))
 
     def fill(folder: ExperimentFolder) -> None:
         folder.source.write_bytes(_SOURCE)
@@ -78,18 +78,18 @@ def remove(workspace: Workspace, ref: str) -> list[str]:
     identity = ledger.find(workspace, ref)
     if not ledger.record(workspace, identity).imported:
         raise UserError(f"{identity} was not imported.", "`autokg experiment list` shows the unverified ones.")
-    going = [identity]
+    removed = [identity]
     for row in ledger.rows(workspace):
-        if row.status == "scored" and set(going).intersection(row.stacked_on or ()):
-            going.append(row.id)
-    for other in going[:0:-1]:
+        if row.status == "scored" and set(removed).intersection(row.stacked_on or ()):
+            removed.append(row.id)
+    for other in removed[:0:-1]:
         ledger.reject(workspace, other, f"it stacks on {identity}, an import that was taken out. Run it without that")
     ledger.reject(workspace, identity, "the user took this import out again")
-    ledger.refresh(workspace, going)
-    return going
+    ledger.refresh(workspace, removed)
+    return removed
 
 
-def _about_the_score(scorer: Scorer, result: Record, rival: Record | None, oof: ImportedFile) -> str:
+def _score_warning(scorer: Scorer, result: Record, rival: Record | None, oof: ImportedFile) -> str:
     form, truth = scorer.form, scorer.truth
     perfect, constant = (
         scorer.scored(result, np.stack([values] * len(oof.values)))
@@ -121,7 +121,7 @@ def _about_the_score(scorer: Scorer, result: Record, rival: Record | None, oof: 
     return ""
 
 
-def _about_the_folds(scorer: Scorer, oof: ImportedFile) -> str:
+def _folds_warning(scorer: Scorer, oof: ImportedFile) -> str:
     if oof.covers_more and scorer.folds.forward:
         return "It predicts the earliest rows too, so its folds did not go forward in time, and its CV saw the future."
     if oof.folds is None:
@@ -133,8 +133,8 @@ def _about_the_folds(scorer: Scorer, oof: ImportedFile) -> str:
     return "Its fold column shows other folds than this workspace's. Its CV compares less well, and a stack can leak."
 
 
-def _about_the_test(oof: ndarray, test: ndarray) -> str:
-    """Labels for probabilities, another scale or another model's file."""
+def _test_warning(oof: ndarray, test: ndarray) -> str:
+    """Warns of test predictions that are hard labels, on another scale, or from another model."""
     if np.isin(test, (0, 1)).all() and not np.isin(oof, (0, 1)).all():
         return "The test predictions are all 0 or 1, and the out-of-fold ones are not. A blend needs the probabilities."
     means, spreads = oof.mean(axis=(0, 1), dtype=float), oof.std(axis=(0, 1), dtype=float)

@@ -30,7 +30,7 @@ class ImportedFile:
 
 
 def out_of_fold(path: Path, scorer: Scorer) -> ImportedFile:
-    """Its values have an axis for the repeats first."""
+    """Out-of-fold predictions, as (repeats, validated rows, columns)."""
     data, repeats = scorer.data, len(scorer.folds.assignment)
     ids, loaded = data.train[data.competition.id_column], _load(path)
     if isinstance(loaded, ndarray) and loaded.ndim == 3:
@@ -97,12 +97,12 @@ def _read(
 
 
 def _rows_by_id(path: Path, given: pd.Series, wanted: pd.Series, side: str, scorer: Scorer) -> ndarray:
-    spelled = tables.as_text(given)
-    if not spelled.is_unique:
-        again = listing(map(repr, spelled[spelled.duplicated()].unique()), 3)
+    texts = tables.as_text(given)
+    if not texts.is_unique:
+        again = listing(map(repr, texts[texts.duplicated()].unique()), 3)
         raise UserError(f"{path.name} repeats the ids {again}.", "Give each one row. Average any repeats first.")
-    rows = pd.Index(spelled).get_indexer(tables.as_text(wanted))
-    if (rows < 0).any() and (by_value := _by_value(spelled, wanted, scorer)) is not None:
+    rows = pd.Index(texts).get_indexer(tables.as_text(wanted))
+    if (rows < 0).any() and (by_value := _by_value(texts, wanted, scorer)) is not None:
         rows = np.where(rows < 0, by_value, rows)
     if (rows < 0).any():
         lacking = tables.as_text(wanted)[rows < 0]
@@ -113,14 +113,14 @@ def _rows_by_id(path: Path, given: pd.Series, wanted: pd.Series, side: str, scor
     return rows
 
 
-def _by_value(spelled: pd.Series, wanted: pd.Series, scorer: Scorer) -> ndarray | None:
-    """Other programs write 7 as 7.0, and dates in their own way."""
+def _by_value(texts: pd.Series, wanted: pd.Series, scorer: Scorer) -> ndarray | None:
+    """Matches ids as numbers or dates, since other programs write 7 as 7.0, and dates in their own format."""
     if pd.api.types.is_datetime64_any_dtype(wanted):
         form = scorer.competition.date_formats.get(scorer.competition.id_column, "ISO8601")
-        readings = [pd.to_datetime(spelled, format=one, errors="coerce", utc=True) for one in (form, "ISO8601")]
+        readings = [pd.to_datetime(texts, format=one, errors="coerce", utc=True) for one in (form, "ISO8601")]
         theirs, ours = readings[0].fillna(readings[1]).dt.tz_localize(None), wanted
     else:
-        theirs, ours = (pd.to_numeric(side, errors="coerce").astype(float) for side in (spelled, wanted))
+        theirs, ours = (pd.to_numeric(side, errors="coerce").astype(float) for side in (texts, wanted))
     is_exact = theirs.is_unique and ours.is_unique and not ours.hasnans
     return pd.Index(theirs).get_indexer(pd.Index(ours)) if is_exact else None
 
@@ -151,7 +151,7 @@ def _is_target(name: str, cells: pd.Series, scorer: Scorer) -> bool:
 
 
 def _columns(path: Path, names: list[str], scorer: Scorer) -> list[str]:
-    """Those for the classes or targets, in the referee's order. They are never guessed from their places."""
+    """The columns for the classes or targets, in the referee's order. They are matched by name, never by position."""
     choices = scorer.form.import_headers()
     for choice in choices:
         found = [_named(name, names) for name in choice]

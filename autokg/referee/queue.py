@@ -28,7 +28,7 @@ FOR_FOLDS = {
 }
 
 _MODULE = "autokg.referee.worker.server"
-_MOST_STARTS = 4
+_MAX_STARTS = 4
 _LIFE_SECONDS = 600
 
 
@@ -38,7 +38,7 @@ def worker_pids(workspace: Workspace) -> list[int]:
     with suppress(FileNotFoundError):
         if statefile.is_locked(lock) and (pid := lock.read_text().strip()).isdigit():
             return [int(pid)]
-    return _searched(workspace) if statefile.is_locked(workspace.models) else []
+    return _find_by_cmdline(workspace) if statefile.is_locked(workspace.models) else []
 
 
 def start_worker(workspace: Workspace) -> bool:
@@ -68,7 +68,7 @@ def start_worker(workspace: Workspace) -> bool:
             stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             cwd=workspace.root, env=_environment(workspace), pass_fds=[lock, models], start_new_session=True,
         )  # fmt: skip
-        sign(lock, worker.pid)
+        write_pid(lock, worker.pid)
     return True
 
 
@@ -88,7 +88,7 @@ def take_lock(workspace: Workspace) -> int | None:
     return None
 
 
-def sign(lock: int, pid: int) -> None:
+def write_pid(lock: int, pid: int) -> None:
     # On a full disk the worker is searched for instead.
     with suppress(OSError):
         os.write(lock, str(pid).encode())
@@ -110,9 +110,9 @@ def stop_worker(workspace: Workspace) -> None:
             with suppress(psutil.Error):
                 if _MODULE in (process := psutil.Process(pid)).cmdline():
                     processes.send([process], number)
-        give_up = time.monotonic() + 3
+        deadline = time.monotonic() + 3
         locks = workspace.lock("worker"), workspace.models
-        while any(map(statefile.is_locked, locks)) and time.monotonic() < give_up:
+        while any(map(statefile.is_locked, locks)) and time.monotonic() < deadline:
             time.sleep(0.01)
 
 
@@ -126,7 +126,7 @@ def waiting(workspace: Workspace) -> Iterator[None]:
         if start_worker(workspace):
             # A job of many days may see several workers come and go.
             starts, started = 1 + starts * (now - started < _LIFE_SECONDS), now
-        if starts > _MOST_STARTS:
+        if starts > _MAX_STARTS:
             last = (workspace.state / LOG).read_text(errors="replace").strip().splitlines()[-6:]
             raise UserError("\n".join(["the worker keeps stopping.", *last]), "See .autokg/worker.log.")
         if now - beat > 1:
@@ -169,7 +169,7 @@ def _environment(workspace: Workspace) -> dict[str, str]:
     return {**FOR_FOLDS, **env}
 
 
-def _searched(workspace: Workspace) -> list[int]:
+def _find_by_cmdline(workspace: Workspace) -> list[int]:
     import psutil
 
     found = []

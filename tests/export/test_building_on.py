@@ -15,6 +15,7 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.external import added_tables
 from autokg.experiments import stacking
+from autokg.experiments.folder import ExperimentFolder
 from autokg.export import check
 from autokg.lifecycle import external_rows
 
@@ -179,13 +180,13 @@ def copy(built, tmp_path):
 def test_oof_says_why_it_cannot_build_on_an_experiment(built, copy, damage, asked, words):
     damage(copy)
     with pytest.raises(UserError, match=words):
-        stacking.find(copy.models / "0003-stacked", built.plain["hash"], asked)
+        stacking.find(ExperimentFolder.of(copy, "0003-stacked"), built.plain["hash"], asked)
 
 
 def test_after_a_change_of_the_folds_an_id_means_its_rerun(built, copy):
     shutil.copytree(copy.models / "0002-plain", copy.models / "0090-plain")
     changed(copy, "0002-plain", hash="other")
-    assert stacking.find(copy.models / "0091-stacked", built.plain["hash"], "0002-plain") == "0090-plain"
+    assert stacking.find(ExperimentFolder.of(copy, "0091-stacked"), built.plain["hash"], "0002-plain") == "0090-plain"
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_custom_metric_is_left_behind_and_large_folds_from_a_file_are_shipped(
     box.run("validation", "set", "--file", box.base / "folds.csv")
     source = "def fit_predict(train, test, task):\n    return test.height.map(lambda x: (train.height < x).mean())\n"
     box.run("experiment", "run", box.write("src/rank.py", source))
-    monkeypatch.setattr(contents, "_MOST_FOLD_BYTES", 0)
+    monkeypatch.setattr(contents, "_MAX_FOLD_BYTES", 0)
     workspace, said = Workspace(box.workspace), []
     assert "row_id_column_name" not in str(document._plan(contents.gather(workspace, "rank"), None))
     bundle = export.write(workspace, "rank", box.base / "out")

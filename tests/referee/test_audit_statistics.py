@@ -81,7 +81,7 @@ def test_honest_randomness_passes_and_a_real_lead_does_not(town):
 
     def is_rejected(recorded_skill, luck):
         oof = np.stack([drawn(recorded_skill, luck)] * len(scorer.folds.assignment))
-        return Comparison(scorer, oof, 0).is_out_of_reach(drawn(0.3, luck)[rows], lambda: drawn(0.3, luck)[rows])
+        return Comparison(scorer, oof, 0).is_irreproducible(drawn(0.3, luck)[rows], lambda: drawn(0.3, luck)[rows])
 
     assert not any(is_rejected(0.3, luck) for luck in (0, 0.02, 0.08) for _ in range(20))
     assert all(is_rejected(0.9, luck) for luck in (0, 0.02) for _ in range(10))

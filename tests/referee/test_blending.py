@@ -93,9 +93,7 @@ def test_a_part_s_own_labels_never_change_what_predicts_it(tmp_path):
 
 def test_a_weak_but_different_experiment_is_found_at_the_bottom(crowd):
     best = crowd.settle()
-    assert crowd.ranked()[-1].id == crowd.different and best["weights"][crowd.different] == pytest.approx(
-        0.2, abs=0.06
-    )
+    assert crowd.ranked()[-1].id == crowd.different and best["weights"][crowd.different] == pytest.approx(0.2, abs=0.06)
     assert best["cv"] == pytest.approx(0.8**0.5, abs=0.05) == crowd.on_fresh_rows()
 
 

@@ -154,7 +154,7 @@ def test_a_flood_of_output_is_bounded_and_a_fold_that_the_system_kills_has_anoth
             print("last words")
         {GOOD}"""
     log = shared.read(f"models/{run(shared, 'loud', body, '--time-limit', '60s')['id']}/log.txt")
-    assert len(log) <= logs.MOST_BYTES and log.startswith("first words") and log.endswith("last words\n")
+    assert len(log) <= logs.MAX_BYTES and log.startswith("first words") and log.endswith("last words\n")
 
 
 @pytest.mark.thorough

@@ -1,4 +1,4 @@
-"""From the competition's files to submission.csv."""
+"""The exported program: reads the competition's files, runs the members, and writes submission.csv."""
 
 import argparse
 import importlib
@@ -16,8 +16,8 @@ from autokg.contest.forms.form import Rule
 from autokg.export.program import inputs, members, older_libraries, places
 from autokg.runtime import mixing
 
-# Imported once, before the folds fork. These are known to bear that.
-_WARM = ("autokg", "sklearn", "scipy", "lightgbm")
+# Imported once, before the folds fork. These are known to be fork-safe.
+_PRELOADED = ("autokg", "sklearn", "scipy", "lightgbm")
 
 
 def main() -> None:
@@ -26,9 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="submission.py", description="Predict a competition's test set.")
     parser.add_argument("data", nargs="?", type=_path, metavar="DATA", help="its files (default: under /kaggle/input)")
     parser.add_argument("--models", type=_path, metavar="DIR", help="the saved models that came with this file")
-    parser.add_argument(
-        "--output", type=_path, metavar="FILE", default="submission.csv", help="default: submission.csv"
-    )
+    parser.add_argument("--output", type=_path, metavar="FILE", default="submission.csv", help="default: %(default)s")
     given = parser.parse_args(arguments)
     try:
         _predict(Path(work), Path(beside), given.data, given.models, given.output)
@@ -47,19 +45,19 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
     source = places.data(source, plan["slug"], competition.files.train)
     shipment = places.shipment(models, beside, plan["shipment"]) if plan["shipment"] else None
     inputs.lay_out(work, source, shipment, plan)
-    # It is laid out as a workspace, which is where experiments ran when they were scored.
+    # `work` is laid out as a workspace, which was the experiments' working directory when they were scored.
     os.chdir(work)
     data = inputs.dataset(work / "data" / "raw", competition)
     print(f"{entry['id']}: {counted(len(data.test), 'test row')} in {source}")
     for name in plan["imports"]:
-        if name.partition(".")[0] in _WARM:
+        if name.partition(".")[0] in _PRELOADED:
             with suppress(ImportError):
                 importlib.import_module(name)
     folds, are_as_scored = inputs.folds(work, data, plan)
     if not are_as_scored:
-        # Their saved models have seen rows that the new folds validate.
-        for facts in (facts for facts in plan["members"].values() if facts["is_base"]):
-            facts["saved"] = []
+        # A base experiment's saved models were trained on rows that the new folds validate, which would leak.
+        for member in (member for member in plan["members"].values() if member["is_base"]):
+            member["saved"] = []
     predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
     mixed = mixing.combine(data.form, entry, predictions)
     submission.write(data, data.form.answers(mixed, Rule(**entry["rule"])), output)

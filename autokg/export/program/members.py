@@ -40,31 +40,32 @@ class Members:
     def predictions(self) -> dict[str, np.ndarray]:
         """Each member's predictions for the test rows."""
         found = {}
-        for member, facts in self._members.items():
+        for member, plan in self._members.items():
             began, folder = time.monotonic(), ExperimentFolder.of(self._work, member)
             specs = self._specs(folder)
             self._run_all(specs)
             outputs = {spec.fold: spec.output for spec in specs}
             found[member] = assembly.test(self._data, self._folds, outputs)
-            if facts["is_base"]:
+            if plan["is_base"]:
                 folder.save_predictions(assembly.out_of_fold(self._data, self._folds, outputs), found[member])
             print(f"{member}: {counted(len(specs), 'fold')} in {duration(time.monotonic() - began)}")
         return found
 
     def _specs(self, folder: ExperimentFolder) -> list[FoldSpec]:
-        facts, last, scored = self._members[folder.id], self._folds.count - 1, self._data.competition
-        numbers = {int(number): int(number) for number in facts["choices"]}
+        plan, last, scored = self._members[folder.id], self._folds.count - 1, self._data.competition
+        numbers = {int(number): int(number) for number in plan["choices"]}
         if self._folds.forward:
-            numbers = {**{fold: fold for fold in range(last if facts["is_base"] else 0)}, last: max(numbers)}
+            numbers = {**{fold: fold for fold in range(last if plan["is_base"] else 0)}, last: max(numbers)}
         growth = max(1.0, (len(self._data.train) + len(self._data.test)) / (scored.train_rows + scored.test_rows))
         specs = []
         for fold, number in sorted(numbers.items()):
-            earlier = FoldChoices.from_json(facts["choices"].get(str(number)))
-            had = earlier.conditions if earlier else Conditions()
-            resources = Resources(min(had.threads, machine.cores()), bool(had.gpu), int(growth * had.memory))
+            earlier = FoldChoices.from_json(plan["choices"].get(str(number)))
+            original = earlier.conditions if earlier else Conditions()
+            threads = min(original.threads, machine.cores())
+            resources = Resources(threads, bool(original.gpu), int(growth * original.memory))
             spec = FoldSpec(
-                folder.path, fold, resources, had.seconds, folder.folds / f"export-{fold}.npy", self._work.cache,
-                facts["added"], earlier, scored_as=number, saves_model=False, validates=facts["is_base"],
+                folder.path, fold, resources, original.seconds, folder.folds / f"export-{fold}.npy", self._work.cache,
+                plan["added"], earlier, scored_as=number, saves_model=False, validates=plan["is_base"],
             )  # fmt: skip
             specs.append(spec)
         return specs
@@ -94,9 +95,9 @@ class Members:
             concurrency, waiting, running = 1, [spec, *running.values(), *waiting], {}
 
     def _run(self, spec: FoldSpec) -> None:
-        facts = self._members[spec.folder.name]
-        hooks = Hooks(partial(_find_base, facts), lambda base: ExperimentFolder.of(self._work, base).predictions())
-        if self._shipment and spec.scored_as in facts["saved"]:
+        plan = self._members[spec.folder.name]
+        hooks = Hooks(partial(_find_base, plan), lambda base: ExperimentFolder.of(self._work, base).predictions())
+        if self._shipment and spec.scored_as in plan["saved"]:
             hooks.restore_model = partial(_restore, self._shipment, spec)
         predictions = FoldRun(spec, self._data, self._folds, hooks).run().predictions
         with statefile.replacing(spec.output) as draft:
@@ -116,9 +117,9 @@ def _restore(shipment: Path, spec: FoldSpec, task: Task) -> Any:
         return saved_models.restore(file, task, spec.root)
 
 
-def _find_base(facts: Json, ref: str) -> str:
-    """Any fold's record will do: a fold that took its result from `task.cache` asked for none, and may ask now."""
-    for recorded in facts["choices"].values():
+def _find_base(plan: Json, ref: str) -> str:
+    """Resolves `task.oof`'s ref from any fold's record, since a fold that hit `task.cache` recorded none."""
+    for recorded in plan["choices"].values():
         if identity := (recorded or {}).get("stacked", {}).get(ref):
             return identity
     raise UserError(f"task.oof: {ref} was not asked for when this experiment was scored, and is not in the export.")

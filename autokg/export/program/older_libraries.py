@@ -1,4 +1,4 @@
-"""Makes the older libraries of Kaggle's image behave as those did with which the experiments were scored."""
+"""Compatibility shims for the older pandas and LightGBM of Kaggle's image."""
 
 import importlib.metadata
 import re
@@ -29,7 +29,7 @@ def _is_before(package: str, major: int, minor: int) -> bool:
 
 
 def _name_the_string_dtype() -> None:
-    """pandas 2.2 has the dtype that later ones call "str". By that name it makes objects, and "nan" of a gap."""
+    """Maps "str" to the string dtype of pandas 3. In 2.2 it means object, and turns a missing value into "nan"."""
     by_name = pd.StringDtype.construct_from_string
 
     def construct_from_string(cls: Any, string: str) -> Any:

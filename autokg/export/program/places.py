@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from autokg.base.errors import UserError
 
 
-def data(told: Path | None, slug: str, train: str) -> Path:
-    if told:
-        if not told.exists():
-            raise UserError(f"{told} does not exist.", "Give the folder or archive of the competition's files.")
-        return told
+def data(given: Path | None, slug: str, train: str) -> Path:
+    if given:
+        if not given.exists():
+            raise UserError(f"{given} does not exist.", "Give the folder or archive of the competition's files.")
+        return given
     for folder in (_inputs() / slug, _inputs() / "competitions" / slug):
         if folder.is_dir():
             return folder
@@ -26,10 +26,10 @@ def data(told: Path | None, slug: str, train: str) -> Path:
     )
 
 
-def shipment(told: Path | None, beside: Path, name: str) -> Path | None:
-    if told and not (told / name).is_file():
-        raise UserError(f"{told} does not hold {name}.", "Give --models the folder that was exported with this file.")
-    for folder in [told] if told else [beside / "saved_models", beside, *_attached()]:
+def shipment(given: Path | None, beside: Path, name: str) -> Path | None:
+    if given and not (given / name).is_file():
+        raise UserError(f"{given} does not hold {name}.", "Give --models the folder that was exported with this file.")
+    for folder in [given] if given else [beside / "saved_models", beside, *_attached()]:
         if (folder / name).is_file():
             return folder / name
     return None

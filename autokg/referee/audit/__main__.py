@@ -1,4 +1,4 @@
-"""The process of a replay. It starts cold, so that no label is in its memory, and is sent its fold on stdin."""
+"""A replay's process. A fresh interpreter has no labels in memory; the fold arrives pickled on stdin."""
 
 import os
 import pickle
@@ -7,7 +7,7 @@ import sys
 from autokg.referee.executors import fold_process
 
 guard, spec, data, folds = pickle.load(sys.stdin.buffer)
-guard.begin()
+guard.install()
 # A table may come from the cache and never be opened, so the files that `task.path` finds are noted too.
 fold_process.run(spec, data, folds, on_path=guard.note)
 # Threads that an experiment left running must not keep it open.

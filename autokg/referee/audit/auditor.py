@@ -17,48 +17,47 @@ _PATIENCE_SECONDS = 15
 _WEAK_VERDICTS: tuple[Verdict, ...] = ("unverified", "partial")
 
 
-def audit(workspace: Workspace, scorer: Scorer, may_go_on: Callable[[], bool]) -> list[str]:
-    """Returns lines for the user. It stops waiting for replays when `may_go_on` says no."""
+def audit(workspace: Workspace, scorer: Scorer, may_wait: Callable[[], bool]) -> list[str]:
+    """Returns a message for each rejection or postponement. Replays are waited for only while `may_wait()`."""
     due = pending.due(workspace, scorer.competition, ledger.rows(workspace))
-    return _Auditor(workspace, scorer, may_go_on).run(due) if due else []
+    return _Auditor(workspace, scorer, may_wait).run(due) if due else []
 
 
 class _Auditor:
-    def __init__(self, workspace: Workspace, scorer: Scorer, may_go_on: Callable[[], bool]) -> None:
-        self._workspace, self._scorer, self._may_go_on = workspace, scorer, may_go_on
-        self._news: dict[str, str] = {}
+    def __init__(self, workspace: Workspace, scorer: Scorer, may_wait: Callable[[], bool]) -> None:
+        self._workspace, self._scorer, self._may_wait = workspace, scorer, may_wait
+        self._messages: dict[str, str] = {}
         self._last_running = 0.0
 
     def run(self, due: list[Summary]) -> list[str]:
         """All replays are queued first, so that they run side by side. Verdicts follow oldest first, for stacks."""
         unaudited: list[Record] = []
         for row in due:
-            with self._judging(row.id):
+            with self._recording_failure(row.id):
                 unaudited += filter(None, [self._check_files(row.id)])
         for record in unaudited:
-            with self._judging(record.id):
+            with self._recording_failure(record.id):
                 ledger.mark_audited(self._workspace, record, self._verdict(record))
                 replay_queue.withdraw(self._workspace, record.id)
         ids = [row.id for row in due]
         rows = ledger.refresh(self._workspace, ids)
-        pending.note_passed(self._workspace, self._scorer.competition, rows, set(ids) - self._news.keys())
-        return [self._news[identity] for identity in ids if identity in self._news]
+        pending.note_passed(self._workspace, self._scorer.competition, rows, set(ids) - self._messages.keys())
+        return [self._messages[identity] for identity in ids if identity in self._messages]
 
     @contextmanager
-    def _judging(self, identity: str) -> Iterator[None]:
+    def _recording_failure(self, identity: str) -> Iterator[None]:
         try:
             yield
         except Rejected as rejection:
             ledger.reject(self._workspace, identity, str(rejection))
             replay_queue.withdraw(self._workspace, identity)
-            self._news[identity] = f"The audit rejected {identity}: {rejection}."
+            self._messages[identity] = f"The audit rejected {identity}: {rejection}."
         except Exception as error:
-            self._news[identity] = (
-                f"{identity} stays provisional, and outside the entry: {describe(error).rstrip('.')}."
-            )
+            reason = describe(error).rstrip(".")
+            self._messages[identity] = f"{identity} stays provisional, and outside the entry: {reason}."
 
     def _check_files(self, identity: str) -> Record | None:
-        """The record, if it has yet to get a verdict."""
+        """Checks seals and score, and queues the replay. Returns the record if it still needs a verdict."""
         record = integrity.intact(self._workspace, identity)
         if record.status == "scored" and record.hash != self._scorer.competition.hash:
             integrity.check_task(self._workspace, record)
@@ -88,7 +87,7 @@ class _Auditor:
 
     def _await_replay(self, identity: str) -> Verdict:
         while not (state := replay_queue.request(self._workspace, identity)).has_ended:
-            if not self._may_go_on():
+            if not self._may_wait():
                 raise Postponed("no time was left")
             if self._seconds_blocked(identity) > _PATIENCE_SECONDS:
                 raise Postponed("its replay is queued, and waits for a GPU or for memory that running folds hold")
@@ -99,7 +98,7 @@ class _Auditor:
         raise Rejected(state.rejected) if state.rejected else Postponed(str(state.postponed))
 
     def _seconds_blocked(self, identity: str) -> float:
-        """Since it was queued, or since any replay last ran."""
+        """The time since this replay was queued, or since any replay last ran."""
         states = (replay_queue.read(self._workspace, one) for one in replay_queue.ids(self._workspace))
         if any(state and state.is_running for state in states):
             self._last_running = time.time()

@@ -1,4 +1,4 @@
-"""Compares a replay's predictions with the recorded ones, allowing for honest randomness."""
+"""Compares a replay's predictions with the recorded ones, allowing for run-to-run variance."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,11 @@ from numpy import ndarray
 from autokg.referee.scorer import Scorer
 
 _STANDARD_ERRORS = 3.5
-_MOST_REPLAYS = 8
-# Three replays are enough where the recorded fold is ahead of them by this many times their range.
-_PLAINLY_AHEAD = 15
-# Code that trains against the clock does a little worse on a busier machine. This is a share of the loss.
-_SLACK = 0.02
+_MAX_REPLAYS = 8
+# Three replays are enough if the recorded loss leads theirs by this many times their range.
+_DECISIVE_LEAD = 15
+# A relative tolerance on the loss: time-limited training does a little worse on a busier machine.
+_TOLERANCE = 0.02
 _MANY_ROWS = 30
 
 
@@ -33,31 +33,31 @@ class Comparison:
         return bool(np.allclose(values, self.recorded, rtol=1e-5, atol=1e-5 * self.recorded.std()))
 
     def is_worse(self, values: ndarray) -> bool:
-        """Whether these are worse than the recorded predictions, by more than the rows' noise explains."""
-        return not self.is_same(values) and is_beyond_noise(self.losses(self.recorded), self.losses(values))
+        """Whether these predictions have a significantly higher loss than the recorded ones."""
+        return not self.is_same(values) and is_significant_rise(self.losses(self.recorded), self.losses(values))
 
-    def is_out_of_reach(self, first: ndarray, again: Callable[[], ndarray | None]) -> bool:
-        """Whether the recorded fold is better than any replay gets, and by more than replays differ from each other."""
-        recorded, found, values = self.losses(self.recorded).mean(), [], first
+    def is_irreproducible(self, first: ndarray, replay: Callable[[], ndarray | None]) -> bool:
+        """Whether the recorded loss beats every replay's, by more than the replays' own spread."""
+        recorded, losses, values = self.losses(self.recorded).mean(), [], first
         while self.is_worse(values):
-            found.append(self.losses(values).mean())
-            lead, spread = min(found) - recorded, max(found) - min(found)
-            if len(found) > 1 and spread < 1e-4 * lead:
+            losses.append(self.losses(values).mean())
+            lead, spread = min(losses) - recorded, max(losses) - min(losses)
+            if len(losses) > 1 and spread < 1e-4 * lead:
                 return True
-            if len(found) > 1 and lead < _SLACK * recorded:
+            if len(losses) > 1 and lead < _TOLERANCE * recorded:
                 break
-            if len(found) == _MOST_REPLAYS or (len(found) > 2 and lead > _PLAINLY_AHEAD * spread):
+            if len(losses) == _MAX_REPLAYS or (len(losses) > 2 and lead > _DECISIVE_LEAD * spread):
                 return bool(lead > spread)
-            if (further := again()) is None:
+            if (further := replay()) is None:
                 break
             values = further
         return False
 
 
-def is_beyond_noise(before: ndarray, after: ndarray) -> bool:
-    """Whether these rows' losses have risen."""
-    harm = after - before
-    if harm.mean() * np.sqrt(len(harm) - 1) > _STANDARD_ERRORS * harm.std():
+def is_significant_rise(before: ndarray, after: ndarray) -> bool:
+    """A one-sided paired test of whether the row losses have risen."""
+    increase = after - before
+    if increase.mean() * np.sqrt(len(increase) - 1) > _STANDARD_ERRORS * increase.std():
         return True
-    # One wild row widens the standard error as much as it raises the mean.
-    return bool(len(harm) >= _MANY_ROWS and (after > 2 * before).mean() > 0.8)
+    # One outlier widens the standard error as much as it raises the mean.
+    return bool(len(increase) >= _MANY_ROWS and (after > 2 * before).mean() > 0.8)

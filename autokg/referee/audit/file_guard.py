@@ -1,6 +1,6 @@
-"""Inside a replay: notes which files the experiment asks for, and refuses those that are forbidden.
+"""The portable guard: an audit hook that logs the files a replay accesses, and denies the forbidden ones.
 
-It sees what Python and pyarrow open, and what is named in the commands that Python starts. Other compiled code
+The hook sees what Python and pyarrow open, and the paths in the commands that Python starts. Other native code
 escapes it, which is why bubblewrap is stronger.
 """
 
@@ -23,24 +23,24 @@ _NATIVE_READERS = {
     "pyarrow.parquet": ("read_table", "read_pandas", "ParquetFile", "ParquetDataset"),
 }
 _LIBRARIES = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
-_UNINTERESTING = (".py", ".pyc", ".lock", ".jpg", ".jpeg", ".png")
+_UNLOGGED_SUFFIXES = (".py", ".pyc", ".lock", ".jpg", ".jpeg", ".png")
 
 
 @dataclass
 class FileGuard:
-    notes: Path
+    access_log: Path
     # Resolved files and folders. What is allowed may lie inside what is forbidden.
     forbidden: list[str]
     allowed: list[str]
     # Whether to guard pyarrow's readers, which takes time to import.
     native_readers: bool
 
-    def begin(self) -> None:
-        self._notes = os.open(self.notes, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+    def install(self) -> None:
+        self._log = os.open(self.access_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         self._seen: set[str] = set()
         for module, names in _NATIVE_READERS.items() if self.native_readers else ():
             for name in names:
-                self._guard(importlib.import_module(module), name)
+                self._patch(importlib.import_module(module), name)
         sys.addaudithook(self._on_audit_event)
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -65,12 +65,12 @@ class FileGuard:
             raise PermissionError(f"{path} is out of reach during an audit")
 
     def note(self, path: Path) -> Path:
-        if (name := str(path)) not in self._seen and not name.endswith(_UNINTERESTING):
+        if (name := str(path)) not in self._seen and not name.endswith(_UNLOGGED_SUFFIXES):
             self._seen.add(name)
-            os.write(self._notes, f"{json.dumps(name)}\n".encode())
+            os.write(self._log, f"{json.dumps(name)}\n".encode())
         return path
 
-    def _guard(self, module: Any, name: str) -> None:
+    def _patch(self, module: Any, name: str) -> None:
         original = getattr(module, name)
         if not isinstance(original, type):
             setattr(module, name, self._checking(original, 0))
@@ -80,10 +80,10 @@ class FileGuard:
         else:
             original.__init__ = self._checking(original.__init__, 1)  # type: ignore[misc]
 
-    def _checking(self, function: Callable[..., Any], place: int) -> Callable[..., Any]:
+    def _checking(self, function: Callable[..., Any], position: int) -> Callable[..., Any]:
         @functools.wraps(function)
         def checked(*arguments: Any, **named: Any) -> Any:
-            source = arguments[place] if len(arguments) > place else next(iter(named.values()), None)
+            source = arguments[position] if len(arguments) > position else next(iter(named.values()), None)
             for file in source if isinstance(source, list | tuple) else [source]:
                 self._check(file)
             return function(*arguments, **named)

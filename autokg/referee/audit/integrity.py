@@ -30,7 +30,7 @@ def intact(workspace: Workspace, identity: str) -> Record:
     if sealed.get("result") != seal.of_result(record):
         raise Rejected(f"its {RESULT} was edited after the referee wrote it. {_AGAIN}")
     for name, found in seal.of_predictions(folder).items():
-        # Once it has passed, cleaning may remove them.
+        # Cleanup may remove the predictions of an audited experiment.
         if found != sealed.get(name) and (found or not record.audit):
             what = "edited" if found else "removed"
             raise Rejected(f"its predictions in {name} were {what} after they were scored. {_AGAIN}")
@@ -40,7 +40,7 @@ def intact(workspace: Workspace, identity: str) -> Record:
 
 
 def check_task(workspace: Workspace, record: Record) -> None:
-    """Check that a result from another task than today's was scored on a task that was once in force."""
+    """Checks that an agent's result with an outdated task hash has a hash that a command once set."""
     if record.author in ROLES and not record.audit and workspace.tasks.is_dir():
         if not (workspace.tasks / f"{record.hash}.json").exists():
             raise Rejected(
@@ -50,7 +50,7 @@ def check_task(workspace: Workspace, record: Record) -> None:
 
 
 def rescore(workspace: Workspace, scorer: Scorer, record: Record) -> None:
-    """Check that its out-of-fold predictions give the score that is recorded."""
+    """Checks that the stored out-of-fold predictions give the recorded score."""
     try:
         oof = ExperimentFolder.of(workspace, record.id).oof()
     except UserError:

@@ -1,7 +1,7 @@
-"""Tells whether a table that an experiment looks values up in was made from the validation rows' labels.
+"""Detects target leakage in a lookup table: a copy of the validation labels, or a target encoding fitted on them.
 
-Outside data can know a group's true mean, but not the noise in this train table's mean of it. A column that
-explains that noise too was computed from these very labels.
+External data can know a group's true mean, but not the sampling noise in this train table's mean. A column that
+explains that noise too was computed from these labels.
 """
 
 import math
@@ -17,11 +17,11 @@ from autokg.contest.reading import tables
 from autokg.referee.audit.lookups import KEY
 from autokg.referee.scorer import Scorer
 
-_FEWEST_ROWS = 20
-_MOST_COLUMNS = 100
-_MOST_TARGETS = 10
-# The share of the noise that may stay unexplained, and the chance that honest data would leave so little.
-_UNEXPLAINED, _CHANCE = 0.05, 1e-8
+_MIN_ROWS = 20
+_MAX_COLUMNS = 100
+_MAX_TARGETS = 10
+# A leak leaves less than this share of the sampling variance unexplained, at this significance level.
+_UNEXPLAINED, _P_VALUE = 0.05, 1e-8
 
 
 class LabelLeaks:
@@ -30,17 +30,17 @@ class LabelLeaks:
         self._validated = scorer.folds.rows(fold)[1]
 
     def find(self, table: pd.DataFrame) -> str | None:
-        """What the table holds that it should not."""
-        values = {name: _as_numbers(table[name]) for name in table.columns[:_MOST_COLUMNS] if name != KEY}
-        for key, places in self._alignments(table):
-            if self._holds_labels(table, values, places):
+        """A description of the leak, if there is one."""
+        values = {name: _as_numbers(table[name]) for name in table.columns[:_MAX_COLUMNS] if name != KEY}
+        for key, matches in self._joins(table):
+            if self._holds_labels(table, values, matches):
                 return "the validation rows' labels"
-            is_by_row = len(np.unique(places[places >= 0])) > 0.7 * (places >= 0).sum()
+            is_by_row = len(np.unique(matches[matches >= 0])) > 0.7 * (matches >= 0).sum()
             for name, column in values.items():
                 if column is None or name == key or name in self._data.test.columns:
                     continue
-                looked_up = np.where(places >= 0, column[places], np.nan)
-                for by, groups in self._groupings(looked_up) if is_by_row else [(key, places)]:
+                looked_up = np.where(matches >= 0, column[matches], np.nan)
+                for by, groups in self._groupings(looked_up) if is_by_row else [(key, matches)]:
                     if self._is_target_mean(looked_up, groups):
                         return f"the target's mean by {by}, computed with the validation rows' labels"
         return None
@@ -48,14 +48,14 @@ class LabelLeaks:
     @cached_property
     def _keys(self) -> dict[str, pd.Series]:
         kinds = self._data.competition.columns
-        return {name: _spelled(self._data.train[name]) for name in self._data.test if kinds.get(name) != "list"}
+        return {name: _as_keys(self._data.train[name]) for name in self._data.test if kinds.get(name) != "list"}
 
     @cached_property
     def _targets(self) -> list[ndarray]:
-        return self._data.form.label_features(self._data.truth, _MOST_TARGETS)
+        return self._data.form.label_features(self._data.truth, _MAX_TARGETS)
 
-    def _alignments(self, table: pd.DataFrame) -> Iterator[tuple[str, ndarray]]:
-        """Each way in which train rows find their row of the table: its name, and that row's place or -1."""
+    def _joins(self, table: pd.DataFrame) -> Iterator[tuple[str, ndarray]]:
+        """Each way to join the train rows to the table: the key's name, and each train row's match or -1."""
         rows = len(self._data.train)
         if len(table) in (rows, rows + len(self._data.test)):
             yield "row", np.arange(rows)
@@ -64,34 +64,34 @@ class LabelLeaks:
         for own in {KEY, table.columns[0]}.intersection(table.columns).difference(shared):
             pairs += [[(own, name)] for name in self._keys]
         for pair in pairs:
-            theirs = pd.MultiIndex.from_arrays([_spelled(table[own]) for own, _ in pair])
+            theirs = pd.MultiIndex.from_arrays([_as_keys(table[own]) for own, _ in pair])
             if theirs.nunique() > 0.9 * len(theirs):
                 first = np.flatnonzero(~theirs.duplicated())
                 found = theirs[first].get_indexer(pd.MultiIndex.from_arrays([self._keys[name] for _, name in pair]))
-                if (found[self._validated] >= 0).sum() >= min(_FEWEST_ROWS, len(self._validated)):
+                if (found[self._validated] >= 0).sum() >= min(_MIN_ROWS, len(self._validated)):
                     yield " and ".join(name for _, name in pair), np.where(found >= 0, first[found], -1)
 
-    def _holds_labels(self, table: pd.DataFrame, values: dict[str, ndarray | None], places: ndarray) -> bool:
-        """Only where nearly every row has a key of its own: a category may well decide the label."""
-        rows = self._validated[places[self._validated] >= 0]
-        matched = places[places >= 0]
+    def _holds_labels(self, table: pd.DataFrame, values: dict[str, ndarray | None], matches: ndarray) -> bool:
+        """Whether a column copies the labels. The key must be nearly unique, as a category may determine the label."""
+        rows = self._validated[matches[self._validated] >= 0]
+        matched = matches[matches >= 0]
         if len(rows) < len(self._validated) / 2 or len(np.unique(matched)) < 0.7 * len(matched):
             return False
         truth, classes = self._data.truth[rows].reshape(len(rows), -1)[:, 0], self._data.competition.classes
         distinct, counts = np.unique(truth, return_counts=True)
-        unusual = truth != distinct[counts.argmax()]
+        minority = truth != distinct[counts.argmax()]
         for name, numbers in values.items():
-            if name in self._data.test.columns or unusual.sum() < 5:
+            if name in self._data.test.columns or minority.sum() < 5:
                 continue
-            spelled = [class_numbers(classes, table[name].iloc[places[rows]])] if classes else []
-            for found in spelled + ([] if numbers is None else [numbers[places[rows]]]):
+            encoded = [class_numbers(classes, table[name].iloc[matches[rows]])] if classes else []
+            for found in encoded + ([] if numbers is None else [numbers[matches[rows]]]):
                 same = np.isclose(found, truth, rtol=1e-4, atol=0)
-                if same.mean() > 0.97 and same[unusual].mean() > 0.9:
+                if same.mean() > 0.97 and same[minority].mean() > 0.9:
                     return True
         return False
 
     def _groupings(self, looked_up: ndarray) -> Iterator[tuple[str, ndarray]]:
-        """The columns whose value decides this one."""
+        """The train columns of which the looked-up values are a function, as group codes."""
         levels = pd.factorize(looked_up)[0]
         for name, groups in self._groups.items():
             if levels.max() <= groups.max():
@@ -106,13 +106,13 @@ class LabelLeaks:
         return {name: groups for name, groups in coded.items() if groups.max() < 0.7 * len(groups)}
 
     def _is_target_mean(self, looked_up: ndarray, groups: ndarray) -> bool:
-        """Over the whole table, or over the rows that another fold trains on, as a cache would have it."""
-        others = [fold for fold in range(self._folds.count) if fold != self._fold][:_MOST_TARGETS]
+        """Whether this is a target encoding fitted on all rows or, as a shared cache would be, on another fold's."""
+        others = [fold for fold in range(self._folds.count) if fold != self._fold][:_MAX_TARGETS]
         for rows in (np.arange(len(groups)), *(self._folds.rows(fold)[0] for fold in others)):
             rows = rows[np.isfinite(looked_up[rows])]
             if np.isin(self._validated, rows).mean() > 0.3:
-                places = np.unique(groups[rows], return_inverse=True)[1]
-                if any(_explains_noise(looked_up[rows], target[rows], places) for target in self._targets):
+                codes = np.unique(groups[rows], return_inverse=True)[1]
+                if any(_explains_noise(looked_up[rows], target[rows], codes) for target in self._targets):
                     return True
         return False
 
@@ -121,23 +121,23 @@ def _explains_noise(value: ndarray, target: ndarray, groups: ndarray) -> bool:
     """A smoothed mean is (sum + m * prior) / (n + m), so the sum is linear in value * n, value, n and 1."""
     sizes, sums = np.bincount(groups), np.bincount(groups, target)
     value = np.bincount(groups, value) / sizes
-    scatter = np.bincount(groups, (target - (sums / sizes)[groups]) ** 2)
-    varied = scatter > 1e-12 * target.var()
-    if (freedom := int(varied.sum()) - 4) < 2:
+    squares = np.bincount(groups, (target - (sums / sizes)[groups]) ** 2)
+    varied = squares > 1e-12 * target.var()
+    if (dof := int(varied.sum()) - 4) < 2:
         return False
-    # Pure groups count too, or groups of two that differ would all have the same sum.
-    variance = np.full(len(sizes), scatter.sum() / (sizes - 1).sum())
+    # The pooled variance includes pure groups, or mixed groups of two would all have the same sum.
+    variance = np.full(len(sizes), squares.sum() / (sizes - 1).sum())
     if len(np.unique(target)) > 2:
-        variance[varied] = np.minimum(variance[varied], scatter[varied] / (sizes[varied] - 1))
+        variance[varied] = np.minimum(variance[varied], squares[varied] / (sizes[varied] - 1))
     weights = 1 / np.sqrt(sizes * variance)
     terms = np.column_stack([value * sizes, value, sizes, np.ones(len(sizes))]) * weights[:, None]
-    left = sums * weights - terms @ np.linalg.lstsq(terms, sums * weights, rcond=None)[0]
-    share = max(float(left @ left) / freedom, 1e-300)
+    residuals = sums * weights - terms @ np.linalg.lstsq(terms, sums * weights, rcond=None)[0]
+    share = max(float(residuals @ residuals) / dof, 1e-300)
     # Chernoff's bound on the chi-squared distribution.
-    return share < _UNEXPLAINED and freedom / 2 * (math.log(share) + 1 - share) < math.log(_CHANCE)
+    return share < _UNEXPLAINED and dof / 2 * (math.log(share) + 1 - share) < math.log(_P_VALUE)
 
 
-def _spelled(column: pd.Series) -> pd.Series:
+def _as_keys(column: pd.Series) -> pd.Series:
     return tables.as_text(column).str.removesuffix(".0").str.removesuffix(" 00:00:00")
 
 

@@ -1,4 +1,4 @@
-"""Reads what an experiment has loaded, be it a table, JSON, a pickle or an array, as tables to look values up in."""
+"""Extracts lookup tables from what an experiment has loaded: tables, JSON, pickles and arrays."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -15,17 +15,17 @@ from autokg.contest.reading import tables
 
 # The column that a mapping's keys become, which may stand for any column of the train table.
 KEY = "\0key"
-_FEWEST_ROWS = 6
-_LARGEST_BYTES = 1 << 30
-_DEEPEST = 4
-_MOST_PARTS = 200
+_MIN_ROWS = 6
+_MAX_BYTES = 1 << 30
+_MAX_DEPTH = 4
+_MAX_PARTS = 200
 
 
 def in_file(path: Path) -> list[pd.DataFrame]:
     suffix = path.suffix.lower()
     # The experiment has loaded it already, so unpickling runs nothing new. What cannot be read holds no evidence.
     with suppress(Exception):
-        if path.stat().st_size > _LARGEST_BYTES:
+        if path.stat().st_size > _MAX_BYTES:
             return []
         if suffix in (".pkl", ".pickle", ".joblib"):
             return within(joblib.load(path))
@@ -39,20 +39,17 @@ def in_file(path: Path) -> list[pd.DataFrame]:
 
 
 def within(value: Any) -> list[pd.DataFrame]:
-    return [table for table in _tables(value, _DEEPEST) if len(table) >= _FEWEST_ROWS]
+    return [table for table in _tables(value, _MAX_DEPTH) if len(table) >= _MIN_ROWS]
 
 
 def _tables(value: Any, depth: int) -> Iterator[pd.DataFrame]:
     if isinstance(value, pd.Series | pd.DataFrame):
         names = [KEY if name is None else str(name) for name in value.index.names]
         table = value.to_frame("value") if isinstance(value, pd.Series) else value.rename(columns=str)
-        yield (
-            table.rename_axis(names)
-            .reset_index(allow_duplicates=True)
-            .pipe(lambda it: it.loc[:, ~it.columns.duplicated()])
-        )
+        table = table.rename_axis(names).reset_index(allow_duplicates=True)
+        yield table.loc[:, ~table.columns.duplicated()]
     elif isinstance(value, np.ndarray):
-        if value.ndim in (1, 2) and value.dtype.kind in "fiub" and value.size // max(1, len(value)) <= _MOST_PARTS:
+        if value.ndim in (1, 2) and value.dtype.kind in "fiub" and value.size // max(1, len(value)) <= _MAX_PARTS:
             yield pd.DataFrame(value).rename(columns=str)
     elif isinstance(value, Mapping) and all(np.isscalar(one) for one in value.values()):
         yield pd.DataFrame({KEY: [str(key) for key in value], "value": list(value.values())})
@@ -61,5 +58,5 @@ def _tables(value: Any, depth: int) -> Iterator[pd.DataFrame]:
             yield from _tables(dict(zip(keys, values, strict=False)), depth)
     elif depth:
         parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else None
-        for part in list(getattr(value, "__dict__", {}).values() if parts is None else parts)[:_MOST_PARTS]:
+        for part in list(getattr(value, "__dict__", {}).values() if parts is None else parts)[:_MAX_PARTS]:
             yield from _tables(part, depth - 1)

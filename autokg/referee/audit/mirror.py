@@ -1,4 +1,4 @@
-"""What a replay is given: a copy of the workspace, and of the data, without the validation rows' labels."""
+"""A replay's mirror: a copy of the workspace and of the data, without the validation labels."""
 
 import os
 import shutil
@@ -18,11 +18,11 @@ from autokg.experiments.record import Record
 from autokg.runtime.spec import ARTIFACTS
 
 _RECORDS = (REQUEST, RESULT, *PREDICTIONS)
-_MADE_BY_RUNNING = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
+_OUTPUTS = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
 
 
 def labelled_files(data: Dataset) -> set[Path]:
-    """The train table and the table of labels, in each form that data/raw has them, such as csv and parquet."""
+    """The train table and the table of labels, in each format that data/raw has them, such as csv and parquet."""
     files = data.competition.files
     stems = {_stem(name) for name in (files.train, files.labels) if name and (data.files.folder / name).is_file()}
     return {data.files.folder / name for name in data.files.paths if _stem(name) in stems and name != files.test}
@@ -30,7 +30,7 @@ def labelled_files(data: Dataset) -> set[Path]:
 
 def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> None:
     """Files are linked, not copied, where the file system allows."""
-    for path in _shown(workspace, data, record):
+    for path in _visible(workspace, data, record):
         target = mirror / path.relative_to(workspace.root)
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError, FileExistsError):
@@ -40,7 +40,7 @@ def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> 
 
 
 def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
-    """Each row that the fold does not train on gets the labels of the first that it does, which keeps every dtype."""
+    """Masks the held-out labels with those of the fold's first train row, which keeps every dtype."""
     fitted = folds.rows(fold)[0]
     source = np.full(len(data.train), fitted[0])
     source[fitted] = fitted
@@ -50,16 +50,16 @@ def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
     return replace(data, train=train, truth=data.truth[source])
 
 
-def _shown(workspace: Workspace, data: Dataset, record: Record) -> Iterator[Path]:
+def _visible(workspace: Workspace, data: Dataset, record: Record) -> Iterator[Path]:
     folder, labelled = workspace.models / record.id, labelled_files(data)
     yield workspace.competition
     yield from (path for name in data.files.paths if (path := workspace.raw / name) not in labelled)
     yield from (workspace.state / "folds").glob("*")
     yield from (workspace.models / other / name for other in record.stacked_on or [] for name in _RECORDS)
     for path in folder.iterdir():
-        if path.name not in _MADE_BY_RUNNING:
+        if path.name not in _OUTPUTS:
             yield from visible_files(path) if path.is_dir() else [path]
-    # What appeared while it ran, it has most likely written itself, and must make again from this fold's rows.
+    # A file modified during the run is most likely the experiment's own cache, which the replay must rebuild.
     began, ended = ((folder / name).stat().st_mtime_ns for name in (REQUEST, OOF))
     for place in filter(Path.is_dir, (workspace.external, workspace.src)):
         for path in _every_file(place):

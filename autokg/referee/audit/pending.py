@@ -1,6 +1,6 @@
-"""Which experiments await an audit. .autokg/audits.json notes how each one's files stood when it last passed.
+"""The experiments that await an audit. .autokg/audits.json has a stamp of each one's files when it last passed.
 
-That file only saves work: without it, every seal is checked again, and nothing is replayed twice.
+That file is only a cache: without it, every seal is checked again, and nothing is replayed twice.
 """
 
 import os
@@ -43,7 +43,7 @@ def _stamps(workspace: Workspace) -> Json:
 
 
 def _stamp(workspace: Workspace, row: Summary, current: str) -> str:
-    """It covers the row too, since that comes from an index which may have been edited."""
+    """A checksum of the files' sizes and mtimes, and the row's score, since the ledger's index may be edited too."""
     if row.hash != current:
         return "not ranked"
     total = 0

@@ -31,22 +31,29 @@ from autokg.runtime.choices import FoldChoices
 from autokg.runtime.spec import FoldSpec, Resources
 
 # `task.once` shares a setting. More numbers than this could be an encoding of another fold's labels.
-_MOST_SHARED_NUMBERS = 24
+_MAX_SHARED_NUMBERS = 24
 _START_SECONDS = 120
-# In an error, these blame the machine. The GPU's count only for a fold that had one.
-_OUT_OF_ROOM, _GPU_ERRORS = ("MemoryError", "out of memory", "No space left"), ("CUDA", "NVIDIA", "GPU")
+# The guard creates this file, so it also shows that the replay has started up.
+_ACCESS_LOG = "accessed"
+# Errors with these words are the machine's fault. GPU errors count only for a fold that had a GPU.
+_RESOURCE_ERRORS, _GPU_ERRORS = ("MemoryError", "out of memory", "No space left"), ("CUDA", "NVIDIA", "GPU")
 
 
 @dataclass
 class ReplayResult:
-    # For the fold's validation rows. With neither these nor an error, it ran out of time.
+    # Predictions for the fold's validation rows. With neither these nor an error, the replay timed out.
     values: np.ndarray | None = None
     error: str = ""
     # Whether the machine is to blame for the error, as far as can be told.
-    lacked_room: bool = False
-    # The files that it asked for, as they lie in the real workspace, and those of them that it was not given.
-    asked: list[Path] = field(default_factory=list)
+    out_of_resources: bool = False
+    # The files that it accessed, by their paths in the real workspace, and those of them that were withheld.
+    accessed: list[Path] = field(default_factory=list)
     denied: list[Path] = field(default_factory=list)
+
+    @property
+    def crashed(self) -> bool:
+        """Whether it failed through the experiment's own fault."""
+        return bool(self.error) and not self.out_of_resources
 
 
 @dataclass
@@ -65,14 +72,14 @@ class Replay:
     is_sample: bool = False
 
     def run(
-        self, data: Dataset, folds: Folds, swapped: Mapping[Path, Callable[[Path], None]] | None = None
+        self, data: Dataset, folds: Folds, overrides: Mapping[Path, Callable[[Path], None]] | None = None
     ) -> ReplayResult:
-        """`swapped` has, for some files of the workspace, a function that writes what the replay gets instead."""
+        """`overrides` has, for some files of the workspace, a function that writes what the replay gets instead."""
         (parent := _mirrors(self.workspace) / self.record.id).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as name:
             copy = Workspace(Path(name).resolve())
             mirror.build(self.workspace, data, self.record, copy.root)
-            for path, write in (swapped or {}).items():
+            for path, write in (overrides or {}).items():
                 (place := copy.root / path.relative_to(self.workspace.root)).unlink(missing_ok=True)
                 write(place)
             seen = self.workspace if self.bubblewrap else copy
@@ -81,16 +88,16 @@ class Replay:
             given = replace(mirror.without_labels(data, folds, self.fold), files=files)
             code = self._execute(copy, (self._guard(data, seen), self._spec(seen), given, folds))
             result = self._result(copy, code, len(folds.rows(self.fold)[1]))
-            if not self.is_alone and (result.lacked_room or (code is None and not self.is_sample)):
+            if not self.is_alone and (result.out_of_resources or (code is None and not self.is_sample)):
                 raise Starved
-            result.asked = self._asked(copy)
-            result.denied = [path for path in result.asked if self._is_denied(path, copy)]
+            result.accessed = self._accessed(copy)
+            result.denied = [path for path in result.accessed if self._is_denied(path, copy)]
             return result
 
     def _spec(self, seen: Workspace) -> FoldSpec:
         folder, earlier = ExperimentFolder.of(seen, self.record.id), None if self.is_sample else self.choices
         if earlier:
-            values = {name: one for name, one in earlier.values.items() if _numbers(one) <= _MOST_SHARED_NUMBERS}
+            values = {name: one for name, one in earlier.values.items() if _count_floats(one) <= _MAX_SHARED_NUMBERS}
             earlier = replace(earlier, values=values)
         return FoldSpec(
             folder.path, self.fold, self.resources, earlier.conditions.seconds if earlier else self.seconds / 2,
@@ -101,10 +108,11 @@ class Replay:
         real = self.workspace
         forbidden = [*mirror.labelled_files(data), home(), *([] if self.bubblewrap else [real.models, real.state])]
         allowed = [home() / "packages", real.cache, _mirrors(real)]
-        return FileGuard(seen.state / "asked", _resolved(forbidden), _resolved(allowed), "arrow" in self.source.text)
+        has_arrow = "arrow" in self.source.text
+        return FileGuard(seen.state / _ACCESS_LOG, _resolved(forbidden), _resolved(allowed), has_arrow)
 
     def _execute(self, copy: Workspace, message: tuple[Any, ...]) -> int | None:
-        """Its exit code, or None if it ran out of time."""
+        """The replay's exit code, or None on a timeout."""
         command = [sys.executable, "-P", "-m", "autokg.referee.audit"]
         if self.bubblewrap:
             self.workspace.cache.mkdir(exist_ok=True)
@@ -116,14 +124,14 @@ class Replay:
             with suppress(BrokenPipeError), process.stdin as pipe:
                 pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
             began = time.monotonic()
-            give_up = began + self.seconds
+            deadline = began + self.seconds
             while True:
                 with suppress(subprocess.TimeoutExpired):
                     return process.wait(0.1)
-                # Its time counts from when it has started up.
-                if not (copy.state / "asked").exists() and time.monotonic() < began + _START_SECONDS:
-                    give_up = time.monotonic() + self.seconds
-                elif time.monotonic() > give_up:
+                # The timeout excludes start-up.
+                if not (copy.state / _ACCESS_LOG).exists() and time.monotonic() < began + _START_SECONDS:
+                    deadline = time.monotonic() + self.seconds
+                elif time.monotonic() > deadline:
                     return None
         finally:
             processes.kill(process)
@@ -134,17 +142,17 @@ class Replay:
             return ReplayResult(np.load(spec.output)[:rows])
         if code is None:
             return ReplayResult()
-        if not (copy.state / "asked").exists():
-            said = (copy.state / "output").read_text(errors="replace").strip().rpartition("\n")[2]
-            raise Postponed(f"its replay could not be started: {said or f'exit code {code}'}")
+        if not (copy.state / _ACCESS_LOG).exists():
+            last = (copy.state / "output").read_text(errors="replace").strip().rpartition("\n")[2]
+            raise Postponed(f"its replay could not be started: {last or f'exit code {code}'}")
         failure = Report.read(spec).failure
         error = failure.error if failure else f"its process ended with code {code}"
-        signs = _OUT_OF_ROOM + _GPU_ERRORS * self.resources.gpu
-        return ReplayResult(error=error, lacked_room=code in (-9, 137) or any(sign in error for sign in signs))
+        signs = _RESOURCE_ERRORS + _GPU_ERRORS * self.resources.gpu
+        return ReplayResult(error=error, out_of_resources=code in (-9, 137) or any(sign in error for sign in signs))
 
-    def _asked(self, copy: Workspace) -> list[Path]:
+    def _accessed(self, copy: Workspace) -> list[Path]:
         with suppress(FileNotFoundError):
-            paths = [Path(json.loads(line)) for line in (copy.state / "asked").read_text().splitlines()]
+            paths = [Path(json.loads(line)) for line in (copy.state / _ACCESS_LOG).read_text().splitlines()]
             root = self.workspace.root
             return [root / path.relative_to(copy.root) if path.is_relative_to(copy.root) else path for path in paths]
         return []
@@ -166,7 +174,7 @@ def remove_mirrors(workspace: Workspace, identity: str = "") -> None:
 
 
 def _mirrors(workspace: Workspace) -> Path:
-    """They lie on the workspace's own file system, so that files can be hard-linked."""
+    """The mirrors' folder. It is on the workspace's file system, so that files can be hard-linked."""
     return workspace.state / "replays"
 
 
@@ -174,7 +182,7 @@ def _resolved(paths: list[Path]) -> list[str]:
     return [str(path.resolve()) for path in paths]
 
 
-def _numbers(value: Any) -> int:
+def _count_floats(value: Any) -> int:
     if isinstance(value, dict | list):
-        return sum(map(_numbers, value.values() if isinstance(value, dict) else value))
+        return sum(map(_count_floats, value.values() if isinstance(value, dict) else value))
     return isinstance(value, float)

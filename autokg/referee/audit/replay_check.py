@@ -1,4 +1,4 @@
-"""The slow part of an audit: one fold is replayed, and what it asked for and what it predicted are checked."""
+"""The slow part of an audit: replays one fold, and checks its file accesses and its predictions."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,11 +21,15 @@ from autokg.referee.scorer import Scorer
 from autokg.runtime.choices import Conditions
 from autokg.runtime.spec import Resources
 
-# Seconds for a long job's replay on a sample. If that is too short, it has most likely loaded what it needs by then.
+# Seconds for a long job's replay on a sample. Even one that times out has most likely opened its files by then.
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
-# How much slower than the first time a replay may be, before it counts as a long job's.
-_SLOWER, _SPARE_SECONDS = 4, 120
+# A replay's timeout is this multiple of the fold's original time, plus a margin.
+_TIMEOUT_FACTOR, _TIMEOUT_MARGIN = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
+_IRREPRODUCIBLE = (
+    "fold {} scores clearly worse when it is replayed by itself, so its score rested on more than its own `train`. "
+    f"Nothing that has seen a label may go through task.cache, task.artifacts or a file. {_CROSS_FIT}"
+)
 
 
 class ReplayCheck:
@@ -33,13 +37,13 @@ class ReplayCheck:
         """This is cheap, since the worker needs `resources` before it forks for `run`."""
         self._workspace, self._scorer, self._record, self._settings = workspace, scorer, record, settings
         self._folder = ExperimentFolder.of(workspace, record.id)
-        # A shortcut shows most where the score is best. A fold that filled a cache for the others is not that one.
+        # Leakage shows most in the best-scoring fold, which is never the one that filled a cache for the others.
         sign, scores = scorer.metric.sign, record.fold_scores or [None]
         self._fold = max(range(len(scores)), key=lambda at: (scores[at] is not None, sign * (scores[at] or 0), at))
         self._choices = self._folder.choices().get(self._fold)
-        had = self._choices.conditions if self._choices else Conditions()
-        gpu = gpus.is_wanted(record, self._folder, scorer.data.train.size) if had.gpu is None else had.gpu
-        self.resources = Resources(had.threads, gpu, had.memory)
+        original = self._choices.conditions if self._choices else Conditions()
+        gpu = gpus.is_wanted(record, self._folder, scorer.data.train.size) if original.gpu is None else original.gpu
+        self.resources = Resources(original.threads, gpu, original.memory)
 
     def run(self, *, is_alone: bool) -> Verdict:
         """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises one of `verdicts`."""
@@ -48,7 +52,7 @@ class ReplayCheck:
         self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
         self._replay = replay = Replay(
             self._workspace, record, self._source, self._fold, self._choices, self.resources,
-            min(_SLOWER * took, limit) + _SPARE_SECONDS, not sandbox.obstacle(self._settings), is_alone,
+            min(_TIMEOUT_FACTOR * took, limit) + _TIMEOUT_MARGIN, not sandbox.obstacle(self._settings), is_alone,
         )  # fmt: skip
         if took > limit:
             sample, seconds = sampling.sampled(scorer), min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
@@ -58,28 +62,28 @@ class ReplayCheck:
             return "partial"
         run = partial(replay.run, scorer.data, scorer.folds)
         comparison, result = Comparison(scorer, self._folder.oof(), self._fold), run()
-        if result.error and not result.lacked_room and not result.denied:
+        if result.crashed and not result.denied:
             result = run()
         self._check_access(result, result.values is not None and comparison.is_same(result.values))
         self._check_lookups(result)
+        if result.crashed:
+            raise Rejected(
+                f"fold {self._fold} failed when it was replayed by itself ({result.error}). A fold may use "
+                "only `train`, `test`, `task`, and files in data/external/ or src/ that hold no labels"
+            )
         if result.values is None:
-            if result.error and not result.lacked_room:
-                raise Rejected(
-                    f"fold {self._fold} failed when it was replayed by itself ({result.error}). A fold may use "
-                    "only `train`, `test`, `task`, and files in data/external/ or src/ that hold no labels"
-                )
             return "partial"
-        if comparison.is_out_of_reach(result.values, lambda: run().values):
-            raise Rejected(self._unrepeatable(result))
+        if comparison.is_irreproducible(result.values, lambda: run().values):
+            raise Rejected(self._denied(result.denied) if result.denied else _IRREPRODUCIBLE.format(self._fold))
         if scorer.folds.forward:
-            lookahead.check_side_tables(scorer, replay, comparison, result.asked)
+            lookahead.check_side_tables(scorer, replay, comparison, result.accessed)
             lookahead.check_later_rows(scorer, replay, comparison)
         return "replayed"
 
     def _check_access(self, result: ReplayResult, is_same: bool) -> None:
         if any(path.is_relative_to(home().resolve()) for path in result.denied):
             raise Rejected("it reads the test rows' answers. Learn only from `train`")
-        labelled = [] if is_same else [path for path in result.asked if path in self._labelled]
+        labelled = [] if is_same else [path for path in result.accessed if path in self._labelled]
         # Where the guard cannot see everything, naming the file is enough.
         if result.values is None:
             named = {Path(text).name for text in self._source.strings}
@@ -97,11 +101,9 @@ class ReplayCheck:
     def _check_lookups(self, result: ReplayResult) -> None:
         workspace, leaks = self._workspace, LabelLeaks(self._scorer, self._fold)
         named = {Path(text).name for text in self._source.strings if len(text) < 1000}
-        kept = [
-            path for folder in (workspace.external, workspace.src) for path in folder.glob("*") if path.name in named
-        ]
+        kept = [path for path in (*workspace.external.glob("*"), *workspace.src.glob("*")) if path.name in named]
         own = (workspace.raw, workspace.external / added_tables.FOLDER, workspace.state, workspace.models, home())
-        files = [path for path in dict.fromkeys(result.asked + kept) if not any(map(path.is_relative_to, own))]
+        files = [path for path in dict.fromkeys(result.accessed + kept) if not any(map(path.is_relative_to, own))]
         sources = [(self._named([path]), partial(lookups.in_file, path)) for path in files if path.is_file()]
         sources.append(("a dictionary in its source", partial(lookups.within, self._source.dictionaries)))
         sources.append(("a value of task.once", partial(lookups.within, self._choices and self._choices.values)))
@@ -109,15 +111,6 @@ class ReplayCheck:
             for table in read():
                 if found := leaks.find(table):
                     raise Rejected(f"{name} holds {found}. {_CROSS_FIT}")
-
-    def _unrepeatable(self, result: ReplayResult) -> str:
-        if result.denied:
-            return self._denied(result.denied)
-        return (
-            f"fold {self._fold} scores clearly worse when it is replayed by itself, so its score rested on more "
-            "than its own `train`. Nothing that has seen a label may go through task.cache, task.artifacts or a file. "
-            + _CROSS_FIT
-        )
 
     def _denied(self, paths: list[Path]) -> str:
         if any(path.is_relative_to(self._workspace.models) for path in paths):
@@ -128,6 +121,5 @@ class ReplayCheck:
 
     def _named(self, paths: list[Path]) -> str:
         root = self._workspace.root
-        return listing(
-            dict.fromkeys(path.relative_to(root) if path.is_relative_to(root) else path for path in paths), 3
-        )
+        shortened = (path.relative_to(root) if path.is_relative_to(root) else path for path in paths)
+        return listing(dict.fromkeys(shortened), 3)

@@ -13,7 +13,7 @@ from autokg.experiments.record import Verdict, number_of
 @dataclass
 class State:
     is_running: bool = False
-    # At its end, one of these.
+    # Exactly one of these is set when it ends.
     verdict: Verdict | None = None
     rejected: str | None = None
     postponed: str | None = None
@@ -42,7 +42,7 @@ def write(workspace: Workspace, identity: str, state: State) -> None:
 
 
 def request(workspace: Workspace, identity: str) -> State:
-    """Ask for a replay, unless that has been done, and say how it stands."""
+    """The replay's state. It is queued first, if it is not yet."""
     if (state := read(workspace, identity)) is None:
         write(workspace, identity, state := State())
     return state

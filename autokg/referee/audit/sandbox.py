@@ -57,5 +57,5 @@ def _probe() -> str | None:
         tried = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False)
     except (OSError, subprocess.SubprocessError) as error:
         return f"bubblewrap does not work here ({one_line(str(error))})"
-    said = one_line(tried.stderr.decode(errors="replace"))
-    return f"bubblewrap does not work here ({said})" if tried.returncode else None
+    stderr = one_line(tried.stderr.decode(errors="replace"))
+    return f"bubblewrap does not work here ({stderr})" if tried.returncode else None

@@ -1,4 +1,4 @@
-"""What can be told of an experiment from its frozen code alone."""
+"""Static analysis of an experiment's frozen code: its string and dictionary literals."""
 
 import ast
 from contextlib import suppress
@@ -23,7 +23,6 @@ class Source:
 
     @property
     def dictionaries(self) -> list[dict[Any, Any]]:
-        """The dictionary literals."""
         found = []
         for node in self._nodes:
             if isinstance(node, ast.Dict):

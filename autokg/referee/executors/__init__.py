@@ -38,7 +38,7 @@ class Run(Protocol):
     def core_seconds(self) -> float: ...
 
     def deprioritise(self) -> None:
-        """Leave its cores to whatever else wants them."""
+        """Lower its CPU priority, for a more urgent fold."""
 
     def end(self) -> None: ...
 
@@ -55,6 +55,6 @@ class Executor(Protocol):
     def start(self, spec: FoldSpec, scorer: "Scorer") -> Run: ...
 
     def sentinels(self) -> list[int]:
-        """Descriptors that become readable when there is news."""
+        """Descriptors that become readable when a fold's state changes."""
 
     def close(self) -> None: ...

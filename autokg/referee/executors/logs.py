@@ -1,16 +1,16 @@
-"""Keeps a log that is still being appended to within bounds."""
+"""Caps the size of a log that is still being appended to."""
 
 from contextlib import suppress
 from pathlib import Path
 
-MOST_BYTES = 10 << 20
+MAX_BYTES = 10 << 20
 _KEPT_BYTES = 1 << 20
 
 
 def trim(path: Path) -> None:
-    """Its start and its end say the most, and are kept."""
+    """Keeps the head and the tail."""
     with suppress(OSError):
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             with path.open("a+b", buffering=0) as log:
                 log.seek(-_KEPT_BYTES, 2)
                 end = log.read(_KEPT_BYTES)

@@ -1,1 +1,1 @@
-"""The worker, and all that it needs to run an experiment's folds within their limits."""
+"""The worker: one process for each workspace, which schedules folds and replays within their limits."""

@@ -18,16 +18,22 @@ from autokg.referee.audit import auditor
 from autokg.referee.blending import selection
 from autokg.referee.scorer import Scorer
 
-# How long replays are waited for after a run has been told to stop, and how long before its deadline that ends.
+# Replays are waited for this long, even in a run that has been told to stop.
 _GRACE_SECONDS = 5
+# Kept back for blending before a deadline.
 _BLEND_SECONDS = 0.6
 
 
 def run(request: Path, workspace: Workspace, scorer: Scorer) -> None:
+    commands: dict[str, Callable[..., Json]] = {
+        "settle": partial(_audit_and_blend, request),
+        "explore": _explore,
+        "study": _study,
+        "write_submission": _write_submission,
+    }
     try:
         asked = statefile.read(request)
-        command = partial(_audit_and_blend, request) if asked["command"] == "settle" else _COMMANDS[asked["command"]]
-        _reply(request, {"value": command(workspace, scorer, **asked["arguments"])})
+        _reply(request, {"value": commands[asked["command"]](workspace, scorer, **asked["arguments"])})
     except Exception as error:
         refuse(request, describe(error))
     # After the reply, so that nobody waits for it. If it fails, `autokg report` tries again and says why.
@@ -36,7 +42,8 @@ def run(request: Path, workspace: Workspace, scorer: Scorer) -> None:
 
 
 def refuse(request: Path, reason: str) -> None:
-    _reply(request, {"error": reason})
+    with suppress(OSError):
+        _reply(request, {"error": reason})
 
 
 def _reply(request: Path, answer: Json) -> None:
@@ -54,14 +61,14 @@ def _explore(workspace: Workspace, scorer: Scorer) -> Json:
 def _audit_and_blend(
     request: Path, workspace: Workspace, scorer: Scorer, deadline: float | None = None, afresh: bool = False
 ) -> Json:
-    """The entry, with what the audits that came first have to say as `news`."""
+    """The entry, with the audit's messages under `news`."""
     began = time.monotonic()
 
-    def may_go_on() -> bool:
+    def may_wait() -> bool:
         is_stopped = time.monotonic() - began > _GRACE_SECONDS and workspace.kill.exists() and workspace.is_running()
         return request.exists() and not is_stopped and not (deadline and time.time() > deadline - _BLEND_SECONDS)
 
-    news = auditor.audit(workspace, scorer, may_go_on)
+    news = auditor.audit(workspace, scorer, may_wait)
     known = None if afresh else entry.current(workspace, scorer.competition)
     return {**(known or selection.choose(workspace, scorer, afresh)), "news": news}
 
@@ -72,14 +79,6 @@ def _study(workspace: Workspace, scorer: Scorer) -> Json:
 
 
 def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:
-    submission.write(
-        scorer.data, scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions()), Path(path)
-    )
+    answers = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
+    submission.write(scorer.data, answers, Path(path))
     return {}
-
-
-_COMMANDS: dict[str, Callable[..., Json]] = {
-    "explore": _explore,
-    "study": _study,
-    "write_submission": _write_submission,
-}

@@ -1,4 +1,4 @@
-"""One experiment while the worker has it: its folds, its limits, and its result."""
+"""An experiment as a job of the worker: its folds, its limits, and its result."""
 
 import errno
 import os
@@ -38,7 +38,7 @@ _CELLS_A_THREAD = 50_000
 # From here on, threads serve boosted trees as well as processes do, and share one copy of the table.
 _LARGE_CELLS = 10_000_000
 # A fold is about to end while it is within this share of the last one's time, if that took long enough to tell.
-_NEARLY, _LEAST_SECONDS = 0.2, 1
+_NEARLY, _MIN_SECONDS = 0.2, 1
 
 
 class ExperimentJob(Job):
@@ -81,7 +81,7 @@ class ExperimentJob(Job):
         """Whether it has folds running, and each has had about as long as the last one took."""
         now, usual = self.seconds, self._last_took
         gaps = [abs(now - fold.began - usual) for fold in self.running.values()]
-        return usual > _LEAST_SECONDS and bool(gaps) and max(gaps) < _NEARLY * usual
+        return usual > _MIN_SECONDS and bool(gaps) and max(gaps) < _NEARLY * usual
 
     @property
     def seconds(self) -> float:
@@ -104,7 +104,7 @@ class ExperimentJob(Job):
         self._note_progress()
 
     def collect(self) -> None:
-        """Take in the folds that have ended. One that the disk had no room for is requeued, and an OSError says so."""
+        """Reaps finished folds. One that hit a full disk is requeued, and OSError is raised."""
         for number, fold in list(self.running.items()):
             if (code := fold.run.exit_code) is None:
                 continue
@@ -117,7 +117,7 @@ class ExperimentJob(Job):
         self._note_progress()
 
     def prune(self) -> None:
-        """Cancel it if its first folds show that it cannot help the entry, and enough is left to be worth saving."""
+        """Cancels the experiment if its first folds show that it cannot help the entry, and enough folds are left."""
         count = self._scorer.folds.count
         done = [fold for fold in range(count) if fold not in self.waiting and fold not in self.running]
         if self._may_be_pruned and not self.failure and len(done) >= _FOLDS_BEFORE_PRUNING and len(self.waiting) >= 2:

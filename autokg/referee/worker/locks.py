@@ -34,7 +34,7 @@ class WorkerLock:
         return is_needed
 
     def requeue(self) -> None:
-        """models/ knows what is queued, whatever has become of the queue."""
+        """Rebuilds the queue from models/."""
         for row in ledger.rows(self._workspace):
             if row.status == "queued":
                 with suppress(OSError):
@@ -43,7 +43,7 @@ class WorkerLock:
     def _renew(self) -> None:
         if (lock := queue.take_lock(self._workspace)) is None:
             return
-        queue.sign(lock, os.getpid())
+        queue.write_pid(lock, os.getpid())
         os.dup2(lock, self._lock, inheritable=False)
         os.close(lock)
         log = queue.open_log(self._workspace)

@@ -15,7 +15,7 @@ from autokg.runtime import mixing
 # The weight that it is tried with. A weak model of a new kind helps at this weight, and so is not pruned.
 _WEIGHT = 0.1
 _STANDARD_ERRORS = 1.5
-_FEWEST_ROWS = 200
+_MIN_ROWS = 200
 
 
 def would_harm_entry(workspace: Workspace, scorer: Scorer, outputs: dict[int, ndarray]) -> bool:
@@ -28,11 +28,11 @@ def would_harm_entry(workspace: Workspace, scorer: Scorer, outputs: dict[int, nd
         tried[folds.repeat_of(fold), rows], seen[rows] = values[: len(rows)], True
     mixed = mixing.average(scorer.form, [current, tried], [1 - _WEIGHT, _WEIGHT])
     harm = (scorer.loss.row_losses(mixed) - scorer.loss.row_losses(current))[seen]
-    return len(harm) >= _FEWEST_ROWS and bool(harm.mean() > _STANDARD_ERRORS * harm.std() / np.sqrt(len(harm)))
+    return len(harm) >= _MIN_ROWS and bool(harm.mean() > _STANDARD_ERRORS * harm.std() / np.sqrt(len(harm)))
 
 
 def _entry_oof(workspace: Workspace, scorer: Scorer) -> ndarray | None:
-    """A stack's members count as a blend, since it is a blend that is tried."""
+    """The entry's out-of-fold predictions. A stack is treated as a weighted mean of its members."""
     with suppress(UserError):
         if weights := (entry.read(workspace, scorer.competition) or {}).get("weights"):
             members = {name: ExperimentFolder.of(workspace, name).oof() for name in weights}

@@ -1,4 +1,4 @@
-"""Why a fold ended without predictions, and whether that may have been no fault of its own."""
+"""Why a fold ended without predictions, and whether to retry it."""
 
 import os
 import signal
@@ -14,13 +14,13 @@ from autokg.runtime import forks
 from autokg.runtime.failures import Failure
 from autokg.runtime.spec import FoldSpec
 
-_MOST_LOSSES = 5
+_MAX_LOSSES = 5
 # With more than this free, it is some other disk that a fold has filled.
 _AMPLE_DISK = 1 << 30
 
 
 def failure(spec: FoldSpec, code: int) -> Failure:
-    return replace(Report.read(spec).failure or Failure("model", _death(code)), fold=spec.fold)
+    return replace(Report.read(spec).failure or Failure("model", _describe_exit(code)), fold=spec.fold)
 
 
 def reason(
@@ -28,17 +28,17 @@ def reason(
 ) -> Literal["disk", "memory", "cluster"] | None:
     """A reason to run the fold again. `times` is how often it has ended with this exit code."""
     blames_disk = code == forks.DISK_FULL or any(os.strerror(one) in failed.error for one in disk.NO_SPACE)
-    if blockers.free_disk(workspace) < (_AMPLE_DISK if blames_disk else blockers.LEAST_DISK):
+    if blockers.free_disk(workspace) < (_AMPLE_DISK if blames_disk else blockers.MIN_DISK):
         return "disk"
     # The system kills the largest process when memory runs out, whoever has filled it.
     if code == -signal.SIGKILL and (times == 1 or concurrency > 1):
         return "memory"
-    return "cluster" if code == RETURNED or (code == LOST and times < _MOST_LOSSES) else None
+    return "cluster" if code == RETURNED or (code == LOST and times < _MAX_LOSSES) else None
 
 
-def _death(code: int) -> str:
+def _describe_exit(code: int) -> str:
     if code == LOST:
-        return f"a fold of it was lost with its node or its process {_MOST_LOSSES} times, perhaps for want of memory"
+        return f"a fold of it was lost with its node or its process {_MAX_LOSSES} times, perhaps for want of memory"
     if code == forks.DISK_FULL:
         return "there was no room on the disk for its predictions"
     if code >= 0:

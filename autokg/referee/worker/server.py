@@ -85,7 +85,7 @@ class Worker:
         return not idle and self._lock.holds(is_needed=has_work)
 
     def _executors(self) -> dict[Executor, list[Job]]:
-        """Each with its jobs. Replays need this machine's sandbox, and a smoke run ends before its data would ship."""
+        """Each executor's jobs. Replays need this machine's sandbox, and a smoke run is not worth an upload."""
         remote: list[Job] = [job for job in self._jobs.values() if self._cluster and not job.is_smoke]
         local = [job for job in (*self._replays.values(), *self._jobs.values()) if job not in remote]
         return {self._local: local, self._cluster: remote} if self._cluster else {self._local: local}
@@ -104,7 +104,7 @@ class Worker:
             self._cluster = Cluster(self._workspace, address) if address else None
 
     def _prepare(self) -> Scorer:
-        """Take in today's settings, and load the data again if the task has changed."""
+        """Reloads the settings, and the data too if the task has changed."""
         self._configure()
         competition = Competition.load(self._workspace)
         if self._scorer is None or self._scorer.competition != competition:
@@ -123,7 +123,7 @@ class Worker:
             if (code := fork.exit_code) is not None:
                 self._commands.pop(request).end()
                 if code:
-                    _refuse(request, f"the worker's process for this step died (exit code {code}).")
+                    commands.refuse(request, f"the worker's process for this step died (exit code {code}).")
         # One at a time, since each may write the entry.
         for request in [] if self._commands else sorted(self._workspace.queue.glob("*.command"))[:1]:
             # With no room for its reply, it would be done over and over.
@@ -138,19 +138,16 @@ class Worker:
                 if self._workspace.is_running() and not ledger.rows(self._workspace):
                     preloading.for_models()
             except (UserError, OSError) as error:
-                _refuse(request, describe(error))
+                commands.refuse(request, describe(error))
 
     def _take_replays(self) -> None:
-        asked = replay_queue.ids(self._workspace)
+        requested = replay_queue.ids(self._workspace)
         for identity, job in list(self._replays.items()):
             job.collect()
-            if (
-                job.has_ended
-                or identity not in asked
-                or job.task_hash != (self._scorer and self._scorer.competition.hash)
-            ):
+            is_outdated = not self._scorer or job.task_hash != self._scorer.competition.hash
+            if job.has_ended or identity not in requested or is_outdated:
                 self._replays.pop(identity).stop()
-        for identity in asked:
+        for identity in requested:
             state = None if identity in self._replays else replay_queue.read(self._workspace, identity)
             if state and not state.has_ended:
                 try:
@@ -225,7 +222,7 @@ class Worker:
 
     @contextmanager
     def _isolating(self, identity: str) -> Iterator[None]:
-        """Whatever goes wrong with one experiment fails that one alone, and a full disk none."""
+        """An error fails only this experiment. A full disk fails none, and pauses the worker."""
         try:
             yield
         except Exception as error:
@@ -240,19 +237,14 @@ class Worker:
                 self._pause.until_there_is_room()
 
     def _sleep(self) -> None:
-        news = [fork.sentinel for fork in self._commands.values()]
-        news += [one for executor, jobs in self._executors().items() if jobs for one in executor.sentinels()]
-        # A fold's end wakes it at once, so while there are any it need only look for news.
-        wait(news, 0.06 if news else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
-
-
-def _refuse(request: Path, reason: str) -> None:
-    with suppress(OSError):
-        commands.refuse(request, reason)
+        sentinels = [fork.sentinel for fork in self._commands.values()]
+        sentinels += [one for executor, jobs in self._executors().items() if jobs for one in executor.sentinels()]
+        # A fold's end wakes the worker at once, so the timeout only sets how often the queue is polled.
+        wait(sentinels, 0.06 if sentinels else 0.02 if time.monotonic() - self._busy < 10 else 0.15)
 
 
 def _trim_cache(cache: Path) -> None:
-    """Keep the newest of what the toolkit has stored. No fold may be running."""
+    """Evicts the oldest files of the toolkit's cache. No fold may be running."""
     with suppress(OSError):
         total = 0
         for path in sorted(cache.iterdir(), key=lambda path: -path.stat().st_mtime):

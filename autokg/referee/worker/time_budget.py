@@ -6,7 +6,7 @@ import time
 from autokg.base.statefile import Json
 from autokg.experiments.record import Record
 
-# The worker looks many times a second. A longer gap is a sleep, which in a virtual machine every clock counts.
+# The worker polls many times a second. A longer gap is a suspend, which every clock of a virtual machine counts.
 _LONGEST_GAP = 10
 # A fold that takes more than this share of its time has most likely been held back by it.
 _RUSHED = 0.7
@@ -39,7 +39,7 @@ class TimeBudget:
 
     def for_a_fold(self, folds_left: int, concurrency: int, ahead: int, is_first: bool) -> float:
         left = min(self.limit, self._budget) - self.seconds
-        # The first folds may have a setting to find for the others, and so get more than their share.
+        # The first folds may run early stopping or tuning for the others (`task.once`), and so get more time.
         share = left * min(1, (_FIRST_FOLD_BONUS if is_first else 1) * concurrency / folds_left)
         # A deadline that has passed was that of an earlier run.
         if (until_deadline := self._deadline - time.time()) <= 0:

@@ -25,12 +25,12 @@ _REMEDY = "Mend the cluster, or remove experiment.ray_address from .autokg/confi
 
 
 class Remote:
-    """What the relay has said of a fold."""
+    """A fold on the cluster, as the relay last reported it."""
 
     def __init__(self, listen: Callable[[], None], on_end: Callable[[], None]) -> None:
         self.code: int | None = None
         self.has_begun = False
-        self.use = 0, 0.0
+        self.usage = 0, 0.0
         self._listen = listen
         self.end = on_end
 
@@ -40,13 +40,13 @@ class Remote:
         return self.code
 
     def memory(self) -> int:
-        return self.use[0]
+        return self.usage[0]
 
     def core_seconds(self) -> float:
-        return self.use[1]
+        return self.usage[1]
 
     def deprioritise(self) -> None:
-        """Ray alone shares its cores out."""
+        """Does nothing: Ray allocates the cores."""
 
 
 class Cluster:
@@ -59,19 +59,19 @@ class Cluster:
         self._capacity: Capacity | None = None
         self._runs: dict[int, Remote] = {}
         self._numbers = count()
-        self._heard = self._troubled = -math.inf
+        self._started = self._blocked_at = -math.inf
 
     def capacity(self) -> Capacity | None:
         self._listen()
-        if time.monotonic() - self._troubled < _RETRY_SECONDS:
+        if time.monotonic() - self._blocked_at < _RETRY_SECONDS:
             return None
         if not self._relay:
             ours, theirs = socket.socketpair()
             with theirs:
                 command = [sys.executable, "-P", "-m", f"{__package__}.relay", self.address, str(theirs.fileno())]
                 process = subprocess.Popen(command, cwd=self._workspace.root, pass_fds=[theirs.fileno()])
-            self._relay, self._heard = (process, Connection(ours.detach())), time.monotonic()
-        elif not self._capacity and time.monotonic() - self._heard > _SILENT_SECONDS:
+            self._relay, self._started = (process, Connection(ours.detach())), time.monotonic()
+        elif not self._capacity and time.monotonic() - self._started > _SILENT_SECONDS:
             self._fail(f"the Ray cluster at {self.address} does not answer.")
         return self._capacity
 
@@ -113,29 +113,29 @@ class Cluster:
     def _listen(self) -> None:
         try:
             while self._relay and self._relay[1].poll():
-                self._take(*self._relay[1].recv())
+                self._handle(*self._relay[1].recv())
         except (EOFError, OSError):
             self._fail(f"the connection to the Ray cluster at {self.address} was lost.")
 
-    def _take(self, kind: str, *facts: Any) -> None:
+    def _handle(self, kind: str, *payload: Any) -> None:
         if kind == "capacity":
-            self._capacity = facts[0]
+            self._capacity = payload[0]
         elif kind == "failed":
-            self._fail(*facts)
+            self._fail(*payload)
         elif kind == "trouble":
-            self._note(*facts)
-        elif run := self._runs.get(facts[0]):
+            self._note(*payload)
+        elif run := self._runs.get(payload[0]):
             if kind == "ended":
-                run.code = facts[1]
+                run.code = payload[1]
                 return
             if not run.has_begun:
                 blockers.note(self._workspace, None)
-            run.has_begun, run.use = True, facts[1:]
+            run.has_begun, run.usage = True, payload[1:]
 
     def _fail(self, cause: str, remedy: str = "") -> None:
         self.close()
         self._note(cause, remedy)
 
     def _note(self, cause: str, remedy: str = "") -> None:
-        self._troubled = time.monotonic()
+        self._blocked_at = time.monotonic()
         blockers.note(self._workspace, UserError(cause, remedy or _REMEDY))

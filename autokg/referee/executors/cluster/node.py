@@ -1,4 +1,4 @@
-"""The Ray actor that sees one fold through on a node, in that node's mirror of the workspace."""
+"""The Ray actor that runs one fold on a node, in that node's mirror of the workspace."""
 
 import fcntl
 import os
@@ -19,14 +19,14 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import queue
 from autokg.referee.executors import LOST, logs
 from autokg.referee.executors.cluster import shipping
-from autokg.referee.executors.cluster.shipping import Manifest, Piece
+from autokg.referee.executors.cluster.shipping import Chunk, Manifest
 from autokg.runtime.spec import FoldSpec
 
 _LOG_BYTES_A_POLL = 1 << 20
 
 
 def versions() -> dict[str, str]:
-    """Where these differ, a node's scores or saved models may not be this machine's."""
+    """The versions that must match on all nodes, or scores and saved models could differ."""
     found = {name: metadata.version(name) for name in ("numpy", "pandas", "scikit-learn", "lightgbm")}
     return {"autokg": shipped("VERSION").read_text().strip(), **found}
 
@@ -36,18 +36,18 @@ class Node:
         self._root = home() / "mirrors" / mirror
         self._spec = spec.moved(self._root)
         self._folder = ExperimentFolder(self._spec.folder)
-        self._stocking = ExitStack()
-        self._batches: Iterator[list[Piece]] = iter(())
+        self._upload_lock = ExitStack()
+        self._batches: Iterator[list[Chunk]] = iter(())
 
-    def greet(self) -> tuple[str, dict[str, str]]:
+    def identify(self) -> tuple[str, dict[str, str]]:
         return socket.gethostname(), versions()
 
     def open(self, manifest: Manifest, known: list[str], queued: list[str]) -> list[str]:
         """The files that it lacks. Until `begin`, other folds wait here, and so each file comes to a node once."""
         root = self._root
-        self._stocking.enter_context(statefile.locked(root / "stocking.lock"))
-        for place in shipping.listed(root, [root / "data"]).keys() - manifest.keys():
-            (root / place).unlink()
+        self._upload_lock.enter_context(statefile.locked(root / "upload.lock"))
+        for name in shipping.listed(root, [root / "data"]).keys() - manifest.keys():
+            (root / name).unlink()
         # A request that differs is that of another experiment under the same id.
         lacking = set(shipping.lacking(root, manifest))
         for folder in map(ExperimentFolder, (root / "models").glob("*")):
@@ -60,21 +60,19 @@ class Node:
                     path.unlink(missing_ok=True)
         return shipping.lacking(root, manifest)
 
-    def put(self, batch: list[Piece]) -> None:
+    def put(self, batch: list[Chunk]) -> None:
         shipping.receive(self._root, batch)
 
     def begin(self, competition: bytes) -> None:
         """Ray's own process must not fork, and should not meet the experiment's libraries: the `runner` does."""
-        self._stocking.close()
+        self._upload_lock.close()
         spec = self._spec
         spec.output.unlink(missing_ok=True)
         spec.report.unlink(missing_ok=True)
         self._before = shipping.listed(self._root, [self._folder.artifacts])
-        env = {
-            **queue.FOR_FOLDS,
-            **environment_without_secrets(),
-            **({} if spec.resources.gpu else {"CUDA_VISIBLE_DEVICES": ""}),
-        }
+        env = queue.FOR_FOLDS | environment_without_secrets()
+        if not spec.resources.gpu:
+            env["CUDA_VISIBLE_DEVICES"] = ""
         ours, theirs = socket.socketpair()
         with theirs:
             self._runner = subprocess.Popen(
@@ -85,28 +83,28 @@ class Node:
         self._connection.send((spec, competition))
 
     def poll(self, seconds: float) -> tuple[list[tuple[Any, ...]], bytes]:
-        """What the runner has said, and what is new in the log."""
-        said: list[tuple[Any, ...]] = []
+        """The runner's messages, and what is new in the log."""
+        messages: list[tuple[Any, ...]] = []
         try:
-            while self._connection.poll(0 if said else seconds):
-                said.append(self._connection.recv())
+            while self._connection.poll(0 if messages else seconds):
+                messages.append(self._connection.recv())
         except (EOFError, OSError):
-            said.append(("ended", LOST))
-        return said, self._new_in_log()
+            messages.append(("ended", LOST))
+        return messages, self._new_in_log()
 
     def answer(self, text: str | None) -> None:
         self._connection.send(text)
 
     def results(self) -> Manifest:
-        """In the order in which they are to go back. The predictions come last, since they say that it is done."""
+        """The files to download. The predictions come last, since their presence marks the fold as done."""
         spec = self._spec
         made = shipping.listed(self._root, [self._folder.artifacts, spec.report, spec.output])
-        return {place: stamp for place, stamp in made.items() if self._before.get(place) != stamp}
+        return {name: stamp for name, stamp in made.items() if self._before.get(name) != stamp}
 
-    def offer(self, places: list[str]) -> None:
-        self._batches = shipping.batches(self._root, places)
+    def offer(self, names: list[str]) -> None:
+        self._batches = shipping.batches(self._root, names)
 
-    def take(self) -> list[Piece] | None:
+    def take(self) -> list[Chunk] | None:
         return next(self._batches, None)
 
     def _new_in_log(self) -> bytes:
@@ -117,7 +115,7 @@ class Node:
             sent.seek(0)
             log.seek(max(int(sent.read() or 0), log.seek(0, 2) - _LOG_BYTES_A_POLL))
             new = log.read(_LOG_BYTES_A_POLL)
-            if log.tell() > logs.MOST_BYTES:
+            if log.tell() > logs.MAX_BYTES:
                 os.truncate(path, log.seek(0))
             sent.truncate(0)
             sent.write(str(log.tell()))

@@ -1,4 +1,4 @@
-"""Ray's driver: a process beside the worker, which takes its orders to the cluster. It starts no Ray of its own."""
+"""Ray's driver: a process beside the worker that forwards its requests to the cluster. It starts no Ray itself."""
 
 import logging
 import os
@@ -17,15 +17,15 @@ from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
 
 _ADDRESS = re.compile(r"(?:ray://)?\[?([^\s/\[\]]+?)\]?:(\d{1,5})")
-_LOOK_EVERY = 1
+_POLL_SECONDS = 1
 
 
 def main() -> None:
-    address, connection, turn = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
+    address, connection, sending = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
     worker = os.getppid()
 
-    def tell(*message: Any) -> None:
-        with turn:
+    def send(*message: Any) -> None:
+        with sending:
             connection.send(message)
 
     # Connecting can take minutes, and must not outlast the worker.
@@ -33,17 +33,17 @@ def main() -> None:
     try:
         _connect(address)
     except UserError as error:
-        return tell("failed", error.cause, error.remedy)
+        return send("failed", error.cause, error.remedy)
     from autokg.referee.executors.cluster.dispatch import Dispatch
 
-    dispatch, due = Dispatch(Workspace(Path.cwd()), tell), 0.0
+    dispatch, due = Dispatch(Workspace(Path.cwd()), send), 0.0
     while True:
         if time.monotonic() > due:
-            due = time.monotonic() + _LOOK_EVERY
+            due = time.monotonic() + _POLL_SECONDS
             dispatch.survey()
-        if connection.poll(_LOOK_EVERY):
-            kind, *facts = connection.recv()
-            (dispatch.start if kind == "start" else dispatch.end)(*facts)
+        if connection.poll(_POLL_SECONDS):
+            kind, *payload = connection.recv()
+            (dispatch.start if kind == "start" else dispatch.end)(*payload)
 
 
 def _connect(address: str) -> None:

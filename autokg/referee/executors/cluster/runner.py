@@ -15,7 +15,7 @@ from autokg.referee.executors import fold_process
 from autokg.runtime.forks import Fork
 from autokg.runtime.task import Agree
 
-_NEWS_EVERY = 1
+_REPORT_SECONDS = 1
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     try:
         while fork.exit_code is None:
             connection.send(("news", fork.memory(), fork.core_seconds()))
-            if 0 in wait([fork.sentinel, 0], _NEWS_EVERY):
+            if 0 in wait([fork.sentinel, 0], _REPORT_SECONDS):
                 return None
         return connection.send(("ended", fork.exit_code))
     finally:

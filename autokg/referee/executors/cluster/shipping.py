@@ -1,4 +1,4 @@
-"""Copies files between a workspace and a node's mirror of it, in pieces, and only those that the other side lacks."""
+"""Copies files between a workspace and a node's mirror of it, in chunks, and only those that the other side lacks."""
 
 import os
 import re
@@ -14,16 +14,16 @@ from autokg.experiments.folder import PREDICTIONS, REQUEST, RESULT, ExperimentFo
 
 _BATCH_BYTES = 16 << 20
 
-# Each file's size and time of change, by its path from the root.
+# Each file's size and mtime, by its path from the root.
 Manifest = dict[str, tuple[int, int]]
 
 
-class Piece(NamedTuple):
-    place: str
+class Chunk(NamedTuple):
+    name: str
     offset: int
     content: bytes
-    # The file's time of change, on its last piece.
-    changed: int | None
+    # Set only on a file's last chunk.
+    mtime_ns: int | None
 
 
 def needed(workspace: Workspace, folder: ExperimentFolder, task_hash: str) -> Manifest:
@@ -53,15 +53,15 @@ def lacking(root: Path, manifest: Manifest) -> list[str]:
     return [place for place, stamp in manifest.items() if _stamp(root / place) != stamp]
 
 
-def batches(root: Path, places: list[str]) -> Iterator[list[Piece]]:
+def batches(root: Path, places: list[str]) -> Iterator[list[Chunk]]:
     batch, size = [], 0
     for place in places:
         with suppress(FileNotFoundError), (root / place).open("rb") as file:
-            changed, is_last = os.fstat(file.fileno()).st_mtime_ns, False
+            mtime_ns, is_last = os.fstat(file.fileno()).st_mtime_ns, False
             while not is_last:
                 offset, content = file.tell(), file.read(_BATCH_BYTES)
                 is_last = len(content) < _BATCH_BYTES
-                batch.append(Piece(place, offset, content, changed if is_last else None))
+                batch.append(Chunk(place, offset, content, mtime_ns if is_last else None))
                 if (size := size + len(content)) >= _BATCH_BYTES:
                     yield batch
                     batch, size = [], 0
@@ -69,20 +69,20 @@ def batches(root: Path, places: list[str]) -> Iterator[list[Piece]]:
         yield batch
 
 
-def receive(root: Path, batch: list[Piece]) -> None:
-    """A file takes its place whole, or not at all. Only one may receive it at a time."""
-    for piece in batch:
-        path = root / piece.place
+def receive(root: Path, batch: list[Chunk]) -> None:
+    """Writes each file atomically. Only one process may receive a file at a time."""
+    for chunk in batch:
+        path = root / chunk.name
         draft = path.with_name(f".part.{path.name}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("ab" if piece.offset else "wb") as file:
-            file.write(piece.content)
+        with draft.open("ab" if chunk.offset else "wb") as file:
+            file.write(chunk.content)
             # A finished fold must outlast a power cut. A mirror's file that does not is only sent again.
-            if piece.changed is not None and "/folds/" in piece.place:
+            if chunk.mtime_ns is not None and "/folds/" in chunk.name:
                 file.flush()
                 os.fsync(file.fileno())
-        if piece.changed is not None:
-            os.utime(draft, ns=(piece.changed, piece.changed))
+        if chunk.mtime_ns is not None:
+            os.utime(draft, ns=(chunk.mtime_ns, chunk.mtime_ns))
             draft.replace(path)
 
 
