@@ -38,7 +38,7 @@ class Launch:
 
 
 @dataclass
-class Entry:
+class LogEntry:
     """One piece of the transcript: the agent's words, a tool call, that call's output, or a remark about the call."""
 
     kind: Literal["text", "tool", "output", "note"]
@@ -99,13 +99,13 @@ class Adapter(ABC):
         """The prompt as the program must be sent it to take it for plain text."""
         return prompt
 
-    def read(self, line: str) -> Iterable[Entry]:
+    def read(self, line: str) -> Iterable[LogEntry]:
         """Take in one line of stdout."""
-        return [Entry("text", line)]
+        return [LogEntry("text", line)]
 
-    def read_error(self, line: str) -> Iterable[Entry]:
+    def read_error(self, line: str) -> Iterable[LogEntry]:
         """Take in one line of stderr."""
-        return [Entry("note", line)]
+        return [LogEntry("note", line)]
 
     def outcome(self, exit_code: int) -> Outcome:
         """Judge a call that ended by itself. A call that lingered after `finished` is judged with exit code 0."""

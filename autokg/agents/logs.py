@@ -13,7 +13,7 @@ _ROUNDS_IN_FULL = 20
 _OLD_TRANSCRIPT = 100_000
 
 
-def turn_over(workspace: Workspace) -> None:
+def rotate(workspace: Workspace) -> None:
     """The loop has run.log open, and appends to it. So it is copied and emptied, and not renamed."""
     with suppress(OSError):
         if workspace.log.stat().st_size > _LONGEST_LOG:
@@ -22,7 +22,7 @@ def turn_over(workspace: Workspace) -> None:
             os.truncate(workspace.log, 0)
 
 
-def shorten_old(workspace: Workspace, round_number: int) -> None:
+def truncate_old(workspace: Workspace, round_number: int) -> None:
     """Once a round, for the transcripts that have just become old."""
     for path in workspace.round(round_number - _ROUNDS_IN_FULL).glob("*.transcript.md"):
         with suppress(OSError):

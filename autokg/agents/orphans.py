@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 5
 _PULSE_SECONDS, _SURE_SECONDS = 5, 30
 
 
-class Roster:
+class PidFile:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{os.getpid()}-{time.time_ns()}"
@@ -34,13 +34,13 @@ class Roster:
         self._lines: set[str] = set()
         self._pulse = time.monotonic()
         # A shell, since starting Python for each call would cost more than a quick call does.
-        self.warden = subprocess.Popen(
+        self.watchdog = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r word || exec "$@"', "sh", sys.executable, "-P", "-m", __name__, self._path],
             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
             env=environment_without_secrets(), start_new_session=True,
         )  # fmt: skip
 
-    def sign(self) -> None:
+    def add_self(self) -> None:
         """For the agent's own process, before it becomes the agent: so there is no moment at which it is unlisted."""
         self.add([os.getpid()])
 
@@ -52,17 +52,17 @@ class Roster:
         for pid in pids:
             with suppress(OSError):
                 # A listed process's whole session is ended, and the supervisor's holds the user's shell.
-                if os.getsid(pid) != self._session and (line := f"{pid} {birth(pid)}\n") not in self._lines:
+                if os.getsid(pid) != self._session and (line := f"{pid} {start_time(pid)}\n") not in self._lines:
                     self._lines.add(line)
                     self._file.write(line.encode())
 
     def close(self) -> None:
         self._file.close()
         self._path.unlink(missing_ok=True)
-        self.warden.communicate(b"\n")
+        self.watchdog.communicate(b"\n")
 
 
-def birth(pid: int) -> str:
+def start_time(pid: int) -> str:
     """Empty where there is no such process. Linux's own count is used, since no clock change moves it."""
     with suppress(OSError, psutil.Error):
         if not _IS_LINUX:
@@ -82,12 +82,12 @@ def end(roster: Path) -> int:
     with suppress(OSError):
         lines = re.findall(r"(?m)^(\d+|pulse) ([\w-]*/\d+\.\d+)$", roster.read_text(errors="replace"))
     listed = [(int(pid), born) for pid, born in lines if pid != "pulse"]
-    sessions = {_session(pid) for pid, born in listed if birth(pid) == born}
-    if listed and not birth(agent := listed[0][0]):
+    sessions = {_session(pid) for pid, born in listed if start_time(pid) == born}
+    if listed and not start_time(agent := listed[0][0]):
         # The agent has ended. Its session is still its own if someone in it was born while the call was going.
         boot, began = _parts(listed[0][1])
         last = max(_parts(moment)[1] for _, moment in lines) + _SURE_SECONDS
-        births = (_parts(birth(pid)) for pid in psutil.pids() if _session(pid) == agent)
+        births = (_parts(start_time(pid)) for pid in psutil.pids() if _session(pid) == agent)
         if any(other == boot and began <= born <= last for other, born in births):
             sessions.add(agent)
     ended: set[psutil.Process] = set()

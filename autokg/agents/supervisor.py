@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from autokg.agents.contract import Adapter, Entry, Outcome
-from autokg.agents.orphans import Roster
+from autokg.agents.contract import Adapter, LogEntry, Outcome
+from autokg.agents.orphans import PidFile
 from autokg.base import clocks
 from autokg.base.processes import Descendants
 from autokg.base.text import duration
@@ -48,11 +48,11 @@ class Watch:
 class _Stream:
     """Cuts what comes through a pipe into lines for a reader."""
 
-    def __init__(self, reader: Callable[[str], Iterable[Entry]]) -> None:
+    def __init__(self, reader: Callable[[str], Iterable[LogEntry]]) -> None:
         self._reader = reader
         self._rest = bytearray()
 
-    def feed(self, chunk: bytes) -> list[Entry]:
+    def feed(self, chunk: bytes) -> list[LogEntry]:
         """An empty chunk is the end of the stream."""
         self._rest += chunk
         lines: list[bytearray] = []
@@ -68,13 +68,13 @@ class Supervisor:
     """Takes over this process's signals and children for the length of a call."""
 
     def __init__(
-        self, adapter: Adapter, watch: Watch, show: Callable[[Entry], None], spared: Callable[[], Collection[int]]
+        self, adapter: Adapter, watch: Watch, show: Callable[[LogEntry], None], spared: Callable[[], Collection[int]]
     ) -> None:
         self._adapter = adapter
         self._watch = watch
         self._show = show
-        self._roster = Roster(watch.rosters or adapter.request.scratch / "rosters")
-        self._descendants = Descendants(lambda: [*spared(), self._roster.warden.pid])
+        self._roster = PidFile(watch.rosters or adapter.request.scratch / "rosters")
+        self._descendants = Descendants(lambda: [*spared(), self._roster.watchdog.pid])
         self._pipes = selectors.DefaultSelector()
         self._parent = os.getppid()
         self._told_to_stop = self._is_interrupted = False
@@ -99,7 +99,7 @@ class Supervisor:
             stdin.seek(0)
             process = subprocess.Popen(
                 argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                cwd=self._adapter.request.workspace.root, env=env, start_new_session=True, preexec_fn=self._roster.sign,
+                cwd=self._adapter.request.workspace.root, env=env, start_new_session=True, preexec_fn=self._roster.add_self,
             )  # fmt: skip
         assert process.stdout and process.stderr
         self._pipes.register(process.stdout, selectors.EVENT_READ, _Stream(self._adapter.read))

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from autokg.agents.contract import Entry
+from autokg.agents.contract import LogEntry
 from autokg.base.secrets import redactor
 from autokg.base.text import clip, printable
 
@@ -23,7 +23,7 @@ class Transcript:
         self._redact = redactor()
         self._room, self._live_room = _FILE_LIMIT, _LIVE_LIMIT
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         if self._room <= 0 or not entry.text.strip():
             return
         text = printable(clip(self._redact(entry.text).rstrip(), _ENTRY_LIMIT))
@@ -41,11 +41,11 @@ class Transcript:
     def close(self, last_word: str = "") -> None:
         """There is always room for the last word."""
         self._room = self._live_room = _ENTRY_LIMIT
-        self.add(Entry("note", last_word))
+        self.add(LogEntry("note", last_word))
         with suppress(OSError):
             self._file.close()
 
-    def _in_short(self, entry: Entry, lines: list[str]) -> str:
+    def _in_short(self, entry: LogEntry, lines: list[str]) -> str:
         most = _LIVE_LINES[entry.kind]
         if len(lines) > most + 1:
             lines = [*lines[:most], f"{_PREFIX[entry.kind]}… {len(lines) - most} more lines"]

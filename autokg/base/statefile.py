@@ -89,6 +89,14 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def stamp(path: Path | str) -> tuple[int, int, int] | None:
+    """The inode, mtime and size, which change whenever the file does. None if it is missing."""
+    with suppress(OSError):
+        found = os.stat(path)
+        return found.st_ino, found.st_mtime_ns, found.st_size
+    return None
+
+
 def is_locked(path: Path) -> bool:
     """Whether some process holds the lock on this file or folder now."""
     try:

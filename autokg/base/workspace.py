@@ -60,8 +60,11 @@ class Workspace:
         """The loop's state. Only the loop writes it."""
         return {"round": 0, "phase": "setup", "loop": 0, "history": [], **statefile.read(self.round_state, {})}
 
+    def all_comments(self) -> list[statefile.Json]:
+        return statefile.read(self.comments, {}).get("comments", [])
+
     def unread_comments(self) -> list[statefile.Json]:
-        return [comment for comment in statefile.read(self.comments, {}).get("comments", []) if not comment["read"]]
+        return [comment for comment in self.all_comments() if not comment["read"]]
 
 
 def shipped(name: str) -> Path:

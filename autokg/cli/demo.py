@@ -27,4 +27,4 @@ def command() -> None:
         frame.rename(columns={"target": "progression"}).to_csv(table, index=False)
         told = Overrides(targets=["progression"], metric="rmse")
         competition = create(workspace, _NAME, Origin(table=table), told, "autopilot")
-    options.show(task_view.understood(competition))
+    options.show(task_view.describe(competition))

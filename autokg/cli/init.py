@@ -74,7 +74,7 @@ def command(
         competition = create(workspace, name, origin, told, tool)
     if is_on_kaggle:
         shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
-    options.show(task_view.understood(competition, agent=(tool, why)))
+    options.show(task_view.describe(competition, agent=(tool, why)))
     options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
 
 

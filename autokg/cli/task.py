@@ -48,7 +48,7 @@ def command(
     else:
         asked = changes.requested(workspace)
         outcome = changes.Outcome(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
-    report(outcome, task_view.understood(outcome.competition), as_json)
+    report(outcome, task_view.describe(outcome.competition), as_json)
 
 
 def change(workspace: Workspace, given: Json, reason: str) -> changes.Outcome:

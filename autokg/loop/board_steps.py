@@ -40,7 +40,7 @@ class BoardSteps:
             "submit": settings.submit if host else "never",
             "deadline": int(ends * 1000),
             "deadline_margin": int(standing.margin_seconds(competition, settings) * 1000),
-            "deadline_text": task.moment(ends) or "",
+            "deadline_text": task.format_utc(ends) or "",
         }
 
     def research(self, round: str, until: str) -> Json:

@@ -72,7 +72,7 @@ class CallSteps:
         workspace, ends, number = self._workspace, int(deadline) / 1000 or None, int(round)
         if self.guard:
             self._name(self.guard.between_calls())
-        logs.turn_over(workspace)
+        logs.rotate(workspace)
         comments = workspace.unread_comments()
         prompt = next(
             path for n in count(1) if not (path := workspace.round(number) / f"{role}_{n}.prompt.md").exists()

@@ -141,7 +141,7 @@ class Steps:
         line = summary.write(self._workspace, int(round))
         self._remember(int(round))
         report.refresh(self._workspace)
-        logs.shorten_old(self._workspace, int(round))
+        logs.truncate_old(self._workspace, int(round))
         if removed := cleanup.trim(self._workspace, self._settings().experiment.models_gb):
             freed = size(sum(item.bytes for item in removed))
             self._say(f"models/ was over its budget, so {freed} of losing experiments' files have been removed.")

@@ -67,7 +67,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
         "time_left": duration(max(0, now.deadline - time.time())) if now.deadline else "",
-        "task": clip(task.understood(competition, most=25, bare=now.round > 0), 5000),
+        "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
         "returns": _shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(summary.read(workspace.research / "data.md"), 8000),
@@ -102,7 +102,7 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
         "disagreement": agreement.warning(sent, competition),
         "slots": "" if slots is None else str(slots),
         "no_slot": "yes" if slots == 0 else "",
-        "deadline": task.moment(ends) or "" if ends > time.time() else "",
+        "deadline": task.format_utc(ends) or "" if ends > time.time() else "",
         "runs_code": "yes" if kaggle.runs_code(competition) else "",
         "new_research": "\n".join(
             f"- `research/{path}`, {item['votes']} votes: {json.dumps(item['title'], ensure_ascii=False)}"

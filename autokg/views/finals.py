@@ -20,7 +20,7 @@ def gather(workspace: Workspace) -> Json:
         "unsent_entry": best["id"] if best and best["weights"] and (not sent or sent["status"] == "refused") else None,
         "unscored": sum(row["status"] in leaderboard.OPEN for row in rows),
         "warning": agreement.warning(rows, competition),
-        "deadline": task.moment(standing.deadline(workspace, competition)),
+        "deadline": task.format_utc(standing.deadline(workspace, competition)),
         "url": slug and kaggle.link(slug, "submissions"),
     }
 

@@ -30,7 +30,7 @@ def gather(workspace: Workspace) -> Json:
         "waiting": [row for row in sent if row["status"] == "waiting"],
         "standing": _standing(top, now, competition) if top is not None and now.scores else None,
         "warning": agreement.warning(sent, competition),
-        "deadline": task.moment(standing.deadline(workspace, competition)),
+        "deadline": task.format_utc(standing.deadline(workspace, competition)),
     }
 
 
@@ -55,7 +55,7 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
         **place,
         "next_medal": {"medal": ahead[-1][0], "board": now.scores[ahead[-1][1] - 1]} if ahead else None,
         "awards_medals": (competition.host or {}).get("medals") == "yes",
-        "at": task.moment(now.at),
+        "at": task.format_utc(now.at),
     }
 
 
@@ -130,5 +130,5 @@ def _standing_lines(now: Json | None) -> str:
 def _deadline(text: str | None) -> str:
     if text is None:
         return ""
-    is_past = text < (task.moment(time.time()) or "")
+    is_past = text < (task.format_utc(time.time()) or "")
     return f"The deadline was {text}: late submissions are scored, but not ranked." if is_past else f"Deadline: {text}"

@@ -14,7 +14,7 @@ from autokg.contest.kinds import KINDS
 from autokg.views import layout
 
 
-def understood(
+def describe(
     competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6, bare: bool = False
 ) -> str:
     """`bare` leaves the evidence out."""
@@ -57,7 +57,7 @@ def change(made: Json) -> str:
     )
 
 
-def moment(seconds: float | None) -> str | None:
+def format_utc(seconds: float | None) -> str | None:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if seconds else None
 
 
@@ -70,9 +70,9 @@ def _on_kaggle(host: dict[str, str], bare: bool) -> str:
     with suppress(ValueError):
         ends = datetime.fromisoformat(host.get("deadline", "")).timestamp()
         if ends < time.time():
-            lines.append(f"it closed at {moment(ends)}: late submissions are scored, but not ranked")
+            lines.append(f"it closed at {format_utc(ends)}: late submissions are scored, but not ranked")
         elif not bare:
-            lines.append(f"the deadline is {moment(ends)}")
+            lines.append(f"the deadline is {format_utc(ends)}")
     return "\n".join(lines)
 
 

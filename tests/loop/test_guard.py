@@ -188,9 +188,9 @@ def test_a_newer_format_is_refused_by_name_and_never_written_over(entry, workspa
 def test_a_process_that_has_only_inherited_an_agent_s_id_is_left_alone(tmp_path):
     process = subprocess.Popen(["sleep", "600"], start_new_session=True)
     try:
-        (tmp_path / "roster").write_text(f"{process.pid} {orphans.birth(os.getpid())}\n")
+        (tmp_path / "roster").write_text(f"{process.pid} {orphans.start_time(os.getpid())}\n")
         assert orphans.end(tmp_path / "roster") == 0 and process.poll() is None
-        (tmp_path / "roster").write_text(f"{process.pid} {orphans.birth(process.pid)}\n")
+        (tmp_path / "roster").write_text(f"{process.pid} {orphans.start_time(process.pid)}\n")
         assert orphans.end_all(tmp_path) == 1 and process.wait() == -9
     finally:
         process.kill()
@@ -198,7 +198,7 @@ def test_a_process_that_has_only_inherited_an_agent_s_id_is_left_alone(tmp_path)
 
 def test_an_agent_that_has_ended_is_known_by_the_age_of_what_it_left_in_its_session(tmp_path):
     agent = subprocess.Popen(["sh", "-c", "sleep 600 >&- & echo $!"], stdout=subprocess.PIPE, start_new_session=True)
-    boot, _, born = orphans.birth(agent.pid).partition("/")
+    boot, _, born = orphans.start_time(agent.pid).partition("/")
     child = psutil.Process(int(agent.communicate()[0]))
     try:
         for listed, count in ((f"another-boot/{born}", 0), (f"{boot}/{float(born) - 31:f}", 0), (f"{boot}/{born}", 1)):

@@ -14,7 +14,7 @@ from agents_script import PLANNER
 from sandbox import REPOSITORY, until
 
 from autokg.agents import logs
-from autokg.agents.contract import Entry, Usage
+from autokg.agents.contract import LogEntry, Usage
 from autokg.agents.transcript import Transcript
 from autokg.base import usage
 from autokg.base.workspace import Workspace
@@ -91,16 +91,16 @@ def test_logs_are_bounded(tmp_path):
     workspace.round(3).mkdir(parents=True)
     transcript = Transcript(path := workspace.round(3) / "developer_1.transcript.md", live)
     for _ in range(400):
-        transcript.add(Entry("text", ("y" * 390 + "\n") * 40))
+        transcript.add(LogEntry("text", ("y" * 390 + "\n") * 40))
     transcript.close("timed out")
     assert path.stat().st_size < 5_100_000 and len(live.getvalue()) < 1_100_000
-    logs.shorten_old(workspace, 23)
+    logs.truncate_old(workspace, 23)
     assert path.stat().st_size < 101_000 and path.read_text().endswith("! timed out\n")
 
     workspace.state.mkdir()
     with workspace.log.open("ab", buffering=0) as log:
         log.write(b"old" * (4 << 20))
-        logs.turn_over(workspace)
+        logs.rotate(workspace)
         log.write(b"new")
     assert workspace.log.read_text() == "new" and (workspace.state / "run.previous.log").stat().st_size == 12 << 20
 

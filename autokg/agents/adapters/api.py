@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from autokg.agents.api import health
 from autokg.agents.api.models import Model, lineup, missing_key
-from autokg.agents.contract import Adapter, Entry, Finding, Launch, Outcome, Request, Usage
+from autokg.agents.contract import Adapter, Finding, Launch, LogEntry, Outcome, Request, Usage
 from autokg.base import statefile
 from autokg.base.config import Agent
 from autokg.base.errors import UserError
@@ -35,7 +35,7 @@ class Api(Adapter):
             argv.append(f"--cost-left={request.cost_left}")
         return Launch(argv, secrets=keys)
 
-    def read(self, line: str) -> Iterable[Entry]:
+    def read(self, line: str) -> Iterable[LogEntry]:
         try:
             event = json.loads(line)
             kind = event.pop("type")
@@ -44,12 +44,12 @@ class Api(Adapter):
             elif kind == "result":
                 self._result, self.finished = Outcome(**event), True
             elif kind != "alive":
-                return [Entry(kind if kind in ("text", "tool", "output") else "note", event["text"])]
+                return [LogEntry(kind if kind in ("text", "tool", "output") else "note", event["text"])]
         except (ValueError, KeyError, TypeError, AttributeError):
-            return [Entry("note", line)]
+            return [LogEntry("note", line)]
         return []
 
-    def read_error(self, line: str) -> Iterable[Entry]:
+    def read_error(self, line: str) -> Iterable[LogEntry]:
         if line.startswith("autokg: "):
             self._complaint = line.removeprefix("autokg")
         return super().read_error(line)

@@ -10,7 +10,7 @@ from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
-from autokg.agents.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
+from autokg.agents.contract import Launch, LogEntry, Outcome, OutcomeKind, Request, Usage
 from autokg.base.text import decode
 
 # The tools that make sense with nobody watching. Leaving out the rest also shortens every request.
@@ -93,7 +93,7 @@ class Claude(Program):
         }
         return Launch(argv, env | self.servers.environment(), secrets)
 
-    def take(self, event: Event) -> Iterable[Entry]:
+    def take(self, event: Event) -> Iterable[LogEntry]:
         self.idling = event.text("type") in ("tool_progress", "keep_alive")
         match event.text("type"):
             case "system":
@@ -102,7 +102,7 @@ class Claude(Program):
                 return self._assistant(event)
             case "user":
                 results = (block for block in event.part("message").parts("content") if block.text("tool_use_id"))
-                return [Entry("output", block.content("content")) for block in results]
+                return [LogEntry("output", block.content("content")) for block in results]
             case "rate_limit_event":
                 limit = event.part("rate_limit_info")
                 covered = limit.flag("isUsingOverage") or limit.text("overageStatus").startswith("allowed")
@@ -127,23 +127,23 @@ class Claude(Program):
             return self.failure(self._error.replace("_", " ") or "usage limit", kind, self._limit.number("resetsAt"))
         return super().unfinished(exit_code)
 
-    def _system(self, event: Event) -> Iterator[Entry]:
+    def _system(self, event: Event) -> Iterator[LogEntry]:
         match event.text("subtype"):
             case "init":
                 self.go_on()
                 self._serving = event.text("model") or self._serving
                 for server in event.parts("mcp_servers"):
                     if server.text("status") not in ("connected", "pending"):
-                        yield Entry("note", f"MCP server {server.text('name')}: {server.text('status')}")
+                        yield LogEntry("note", f"MCP server {server.text('name')}: {server.text('status')}")
             case "api_retry":
                 tries = f"{event.count('attempt')} of {event.count('max_retries')}"
-                yield Entry("note", f"retry {tries} after {event.text('error') or 'an error'}")
+                yield LogEntry("note", f"retry {tries} after {event.text('error') or 'an error'}")
             case "model_fallback":
-                yield Entry("note", event.text("content") or "Claude Code fell back to another model")
+                yield LogEntry("note", event.text("content") or "Claude Code fell back to another model")
             case "compact_boundary":
-                yield Entry("note", "the conversation was compacted")
+                yield LogEntry("note", "the conversation was compacted")
 
-    def _assistant(self, event: Event) -> Iterator[Entry]:
+    def _assistant(self, event: Event) -> Iterator[LogEntry]:
         self.go_on()
         message = event.part("message")
         self._error = event.text("error")
@@ -156,7 +156,7 @@ class Claude(Program):
             self._since[message.text("id")] = _tokens(message.text("model") or self._serving, message.part("usage"))
         for block in message.parts("content"):
             if block.text("type") == "text":
-                yield Entry("text", block.text("text"))
+                yield LogEntry("text", block.text("text"))
             elif block.text("type") == "tool_use":
                 yield tool_call(block.text("name"), block.part("input"))
 

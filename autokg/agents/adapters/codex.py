@@ -14,7 +14,7 @@ from typing import Any
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
-from autokg.agents.contract import Entry, Launch, Outcome, Request, Usage
+from autokg.agents.contract import Launch, LogEntry, Outcome, Request, Usage
 from autokg.agents.mcp import Server
 from autokg.base.workspace import home
 
@@ -114,7 +114,7 @@ class Codex(Program):
             settings[f"mcp_servers.{'autokg_' if taken else ''}{server.name}"] = _mcp_entry(server)
         return settings
 
-    def take(self, event: Event) -> Iterable[Entry]:
+    def take(self, event: Event) -> Iterable[LogEntry]:
         match event.text("type"):
             case "thread.started":
                 self._thread = event.text("thread_id")
@@ -154,14 +154,14 @@ class Codex(Program):
                         used = record.part("payload", "info", "total_token_usage") or used
         return model, used
 
-    def _warning(self, message: str) -> list[Entry]:
+    def _warning(self, message: str) -> list[LogEntry]:
         if message.startswith("Reconnecting") and "waiting for network" in message:
             self._network_waits += 1
             if self._network_waits >= _MOST_NETWORK_WAITS:
                 self.hopeless = self.failure(f"the model's server cannot be reached: {message}", "outage")
-        return [Entry("note", message)]
+        return [LogEntry("note", message)]
 
-    def _item(self, item: Event, done: bool) -> Iterator[Entry]:
+    def _item(self, item: Event, done: bool) -> Iterator[LogEntry]:
         kind = item.text("type")
         if kind == "error":
             yield from self._warning(item.text("message"))
@@ -169,20 +169,22 @@ class Codex(Program):
         self._network_waits = 0
         match kind, done:
             case "command_execution", False:
-                yield Entry("tool", _unwrapped(item.text("command")))
+                yield LogEntry("tool", _unwrapped(item.text("command")))
             case "command_execution", True:
                 code = item.count("exit_code")
-                yield Entry("output", item.text("aggregated_output") + (f"(exit code {code})" if code else ""))
+                yield LogEntry("output", item.text("aggregated_output") + (f"(exit code {code})" if code else ""))
             case "mcp_tool_call", False:
                 yield tool_call(f"{item.text('server')}.{item.text('tool')}", item.part("arguments"))
             case "mcp_tool_call", True:
-                yield Entry("output", item.part("result").content("content") or item.part("error").text("message"))
+                yield LogEntry("output", item.part("result").content("content") or item.part("error").text("message"))
             case "file_change", True:
-                yield from (Entry("tool", f"{edit.text('kind')} {edit.text('path')}") for edit in item.parts("changes"))
+                yield from (
+                    LogEntry("tool", f"{edit.text('kind')} {edit.text('path')}") for edit in item.parts("changes")
+                )
             case "web_search", True:
                 yield tool_call("web_search", item)
             case "agent_message", True:
-                yield Entry("text", item.text("text"))
+                yield LogEntry("text", item.text("text"))
 
 
 def _mcp_entry(server: Server) -> dict[str, Any]:

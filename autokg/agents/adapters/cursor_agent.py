@@ -7,7 +7,7 @@ from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask
 from autokg.agents.adapters.program import Program
-from autokg.agents.contract import Entry, Launch, Outcome, Request, Usage
+from autokg.agents.contract import Launch, LogEntry, Outcome, Request, Usage
 from autokg.base import schema, statefile
 
 # Marks autokg's servers among the user's own, in the one file that Cursor reads them from.
@@ -52,13 +52,13 @@ class CursorAgent(Program):
         if servers != before:
             statefile.write_text(path, json.dumps({**settings, "mcpServers": servers}, indent=2) + "\n")
 
-    def take(self, event: Event) -> Iterator[Entry]:
+    def take(self, event: Event) -> Iterator[LogEntry]:
         match event.text("type"):
             case "system":
                 self._serving = event.text("model") or self._serving
             case "assistant":
                 self.go_on()
-                yield Entry("text", event.part("message").content("content"))
+                yield LogEntry("text", event.part("message").content("content"))
             case "tool_call":
                 self.go_on()
                 for name, call in event.part("tool_call").named_parts().items():
@@ -86,11 +86,11 @@ class CursorAgent(Program):
         return [Usage(self._serving, fresh, written, read, cached)] if self._used else []
 
 
-def _output(call: Event) -> Entry:
+def _output(call: Event) -> LogEntry:
     """A result has one part, named for how the call went."""
     parts = call.part("result").named_parts().values()
     names = ("stdout", "stderr", "content", "errorMessage", "reason")
-    return Entry("output", "\n".join(filter(None, (part.content(name) for part in parts for name in names))))
+    return LogEntry("output", "\n".join(filter(None, (part.content(name) for part in parts for name in names))))
 
 
 ADAPTER = CursorAgent

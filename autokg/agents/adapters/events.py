@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from autokg.agents.contract import Entry
+from autokg.agents.contract import LogEntry
 
 _LARGEST_NUMBER = 1e15
 # The argument that says most about a call of a built-in tool, in order of preference.
@@ -61,10 +61,10 @@ class Event:
         return value if isinstance(value, list) else []
 
 
-def tool_call(name: str, arguments: Event) -> Entry:
+def tool_call(name: str, arguments: Event) -> LogEntry:
     """A shell command as it is, and any other call as its name and what it acts on."""
     if command := arguments.text("command"):
-        return Entry("tool", command)
+        return LogEntry("tool", command)
     subject = next(filter(None, map(arguments.text, _TELLING_ARGUMENTS)), None)
     plain = (f"{key}={value!r}" for key, value in arguments.fields.items() if not isinstance(value, dict | list))
-    return Entry("tool", f"{name} {subject or ' '.join(plain)}".strip())
+    return LogEntry("tool", f"{name} {subject or ' '.join(plain)}".strip())

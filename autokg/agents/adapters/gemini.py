@@ -14,7 +14,7 @@ from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login
 from autokg.agents.adapters.program import Program
 from autokg.agents.adapters.reset_time import next_midnight
-from autokg.agents.contract import Entry, Launch, Outcome, OutcomeKind, Request, Usage
+from autokg.agents.contract import Launch, LogEntry, Outcome, OutcomeKind, Request, Usage
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import decode
@@ -131,18 +131,18 @@ class Gemini(Program):
         """Gemini CLI takes any `@word`, as in MAP@3 or a forum post, for the name of a file to paste in."""
         return re.sub(rb"(?<!\\)@(?=\S)", rb"\\@", prompt)
 
-    def read_error(self, line: str) -> Iterable[Entry]:
+    def read_error(self, line: str) -> Iterable[LogEntry]:
         self._model_unknown |= bool(_NO_SUCH_MODEL.match(line))
         return [] if _CHATTER.match(line) else super().read_error(line)
 
-    def take(self, event: Event) -> Iterator[Entry]:
+    def take(self, event: Event) -> Iterator[LogEntry]:
         kind = event.text("type")
         if kind == "message":
             if event.text("role") == "assistant":
                 yield from self._words(event.text("content"))
             return
         if self._unshown:
-            yield Entry("text", self._unshown)
+            yield LogEntry("text", self._unshown)
             self._unshown = ""
         match kind:
             case "init":
@@ -151,24 +151,24 @@ class Gemini(Program):
                 self.go_on()
                 yield tool_call(event.text("tool_name"), event.part("parameters"))
             case "tool_result":
-                yield Entry("output", event.text("output") or event.part("error").text("message"))
+                yield LogEntry("output", event.text("output") or event.part("error").text("message"))
             case "error":
                 self._last_error = event.text("message")
-                yield Entry("note", self._last_error)
+                yield LogEntry("note", self._last_error)
             case "result":
                 self._stats = event.part("stats")
                 failed = event.text("status") != "success"
                 self._error = (event.part("error").text("message") or self._last_error) if failed else None
                 self.conclude(Outcome("ok"))
 
-    def _words(self, piece: str) -> Iterator[Entry]:
+    def _words(self, piece: str) -> Iterator[LogEntry]:
         """Text comes in pieces that end anywhere, even inside a secret, so only whole lines are shown."""
         self.go_on()
         lines, _, self._unshown = (self._unshown + piece).rpartition("\n")
         if len(self._unshown) > _LONGEST_UNSHOWN:
             lines, self._unshown = f"{lines}\n{self._unshown}".lstrip("\n"), ""
         if lines:
-            yield Entry("text", lines)
+            yield LogEntry("text", lines)
 
     def outcome(self, exit_code: int) -> Outcome:
         if not self.finished or self._error is None:

@@ -15,7 +15,7 @@ from autokg.agents.adapters.events import Event
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Login, ask, key_to_bill
 from autokg.agents.adapters.reset_time import reset_time
-from autokg.agents.contract import Adapter, Entry, Finding, Outcome, OutcomeKind, Request
+from autokg.agents.contract import Adapter, Finding, LogEntry, Outcome, OutcomeKind, Request
 from autokg.base.text import one_line
 
 _CLAUDE_ALIAS = re.compile(r"(opus|sonnet|haiku|fable|mythos|opusplan|best|default)(\[1m\])?")
@@ -43,7 +43,7 @@ class Program(Adapter):
         self._complaints: deque[str] = deque(maxlen=30)
 
     @abstractmethod
-    def take(self, event: Event) -> Iterable[Entry]:
+    def take(self, event: Event) -> Iterable[LogEntry]:
         """Take in one event."""
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Program(Adapter):
         script.write_text("\n".join(lines) + "\n")
         return {variable: str(script)}
 
-    def read(self, line: str) -> Iterable[Entry]:
+    def read(self, line: str) -> Iterable[LogEntry]:
         event = Event.parse(line)
         if not event.text("type"):
             return self.read_error(line)
@@ -102,12 +102,12 @@ class Program(Adapter):
         self._began = True
         return [*opening, *self.take(event)]
 
-    def read_error(self, line: str) -> Iterable[Entry]:
+    def read_error(self, line: str) -> Iterable[LogEntry]:
         line = _COLOUR.sub("", line)
         if not line.strip() or _STACK_FRAME.match(line):
             return []
         self._complaints.append(one_line(line[:2000], 400))
-        return [Entry("note", line)]
+        return [LogEntry("note", line)]
 
     def conclude(self, outcome: Outcome) -> None:
         self._conclusion, self.finished = outcome, True
@@ -184,6 +184,6 @@ class Program(Adapter):
     def _key_bill(self) -> str:
         return f"the account of {self.key}, by the token"
 
-    def _opening(self) -> list[Entry]:
+    def _opening(self) -> list[LogEntry]:
         notes = [f"MCP server {name} is left out: {why.cause}" for name, why in self.servers.left_out.items()]
-        return [Entry("note", note) for note in ([f"billed to {self._key_bill()}"] if self.key else []) + notes]
+        return [LogEntry("note", note) for note in ([f"billed to {self._key_bill()}"] if self.key else []) + notes]
