@@ -1,4 +1,4 @@
-"""Carries cases and failures to another machine, as a zip file of the same JSON and .py files."""
+"""Exports and imports cases and failures, as a zip file of the same JSON and .py files."""
 
 import io
 import zipfile
@@ -22,12 +22,12 @@ class Imported:
     cases: int = 0
     duplicates: int = 0
     failures: int = 0
-    # The members that were passed over, each with the reason.
+    # The archive members that were skipped, each with the reason.
     damaged: list[str] = field(default_factory=list)
 
 
 def export(memory: Memory, path: Path, competition: str | None = None) -> int:
-    """Returns how many cases were written."""
+    """Write the archive, and return the number of cases."""
     if not path.parent.is_dir() or path.is_dir():
         raise CbrError(f"{path} cannot be written.", "Name a file in a folder that exists.")
     with memory.store.locked():
@@ -45,7 +45,7 @@ def export(memory: Memory, path: Path, competition: str | None = None) -> int:
 
 
 def load(memory: Memory, path: Path) -> Imported:
-    """Nothing is unpacked: each case is checked, and then written under its own id, so no member's name is a path."""
+    """Import an archive. Each case is validated and saved under its own id, so no member's name is used as a path."""
     result = Imported()
     try:
         with zipfile.ZipFile(path) as archive:

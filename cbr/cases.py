@@ -1,4 +1,4 @@
-"""The records that go into the memory and come out of it."""
+"""The case base's records."""
 
 import json
 import math
@@ -12,8 +12,8 @@ from cbr.text import digest
 Outcome = Literal["success", "partial", "failure", "untested"]
 Scope = Literal["competition", "similar", "general"]
 
-_WORTH: dict[Outcome, float] = {"success": 1.0, "partial": 0.5, "untested": 0.4, "failure": 0.0}
-# A case's own result weighs as much as this many reuses.
+_OUTCOME_VALUE: dict[Outcome, float] = {"success": 1.0, "partial": 0.5, "untested": 0.4, "failure": 0.0}
+# A case's own result is a prior worth this many reuses.
 _OWN_WEIGHT = 2
 
 
@@ -22,20 +22,20 @@ class Problem:
     competition: str
     data_hash: str
     kind: str
-    # How many input columns there are of each type.
+    # The number of input columns of each type.
     column_types: dict[str, int]
     rows: int
     metric: str
     higher_is_better: bool
     validation: str
-    # Tells apart scores of the same data and metric on other folds or targets.
+    # A digest of the folds, targets and metric file.
     folds: str = ""
 
     @classmethod
     def of(cls, competition: Mapping[str, Any]) -> "Problem":
-        """From the content of a competition.json."""
+        """Build one from the content of a competition.json."""
         validation = {name: value for name, value in competition["validation"].items() if name != "file" or value}
-        judged = [validation, competition.get("targets"), *filter(None, [competition.get("metric_file")])]
+        scoring = [validation, competition.get("targets"), *filter(None, [competition.get("metric_file")])]
         return cls(
             competition["name"],
             competition["data_hash"],
@@ -45,7 +45,7 @@ class Problem:
             competition["metric"],
             competition["direction"] == "maximize",
             competition["validation"]["scheme"],
-            digest(json.dumps(judged, sort_keys=True)),
+            digest(json.dumps(scoring, sort_keys=True)),
         )
 
     @classmethod
@@ -57,13 +57,13 @@ class Problem:
 
     @property
     def signature(self) -> str:
-        """Scores are compared only where this is equal."""
+        """The problem's identity. Scores are comparable only where it is equal."""
         return json.dumps(asdict(self), sort_keys=True)
 
 
 @dataclass
 class Experiment:
-    """A finished experiment, as it is offered to the gates."""
+    """A finished experiment, as the retention gates receive it."""
 
     # Unique to the workspace and the experiment. Offering one key twice stores one case.
     key: str
@@ -71,10 +71,10 @@ class Experiment:
     id: str
     name: str
     source: str
-    # Why it did not run. None where it did.
+    # The error, or None if it ran.
     error: str | None = None
     score: float | None = None
-    # Over its parent, signed so that more is better. None where there was nothing to compare it with.
+    # The gain over its parent, signed so that higher is better. None if there is nothing to compare with.
     gain: float | None = None
     gain_se: float | None = None
     seconds: float | None = None
@@ -82,15 +82,15 @@ class Experiment:
     hypothesis: str | None = None
     # The id of the case that it was adapted from, which is credited with this outcome.
     adapted_from: str | None = None
-    # Where it stands now, which spares a later `place` the writing of its case once more.
+    # Its current placing, which saves a later `place` from rewriting the case.
     placing: "Placing | None" = None
 
 
 @dataclass
 class Placing:
-    """Where an experiment stands in its own competition. This changes as others are run."""
+    """An experiment's rank and blend weight in its own competition. Both change as more experiments run."""
 
-    # From 0 for the worst score to 1 for the best.
+    # The normalised rank: 0 for the worst score, 1 for the best.
     standing: float
     # Its weight in the entry's blend.
     share: float = 0.0
@@ -123,7 +123,7 @@ class Verdict:
 
 @dataclass
 class Decision:
-    """What the gates made of an experiment."""
+    """The retention gates' verdicts on an experiment."""
 
     experiment: str
     competition: str
@@ -131,7 +131,7 @@ class Decision:
     id: str
     outcome: Outcome
     verdicts: list[Verdict]
-    # One that failed only by not improving is stored too, as evidence against its move.
+    # An experiment that only failed to improve is stored too, as a negative example.
     stored: bool
 
     @property
@@ -153,33 +153,33 @@ class Case:
     verdicts: list[Verdict]
     code_digest: str
     adapted_from: str | None = None
-    # How each experiment that reused it turned out, by the digest of that experiment's key.
+    # The outcome of each experiment that reused it, by the digest of that experiment's key.
     reuse: dict[str, Outcome] = field(default_factory=dict)
 
     @property
     def description(self) -> str:
-        """What is embedded and searched."""
+        """The text that is embedded and searched."""
         parts = [self.solution.name, self.solution.model, *self.solution.techniques, *self.solution.features]
         return "\n".join([", ".join(parts), self.hypothesis, self.lesson])
 
     @property
     def is_example(self) -> bool:
-        """A case that lost on its own is still worth showing where the blend has a use for it."""
+        """Whether it may be retrieved. A case that lost to its parent still may, if it has weight in the blend."""
         return self.outcome != "failure" or (self.figures.share or 0) > 0
 
     @property
     def merit(self) -> float:
-        """From 0 to 1: how it did among its own competition's experiments. No raw score enters."""
+        """From 0 to 1, by rank and blend weight within its competition. Raw scores are not used."""
         if self.figures.standing is None:
-            return _WORTH[self.outcome]
-        # The root, because a tenth of a blend already shows a real use.
+            return _OUTCOME_VALUE[self.outcome]
+        # A square root, because a blend weight of 10% is already significant.
         return 0.5 * self.figures.standing + 0.5 * min(1.0, math.sqrt(2 * max(0.0, self.figures.share or 0)))
 
     @property
     def quality(self) -> float:
-        """From 0 to 1: its own result at first, and more and more how its reuse has turned out."""
-        own = (_WORTH[self.outcome] + 2 * self.merit) / 3
-        reuses = [_WORTH[outcome] for outcome in self.reuse.values() if outcome != "untested"]
+        """From 0 to 1: the mean outcome of its reuses, shrunk towards its own result."""
+        own = (_OUTCOME_VALUE[self.outcome] + 2 * self.merit) / 3
+        reuses = [_OUTCOME_VALUE[outcome] for outcome in self.reuse.values() if outcome != "untested"]
         return (_OWN_WEIGHT * own + sum(reuses)) / (_OWN_WEIGHT + len(reuses))
 
 
@@ -196,7 +196,7 @@ class Advice:
     """How the experiments of one name did on similar tasks."""
 
     name: str
-    # Above 0 where it tended to win, and below where it tended to lose. A name with no evidence belongs at 0.
+    # Positive if it tended to win, negative if it tended to lose, and 0 with no evidence.
     score: float
     # The sum of the competitions' weights: 1 is worth one identical task.
     evidence: float

@@ -1,4 +1,4 @@
-"""A SQLite file that holds only what can be made again, so that damage costs time and nothing else."""
+"""A SQLite file used as a cache: a corrupt one is set aside and rebuilt."""
 
 import sqlite3
 from collections.abc import Callable
@@ -15,11 +15,11 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 def using(path: Path, schema: str, warn: Warn, work: Callable[[sqlite3.Connection], Result]) -> Result:
-    """Do `work`, and do it again on an empty database if this one proves damaged. Hold the file's lock."""
+    """Run `work` in a transaction, and again on an empty database if this one is corrupt. The caller holds the lock."""
 
     def attempt() -> Result:
         with closing(sqlite3.connect(path)) as database, database:
-            # Waiting for the disk would buy safety for nothing but a cache.
+            # A cache needs no fsync.
             database.executescript(f"PRAGMA synchronous = OFF; {schema}")
             return work(database)
 

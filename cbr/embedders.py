@@ -1,4 +1,4 @@
-"""Turns descriptions into vectors: locally by default, or through a Google model."""
+"""Text embedders: a local one by default, or a Google model."""
 
 import os
 import zlib
@@ -12,7 +12,7 @@ _TIMEOUT_MS = 10_000
 
 
 class Unavailable(Exception):
-    """The service gave no vectors. The message holds nothing that the service said, which might echo a key."""
+    """The service returned no vectors. The message never quotes the response, which might echo a key."""
 
 
 class Embedder(Protocol):
@@ -25,7 +25,7 @@ class Embedder(Protocol):
 
 
 class Local:
-    """Hashed words and pairs of words."""
+    """Signed feature hashing of unigrams and bigrams."""
 
     name = "local"
     size = 256
@@ -37,7 +37,6 @@ class Local:
             for terms, weight in ((set(stems), 1.0), (set(map(" ".join, pairwise(stems))), 0.5)):
                 for term in terms:
                     code = zlib.crc32(term.encode(errors="replace"))
-                    # Signs make collisions cancel, and not add up.
                     vector[code % self.size] += weight if code >> 31 else -weight
             vectors.append(vector)
         return vectors
@@ -57,13 +56,13 @@ class Google:
         if not key:
             raise Unavailable("GEMINI_API_KEY is not set")
         try:
-            return self._ask(key, texts)
+            return self._request(key, texts)
         # Timeouts and dropped connections escape from the SDK as its transport's own exceptions.
         except Exception as error:
             code = getattr(error, "code", None)
             raise Unavailable(f"HTTP {code}" if isinstance(code, int) else type(error).__name__) from None
 
-    def _ask(self, key: str, texts: Sequence[str]) -> list[list[float]]:
+    def _request(self, key: str, texts: Sequence[str]) -> list[list[float]]:
         from google import genai
         from google.genai import types
 

@@ -1,4 +1,4 @@
-"""What reaches a person: errors that stop a command, and warnings that do not."""
+"""User-facing errors and warnings."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Warn = Callable[[str], None]
 
 
 class CbrError(Exception):
-    """Something the user can mend. `cause` says what is wrong, and `remedy` what to do next."""
+    """An error that the user can fix. `cause` says what is wrong, and `remedy` what to do next."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"{cause}\n{remedy}")

@@ -1,4 +1,4 @@
-"""Reads a solution's signature and its lesson from the reviewer's notes and from the code, which is never run."""
+"""Extracts a solution's model, techniques and features by static analysis, and its lesson from the review."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ _MODEL = re.compile(
     r"|Linear|Kernel|Neighbours|Sequential|\w*SV[CR]|AutoModel\w*"
 )
 _TRAINERS = {"lgb": "LightGBM", "lightgbm": "LightGBM", "xgb": "XGBoost", "xgboost": "XGBoost"}
-_PLUMBING = re.compile(r"DataFrame|Series|Pipeline|Path|Dataset|DMatrix|ColumnTransformer|\w*(?:Error|Exception)")
+_NOT_FEATURES = re.compile(r"DataFrame|Series|Pipeline|Path|Dataset|DMatrix|ColumnTransformer|\w*(?:Error|Exception)")
 _TECHNIQUES = {
     "gradient boosting": r"boost|lgb|lightgbm|xgb",
     "random trees": r"forest|extra.?trees",
@@ -64,17 +64,17 @@ class Code:
             if isinstance(call.func, ast.Attribute) and call.func.attr == "train"
             if (owner := _last_name(call.func.value)) in _TRAINERS
         }
-        steps = {one for one in called - models if one[:1].isupper() and not _PLUMBING.fullmatch(one)}
-        said = " ".join([notes, *called, *models, *(word.arg or "" for call in self._calls for word in call.keywords)])
-        techniques = [technique for technique, signs in _TECHNIQUES.items() if re.search(signs, said, re.IGNORECASE)]
+        steps = {one for one in called - models if one[:1].isupper() and not _NOT_FEATURES.fullmatch(one)}
+        text = " ".join([notes, *called, *models, *(word.arg or "" for call in self._calls for word in call.keywords)])
+        techniques = [label for label, pattern in _TECHNIQUES.items() if re.search(pattern, text, re.IGNORECASE)]
         return Solution(name, " + ".join(sorted(models)), techniques, sorted(steps | self._new_columns()))
 
     def facts(self) -> set[str]:
-        """What the code does, whatever its comments, layout and variable names."""
-        prose = {id(node.value) for node in self._nodes if isinstance(node, ast.Expr)}
+        """The set of calls, constants, arguments and operators. It ignores comments, layout and variable names."""
+        docstrings = {id(node.value) for node in self._nodes if isinstance(node, ast.Expr)}
         facts = {f"call {_last_name(call.func)}" for call in self._calls}
         for node in self._nodes:
-            if isinstance(node, ast.Constant) and id(node) not in prose:
+            if isinstance(node, ast.Constant) and id(node) not in docstrings:
                 facts.add(repr(node.value))
             elif isinstance(node, ast.keyword):
                 facts.add(f"{node.arg}={_constant(node.value)}")
@@ -94,7 +94,7 @@ class Code:
 
 
 def remarks(notes: str, experiment: str) -> str:
-    """The lines of the notes that are about this experiment, and not those that only compare another with it."""
+    """The lines of the notes whose first experiment id is this one."""
     mention = re.compile(rf"(?<![\w-]){re.escape(experiment)}(?![\w-])")
     lines = []
     for line in notes.splitlines() if experiment else []:

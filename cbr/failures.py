@@ -1,7 +1,4 @@
-"""The latest failures, grouped by error signature, with the fix where one followed.
-
-They are few, and are matched by their words. So they have no vectors that could outlive them.
-"""
+"""The latest failures, grouped by error signature, with the fix where one followed. They are matched by words."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -48,9 +45,6 @@ class Failures:
         with self._opened() as known:
             return known
 
-    def record(self, key: str, problem: Problem, name: str, error: str, source: str) -> None:
-        self.merge([Failure(case_id(key), files.now(), problem, name, storable(error), storable(source))])
-
     def record_all(self, problem: Problem, failed: Sequence[Experiment]) -> None:
         self.merge(
             Failure(case_id(one.key), files.now(), problem, one.name, storable(one.error or ""), storable(one.source))
@@ -58,7 +52,7 @@ class Failures:
         )
 
     def merge(self, failures: Iterable[Failure]) -> int:
-        """Add those that are not known, and return how many of them are recent enough to stay."""
+        """Add the unknown failures, and return how many of them are recent enough to be kept."""
         with self._opened() as known:
             seen = {one.id for one in known}
             new = {one.id: one for one in failures if one.id not in seen}
@@ -68,14 +62,14 @@ class Failures:
             return sum(one.id in new for one in kept)
 
     def record_fixes(self, sources: Mapping[str, str]) -> int:
-        """Note, by each failure's key, the source that worked after it. The first fix stays. Returns how many."""
+        """Store the diff to the source that then worked, by failure key. The first fix stays. Returns the count."""
         if not (by_id := {case_id(key): source for key, source in sources.items()}):
             return 0
         with self._opened() as known:
-            open_ = [failure for failure in known if failure.id in by_id and not failure.fix]
-            for failure in open_:
+            unfixed = [failure for failure in known if failure.id in by_id and not failure.fix]
+            for failure in unfixed:
                 failure.fix = _diff(failure.source, storable(by_id[failure.id])) or None
-            if noted := sum(bool(failure.fix) for failure in open_):
+            if noted := sum(bool(failure.fix) for failure in unfixed):
                 files.write_lists(self._path, {"failures": known})
         return noted
 
@@ -85,15 +79,17 @@ class Failures:
             files.write_lists(self._path, {"failures": kept})
 
     def relevant(self, problem: Problem, query: str, exclude: Collection[str], threshold: float) -> list[Group]:
-        """Groups from similar tasks, and from any task where the query (a plan or an error) has their words."""
-        asked, ranked = set(words(query)), []
+        """Groups from similar tasks, and from any task if the query (a plan or an error) contains their words."""
+        query_words, ranked = set(words(query)), []
         for members in _by_signature(one for one in self.all() if one.problem.competition not in exclude):
             group = _group(members)
-            near = max(similarity(problem, one.problem) for one in members)
-            told = set(words(group.signature))
-            if near >= threshold or (told and len(told & asked) >= 0.8 * len(told)):
-                proven = 0.2 * bool(group.example.fix) + 0.05 * min(group.count, 5)
-                ranked.append((near + 2 * overlap(told, asked) + proven, group))
+            task_similarity = max(similarity(problem, one.problem) for one in members)
+            error_words = set(words(group.signature))
+            if task_similarity >= threshold or (
+                error_words and len(error_words & query_words) >= 0.8 * len(error_words)
+            ):
+                bonus = 0.2 * bool(group.example.fix) + 0.05 * min(group.count, 5)
+                ranked.append((task_similarity + 2 * overlap(error_words, query_words) + bonus, group))
         return [group for _, group in sorted(ranked, key=lambda item: -item[0])]
 
     def groups(self) -> list[Group]:
@@ -112,7 +108,7 @@ def headline(error: str) -> str:
 
 
 def signature(error: str) -> str:
-    """An error less what differs between its occurrences: values, paths and numbers."""
+    """An error's headline, with values, paths and numbers masked."""
     line = headline(error)[:1000]
     # In these, the quoted name is the error itself.
     if not re.search("No module named|has no attribute|keyword argument|cannot import", line):
@@ -122,7 +118,7 @@ def signature(error: str) -> str:
 
 
 def _by_signature(failures: Iterable[Failure]) -> list[list[Failure]]:
-    """The latest first, in and among the groups."""
+    """Group the failures. Groups and their members are ordered latest first."""
     groups: dict[str, list[Failure]] = {}
     for failure in reversed(list(failures)):
         groups.setdefault(signature(failure.error), []).append(failure)

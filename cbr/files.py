@@ -1,4 +1,4 @@
-"""Versioned JSON files: checked when read, replaced atomically, changed under a lock, set aside when damaged."""
+"""Versioned JSON files: validated on read, replaced atomically, changed under a lock, set aside when damaged."""
 
 import fcntl
 import json
@@ -24,7 +24,7 @@ def now() -> str:
 
 
 def parse(raw: bytes, name: object) -> dict[str, Any]:
-    """Raises ValueError for damage, and CbrError for a newer format, which must be left as it is."""
+    """Parse a versioned object. Raises ValueError for damage, and CbrError for a newer format, which is left alone."""
     try:
         content = json.loads(raw)
     except RecursionError:
@@ -44,7 +44,7 @@ def encode(content: Mapping[str, Any]) -> bytes:
 
 
 def build(kind: Any, value: Any) -> Any:
-    """`value` as the annotation `kind`. Raises ValueError where it does not fit."""
+    """Convert `value` to the annotation `kind`. Raises ValueError if it does not fit."""
     if kind is str and isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     origin, arguments, members = _parts(kind)
@@ -90,7 +90,7 @@ def write(path: Path, content: bytes) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """The lock is the kernel's, so it never outlives its holder. It is not re-entrant."""
+    """An exclusive `flock`, which never outlives its holder. It is not re-entrant."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -104,16 +104,14 @@ def set_aside(path: Path, why: object, warn: Warn) -> None:
 
 
 def read_lists(path: Path, names: Sequence[str], kind: type, warn: Warn) -> dict[str, list[Any]]:
-    """A file of named lists of records. Records that are sound outlive damage to others. Hold the file's lock."""
+    """Read named lists of records, keeping the valid records of a damaged file. The caller holds the lock."""
     lists: dict[str, list[Any]] = {name: [] for name in names}
     try:
-        content = parse(path.read_bytes(), path)
+        content, damage = parse(path.read_bytes(), path), ""
     except FileNotFoundError:
         return lists
     except ValueError as error:
         content, damage = {}, str(error)
-    else:
-        damage = ""
     for name in names:
         items = content.get(name, [])
         for item in items if isinstance(items, list) else [None]:
@@ -128,10 +126,10 @@ def read_lists(path: Path, names: Sequence[str], kind: type, warn: Warn) -> dict
 
 
 def write_lists(path: Path, lists: Mapping[str, Sequence[Any]]) -> None:
-    """A record on each line."""
-    spelled = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars).encode
+    """Write named lists, with a record on each line."""
+    dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=vars).encode
     parts = [f'"version": {VERSION}']
     for name, records in lists.items():
-        lines = ",".join(f"\n  {spelled(record)}" for record in records)
-        parts.append(f"{spelled(name)}: [{lines}]")
+        lines = ",".join(f"\n  {dumps(record)}" for record in records)
+        parts.append(f"{dumps(name)}: [{lines}]")
     write(path, ("{\n " + ",\n ".join(parts) + "\n}\n").encode(errors="backslashreplace"))

@@ -1,4 +1,4 @@
-"""The memory as its callers see it. It holds no file open, so any number of processes can share one home."""
+"""The case base's public interface. It holds no file open, so any number of processes can share one home."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     import numpy as np
 
 DECISIONS_KEPT = 200
-# Holds only the version of the base as a whole, so that an older program neither reads a newer one nor adds to it.
+# Holds the format version of the whole case base, so that an older release neither reads nor extends a newer one.
 _FORMAT = "format.json"
 
 
 class Memory:
     def __init__(self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr) -> None:
-        """`warn` is told of damaged files and of an embedding service that is down."""
+        """`warn` is called for damaged files and for an embedding service that is down."""
         self.root = home / "memory"
         with suppress(OSError, ValueError):
             files.parse((self.root / _FORMAT).read_bytes(), f"the case base in {self.root}")
@@ -35,11 +35,11 @@ class Memory:
         self._embedder = embedders.named(self.settings.embedder)
 
     def retain(self, problem: Problem, experiment: Experiment, notes: str = "") -> Decision:
-        """Put an experiment through the gates. One with an error joins the failures. Safe to repeat."""
+        """Apply the retention gates to an experiment. One with an error is recorded as a failure. Idempotent."""
         return self.retain_all(problem, [experiment], notes)[0]
 
     def retain_all(self, problem: Problem, experiments: Sequence[Experiment], notes: str = "") -> list[Decision]:
-        """The same for many, in their order, reading the base once. A case that was retracted comes back as it was."""
+        """`retain` for many experiments, in order, reading the case base once. A retracted case is restored."""
         if not experiments:
             return []
         from cbr import gates
@@ -62,7 +62,7 @@ class Memory:
                     decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
                     if case:
                         if experiment.placing:
-                            case.figures.standing, case.figures.share = _bounded(experiment.placing)
+                            case.figures.standing, case.figures.share = _clipped(experiment.placing)
                         self.store.save([(case, experiment.source)])
                         peers.add(case, experiment.source)
                 decisions.append(decision)
@@ -78,9 +78,9 @@ class Memory:
         return decisions
 
     def retract(self, keys: Collection[str]) -> int:
-        """Set these experiments' cases aside, with their verdicts and all that they said of the cases that they reused.
+        """Set these experiments' cases aside, with their verdicts and reuse records, and return how many had a case.
 
-        Returns how many had a case. Offering a key again undoes it.
+        Retaining a key again undoes this.
         """
         if not keys:
             return 0
@@ -101,13 +101,13 @@ class Memory:
         return count
 
     def place(self, placings: Mapping[str, Placing]) -> None:
-        """Update standings and blend shares, by the experiments' keys. Keys that have no case are passed over."""
+        """Update ranks and blend weights, by experiment key. Keys with no case are skipped."""
         if by_id := {case_id(key): placing for key, placing in placings.items()}:
             with self.store.locked():
                 self._place([(case, by_id[case.id]) for case, _ in self.store.readable(by_id)])
 
     def record_reuse(self, case: str, key: str, outcome: Outcome) -> None:
-        """Note how the experiment `key` turned out, which reused `case`. A repeat replaces the earlier note."""
+        """Record the outcome of the experiment `key`, which reused `case`. A repeat replaces the earlier record."""
         with self.store.locked():
             for found, _ in self.store.readable([case]):
                 if found.id != case_id(key) and found.reuse.get(digest(key)) != outcome:
@@ -117,34 +117,34 @@ class Memory:
     def retrieve(
         self, problem: Problem, query: str = "", exclude: Collection[str] = (), known: Collection[str] = ()
     ) -> list[Match]:
-        """The cases to show for a problem and a plan, less the competitions in `exclude` and the keys in `known`."""
-        passed_over = set(map(case_id, known))
+        """The best cases for a problem and a plan, except those of competitions in `exclude` and keys in `known`."""
+        skipped = set(map(case_id, known))
         while self.settings.injects:
-            chosen = self._choose(problem, storable(query), exclude, passed_over)
+            chosen = self._choose(problem, storable(query), exclude, skipped)
             with self.store.locked():
                 found = self.store.readable(chosen)
             if len(found) == len(chosen):
                 return [Match(case, code, *chosen[case.id]) for case, code in found]
-            passed_over |= chosen.keys() - {case.id for case, _ in found}
+            skipped |= chosen.keys() - {case.id for case, _ in found}
         return []
 
     def summaries(self, matches: Sequence[Match]) -> str:
-        """For the planner."""
+        """The cases' summaries, for the planner's prompt."""
         return rendering.summaries(matches, self.settings.summary_budget)
 
     def code(self, matches: Sequence[Match]) -> str:
-        """For the developer."""
+        """The cases' code, for the developer's prompt."""
         return rendering.code(matches, self.settings.code_budget)
 
     def pitfalls(self, problem: Problem, query: str = "", exclude: Collection[str] = ()) -> str:
-        """The relevant failures with their fixes, for a brief. The query is a plan, or an error at hand."""
+        """The relevant failures with their fixes, for a prompt. The query is a plan or a current error."""
         if not self.settings.injects:
             return ""
         groups = self.failures.relevant(problem, query, exclude, self.settings.min_similarity)
         return rendering.failures(groups, self.settings.failure_budget)
 
     def advise(self, problem: Problem, exclude: Collection[str] = ()) -> list[Advice]:
-        """The names of experiments, from those that won on similar tasks to those that lost. Needs no vectors."""
+        """Experiment names, ranked by their results on similar tasks. Needs no embeddings."""
         if not self.settings.injects:
             return []
         rows = self._rows()
@@ -165,29 +165,28 @@ class Memory:
         return self._loaded(rows[:limit])
 
     def search(self, text: str, limit: int | None = None) -> list[Case]:
-        """The cases that have any of these words: those with the most first, and then the best."""
-        asked, found = set(words(text)), []
+        """The cases that have any of these words, ranked by the number of hits and then by quality."""
+        query_terms, found = set(words(text)), []
         with self.store.locked():
             rows, descriptions = self.store.rows(), self.store.descriptions()
         for row in rows:
             problem = self.store.problem(row)
-            told = f"{problem.competition} {problem.kind} {problem.metric} {descriptions.get(row.description_digest)}"
-            told = told.casefold()
-            if hits := sum(word in told for word in asked):
+            fields = f"{problem.competition} {problem.kind} {problem.metric} {descriptions.get(row.description_digest)}"
+            if hits := sum(word in fields.casefold() for word in query_terms):
                 found.append((hits, row.quality, row))
         return self._loaded([row for _, _, row in sorted(found, reverse=True)[:limit]])
 
-    def find(self, spoken: str) -> tuple[Case, str]:
+    def find(self, ref: str) -> tuple[Case, str]:
         """A case and its code, from its id or the start of it."""
         with self.store.locked():
-            if found := self.store.load(spoken):
+            if found := self.store.load(ref):
                 return found
-            known = [row.id for row in self.store.rows() if spoken and row.id.startswith(spoken)]
+            known = [row.id for row in self.store.rows() if ref and row.id.startswith(ref)]
             if len(known) == 1 and (found := self.store.load(known[0])):
                 return found
         if len(known) > 1:
-            raise CbrError(f"{len(known)} cases begin with {spoken}.", "Give more of the id.")
-        raise CbrError(f"there is no case {spoken}.", "The command `list` shows the ids.")
+            raise CbrError(f"{len(known)} cases begin with {ref}.", "Give more of the id.")
+        raise CbrError(f"there is no case {ref}.", "The command `list` shows the ids.")
 
     def forget(self, identities: Collection[str], competition: str | None = None) -> None:
         """With a competition, its retracted cases go too."""
@@ -199,7 +198,7 @@ class Memory:
         self.repair()
 
     def decisions(self) -> list[Decision]:
-        """The latest verdicts of the gates, on rejected experiments too, oldest first."""
+        """The gates' latest decisions, rejections included, oldest first."""
         with self.store.locked():
             return self._decisions()
 
@@ -208,27 +207,27 @@ class Memory:
         self._vectors(self._rows(), "")
 
     def _place(self, placed: list[tuple[Case, Placing]]) -> None:
-        moved = [(case, now) for case, now in placed if (case.figures.standing, case.figures.share) != _bounded(now)]
+        moved = [(case, now) for case, now in placed if (case.figures.standing, case.figures.share) != _clipped(now)]
         for case, now in moved:
-            case.figures.standing, case.figures.share = _bounded(now)
+            case.figures.standing, case.figures.share = _clipped(now)
         self.store.save([(case, None) for case, _ in moved])
 
     def _choose(
-        self, problem: Problem, query: str, exclude: Collection[str], passed_over: set[str]
+        self, problem: Problem, query: str, exclude: Collection[str], skipped: set[str]
     ) -> dict[str, tuple[Scope, float]]:
-        # In the order of their ids, so that a tie falls the same way after the index is rebuilt.
+        # Sorted by id, so that ties break the same way after the index is rebuilt.
         rows = sorted(self._rows())
         tasks = self._compared(problem, rows, exclude)
-        places = [at for at, row in enumerate(rows) if row.is_example and row.problem in tasks]
-        places = [at for at in places if rows[at].id not in passed_over]
-        if not places:
+        indices = [at for at, row in enumerate(rows) if row.is_example and row.problem in tasks]
+        indices = [at for at in indices if rows[at].id not in skipped]
+        if not indices:
             return {}
         from cbr import retrieval
 
-        vectors, asked = self._vectors(rows, query)
-        rows, vectors = [rows[at] for at in places], vectors[places]
+        vectors, embedded = self._vectors(rows, query)
+        rows, vectors = [rows[at] for at in indices], vectors[indices]
         scopes = [tasks[row.problem][0] for row in rows]
-        similarity = retrieval.similarities([tasks[row.problem][1] for row in rows], vectors, asked)
+        similarity = retrieval.similarities([tasks[row.problem][1] for row in rows], vectors, embedded)
         chosen = retrieval.choose(similarity, [row.quality for row in rows], scopes, vectors, self.settings)
         return {rows[at].id: (scopes[at], min(1.0, float(similarity[at]))) for at in chosen}
 
@@ -262,6 +261,6 @@ class Memory:
         return files.read_lists(self.root / "decisions.json", ["decisions"], Decision, self._warn)["decisions"]
 
 
-def _bounded(placing: Placing) -> tuple[float, float]:
+def _clipped(placing: Placing) -> tuple[float, float]:
     standing, share = (round(min(1.0, max(0.0, float(x))), 4) for x in (placing.standing, placing.share))
     return standing, share

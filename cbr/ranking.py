@@ -1,4 +1,4 @@
-"""Ranks the names of experiments by how they did on similar tasks."""
+"""Ranks experiment names by their results on similar tasks: a similarity-weighted mean, shrunk to a prior."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,18 +7,18 @@ from cbr.cases import Advice
 from cbr.store import Row
 
 # A task that is 0.9 similar counts for five times as much as one that is 0.6 similar.
-_SHARPNESS = 4
-# The merit of a middling experiment, and the weight of the belief that any name is middling.
-_MIDDLING = 0.35
+_SIMILARITY_POWER = 4
+# The prior mean of an experiment's merit, and the prior's weight.
+_PRIOR_MERIT = 0.35
 _PRIOR_WEIGHT = 0.5
 _CASES_NAMED = 5
 
 
 def rank(evidence: Iterable[tuple[Row, str, float]]) -> list[Advice]:
-    """From rows, each with its competition and its task's similarity. A competition has one vote for each name."""
+    """Rank from (row, competition, task similarity) triples. A competition has one vote for each name."""
     runs: dict[str, dict[str, list[tuple[float, Row]]]] = defaultdict(lambda: defaultdict(list))
     for row, competition, similarity in evidence:
-        runs[row.name][competition].append((similarity**_SHARPNESS, row))
+        runs[row.name][competition].append((similarity**_SIMILARITY_POWER, row))
     ranking = []
     for name, competitions in runs.items():
         votes = [
@@ -31,6 +31,6 @@ def rank(evidence: Iterable[tuple[Row, str, float]]) -> list[Advice]:
         ]
         votes.sort(reverse=True)
         total = sum(weight for weight, _, _ in votes)
-        score = sum(weight * (merit - _MIDDLING) for weight, merit, _ in votes) / (total + _PRIOR_WEIGHT)
+        score = sum(weight * (merit - _PRIOR_MERIT) for weight, merit, _ in votes) / (total + _PRIOR_WEIGHT)
         ranking.append(Advice(name, score, total, [identity for _, _, identity in votes[:_CASES_NAMED]]))
     return sorted(ranking, key=lambda advice: (-advice.score, advice.name))

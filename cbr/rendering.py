@@ -1,4 +1,4 @@
-"""What is remembered, as text for a prompt. Only here is anything cut, and never past its budget."""
+"""Renders cases and failures for a prompt, within a budget of characters. Stored text is never truncated."""
 
 import re
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ def details(case: Case) -> list[str]:
 
 
 def _shares(sizes: Sequence[int], budget: int) -> list[int]:
-    """Equal shares, except that what the short ones leave goes to the long ones."""
+    """Max-min fair shares of the budget: what short items do not need goes to the long ones."""
     shares = [0] * len(sizes)
     for done, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
         shares[at] = min(sizes[at], budget // (len(sizes) - done))

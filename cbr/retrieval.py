@@ -1,4 +1,4 @@
-"""Chooses cases: by similarity and proven quality, then by maximal marginal relevance, scope after scope."""
+"""Selects cases by similarity and quality, with maximal marginal relevance, one scope after another."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,13 @@ import numpy as np
 from cbr.cases import Scope
 from cbr.settings import Settings
 
-# What the plan's words count for beside the task's signature, and proven quality beside similarity.
+# The weight of the query beside the task similarity, and of quality beside similarity.
 _QUERY_WEIGHT = 0.3
 _QUALITY_WEIGHT = 0.4
 
 
 def similarities(of_tasks: Sequence[float], vectors: np.ndarray, query: np.ndarray | None) -> np.ndarray:
-    """The similarity of each task, moved by how much nearer to the query its case is than the average case."""
+    """Each case's task similarity, plus its mean-centred cosine similarity to the query."""
     tasks = np.array(of_tasks)
     if query is None:
         return tasks
@@ -29,11 +29,11 @@ def choose(
     available, scope_of = similarity >= settings.min_similarity, np.array(scopes)
     redundancy = np.zeros(len(similarity))
     chosen: list[int] = []
-    # This competition's cases take only half of the places at first, or they would soon hide all else that is known.
-    turns = [("competition", (settings.cases + 1) // 2)]
-    turns += [(scope, settings.cases) for scope in ("similar", "competition", "general")]
-    for scope, places in turns:
-        while len(chosen) < places and (candidates := available & (scope_of == scope)).any():
+    # This competition's cases get only half of the slots at first, or they would crowd out all others.
+    passes = [("competition", (settings.cases + 1) // 2)]
+    passes += [(scope, settings.cases) for scope in ("similar", "competition", "general")]
+    for scope, slots in passes:
+        while len(chosen) < slots and (candidates := available & (scope_of == scope)).any():
             marginal = settings.mmr_lambda * relevance - (1 - settings.mmr_lambda) * redundancy
             best = int(np.where(candidates, marginal, -np.inf).argmax())
             chosen.append(best)

@@ -16,7 +16,7 @@ class Settings:
     min_similarity: float = 0.5
     # Maximal marginal relevance: 1 ranks by relevance alone, and less favours cases that differ from each other.
     mmr_lambda: float = 0.7
-    # Code this similar to a case of the same task is its twin.
+    # Code this similar to a case of the same task is a duplicate.
     duplicate_similarity: float = 0.92
     # Characters in a prompt. What is stored is never cut.
     summary_budget: int = 3000
@@ -33,7 +33,7 @@ class Settings:
 
     @property
     def injects(self) -> bool:
-        """Whether anything remembered may influence a run."""
+        """Whether retrieval is on, in the settings and in the environment."""
         return self.retrieval and os.environ.get("CBR_DISABLE_RETRIEVAL", "").lower() not in ("1", "true", "yes")
 
 

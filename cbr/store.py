@@ -1,4 +1,4 @@
-"""The cases on disk. The truth is cases/<id>.json and cases/<id>.py; the index is mended whenever it is read.
+"""The cases on disk. cases/<id>.json and cases/<id>.py are authoritative; the index is repaired on every read.
 
 Callers hold `Store.locked()`.
 """
@@ -21,7 +21,7 @@ _ID = re.compile("[0-9a-f]{12}")
 
 
 class Row(NamedTuple):
-    """As much of a case as it takes to choose among thousands."""
+    """The indexed fields of a case, which suffice for ranking."""
 
     id: str
     problem: str
@@ -51,13 +51,13 @@ class Store:
         return files.locked(self._root / "cases.lock")
 
     def rows(self) -> list[Row]:
-        return self._index(self._mended)
+        return self._index(self._repaired_rows)
 
     def problem(self, row: Row) -> Problem:
         return self._problems[row.problem]
 
     def descriptions(self) -> dict[str, str]:
-        """By their digests. Call `rows` first."""
+        """The cases' descriptions, by digest. Call `rows` first."""
         return dict(self._index(lambda db: db.execute("SELECT description_digest, description FROM cases").fetchall()))
 
     def load(self, identity: str) -> tuple[Case, str] | None:
@@ -76,7 +76,7 @@ class Store:
         return case, code
 
     def readable(self, identities: Iterable[str]) -> list[tuple[Case, str]]:
-        """Like `load`, but a case of a newer format is named and passed over, so that the rest still opens."""
+        """Load many cases. One of a newer format is skipped with a warning."""
         found = []
         for identity in identities:
             try:
@@ -86,10 +86,10 @@ class Store:
         return [one for one in found if one]
 
     def save(self, cases: Iterable[tuple[Case, str | None]]) -> None:
-        """The code is None where only the record has changed."""
+        """Save (case, code) pairs. The code is None where only the record has changed."""
         self._folder.mkdir(exist_ok=True)
         cases = list(cases)
-        # The rows go first: after a crash a missing row is made again, and a stale one would stay.
+        # Index rows are dropped first: after a crash a missing row is rebuilt, but a stale one would stay.
         self._drop_rows([case.id for case, code in cases if code is None])
         for case, code in cases:
             if code is not None:
@@ -102,7 +102,7 @@ class Store:
             (self._folder / f"{identity}.{suffix}").unlink(missing_ok=True)
 
     def retract(self, identities: Iterable[str]) -> int:
-        """Move cases out of sight. A record leaves first and returns last, so that it never lacks its code."""
+        """Move cases to retracted/. A record moves out first and back last, so that it never lacks its code."""
         present = [identity for identity in identities if (self._folder / f"{identity}.json").exists()]
         for identity in present:
             _move(identity, ("json", "py"), self._folder, self._retracted)
@@ -127,7 +127,7 @@ class Store:
     def _index(self, work: Callable[[sqlite3.Connection], database.Result]) -> database.Result:
         return database.using(self._root / "index.sqlite", _SCHEMA, self._warn, work)
 
-    def _mended(self, db: sqlite3.Connection) -> list[Row]:
+    def _repaired_rows(self, db: sqlite3.Connection) -> list[Row]:
         self._folder.mkdir(exist_ok=True)
         on_disk = {name[:-5] for name in os.listdir(self._folder) if name.endswith(".json")}
         rows = {found[0]: Row._make(found) for found in db.execute(f"SELECT {_COLUMNS} FROM cases")}
@@ -153,7 +153,7 @@ def _move(identity: str, suffixes: tuple[str, str], source: Path, target: Path) 
 
 
 def decode(record: bytes, source: bytes | None, name: object) -> tuple[Case, str]:
-    """Raises ValueError unless the two are a sound case and its code."""
+    """Parse and validate a case and its code. Raises ValueError."""
     case: Case = files.build(Case, files.parse(record, name))
     if not _ID.fullmatch(case.id):
         raise ValueError("its id is not 12 hexadecimal digits")

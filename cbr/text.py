@@ -1,4 +1,4 @@
-"""Words, and text made safe to store and to show."""
+"""Tokenising, and making text safe to store and to show."""
 
 import hashlib
 import math
@@ -9,11 +9,11 @@ from collections.abc import Iterable, Set
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
-_FILLER = re.compile("an?|the|is|are|was|were|be|been|it|its|this|that|of|to|in|on|for|and|by|as|at|with|ha[sd]|have")
+_STOP = re.compile("an?|the|is|are|was|were|be|been|it|its|this|that|of|to|in|on|for|and|by|as|at|with|ha[sd]|have")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a terminal shows an escape sequence and does not obey it."""
+    """Escape control characters, so that a terminal shows an escape sequence instead of executing it."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
@@ -29,8 +29,8 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
 
 
-def is_filler(word: str) -> bool:
-    return _FILLER.fullmatch(word) is not None
+def is_stop_word(word: str) -> bool:
+    return _STOP.fullmatch(word) is not None
 
 
 def stem(word: str) -> str:
@@ -38,13 +38,13 @@ def stem(word: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The stems that carry meaning, with CamelCase and snake_case taken apart."""
+    """Stemmed tokens without stop words. CamelCase and snake_case are split."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).casefold()
-    return [stem(word) for word in re.findall(r"[^\W_]+", spaced) if not is_filler(word)]
+    return [stem(word) for word in re.findall(r"[^\W_]+", spaced) if not is_stop_word(word)]
 
 
 def overlap(first: Set[str], second: Set[str]) -> float:
-    """The cosine of two sets."""
+    """The cosine similarity of two sets."""
     return len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
 
 
@@ -63,7 +63,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def fitting(blocks: Iterable[str], budget: int) -> list[str]:
-    """Those of the blocks that fit, whole and in order, when each takes a line break too."""
+    """The blocks that fit the budget whole, in order, counting a line break for each."""
     kept = []
     for block in blocks:
         if len(block) < budget:

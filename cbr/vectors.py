@@ -1,4 +1,4 @@
-"""The cache of vectors, by embedder and by the digest of the text. It is repaired whenever it is read."""
+"""The embedding cache, keyed by embedder and text digest. It is repaired on every read."""
 
 import sqlite3
 import time
@@ -31,7 +31,7 @@ class Vectors:
     def get(
         self, digests: Sequence[str], texts: Callable[[], Mapping[str, str]], query: str = ""
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Unit vectors of one embedder, for `digests` and for the query. Those of any other text are dropped."""
+        """Unit vectors for `digests` and for the query, all from one embedder. Other cached vectors are evicted."""
         name = self._embedder.name
         outage = self._use(lambda db: db.execute("SELECT began FROM outages WHERE embedder = ?", (name,)).fetchone())
         if not outage or not 0 <= time.time() - outage[0] < _OUTAGE_SECONDS:
@@ -44,7 +44,7 @@ class Vectors:
         return self._get(Local(), digests, texts, query)
 
     def prune(self, digests: Set[str]) -> None:
-        """Drop the vectors of any other text, and ask no service."""
+        """Evict the vectors of all other texts, without calling a service."""
         self._use(lambda db: _pruned(db, self._embedder, digests))
 
     def _get(
@@ -82,7 +82,7 @@ class Vectors:
             self._use(lambda db: db.executemany(insert, rows).rowcount)
 
     def _use(self, work: Callable[[sqlite3.Connection], database.Result]) -> database.Result:
-        # Held for the file alone, and never while a service is asked.
+        # The lock is never held during a request to the service.
         with files.locked(self._root / "vectors.lock"):
             return database.using(self._root / "vectors.sqlite", _SCHEMA, self._warn, work)
 
