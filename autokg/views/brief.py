@@ -1,6 +1,6 @@
-"""The prompt of an agent call: the role's template, filled with the state of the workspace.
+"""An agent's prompt: the role's template, filled with the state of the workspace.
 
-Every part has a size limit, so a brief is no larger in round 200 than in round 10.
+Every part has a size limit, so a prompt is no larger in round 200 than in round 10.
 """
 
 import json
@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from autokg import memory
-from autokg.base import machine, prompts, statefile
+from autokg.base import machine, prompts
 from autokg.base.config import ROLES, Config, Experiment, Role
 from autokg.base.statefile import Json
 from autokg.base.text import clip, counted, duration, one_line
@@ -22,7 +22,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import catalogue, experiment, results, scores, summary, task
+from autokg.views import catalogue, experiment, files, results, scores, summary, task
 from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
@@ -68,9 +68,9 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "feedback": clip(now.feedback, 3000),
         "time_left": duration(max(0, now.deadline - time.time())) if now.deadline else "",
         "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
-        "returns": _shape(competition),
+        "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
-        "profile": clip(summary.read(workspace.research / "data.md"), 8000),
+        "profile": clip(files.read(workspace.research / "data.md"), 8000),
         "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
@@ -80,14 +80,14 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "queued": ", ".join([row.id for row in rows if row.status == "queued"][:10]),
         "rejected": _rejected(rows),
         "this_round": experiment.table(this_round[-20:]),
-        "last_summary": clip(summary.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
+        "last_summary": clip(files.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
-        "plan": clip(summary.read(folder / "plan.md"), 8000),
-        "dev_log": clip(summary.read(folder / "dev_log.md"), 5000),
+        "plan": clip(files.read(folder / "plan.md"), 8000),
+        "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
         **_failure(workspace, this_round),
         **_board(workspace, settings, competition, now),
     }
-    return values | _remembered(workspace, settings, competition, now, values)
+    return values | _from_memory(workspace, settings, competition, now, values)
 
 
 def _board(workspace: Workspace, settings: Config, competition: Competition, now: Situation) -> dict[str, str]:
@@ -95,7 +95,7 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
     may_submit = competition.host is not None and settings.kaggle.submit != "never"
     reserved = standing.reserved_slots(workspace, competition, settings.kaggle)
     slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
-    # The study of round 0 is about the data, so what was fetched for it is still news in round 1.
+    # Round 0 only explores the data, so research fetched then still counts as new in round 1.
     news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
     return {
         "submissions": scores.submissions(sent[-6:]),
@@ -111,10 +111,10 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
     }
 
 
-def _remembered(
+def _from_memory(
     workspace: Workspace, settings: Config, competition: Competition, now: Situation, values: dict[str, str]
 ) -> dict[str, str]:
-    """Summaries of cases for the planner, and their code for the developer. Without a memory, the run goes on."""
+    """Retrieved cases (summaries for the planner, code for the developer), failures and findings. Empty on error."""
     found = dict.fromkeys(("cases", "pitfalls", "knowledge"), "")
     if now.role == "reviewer" or now.phase == "baseline":
         return found
@@ -140,8 +140,7 @@ def _comments(comments: list[Json]) -> str:
 
 
 def _earlier_comments(workspace: Workspace) -> str:
-    comments = statefile.read(workspace.comments, {}).get("comments", [])
-    answered = [one for one in comments if one["read"] and not one.get("withdrawn")]
+    answered = [one for one in workspace.all_comments() if one["read"] and not one.get("withdrawn")]
     return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
 
 
@@ -150,12 +149,12 @@ def _rejected(rows: list[Summary]) -> str:
     return "\n".join(f"- {row.id}: {one_line(row.error or '', 500)}." for row in recent[-5:])
 
 
-def _shape(competition: Competition) -> str:
+def _prediction_shape(competition: Competition) -> str:
     return f"(len(test), {competition.width})" if competition.width > 1 else "(len(test),)"
 
 
 def _failure(workspace: Workspace, this_round: list[Summary]) -> dict[str, str]:
-    """The round's last experiment if it failed, and whether that keeps happening."""
+    """The round's last experiment if it failed, and how often that error has recurred."""
     if not this_round or this_round[-1].status not in ("failed", "rejected"):
         return {"failure": "", "repeated_failure": ""}
     signatures = [re.sub(r"\d+", "", row.error or "") for row in this_round]
@@ -167,7 +166,7 @@ def _failure(workspace: Workspace, this_round: list[Summary]) -> dict[str, str]:
 
 
 def _hardware(limits: Experiment) -> str:
-    """What experiments may use."""
+    """The cores, memory and GPUs that experiments may use."""
     memory = min(machine.memory() / 2**30, limits.memory_gb or math.inf)
     gpus = "; ".join(map(machine.describe_gpu, machine.gpus()))
     cores = counted(limits.cores or machine.cores(), "core")

@@ -1,7 +1,5 @@
 """One experiment in full, or many in a table."""
 
-from contextlib import suppress
-
 from autokg.base.text import duration, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
@@ -9,9 +7,10 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.folder import LOG, ExperimentFolder
 from autokg.experiments.record import Record, Summary
 from autokg.referee import client
-from autokg.views import layout
+from autokg.views import files, layout
 
 _LOG_TAIL = 1200
+_CAVEATS = {None: "provisional", "partial": "partly audited", "unverified": "unverified"}
 _AUDITS = {
     None: "provisional: the next blend audits it first",
     "trusted": "audited: the score was recomputed, and autopilot's own code needs no replay",
@@ -22,22 +21,15 @@ _AUDITS = {
 
 
 def gain(row: Summary) -> str:
-    """The gain over its parent, which is positive whichever way the metric runs."""
+    """The gain over the parent experiment, signed so that higher is better."""
     return "" if row.gain is None else f"{row.gain:+.3g}, {noise.verdict(row.gain, row.gain_se)}"
-
-
-def caveat(row: Summary) -> str:
-    """A word for a score that is less sure than the others."""
-    if row.status != "scored":
-        return ""
-    words = {None: "provisional", "partial": "partly audited", "unverified": "unverified"}
-    return "smoke" if row.smoke else words.get(row.audit, "")
 
 
 def score(row: Summary) -> str:
     if row.status != "scored":
         return row.status
-    return figure(row.cv, row.se) + (f" ({word})" if (word := caveat(row)) else "")
+    caveat = "smoke" if row.smoke else _CAVEATS.get(row.audit)
+    return figure(row.cv, row.se) + (f" ({caveat})" if caveat else "")
 
 
 def seconds(row: Summary) -> str:
@@ -71,13 +63,13 @@ def details(workspace: Workspace, record: Record) -> str:
         return "\n".join([*lines, "  This was a smoke run on a sample, and is not ranked."])
     if record.hash != competition.hash:
         return "\n".join([*lines, "  It was scored on other data, folds or metric, and is not ranked."])
-    rival = next((row for row in ledger.ranked(workspace, competition) if row.id != identity), None)
+    best_other = next((row for row in ledger.ranked(workspace, competition) if row.id != identity), None)
     if record.gain is not None:
         lines.append(f"  gain over its parent {record.parent}: {_with_error(record.gain, record.gain_se)}")
-    if rival and rival.id != record.parent:
-        error = noise.paired_error(record.left_out, ledger.record(workspace, rival.id).left_out)
-        lead = competition.scoring.sign * (record.score - rival.score)
-        lines.append(f"  gain over the best other, {rival.id}: {_with_error(lead, error)}")
+    if best_other and best_other.id != record.parent:
+        error = noise.paired_error(record.left_out, ledger.record(workspace, best_other.id).left_out)
+        difference = competition.scoring.sign * (record.score - best_other.score)
+        lines.append(f"  gain over the best other, {best_other.id}: {_with_error(difference, error)}")
     if record.stacked_on:
         lines.append(f"  stacks on {listing(record.stacked_on)}")
     lines.append(f"  {_AUDITS[record.audit]}")
@@ -96,12 +88,9 @@ def failure(workspace: Workspace, record: Record) -> str:
     return "\n".join(part.rstrip().replace(f"{workspace.root}/", "") for part in parts if part)
 
 
-def _with_error(lead: float, error: float | None) -> str:
-    return f"{'+' if lead >= 0 else ''}{figure(lead, error)}, {noise.verdict(lead, error)}"
+def _with_error(difference: float, error: float | None) -> str:
+    return f"{'+' if difference >= 0 else ''}{figure(difference, error)}, {noise.verdict(difference, error)}"
 
 
 def _log_tail(workspace: Workspace, identity: str) -> str:
-    with suppress(OSError), ExperimentFolder.of(workspace, identity).log.open("rb") as log:
-        log.seek(max(0, log.seek(0, 2) - _LOG_TAIL))
-        return log.read().decode(errors="replace").strip()
-    return ""
+    return files.tail(ExperimentFolder.of(workspace, identity).log, _LOG_TAIL).strip()

@@ -1,4 +1,4 @@
-"""Plain-text tables. They read the same in a terminal, a pipe and a prompt."""
+"""Plain-text tables and numbers, for terminals, pipes and prompts."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,13 @@ def table(header: Sequence[str] | None, rows: Sequence[Sequence[object]], widest
 
 
 def fields(rows: Sequence[tuple[str, str]]) -> str:
-    """Names and their values. A value's further lines are set under its first."""
+    """Aligned name-value rows. A value's continuation lines are indented under its first."""
     width = max(len(name) for name, _ in rows) + 2
     return "\n".join(name.ljust(width) + value.replace("\n", "\n" + " " * width) for name, value in rows)
+
+
+def abbreviated(count: int) -> str:
+    for unit, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
+        if count >= size * 0.9995:
+            return f"{count / size:.3g}{unit}"
+    return str(count)

@@ -1,4 +1,4 @@
-"""One-line accounts of the entry and of a submission, and the last words of a run."""
+"""One-line descriptions of the entry and of a submission, and the summary that ends a run."""
 
 from autokg.base import usage
 from autokg.base.statefile import Json
@@ -33,7 +33,7 @@ def entry_line(competition: Competition, best: Json) -> str:
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
-    """Empty unless an experiment has a better CV than the entry."""
+    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it."""
     if not ranked or (best["cv"] is not None and sign * (ranked[0].score - best["cv"]) <= 0):
         return ""
     if not ranked[0].audit:
@@ -48,13 +48,13 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
 def submission_line(row: Json, is_new: bool = True) -> str:
     name, status, detail = row["id"], row["status"], row["detail"].rstrip(".")
     if status in leaderboard.ARRIVED:
-        place = f", rank {row['rank']:,}" if row["rank"] else ""
+        cv = figure(row["cv"], row["se"])
         outcome = {
             "pending": "Kaggle is scoring it",
             "error": f"Kaggle could not score it: {detail}",
             "scored": "Kaggle shows no score for it"
             if row["board"] is None
-            else f"{figure(row['board'])} on the public board{place}, against {figure(row['cv'], row['se'])} in CV",
+            else f"{figure(row['board'])} on the public board{_rank(row)}, against {cv} in CV",
         }[status]
         if row.get("found"):
             return f"Not sent again, since Kaggle had this very file already ({name}): {outcome}."
@@ -77,8 +77,8 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
     rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
     rows.append(("File", str(workspace.best)))
-    same = leaderboard.row_of_entry(sent, competition, best)
-    if lines := _board_lines(sent, same):
+    of_entry = leaderboard.row_of_entry(sent, competition, best)
+    if lines := _board_lines(sent, of_entry):
         rows.append(("Board", "\n".join(lines)))
     if spent.calls:
         rows.append(("Spent", spent.text()))
@@ -88,32 +88,34 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
     steps = [["autokg scores", "see every experiment"]]
-    if competition.host and (same is None or same["status"] == "refused"):
+    if competition.host and (of_entry is None or of_entry["status"] == "refused"):
         steps.insert(0, ["autokg submit", "have the host score this file"])
-    elif same and same["status"] in leaderboard.OPEN:
+    elif of_entry and of_entry["status"] in leaderboard.OPEN:
         steps.insert(0, ["autokg submit", "see this submission through"])
     if kaggle.is_host_of(competition) and leaderboard.scored(sent):
         steps.append(["autokg finals", "choose the two entries that count"])
     if "deadline" not in reason:
-        steps.append(_going_on(code, reason, workspace.progress()["round"]))
+        steps.append(_resume_step(code, reason, workspace.progress()["round"]))
     upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
     rows.append(("Next", upload + layout.table(None, steps)))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 
 
-def _board_lines(sent: list[Json], same: Json | None) -> list[str]:
+def _board_lines(sent: list[Json], of_entry: Json | None) -> list[str]:
     lines = [
-        submission_line(row) for row in sent if row["status"] in leaderboard.OPEN or (row is same and row["detail"])
+        submission_line(row) for row in sent if row["status"] in leaderboard.OPEN or (row is of_entry and row["detail"])
     ]
-    for row in [same] if same and same["board"] is not None else leaderboard.scored(sent)[-1:]:
-        place = f", rank {row['rank']:,}" if row["rank"] else ""
-        lines.insert(
-            0, f"{figure(row['board'])} for {'this file' if row is same else 'the earlier ' + row['id']}{place}"
-        )
+    for row in [of_entry] if of_entry and of_entry["board"] is not None else leaderboard.scored(sent)[-1:]:
+        which = "this file" if row is of_entry else f"the earlier {row['id']}"
+        lines.insert(0, f"{figure(row['board'])} for {which}{_rank(row)}")
     return lines
 
 
-def _going_on(code: int, reason: str, round_number: int) -> list[str]:
+def _rank(row: Json) -> str:
+    return f", rank {row['rank']:,}" if row["rank"] else ""
+
+
+def _resume_step(code: int, reason: str, round_number: int) -> list[str]:
     if code == 21:
         return [f"autokg run --max-rounds {round_number + 10}", "go on for ten more rounds"]
     if "cost" in reason:

@@ -26,7 +26,7 @@ def gather(workspace: Workspace) -> Json:
         "experiments": [row.as_json() for row in ranked],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
-        "submissions": _placed([row for row in sent if row["status"] != "waiting"], now, sign),
+        "submissions": _with_ranks([row for row in sent if row["status"] != "waiting"], now, sign),
         "waiting": [row for row in sent if row["status"] == "waiting"],
         "standing": _standing(top, now, competition) if top is not None and now.scores else None,
         "warning": agreement.warning(sent, competition),
@@ -34,16 +34,16 @@ def gather(workspace: Workspace) -> Json:
     }
 
 
-def _placed(rows: list[Json], now: standing.Standing, sign: int) -> list[Json]:
-    """Ranks are those on the latest board, since a score sinks as others improve."""
-    placed, earlier = [], None
+def _with_ranks(rows: list[Json], now: standing.Standing, sign: int) -> list[Json]:
+    """Add each submission's trend and its rank on the latest leaderboard, since ranks fall as other teams improve."""
+    ranked_rows, earlier = [], None
     for row in rows:
         place = now.place(row["board"], sign)
-        placed.append(
+        ranked_rows.append(
             {**row, **place, "rank": place["rank"] or row["rank"], "trend": agreement.trend(row, earlier, sign)}
         )
         earlier = earlier if row["board"] is None else row
-    return placed
+    return ranked_rows
 
 
 def _standing(top: float, now: standing.Standing, competition: Competition) -> Json:
@@ -94,7 +94,7 @@ def render(facts: Json, most: int | None) -> str:
 
 
 def submissions(rows: list[Json]) -> str:
-    """A table, less the columns that are empty, and below it what went wrong or holds a row up."""
+    """A table of submissions without its empty columns, followed by their errors and pending details."""
     cells = [
         {
             "submission": f"{row['number']}. {row['id']}",

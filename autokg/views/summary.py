@@ -1,18 +1,16 @@
-"""A round's summary.md. Each carries the findings of those before it, so a brief needs only the latest."""
+"""A round's summary.md. Each carries earlier rounds' findings forward, so a prompt needs only the latest."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.statefile import Json
-from autokg.base.text import decode, one_line
+from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.referee import entry
-from autokg.views import experiment, results, scores
+from autokg.views import experiment, files, results, scores
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
 _MOST_EXPERIMENTS = 15
@@ -20,7 +18,7 @@ _ROUNDS_IN_FULL = 1000
 
 
 def write(workspace: Workspace, number: int) -> Json:
-    """Returns the round's line of history."""
+    """Write summary.md, and return the round's history record."""
     competition, folder = Competition.load(workspace), workspace.round(number)
     best = entry.read(workspace, competition)
     rows = [row for row in ledger.rows(workspace) if row.round == number]
@@ -29,7 +27,7 @@ def write(workspace: Workspace, number: int) -> Json:
     parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]
 
     written = notes(workspace, number)
-    earlier = read(workspace.round(number - 1) / "summary.md")
+    earlier = files.read(workspace.round(number - 1) / "summary.md")
     for title, most in _CARRIED.items():
         carried = [] if title == "Next" else bullets(earlier, title)
         findings = {re.sub(r" \(round \d+\)$", "", line): line for line in carried}
@@ -40,17 +38,19 @@ def write(workspace: Workspace, number: int) -> Json:
             parts.append(f"## {title}\n" + "\n".join(f"- {line}" for line in list(findings.values())[-most:]))
     statefile.write_text(folder / "summary.md", "\n\n".join(filter(None, parts)) + "\n")
     if best and best["cv"] is not None:
-        # Gains that are each within noise add up, so they are measured from the last one that was not.
-        mark = statefile.read(workspace.state / "milestone.json", {})
-        gain = competition.scoring.sign * (best["cv"] - mark["cv"]) if mark.get("hash") == best["hash"] else None
-        if gain is None or noise.verdict(gain, noise.paired_error(best["left_out"], mark["left_out"])) == "better":
+        # Small gains add up, so they are measured from the last significant one.
+        milestone = statefile.read(workspace.state / "milestone.json", {})
+        gain = (
+            competition.scoring.sign * (best["cv"] - milestone["cv"]) if milestone.get("hash") == best["hash"] else None
+        )
+        if gain is None or noise.verdict(gain, noise.paired_error(best["left_out"], milestone["left_out"])) == "better":
             kept = {name: best[name] for name in ("cv", "left_out", "hash")}
             statefile.write(workspace.state / "milestone.json", {"round": number, **kept})
     return {"round": number, "finished": ledger.now(), "experiments": len(rows), "best_cv": best and best["cv"]}
 
 
 def history(past: list[Json], line: Json) -> list[Json]:
-    """With a round's line added, once. Of the rounds long ago, only those that changed the score stay."""
+    """The history with `line` added once. Of old rounds, only those that changed the score are kept."""
     lines = [*(one for one in past if one["round"] < line["round"]), line]
     old = lines[:-_ROUNDS_IN_FULL]
     changes = [one for at, one in enumerate(old) if not at or one["best_cv"] != old[at - 1]["best_cv"]]
@@ -58,20 +58,18 @@ def history(past: list[Json], line: Json) -> list[Json]:
 
 
 def rounds_without_gain(workspace: Workspace, number: int) -> int:
-    """How many rounds before this one brought no gain beyond noise."""
+    """The number of rounds before this one since the last gain beyond noise."""
     return number - 1 - statefile.read(workspace.state / "milestone.json", {}).get("round", number - 1)
 
 
 def notes(workspace: Workspace, number: int) -> str:
-    """The page with a round's findings. Round 0 has no review."""
-    return read(workspace.round(number) / ("review.md" if number else "plan.md"))
+    """The text with a round's findings: review.md, or plan.md in round 0, which has no review."""
+    return files.read(workspace.round(number) / ("review.md" if number else "plan.md"))
 
 
-def read(path: Path) -> str:
-    """An agent's file, which may be missing, huge or no text at all."""
-    with suppress(OSError), path.open("rb") as file:
-        return decode(file.read(1 << 20)).replace("\r\n", "\n").strip()
-    return ""
+def answer_text(comment: Json) -> str:
+    """A plan's answer to a comment, without the comment id that it starts with."""
+    return re.sub(rf"^\W*{re.escape(str(comment['id']))}\b[*:. ]*", "", str(comment["answer"]))
 
 
 def bullets(page: str, title: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What was understood about the task, and from what evidence."""
+"""Describes the inferred task, with the evidence for each inference."""
 
 import time
 from contextlib import suppress
@@ -17,10 +17,10 @@ from autokg.views import layout
 def describe(
     competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6, bare: bool = False
 ) -> str:
-    """`bare` leaves the evidence out."""
+    """The task as a table of fields. `bare` leaves out the evidence."""
     files, metric, evidence = competition.files, competition.scoring, competition.evidence
 
-    def because(value: str, why: str | None) -> str:
+    def with_evidence(value: str, why: str | None) -> str:
         return f"{value}\n({why})" if why and not bare else value
 
     classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
@@ -28,12 +28,12 @@ def describe(
     rows = [
         ("Train", f"{files.train}, {counted(competition.train_rows, 'row')}"),
         ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
-        ("Id", because(competition.id_column, evidence.get("id"))),
-        ("Target", because(listing(competition.targets, most + 4), evidence.get("targets"))),
+        ("Id", with_evidence(competition.id_column, evidence.get("id"))),
+        ("Target", with_evidence(listing(competition.targets, most + 4), evidence.get("targets"))),
         ("Task", KINDS[competition.kind].title + classes),
-        ("Metric", because(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
-        ("Submission", because(_submission(competition), evidence.get("submission"))),
-        ("Validation", because(validation(competition), evidence.get("validation"))),
+        ("Metric", with_evidence(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
+        ("Submission", with_evidence(_submission(competition), evidence.get("submission"))),
+        ("Validation", with_evidence(validation(competition), evidence.get("validation"))),
         ("Inputs", _columns(competition.columns, most)),
     ]
     if competition.train_only:
@@ -43,7 +43,7 @@ def describe(
     elif competition.host:
         rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
     if agent:
-        rows.append(("Agent", because(*agent)))
+        rows.append(("Agent", with_evidence(*agent)))
     if not bare:
         rows.append(("Checks", evidence.get("checks", "")))
     rows += [("Changed", change(asdict(one))) for one in competition.changes[-most // 2 :]]

@@ -1,4 +1,4 @@
-"""The folds, and how the task came to have them."""
+"""The folds, and the history of changes to the validation scheme."""
 
 from dataclasses import asdict
 
@@ -19,14 +19,14 @@ def gather(workspace: Workspace) -> Json:
     scheme = competition.validation
     groups = splits.groups(scheme, data.train) if scheme.scheme == "grouped" else None
     for fold in range(folds.per_repeat):
-        fitted, validated = folds.rows(fold)
-        sizes.append({"fold": fold, "trains_on": len(fitted), "validates": len(validated)})
+        train_rows, valid_rows = folds.rows(fold)
+        sizes.append({"fold": fold, "trains_on": len(train_rows), "validates": len(valid_rows)})
         if groups is not None:
-            sizes[-1]["groups"] = len(set(groups[validated].tolist()))
+            sizes[-1]["groups"] = len(set(groups[valid_rows].tolist()))
         elif folds.forward:
-            moments = data.train[scheme.column].iloc[validated]
-            for name, moment in (("from", moments.min()), ("to", moments.max())):
-                sizes[-1][name] = str(moment).removesuffix(" 00:00:00")
+            times = data.train[scheme.column].iloc[valid_rows]
+            for name, time in (("from", times.min()), ("to", times.max())):
+                sizes[-1][name] = str(time).removesuffix(" 00:00:00")
     return {
         **asdict(scheme),
         "description": task.validation(competition),

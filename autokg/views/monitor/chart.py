@@ -1,9 +1,9 @@
-"""A chart in characters: the best CV so far as a line, each experiment as a dot, and board scores as diamonds."""
+"""A text chart: the best CV so far as a line, each experiment as a dot, and leaderboard scores as diamonds."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from rich.text import Text
 
@@ -12,7 +12,7 @@ from autokg.views.monitor.lines import line
 
 CV, BOARD = "cyan", "yellow"
 
-# A place in `Series.scores`, and a score.
+# An index into `Series.scores`, and a score.
 Point = tuple[int, float]
 
 
@@ -26,7 +26,7 @@ class Series:
 
 
 def draw(series: Series, width: int, height: int) -> list[Text]:
-    """The last line is the axis, with the legend."""
+    """The chart's lines. The last is the x axis, with the legend."""
     rows = height - 1
     if rows < 2 or not series.best:
         return []
@@ -45,33 +45,33 @@ def draw(series: Series, width: int, height: int) -> list[Text]:
         if 0 <= row < rows:
             cells[row][column] = mark, style
 
-    def column_of(place: int) -> int:
-        return min(columns - 1, (2 * place + 1) * columns // (2 * count))
+    def column_of(index: int) -> int:
+        return min(columns - 1, (2 * index + 1) * columns // (2 * count))
 
-    for place, score in enumerate(series.scores):
-        put(row_of(score), column_of(place), "·", "dim")
+    for index, score in enumerate(series.scores):
+        put(row_of(score), column_of(index), "·", "dim")
     # Each column shows the best up to the last experiment that lies in it or before it.
-    reached = {column_of(place): score for place, score in enumerate(series.best)}
+    best_by_column = {column_of(index): score for index, score in enumerate(series.best)}
     levels = [row_of(series.best[0])]
     for column in range(columns):
-        levels.append(row_of(reached[column]) if column in reached else levels[-1])
+        levels.append(row_of(best_by_column[column]) if column in best_by_column else levels[-1])
     _steps([max(-1, min(rows, level)) for level in levels], put)
-    for place, score in series.board:
-        put(row_of(score), column_of(place), "◆", f"bold {BOARD}")
+    for index, score in series.board:
+        put(row_of(score), column_of(index), "◆", f"bold {BOARD}")
     lines = [line((label, "dim"), ("┤" if label.strip() else "│", "dim"), *_runs(row))
              for label, row in zip(labels, cells, strict=True)]  # fmt: skip
     return [*lines, _axis(series, len(labels[0]), columns)]
 
 
 def _range(series: Series, rows: int) -> tuple[float, float]:
-    """A poor first try may lie off the chart, so that it does not flatten all that came after."""
+    """The y range. It leaves out early outliers, which would flatten the rest of the curve."""
     shown = [*series.best[len(series.best) // 8 :], *(score for _, score in series.board)]
-    reach = 2 * (max(shown) - min(shown)) or math.inf
-    shown += [score for score in series.best if abs(score - shown[0]) <= reach]
+    spread = 2 * (max(shown) - min(shown)) or math.inf
+    shown += [score for score in series.best if abs(score - shown[0]) <= spread]
     low, high = min(shown), max(shown)
     if high - low > 1e-9 * max(1e-3, abs(high)):
         return low, high
-    # All one score: it gets the middle row exactly.
+    # All scores are equal: centre them on the middle row.
     step = max(1e-3, abs(high)) / 200
     return high - step * (rows // 2), high + step * ((rows - 1) // 2)
 
@@ -94,13 +94,7 @@ def _steps(levels: list[int], put: Callable[[int, int, str, str], None]) -> None
 
 
 def _runs(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    runs: list[tuple[str, str]] = []
-    for mark, style in cells:
-        if runs and runs[-1][1] == style:
-            runs[-1] = runs[-1][0] + mark, style
-        else:
-            runs.append((mark, style))
-    return runs
+    return [("".join(mark for mark, _ in run), style) for style, run in groupby(cells, key=lambda cell: cell[1])]
 
 
 def _axis(series: Series, indent: int, columns: int) -> Text:

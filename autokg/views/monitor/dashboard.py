@@ -15,14 +15,15 @@ from prompt_toolkit.layout.processors import AfterInput
 from rich.text import Text
 
 from autokg.base.errors import UserError, describe
+from autokg.base.statefile import stamp
 from autokg.base.workspace import Workspace
 from autokg.views.monitor import terminal
+from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import beside, block, line, wrap
 from autokg.views.monitor.prompt import Prompt
 from autokg.views.monitor.runner_pane import RunnerPane, detached
 from autokg.views.monitor.scores_pane import ScoresPane
 from autokg.views.monitor.status_pane import StatusPane, asks_approval
-from autokg.views.monitor.watched import Watched, stamp
 from autokg.views.monitor.window import Window, status_size
 
 # The polling interval of the log. The other files are polled once a second.
@@ -47,9 +48,9 @@ class Dashboard:
             "status": StatusPane(workspace),
             "scores": ScoresPane(workspace),
         }
-        # By pane: what it last drew, at what size, and that with its margins.
+        # By pane: its last lines and size, and those lines with margins.
         self._framed: dict[str, tuple[object, list[Text]]] = {}
-        self._hint = Watched(self._find_hint)
+        self._hint = FileCache(self._find_hint)
         self._has_runner = part in ("runner", "all")
         self._canvas = terminal.Canvas(self._has_input)
         self._size = (0, 0)
@@ -151,21 +152,21 @@ class Dashboard:
     def _pane(self, name: str, width: int, height: int) -> list[Text]:
         """A read error is shown in the pane, and the next poll tries again."""
         margin = int(name != "runner" and width > 2)
-        room = max(1, width - 2 * margin)
+        inner_width = max(1, width - 2 * margin)
         try:
-            lines = self._panes[name].draw(room, height)
+            lines = self._panes[name].draw(inner_width, height)
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 raise
             # The workspace's path would fill a small pane, and leave no room for the cause.
-            lines = wrap(line((describe(error).replace(f"{self._workspace.root}/", ""), "red")), room)
+            lines = wrap(line((describe(error).replace(f"{self._workspace.root}/", ""), "red")), inner_width)
         if name not in self._framed or self._framed[name][0] != (lines, width, height):
-            framed = block([line(" " * margin, text) for text in block(lines, room, height)], width, height)
+            framed = block([line(" " * margin, text) for text in block(lines, inner_width, height)], width, height)
             self._framed[name] = (lines, width, height), framed
         return list(self._framed[name][1])
 
     def _is_own_run(self) -> bool:
-        """Ctrl-C stops a run that was started in the dashboard. Where it only watches, Ctrl-C closes it."""
+        """Whether the dashboard started the run. If so Ctrl-C stops the run, and otherwise it closes the dashboard."""
         return self._workspace.is_running() and bool(detached(self._workspace).get("monitor"))
 
     def _current_hint(self) -> Text:

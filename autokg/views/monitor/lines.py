@@ -1,4 +1,4 @@
-"""Styled lines of a known width. All text enters the dashboard through `line`, which takes none of it for markup."""
+"""Styled lines of a known width. All text enters the dashboard through `line`, which never parses markup."""
 
 from itertools import zip_longest
 
@@ -25,32 +25,32 @@ def line(*parts: Part) -> Text:
 
 
 def fit(text: Text, width: int) -> Text:
-    """Cut or padded to exactly this many cells."""
+    """Truncate or pad to exactly `width` cells."""
     fitted = text.copy() if width > 0 else Text()
     fitted.truncate(max(0, width), overflow="ellipsis", pad=True)
     return fitted
 
 
 def apart(left: Text, right: Text, width: int) -> Text:
-    """One at each end of a line. The left gives way."""
+    """Align one text left and one right. The left one is truncated to fit."""
     return line(fit(left, width - right.cell_len - 1), " ", right)
 
 
 def wrap(text: Text, width: int, most: int | None = None) -> list[Text]:
-    """Over as many lines as it needs, or over `most`, of which the last then ends in an ellipsis."""
+    """Wrap to `width`. Beyond `most` lines the text is truncated with an ellipsis."""
     if text.cell_len <= width:
         return [text]
     if most == 1:
         return [fit(text, width)]
-    folded = list(text.wrap(_MEASURE, max(2, width), overflow="fold"))
-    if most and len(folded) > most:
-        folded[most - 1].rstrip()
-        folded[most - 1 :] = [fit(line(folded[most - 1], "…"), width)]
-    return folded
+    wrapped = list(text.wrap(_MEASURE, max(2, width), overflow="fold"))
+    if most and len(wrapped) > most:
+        wrapped[most - 1].rstrip()
+        wrapped[most - 1 :] = [fit(line(wrapped[most - 1], "…"), width)]
+    return wrapped
 
 
 def block(lines: list[Text], width: int, height: int) -> list[Text]:
-    """Cut or padded to a rectangle."""
+    """Truncate or pad to a rectangle."""
     return [fit(text, width) for text in [*lines, *[Text()] * height][: max(0, height)]]
 
 

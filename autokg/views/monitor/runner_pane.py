@@ -8,10 +8,11 @@ from rich.text import Text
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
-from autokg.base.statefile import Json
+from autokg.base.statefile import Json, stamp
 from autokg.base.workspace import Workspace
+from autokg.views import files
+from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import line, wrap
-from autokg.views.monitor.watched import Watched, stamp
 
 _TAIL_BYTES = 256_000
 _LONGEST_LINE = 1000
@@ -22,7 +23,7 @@ _STYLES = {"$ ": "cyan", "| ": "dim", "! ": "yellow"}
 
 
 def detached(workspace: Workspace) -> Json:
-    """What lib/detach.sh noted of the latest run. Empty if that one has a terminal of its own."""
+    """The record that lib/detach.sh wrote for the latest run. Empty if that run has its own terminal."""
     with suppress(UserError):
         note = statefile.read(workspace.state / "detached.json")
         if note.get("pid") == workspace.progress().get("pid"):
@@ -34,39 +35,39 @@ class RunnerPane:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._folder = workspace.round(0)
-        self._sources = Watched(self._find_sources)
+        self._sources = FileCache(self._find_sources)
         self._stamps: object = None
         self._text: list[str] = []
-        # How many rows of the screen the view lies above the end. It stands still while that is not 0.
-        self._back = 0
+        # Screen rows scrolled up from the end. New output is followed only at 0.
+        self._offset = 0
         self._height = 1
         self._drawn: tuple[object, list[Text]] = None, []
 
     def scroll(self, rows: int = 0, pages: int = 0) -> None:
-        self._back = max(0, self._back + rows + pages * max(1, self._height - 2))
+        self._offset = max(0, self._offset + rows + pages * max(1, self._height - 2))
 
     def follow(self) -> None:
-        self._back = 0
+        self._offset = 0
 
     def draw(self, width: int, height: int) -> list[Text]:
         self._height = height
-        if not self._back:
+        if not self._offset:
             self._read()
-        if self._drawn[0] != (self._stamps, self._back, width, height):
+        if self._drawn[0] != (self._stamps, self._offset, width, height):
             rows = self._rows(width, height)
-            self._drawn = (self._stamps, self._back, width, height), rows
+            self._drawn = (self._stamps, self._offset, width, height), rows
         return self._drawn[1]
 
     def _rows(self, width: int, height: int) -> list[Text]:
         rows: list[Text] = []
         for text in reversed(self._text):
-            if len(rows) >= height + self._back:
+            if len(rows) >= height + self._offset:
                 break
             rows += reversed(_styled(text, width))
-        self._back = min(self._back, max(0, len(rows) - height))
-        shown = rows[self._back : self._back + height][::-1]
-        if self._back and shown:
-            shown[-1] = line((f" ↓ {self._back} more · PgDn, or Esc to follow ", "reverse"))
+        self._offset = min(self._offset, max(0, len(rows) - height))
+        shown = rows[self._offset : self._offset + height][::-1]
+        if self._offset and shown:
+            shown[-1] = line((f" ↓ {self._offset} more · PgDn, or Esc to follow ", "reverse"))
         return shown or [line(("Nothing has been written yet.", "dim"))]
 
     def _read(self) -> None:
@@ -93,23 +94,22 @@ class RunnerPane:
 
 
 def _tail(path: Path) -> list[str]:
-    with suppress(OSError), path.open("rb") as file:
-        start = file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
-        lines = file.read(_TAIL_BYTES).decode(errors="replace").rstrip("\n").split("\n")
-        return lines[1:] if start and len(lines) > 1 else lines
-    return []
+    text = files.tail(path, _TAIL_BYTES)
+    lines = text.rstrip("\n").split("\n") if text else []
+    is_cut = (stamp(path) or (0, 0, 0))[2] > _TAIL_BYTES
+    return lines[1:] if is_cut and len(lines) > 1 else lines
 
 
 def _styled(text: str, width: int) -> list[Text]:
-    """One line of output as rows of the screen. A long one goes on under its own start."""
+    """One line of output as screen rows, wrapped with a hanging indent."""
     text = text[:_LONGEST_LINE]
     body = text.lstrip(" ")
     if found := _PROGRESS.fullmatch(text):
-        lead, content = line((found[1], "dim")), line((found[2], "bold"))
+        prefix, content = line((found[1], "dim")), line((found[2], "bold"))
     elif body != text:
-        lead, content = line(" " * min(len(text) - len(body), width // 2)), line((body, _STYLES.get(body[:2], "")))
+        prefix, content = line(" " * min(len(text) - len(body), width // 2)), line((body, _STYLES.get(body[:2], "")))
     else:
         style = "bold red" if text.startswith("autokg: ") else "bold" * text.startswith(("The run has", "round_"))
-        lead, content = line(), line((text, style))
-    rows = wrap(content, width - lead.cell_len)
-    return [line(" " * lead.cell_len if place else lead, row) for place, row in enumerate(rows)]
+        prefix, content = line(), line((text, style))
+    rows = wrap(content, width - prefix.cell_len)
+    return [line(" " * prefix.cell_len if index else prefix, row) for index, row in enumerate(rows)]

@@ -1,6 +1,7 @@
 """The scores pane: a chart of how the score has moved, the best experiments, and the submissions."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 
 from rich.text import Text
@@ -14,14 +15,14 @@ from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
 from autokg.views.monitor import chart
+from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import apart, beside, fit, line
-from autokg.views.monitor.watched import Watched
 
 _SIDE_BY_SIDE = 80
 _TABLE_WIDTHS = 38, 50
 
 
-@dataclass
+@dataclass(eq=False)
 class Scores:
     competition: Competition
     ranked: list[Summary]
@@ -33,16 +34,13 @@ class Scores:
 class ScoresPane:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._scores = Watched(lambda: gather(workspace))
-        self._drawn: tuple[Scores, tuple[int, int], list[Text]] | None = None
+        self._scores = FileCache(lambda: gather(workspace))
 
     def draw(self, width: int, height: int) -> list[Text]:
         workspace = self._workspace
         files = [workspace.competition, workspace.leaderboard, workspace.round_state, workspace.models]
         scores = self._scores.get([*files, workspace.state / "ledger.json", workspace.state / "entry.json"])
-        if not self._drawn or self._drawn[0] is not scores or self._drawn[1] != (width, height):
-            self._drawn = scores, (width, height), _draw(scores, width, height)
-        return self._drawn[2]
+        return _draw(scores, width, height)
 
 
 def gather(workspace: Workspace) -> Scores:
@@ -51,31 +49,32 @@ def gather(workspace: Workspace) -> Scores:
     sent = leaderboard.everything(workspace)
     rows = sorted(ranked, key=lambda row: row.number)
     better = max if competition.scoring.sign > 0 else min
-    # A round's blend and its submission are drawn at the round's last experiment. A round with none on today's
-    # folds and metric has a blend that cannot be compared with these.
-    last_of = {row.round or 0: place for place, row in enumerate(rows)}
+    # A round's blend and submission are drawn at its last experiment. If it has none on the current folds and
+    # metric, its blend is not comparable and is left out.
+    last_of = {row.round or 0: index for index, row in enumerate(rows)}
     blends = [(last_of.get(past["round"]), past["best_cv"]) for past in workspace.progress()["history"]]
     scores = [row.score for row in rows]
-    reached = scores.copy()
-    for place, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
-        if place is not None and score is not None:
-            reached[place] = better(reached[place], score)
-    marks = [(_place_of(row["round"], last_of), row["board"]) for row in leaderboard.scored(sent)]
-    return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(reached, better)), marks))
+    best_at = scores.copy()
+    for index, score in [*blends, *([(len(rows) - 1, best["cv"])] if best and best["weights"] and rows else [])]:
+        if index is not None and score is not None:
+            best_at[index] = better(best_at[index], score)
+    marks = [(_index_of(row["round"], last_of), row["board"]) for row in leaderboard.scored(sent)]
+    return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(best_at, better)), marks))
 
 
-def _place_of(round_number: int | None, last_of: dict[int, int]) -> int:
-    return max((place for number, place in last_of.items() if (number or 0) <= (round_number or 0)), default=0)
+def _index_of(round_number: int | None, last_of: dict[int, int]) -> int:
+    return max((index for number, index in last_of.items() if (number or 0) <= (round_number or 0)), default=0)
 
 
+@lru_cache(maxsize=1)
 def _draw(scores: Scores, width: int, height: int) -> list[Text]:
     if not scores.ranked:
         return [_headline(scores, width), line(), line(("No experiment has been scored yet.", "dim"))]
     if width >= _SIDE_BY_SIDE:
         right = _TABLE_WIDTHS[width >= 2 * _TABLE_WIDTHS[1] + 10]
         left = width - right - 3
-        picture = [_headline(scores, left), *chart.draw(scores.series, left, height - 1)]
-        return beside(picture, left, "   ", _tables(scores, right, height))
+        plot = [_headline(scores, left), *chart.draw(scores.series, left, height - 1)]
+        return beside(plot, left, "   ", _tables(scores, right, height))
     lines = [_headline(scores, width), *chart.draw(scores.series, width, min(16, height * 3 // 5))]
     return lines + _tables(scores, width, height - len(lines))
 
@@ -120,12 +119,12 @@ def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
 
 
 def _table(header: tuple[str, ...], rows: list, styles: tuple[str, ...], width: int) -> list[Text]:
-    """The first column takes the room that the figures leave."""
+    """A table whose first column takes the width that the numeric columns leave."""
     widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)][1:]
 
-    def one(cells: tuple[str, ...], looks: tuple[str, ...]) -> Text:
-        figures = [(cell.rjust(room), look) for cell, room, look in zip(cells[1:], widths, looks[1:], strict=True)]
-        return line(fit(line((one_line(cells[0]), looks[0])), width - sum(widths)), *figures)
+    def one(cells: tuple[str, ...], formats: tuple[str, ...]) -> Text:
+        figures = [(cell.rjust(size), style) for cell, size, style in zip(cells[1:], widths, formats[1:], strict=True)]
+        return line(fit(line((one_line(cells[0]), formats[0])), width - sum(widths)), *figures)
 
     top = one(header, ("dim",) * len(header))
     top.stylize("dim underline")

@@ -7,34 +7,33 @@ from datetime import datetime
 
 from rich.text import Text
 
-from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import counted, duration, figure, one_line
 from autokg.base.workspace import Workspace
-from autokg.views import status
+from autokg.views import layout, status, summary
+from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import apart, heading, line, wrap
-from autokg.views.monitor.watched import Watched
 
 _NAME_WIDTH = 9
 _QUIET_SECONDS = 600
 _MOST_COMMENTS = 3
-# The causes, as the loop words them, of the waits that time alone will not end.
+# The waits that need user action, as the loop words their causes.
 _APPROVAL = "approval of "
-_NEEDS_A_PERSON = re.compile(rf"{_APPROVAL}|low disk|\S+: (logged out|out of credit|misconfigured)")
+_NEEDS_USER = re.compile(rf"{_APPROVAL}|low disk|\S+: (logged out|out of credit|misconfigured)")
 
 
 @dataclass
 class _Field:
     name: str
     value: Text
-    # Where the pane is too low for all, those of the highest rank are left out.
-    rank: int
+    # 0 is the most important. In a short pane the highest values are left out first.
+    priority: int
 
 
 class StatusPane:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._facts = Watched(self._gather)
+        self._facts = FileCache(self._gather)
         self._queued: list[str] = []
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -45,9 +44,9 @@ class StatusPane:
         facts = self._facts.get(files, workspace.is_running())
         if facts["running"]:
             facts["last_activity"] = status.last_activity(workspace, facts["round"])
-        word, colour = _condition(facts)
+        word, colour = _state(facts)
         lines = [line((f" {word} ", f"bold reverse {colour}"), " ", (facts["competition"], "bold"))]
-        lines += _lay_out([*_now(facts, colour), *_so_far(facts)], width, height - 1)
+        lines += _lay_out([*_run_fields(facts, colour), *_total_fields(facts)], width, height - 1)
         for title, rows in (("Comments", _comments(facts, width)), ("Rounds", _rounds(facts, width, height))):
             if rows and height - len(lines) >= 3:
                 lines += [line(), heading(title, width), *rows]
@@ -56,8 +55,7 @@ class StatusPane:
     def _gather(self) -> Json:
         facts = status.gather(self._workspace)
         self._queued = list(facts["queue"])[:3]
-        comments = statefile.read(self._workspace.comments, {}).get("comments", [])
-        kept = [comment for comment in comments if not comment.get("withdrawn")]
+        kept = [comment for comment in self._workspace.all_comments() if not comment.get("withdrawn")]
         return {**facts, "comments": kept[-_MOST_COMMENTS:], "history": self._workspace.progress()["history"]}
 
 
@@ -65,11 +63,11 @@ def asks_approval(waiting: Json | None) -> bool:
     return waiting is not None and waiting["cause"].startswith(_APPROVAL)
 
 
-def _condition(facts: Json) -> tuple[str, str]:
+def _state(facts: Json) -> tuple[str, str]:
     if facts["running"]:
         if facts["stopping"]:
             return "STOPPING", "yellow"
-        if facts["waiting"] and _NEEDS_A_PERSON.match(facts["waiting"]["cause"]):
+        if facts["waiting"] and _NEEDS_USER.match(facts["waiting"]["cause"]):
             return "NEEDS YOU", "magenta"
         return ("WAITING", "yellow") if facts["waiting"] else ("RUNNING", "green")
     if not facts["started"]:
@@ -79,7 +77,7 @@ def _condition(facts: Json) -> tuple[str, str]:
     return ("FAILED", "red") if facts["ended"].startswith("an error") else ("ENDED", "blue")
 
 
-def _now(facts: Json, colour: str) -> list[_Field]:
+def _run_fields(facts: Json, colour: str) -> list[_Field]:
     now, last = time.time(), facts["last_activity"] or time.time()
     most = f" of {facts['max_rounds']}" if facts["running"] and facts["max_rounds"] is not None else ""
     place = _Field("Round", line((str(facts["round"]), "bold"), f"{most} · ", (facts["phase"], "bold")), 1)
@@ -87,22 +85,22 @@ def _now(facts: Json, colour: str) -> list[_Field]:
         if not facts["started"]:
             return [_Field("Begin", line("autokg --monitor run"), 0)]
         why = facts["ended"] or "the run was killed, or the machine went down; `autokg run` goes on from there"
-        when = f"ran {_length(last - facts['started'])} · ended {_length(now - last)} ago"
+        when = f"ran {_duration(last - facts['started'])} · ended {_duration(now - last)} ago"
         return [_Field("Why", line((why, colour)), 0), place, _Field("Time", line(when), 1)]
-    left = f" · {_length(facts['ends'] - now)} left" if facts["ends"] else ""
-    fields = [place, _Field("Time", line(_length(now - (facts["started"] or now)), left), 1)]
+    left = f" · {_duration(facts['ends'] - now)} left" if facts["ends"] else ""
+    fields = [place, _Field("Time", line(_duration(now - (facts["started"] or now)), left), 1)]
     if facts["waiting"]:
         until = facts["waiting"]["until"]
-        more = f"{_length(until - now)} more · " if until else ""
+        more = f"{_duration(until - now)} more · " if until else ""
         return [_Field("Waiting", line((more, f"bold {colour}"), (facts["waiting"]["cause"], colour)), 0), *fields]
     attempt = f", attempt {facts['loop']}" if facts["loop"] > 1 else ""
     quiet = now - last
-    sign = ("active", "green") if quiet < 10 else (f"quiet {_length(quiet)}", "yellow" * (quiet > _QUIET_SECONDS))
+    activity = ("active", "green") if quiet < 10 else (f"quiet {_duration(quiet)}", "yellow" * (quiet > _QUIET_SECONDS))
     who = f"{facts['agent']}{attempt}" if facts["agent"] else "none at this step"
-    return [*fields, _Field("Agent", line(who, " · ", sign), 1)]
+    return [*fields, _Field("Agent", line(who, " · ", activity), 1)]
 
 
-def _so_far(facts: Json) -> list[_Field]:
+def _total_fields(facts: Json) -> list[_Field]:
     error = figure(facts["best_cv"], facts["best_se"]).removeprefix(figure(facts["best_cv"]))
     best = line((figure(facts["best_cv"]), "bold cyan"), (error, "dim")) if facts["best_id"] else line("none yet")
     fields = [_Field("Entry CV", best, 2)]
@@ -131,14 +129,15 @@ def _limits(facts: Json) -> Text:
         return line(("unknown: .autokg/config.json has a fault, which `autokg check` names", "red"))
     calls = f"{facts['calls_this_hour']} of {facts['max_calls_per_hour']} calls this hour"
     budget = facts["daily_token_budget"]
-    return line(calls, f" · {_short(facts['tokens_today'])} of {_short(budget)} tokens today" if budget else "")
+    tokens = f" · {layout.abbreviated(facts['tokens_today'])} of {layout.abbreviated(budget or 0)} tokens today"
+    return line(calls, tokens if budget else "")
 
 
 def _spent(facts: Json) -> Text:
     limit = "" if facts["max_cost"] is None else f" of ${facts['max_cost']:.2f}".removesuffix(".00")
     if not facts["calls"]:
         return line(("$0.00", "bold"), limit, (" · no model calls", "dim"))
-    tokens = f" · {_short(facts['tokens'])} tokens" if facts["tokens"] else ""
+    tokens = f" · {layout.abbreviated(facts['tokens'])} tokens" if facts["tokens"] else ""
     cost, unknown = f"${facts['known_cost']:.2f}", facts["calls_of_unknown_cost"]
     if unknown:
         cost = f"over {cost}" if facts["known_cost"] else "unknown"
@@ -147,15 +146,15 @@ def _spent(facts: Json) -> Text:
 
 
 def _lay_out(fields: list[_Field], width: int, height: int) -> list[Text]:
-    """What needs a person's eye gets several lines. Each other field gets one, and then what room is left."""
-    width, by_rank = width - _NAME_WIDTH, sorted(fields, key=lambda field: field.rank)
+    """Fit the fields into the pane. Priority 0 may wrap; the others get one line, and then any spare lines."""
+    width, by_priority = width - _NAME_WIDTH, sorted(fields, key=lambda field: field.priority)
     shown: dict[str, list[Text]] = {}
-    for field in by_rank:
-        if (room := height - sum(map(len, shown.values()))) > 0:
-            shown[field.name] = wrap(field.value, width, 1 if field.rank else min(room, max(1, height * 2 // 5)))
-    for field in by_rank:
-        if field.rank and (room := height - sum(map(len, shown.values()))) > 0:
-            shown[field.name] = wrap(field.value, width, min(3, 1 + room))
+    for field in by_priority:
+        if (spare := height - sum(map(len, shown.values()))) > 0:
+            shown[field.name] = wrap(field.value, width, 1 if field.priority else min(spare, max(1, height * 2 // 5)))
+    for field in by_priority:
+        if field.priority and (spare := height - sum(map(len, shown.values()))) > 0:
+            shown[field.name] = wrap(field.value, width, min(3, 1 + spare))
     return [
         line((("" if place else field.name).ljust(_NAME_WIDTH), "dim"), text)
         for field in fields
@@ -168,14 +167,14 @@ def _comments(facts: Json, width: int) -> list[Text]:
     for comment in reversed(facts["comments"]):
         lines.append(line((f"{comment['id']} ", "magenta"), one_line(comment["text"], width)))
         if answer := comment.get("answer"):
-            # A plan's answer begins with the id, and often quotes the comment, both of which stand just above.
-            said = re.sub(rf"^\W*{re.escape(comment['id'])}\b[*:. ]*", "", answer).removeprefix(f'"{comment["text"]}"')
-            lines.append(line((f"   ↳ {one_line(said.strip() or answer, width)}", "dim")))
+            # An answer often quotes the comment, which is shown just above.
+            reply = summary.answer_text(comment).removeprefix(f'"{comment["text"]}"').strip()
+            lines.append(line((f"   ↳ {one_line(reply or answer, width)}", "dim")))
     return lines
 
 
 def _rounds(facts: Json, width: int, most: int) -> list[Text]:
-    """The latest first."""
+    """One line for each round, latest first."""
     lines = []
     for row in facts["history"][: -most - 1 : -1]:
         ended = datetime.fromisoformat(row["finished"]).astimezone().strftime("%a %H:%M")
@@ -184,11 +183,7 @@ def _rounds(facts: Json, width: int, most: int) -> list[Text]:
     return lines
 
 
-def _length(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     if seconds >= 2 * 86400:
         return f"{seconds // 86400:.0f}d{seconds % 86400 // 3600:02.0f}h"
     return f"{max(0, int(seconds))}s" if seconds < 10 else duration(seconds)
-
-
-def _short(count: int) -> str:
-    return f"{count / 1e6:.1f}M" if count >= 999_500 else f"{count / 1e3:.0f}k" if count >= 10_000 else f"{count:,}"

@@ -1,4 +1,4 @@
-"""What the entry is made of."""
+"""The blend's members and weights."""
 
 from autokg.base.text import figure
 from autokg.experiments import noise
@@ -14,7 +14,7 @@ def weights(facts: Facts) -> Html:
     if not facts.entry:
         return card("The blend", note("There is no entry yet."))
     members = sorted(facts.weights.items(), key=lambda member: -member[1])
-    shares = plots.bars([(facts.link(name), [weight], f"{weight:.0%}") for name, weight in members])
+    bars = plots.bars([(facts.link(name), [weight], f"{weight:.0%}") for name, weight in members])
     leaders = [
         [facts.link(row.id), figure(row.cv), _against(facts, row.score - facts.entry["cv"], row.score)]
         for row in facts.ranked[:_LEADERS]
@@ -22,7 +22,7 @@ def weights(facts: Facts) -> Html:
     best = (tag("h4", "The best on their own"), table(["Experiment", ">CV", ">Against the entry"], leaders))
     remark = results.why_not_the_leader(facts.sign, facts.entry, facts.ranked).replace("`", "")
     return card(
-        "The blend", shares, best if len(leaders) > 1 else None, note(remark) if remark else None, about=_about(facts)
+        "The blend", bars, best if len(leaders) > 1 else None, note(remark) if remark else None, about=_about(facts)
     )
 
 
@@ -35,7 +35,7 @@ def _about(facts: Facts) -> str:
     if len(facts.weights) == 1 or not facts.ranked:
         return f"The entry, in submissions/best.csv, is {facts.entry['id']}."
     kind = "stack" if facts.entry.get("stack") else "blend"
-    gain, error = facts.lead_over(facts.ranked[0])
+    gain, error = facts.gain_over(facts.ranked[0])
     side = "within" if noise.verdict(gain, error) == "within noise" else "beyond"
     verdict = "" if error is None else f", which is {side} noise"
     lead = f"{abs(gain):.2g} {'better' if gain >= 0 else 'worse'} than the best single experiment"

@@ -1,4 +1,4 @@
-"""The remembered cases that were put into briefs, or that experiments adapted."""
+"""The retrieved cases that prompts held, or that experiments adapted."""
 
 from autokg.base.text import figure, listing
 from autokg.memory import reuse

@@ -1,4 +1,4 @@
-"""The data: its target, what is missing, how test differs from train, and which columns matter."""
+"""Exploratory analysis: the target's distribution, missing values, train-test shift and feature importance."""
 
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
@@ -9,7 +9,7 @@ from autokg.views.report.markup import Html, card, command, joined, note, tag
 
 _MOST_BARS = 10
 _LEAST_SHIFT = 0.03
-_TOO_TELLING = 0.98
+_LEAKAGE_SIGNAL = 0.98
 _TABLES = plots.legend(("train", "Train"), ("test", "Test"))
 
 
@@ -19,15 +19,15 @@ def section(facts: Facts) -> Html:
         return tag("div.card", note("It has not been explored yet. ", command("autokg report"), " does that."))
     columns = found["columns"]
     target = card("Target", map(_target, found["targets"]))
-    warnings = [facts.shareable(warning) for warning in competition.warnings]
-    if telling := [column["name"] for column in columns if column["signal"] > _TOO_TELLING]:
-        warnings.append(f"{listing(telling)} nearly gives the target away. Check that it is no leak.")
+    warnings = [facts.redact(warning) for warning in competition.warnings]
+    if leaky := [column["name"] for column in columns if column["signal"] > _LEAKAGE_SIGNAL]:
+        warnings.append(f"{listing(leaky)} nearly gives the target away. Check that it is no leak.")
     notices = tag("ul.notices", (tag("li", warning) for warning in warnings)) if warnings else None
     if not columns:
         return joined(notices, target, note("There are no columns to explore."))
     which = "" if len(columns) == len(competition.columns) else f"{len(columns):,} of "
     rows = f"{found['rows']:,} train and {found['test_rows']:,} test rows"
-    pictures = tag("div.gallery", (_picture(column) for column in columns if column.get("picture")))
+    distributions = tag("div.gallery", (_distribution(column) for column in columns if column.get("picture")))
     importance, missing, shift = _importance(found), _missing(columns), _shift(found)
     pairs: list[object] = [tag("div.pair", target, shift), tag("div.pair", importance, missing)]
     if not any(column["missing"] or column["missing_in_test"] for column in columns):
@@ -35,7 +35,7 @@ def section(facts: Facts) -> Html:
     return joined(
         notices,
         pairs,
-        card("Columns that matter or differ", pictures, _TABLES, about="The outer hundredths join the end bars."),
+        card("Columns that matter or differ", distributions, _TABLES, about="The outer hundredths join the end bars."),
         note(f"From {rows}, and {which}{counted(len(competition.columns), 'column')}."),
     )
 
@@ -50,10 +50,10 @@ def _target(target: Json) -> Html:
 
 
 def _importance(found: Json) -> Html:
-    alone = {column["name"]: column["signal"] for column in found["columns"]}
-    shares = found.get("importance") or alone
+    univariate = {column["name"]: column["signal"] for column in found["columns"]}
+    shares = found.get("importance") or univariate
     about: object = "What shuffling a column adds to a small LightGBM model's error, against a constant's error."
-    if shares is alone:
+    if shares is univariate:
         more = "" if "importance" in found else (" ", command("autokg report"), " weighs them with a model.")
         about = ("The share of the target's variance that each column explains alone.", more)
     best = [name for name in sorted(shares, key=lambda name: -shares[name])[: _MOST_BARS + 2] if shares[name] > 0]
@@ -72,18 +72,18 @@ def _missing(columns: list[Json]) -> Html:
 
 
 def _shift(found: Json) -> Html:
-    moved = sorted((one for one in found["columns"] if one["shift"] >= _LEAST_SHIFT), key=lambda one: -one["shift"])
-    rows = [(_name(one["name"]), [one["shift"]], _percent(one["shift"])) for one in moved[: _MOST_BARS // 2]]
+    shifted = sorted((one for one in found["columns"] if one["shift"] >= _LEAST_SHIFT), key=lambda one: -one["shift"])
+    rows = [(_name(one["name"]), [one["shift"]], _percent(one["shift"])) for one in shifted[: _MOST_BARS // 2]]
     about = "The share of test rows that would have to change for a column to look like train's."
-    apart = None
+    adversarial = None
     if (auc := found.get("apart")) is not None:
         ease = "cannot tell" if auc < 0.56 else "can partly tell" if auc < 0.8 else "can easily tell"
-        apart = note(f"A model {ease} test rows from train rows: its AUC is {auc:.2f}, where 0.50 is chance.")
+        adversarial = note(f"A model {ease} test rows from train rows: its AUC is {auc:.2f}, where 0.50 is chance.")
     chart = plots.bars(rows, full=0.5) if rows else note("No single column differs clearly.")
-    return card("Shift between train and test", chart, apart, about=about if rows else None)
+    return card("Shift between train and test", chart, adversarial, about=about if rows else None)
 
 
-def _picture(column: Json) -> Html:
+def _distribution(column: Json) -> Html:
     picture = column["picture"]
     if "levels" in picture:
         levels = zip(picture["levels"], picture["train"], picture["test"], strict=True)

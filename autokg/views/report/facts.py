@@ -1,4 +1,4 @@
-"""What the page is drawn from. A damaged file costs its own part of the page, and is named there."""
+"""The state that the report is rendered from. A damaged file drops only its own section, and is named there."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from autokg.base import secrets, statefile, usage
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import clip, decode
+from autokg.base.text import clip
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -18,10 +18,11 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder, ids
 from autokg.experiments.record import Summary
 from autokg.referee import entry
+from autokg.views import files
 from autokg.views.report.markup import Html, tag
 
 _LONGEST_FILE = 40_000
-# Only these leave leaderboard.json, so a private score that a host adds to it cannot reach the page.
+# An allow-list, so that a private score in leaderboard.json cannot reach the page.
 _PUBLIC = ("number", "id", "at", "rank", "status", "detail", "reason")
 
 T = TypeVar("T")
@@ -29,55 +30,49 @@ T = TypeVar("T")
 
 class Facts:
     def __init__(self, workspace: Workspace, ended: str | None = None) -> None:
-        """`ended` is why the run is ending, which the loop has not yet written down."""
+        """`ended` is the reason why the run is ending, which the loop has not saved yet."""
         self.workspace = workspace
         self.competition = Competition.load(workspace)
         self.sign = self.competition.scoring.sign
         self.problems: list[str] = []
-        self._redact = secrets.redactor()
+        self._redact_secrets = secrets.redactor()
 
-        self.progress: Json = self.guarded("round_state.json", self._progress, {"round": 0, "history": []})
+        self.progress: Json = self.try_read("round_state.json", self._progress, {"round": 0, "history": []})
         self.is_running = ended is None and workspace.is_running()
         self.ended = ended or self.progress.get("ended")
-        self.rows: list[Summary] = self.guarded("ledger.json", self._rows, [])
+        self.rows: list[Summary] = self.try_read("ledger.json", self._rows, [])
         self.by_id = {row.id: row for row in self.rows}
         current = self.competition.hash
         self.scored = [row for row in self.rows if row.is_scored_on(current)]
-        self.ranked = sorted(self.scored, key=lambda row: -self.sign * row.score)
-        self.entry: Json | None = self.guarded("entry.json", self._entry, None)
+        self.ranked = ledger.rank(self.scored, self.competition)
+        self.entry: Json | None = self.try_read("entry.json", self._entry, None)
         self.weights: dict[str, float] = self.entry["weights"] if self.entry else {}
-        self.submissions: list[Json] = self.guarded("leaderboard.json", self._submissions, [])
-        self.comments: list[Json] = self.guarded("master_comments.json", self._comments, [])
-        self.spend = self.guarded("usage.json", lambda: usage.spend(workspace), None)
+        self.submissions: list[Json] = self.try_read("leaderboard.json", self._submissions, [])
+        self.comments: list[Json] = self.try_read("master_comments.json", self._comments, [])
+        self.spend = self.try_read("usage.json", lambda: usage.spend(workspace), None)
         self.usage = usage.rows(workspace) if self.spend else []
 
-    def guarded(self, name: str, read: Callable[[], T], otherwise: T) -> T:
+    def try_read(self, name: str, read: Callable[[], T], otherwise: T) -> T:
         try:
             return read()
         except (UserError, OSError) as error:
-            self.problems.append(self.shareable(error.cause if isinstance(error, UserError) else describe(error)))
+            self.problems.append(self.redact(error.cause if isinstance(error, UserError) else describe(error)))
         except (LookupError, TypeError, ValueError, AttributeError):
             self.problems.append(f"{name} does not hold what it should.")
         return otherwise
 
-    def shareable(self, text: str) -> str:
-        """Without this machine's keys, or the workspace's place on it."""
-        return self._redact(text.replace(f"{self.workspace.root}/", ""))
+    def redact(self, text: str) -> str:
+        """Redact secrets and the workspace's path."""
+        return self._redact_secrets(text.replace(f"{self.workspace.root}/", ""))
 
     def text(self, path: Path) -> str:
-        """An agent's file, which may be missing, huge or no text at all."""
-        with suppress(OSError):
-            if path.is_file():
-                with path.open("rb") as file:
-                    whole = decode(file.read(1 << 20)).replace("\r\n", "\n")
-                return clip(self.shareable(whole), _LONGEST_FILE).strip()
-        return ""
+        return clip(self.redact(files.read(path)), _LONGEST_FILE)
 
     def link(self, identity: str) -> Html:
         return tag("a.id", identity, href=f"#e{identity}") if identity in self.by_id else tag("span.id", identity)
 
-    def lead_over(self, row: Summary) -> tuple[float, float | None]:
-        """The entry's gain over an experiment, and the standard error of that."""
+    def gain_over(self, row: Summary) -> tuple[float, float | None]:
+        """The entry's gain over an experiment, and its paired standard error."""
         assert self.entry
         error = None
         with suppress(UserError, LookupError, TypeError):
@@ -92,10 +87,10 @@ class Facts:
     def _rows(self) -> list[Summary]:
         rows = ledger.rows(self.workspace)
         for row in rows:
-            row.hypothesis, row.error = self.shareable(row.hypothesis or ""), self.shareable(row.error or "")
+            row.hypothesis, row.error = self.redact(row.hypothesis or ""), self.redact(row.error or "")
         for identity in sorted(set(ids(self.workspace.models)) - {row.id for row in rows})[:3]:
             # It may only have been queued a moment ago.
-            self.guarded(identity, ExperimentFolder.of(self.workspace, identity).record, None)
+            self.try_read(identity, ExperimentFolder.of(self.workspace, identity).record, None)
         return rows
 
     def _entry(self) -> Json | None:
@@ -104,13 +99,7 @@ class Facts:
         if not found or not found["weights"]:
             return None
         weights = {name: float(weight) for name, weight in found["weights"].items()}
-        return {
-            **found,
-            "id": str(found["id"]),
-            "cv": float(found["cv"]),
-            "se": number(found["se"]),
-            "weights": weights,
-        }
+        return found | {"id": str(found["id"]), "cv": float(found["cv"]), "se": number(found["se"]), "weights": weights}
 
     def _submissions(self) -> list[Json]:
         return [
@@ -119,16 +108,16 @@ class Facts:
         ]
 
     def _comments(self) -> list[Json]:
-        comments = statefile.read(self.workspace.comments, {}).get("comments", [])
-        return [{**one, "id": one["id"], "text": self.shareable(one["text"]), "read": one["read"]} for one in comments]
+        comments = self.workspace.all_comments()
+        return [{**one, "id": one["id"], "text": self.redact(one["text"]), "read": one["read"]} for one in comments]
 
 
 def number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
 
 
-def moment(text: Any) -> float | None:
-    """In seconds since the epoch."""
+def timestamp(text: Any) -> float | None:
+    """An ISO time in seconds since the epoch, or None."""
     with suppress(TypeError, ValueError):
         return datetime.fromisoformat(text).timestamp()
     return None

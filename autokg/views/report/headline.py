@@ -1,11 +1,11 @@
-"""The first screen: what happened, whether it is working, and what it has cost."""
+"""The top of the report: the verdict, the best scores and the cost."""
 
 import time
 from collections import Counter
 
 from autokg.base.text import counted, duration, figure, one_line
 from autokg.experiments import noise
-from autokg.views import summary
+from autokg.views import layout, summary
 from autokg.views.report import progress, spend
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, command, joined, tag
@@ -16,18 +16,18 @@ _FAILURES_IN_A_ROW = 3
 
 def section(facts: Facts) -> Html:
     competition = facts.competition
-    mood, word, account = _verdict(facts)
+    css_class, word, detail = _verdict(facts)
     shape = f"{competition.train_rows:,} train and {competition.test_rows:,} test rows"
     return joined(
         tag("h1", competition.name),
         tag("p.about", f"{competition.kind.capitalize()}, {competition.direction} {competition.metric} · {shape}"),
-        tag(f"div.verdict.{mood}", tag("p", tag("strong", word), " ", account), tag("p.about", _run(facts))),
+        tag(f"div.verdict.{css_class}", tag("p", tag("strong", word), " ", detail), tag("p.about", _run(facts))),
         tag("div.tiles", _best(facts), _board(facts), _work(facts), _cost(facts)),
     )
 
 
 def notices(facts: Facts) -> Html:
-    """Drawn last, since any part of the page may meet a damaged file."""
+    """Warnings. Render them last, since any section may find a damaged file."""
     lines = [f"Left out of this page: {problem}" for problem in dict.fromkeys(facts.problems)]
     if unread := sum(not comment["read"] for comment in facts.comments):
         lines.append(f"No plan has answered {counted(unread, 'comment')} yet.")
@@ -38,7 +38,7 @@ def _verdict(facts: Facts) -> tuple[str, str, object]:
     if facts.is_running and (waiting := facts.progress.get("waiting")):
         ends = waiting.get("until")
         until = time.strftime(" It tries again on %d %b at %H:%M.", time.localtime(ends)) if ends else ""
-        return "wary", "Waiting.", facts.shareable(one_line(waiting["cause"], 300)).rstrip(".") + "." + until
+        return "wary", "Waiting.", facts.redact(one_line(waiting["cause"], 300)).rstrip(".") + "." + until
     if not facts.is_running and str(facts.ended).startswith("an error"):
         return "bad", "Stopped by an error.", ("Mend its cause, and ", command("autokg run"), " goes on from there.")
     ended = [row for row in facts.rows if row.status in ("scored", "failed", "rejected")]
@@ -54,15 +54,15 @@ def _verdict(facts: Facts) -> tuple[str, str, object]:
     baseline = facts.scored[0]
     if facts.entry["id"] == baseline.id and len(facts.scored) == 1:
         return "plain", "The baseline is in.", f"It scores {figure(baseline.cv)}, and has had no rival yet."
-    gain, error = facts.lead_over(baseline)
-    account = f"CV went from {figure(baseline.cv)} at the baseline to {figure(facts.entry['cv'])}"
+    gain, error = facts.gain_over(baseline)
+    detail = f"CV went from {figure(baseline.cv)} at the baseline to {figure(facts.entry['cv'])}"
     if noise.verdict(gain, error) != "better":
-        return "wary", "No clear gain yet.", f"{account}{', which is within noise' if error is not None else ''}."
+        return "wary", "No clear gain yet.", f"{detail}{', which is within noise' if error is not None else ''}."
     finished = facts.progress["round"] + (facts.progress.get("phase") in ("retain", "done"))
-    idle = facts.guarded("milestone.json", lambda: summary.rounds_without_gain(facts.workspace, finished), 0)
+    idle = facts.try_read("milestone.json", lambda: summary.rounds_without_gain(facts.workspace, finished), 0)
     if idle >= _STALLED_ROUNDS:
-        return "wary", "Levelled off.", f"{account}, but the last {idle} rounds brought no gain beyond noise."
-    return "good", "Improving.", f"{account}, a gain beyond noise."
+        return "wary", "Levelled off.", f"{detail}, but the last {idle} rounds brought no gain beyond noise."
+    return "good", "Improving.", f"{detail}, a gain beyond noise."
 
 
 def _run(facts: Facts) -> str:
@@ -75,7 +75,7 @@ def _run(facts: Facts) -> str:
         )
     if not state.get("started"):
         return "No run has been started."
-    return f"The run ended {place}: {facts.shareable(str(facts.ended or 'it was cut off')).rstrip('.')}."
+    return f"The run ended {place}: {facts.redact(str(facts.ended or 'it was cut off')).rstrip('.')}."
 
 
 def _tile(title: str, value: object, *lines: object, href: str) -> Html:
@@ -119,7 +119,7 @@ def _cost(facts: Facts) -> Html:
         return _tile("Cost", "Unknown", "its record cannot be read", href="#cost")
     if not spent.calls:
         return _tile("Cost", "$0", "no model was called", href="#cost")
-    tokens = f"{spend.short(spent.tokens)} tokens" if spent.tokens else "tokens unknown"
+    tokens = f"{layout.abbreviated(spent.tokens)} tokens" if spent.tokens else "tokens unknown"
     limit = facts.progress.get("max_cost")
     remark = f"limit ${limit:,.2f}" if isinstance(limit, int | float) else None
     if spent.calls_of_unknown_cost:

@@ -1,4 +1,4 @@
-"""Builds HTML. Whatever is not already `Html` is text, so nothing reaches the page unescaped by oversight."""
+"""Builds HTML. Anything that is not already `Html` is escaped."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -7,7 +7,7 @@ from autokg.base.text import printable
 
 
 class Html(str):
-    """Markup that is safe as it stands."""
+    """Markup that needs no escaping."""
 
 
 def joined(*parts: object) -> Html:
@@ -38,7 +38,7 @@ def command(text: str) -> Html:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
-    """A heading that begins with > is that of a column of numbers. A table too wide for a phone scrolls by itself."""
+    """A table. A heading that starts with > marks a numeric column."""
     kinds = [".number" if name.startswith(">") else "" for name in header]
     head = tag("tr", (tag(f"th{kind}", name.lstrip(">")) for kind, name in zip(kinds, header, strict=True)))
     body = (tag("tr", (tag(f"td{kind}", cell) for kind, cell in zip(kinds, row, strict=True))) for row in rows)

@@ -1,4 +1,4 @@
-"""Puts the sections together. The page has no script, and its policy lets it load nothing."""
+"""Assembles the report. The page has no script, and its content security policy lets it load nothing."""
 
 import base64
 import hashlib
@@ -23,7 +23,6 @@ fill='none' stroke='%232f6fed' stroke-width='2.5'/%3E%3C/svg%3E"
 
 
 def write(workspace: Workspace, path: Path, code: Fragments, notes: Fragments, ended: str | None = None) -> list[str]:
-    """Returns what had to be left out, and why."""
     facts = Facts(workspace, ended)
     code.begin()
     notes.begin()
@@ -32,26 +31,26 @@ def write(workspace: Workspace, path: Path, code: Fragments, notes: Fragments, e
 
 
 def _body(facts: Facts, code: Fragments, notes: Fragments) -> Html:
-    def drawn(name: str, draw: Callable[..., Html], *more: Fragments) -> Html:
-        """Agents can write any file, so none can be trusted to have its shape."""
+    def rendered(name: str, render: Callable[..., Html], *more: Fragments) -> Html:
+        """Render a section, or a placeholder if it raises: agents can write any file, so none has a trusted shape."""
         try:
-            return draw(facts, *more)
+            return render(facts, *more)
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 raise
             cause = error.cause if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            facts.problems.append(facts.shareable(f"{name}, since a file behind it is damaged ({cause})."))
+            facts.problems.append(facts.redact(f"{name}, since a file behind it is damaged ({cause})."))
             return tag("div.card", note(f"{name.capitalize()} cannot be shown."))
 
-    top = drawn("the headline", headline.section)
-    pair = drawn("the board", progress.against_the_board), drawn("the blend", blend.weights)
+    top = rendered("the headline", headline.section)
+    pair = rendered("the board", progress.against_the_board), rendered("the blend", blend.weights)
     sections = {
-        "scores": ("Scores", (drawn("the score over time", progress.over_time), tag("div.pair", pair))),
-        "experiments": ("Experiments", drawn("the tree of experiments", tree.section, code)),
-        "data": ("Data", drawn("the data", data.section)),
-        "rounds": ("Rounds", drawn("the list of rounds", rounds.section, notes)),
-        "cases": ("Cases", drawn("the list of cases", cases.section)),
-        "cost": ("Cost", drawn("the cost", spend.section)),
+        "scores": ("Scores", (rendered("the score over time", progress.over_time), tag("div.pair", pair))),
+        "experiments": ("Experiments", rendered("the tree of experiments", tree.section, code)),
+        "data": ("Data", rendered("the data", data.section)),
+        "rounds": ("Rounds", rendered("the list of rounds", rounds.section, notes)),
+        "cases": ("Cases", rendered("the list of cases", cases.section)),
+        "cost": ("Cost", rendered("the cost", spend.section)),
     }
     links = (tag("a", title, href=f"#{name}") for name, (title, _) in sections.items())
     return joined(

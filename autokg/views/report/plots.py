@@ -1,4 +1,4 @@
-"""Charts in SVG. Places are percentages, so a chart fills any width while its text and dots keep their size."""
+"""SVG charts. Coordinates are percentages, so a chart fills any width while its text and dots keep their size."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -23,14 +23,14 @@ class Scale:
         return cls(ordered[0] - margin, ordered[-1] + margin)
 
     def across(self, value: float) -> float:
-        """From 0 to 100. What lies beyond the scale is put at its edge."""
+        """The x coordinate, clipped to 0-100."""
         return round(min(100.0, max(0.0, 100 * (value - self.low) / (self.high - self.low))), 2)
 
     def down(self, value: float) -> float:
         return round(100 - self.across(value), 2)
 
     def ticks(self, most: int) -> list[Tick]:
-        """At round numbers."""
+        """Up to about `most` ticks, at round numbers."""
         rough = (self.high - self.low) / most
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times >= rough)
@@ -40,21 +40,21 @@ class Scale:
 
 
 def frame(label: str, across: Sequence[Tick], up: Sequence[Tick], *marks: object) -> Html:
-    """`label` says in words what the chart shows."""
+    """Axes around `marks`. `label` is the chart's alternative text."""
     axes = []
-    for place, text in up:
-        y = f"{100 - place:.2f}%"
+    for position, text in up:
+        y = f"{100 - position:.2f}%"
         axes += [tag("line.grid", x2="100%", y1=y, y2=y), tag("text.up", text, x=-8, y=y, dy=4)]
-    for place, text in across:
-        side = ".first" if place < 6 else ".last" if place > 94 else ""
-        axes.append(tag(f"text.across{side}", text, x=f"{place}%", y="100%", dy=20))
+    for position, text in across:
+        side = ".first" if position < 6 else ".last" if position > 94 else ""
+        axes.append(tag(f"text.across{side}", text, x=f"{position}%", y="100%", dy=20))
     axes.append(tag("line.axis", x2="100%", y1="100%", y2="100%"))
     wide = ".long" if any(len(text) > 6 for _, text in up) else ""
     return tag(f"div.plot{wide}", tag("svg", axes, marks, role="img", aria_label=label))
 
 
 def path(kind: str, steps: Iterable[str]) -> Html:
-    """A path takes no percentages, so it gets a square of 100 by 100 that is stretched over the chart."""
+    """SVG paths take no percentages, so this one gets a 100 by 100 view box that is stretched over the chart."""
     return tag("svg", tag(f"path.{kind}", d="".join(steps)), viewBox="0 0 100 100", preserveAspectRatio="none")
 
 
@@ -78,7 +78,7 @@ def bar(*shares: float) -> Html:
 
 
 def bars(rows: Sequence[tuple[object, Sequence[float], str]], full: float = 0) -> Html:
-    """Rows of a name, its values and their text. The longest bar is the largest value, or `full` if that is more."""
+    """A bar chart from rows of (name, values, text). The axis ends at the largest value, or at `full` if larger."""
     top = max(full, *(value for _, values, _ in rows for value in values), 1e-12)
     return tag("div.bars", (
         (tag("span.name", name), bar(*(value / top for value in values)), tag("span.number", text))

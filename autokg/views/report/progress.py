@@ -7,56 +7,56 @@ from statistics import median
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line
 from autokg.views.report import plots
-from autokg.views.report.facts import Facts, moment
+from autokg.views.report.facts import Facts, timestamp
 from autokg.views.report.markup import Html, card, command, joined, note, table, tag
 from autokg.views.report.plots import Scale
 from autokg.views.report.timeline import Timeline
 
-# Beyond this many, experiments are specks with no title or link, and only those of the entry have error bars.
+# Above this many, experiments are small dots with no title or link, and only blend members have error bars.
 _MOST_DOTS = 250
 _MOST_LARGE_DOTS = 40
 _MOST_SUBMISSIONS = 6
 
 
 def scale(facts: Facts, *others: float) -> Scale:
-    """For scores. One wild experiment must not flatten the rest, so the far side of the worst is left off."""
-    merits = [facts.sign * row.score for row in facts.ranked]
-    middle, error = median(merits), median(row.se or 0 for row in facts.ranked)
-    reach = 5 * max(merits[0] - middle, error)
-    kept = [row for row in facts.ranked if facts.sign * row.score >= middle - reach or not reach]
+    """The score axis. Outliers far below the median are left off, so that they do not flatten the rest."""
+    scores = [facts.sign * row.score for row in facts.ranked]
+    middle, error = median(scores), median(row.se or 0 for row in facts.ranked)
+    spread = 5 * max(scores[0] - middle, error)
+    kept = [row for row in facts.ranked if facts.sign * row.score >= middle - spread or not spread]
     ends = [row.score + side * min(row.se or 0, 3 * error) for row in kept for side in (-1, 1)]
     return Scale.around([*ends, *others])
 
 
 def over_time(facts: Facts) -> Html:
     title, better = "Score over time", "Higher" if facts.sign > 0 else "Lower"
-    runs = sorted(((at, row) for row in facts.scored if (at := moment(row.finished))), key=lambda one: one[0])
+    runs = sorted(((at, row) for row in facts.scored if (at := timestamp(row.finished))), key=lambda one: one[0])
     if not runs:
         return card(title, note("No experiment has been scored yet."))
-    sent = [(at, row) for row in facts.submissions if row["board"] is not None and (at := moment(row["at"]))]
+    sent = [(at, row) for row in facts.submissions if row["board"] is not None and (at := timestamp(row["at"]))]
     sent = [(at, row) for at, row in sent if at >= runs[0][0]]
     entries = _entries(facts, [at for at, _ in runs])
-    clock = Timeline(at for at, _ in (*runs, *sent))
+    timeline = Timeline(at for at, _ in (*runs, *sent))
     y = scale(facts, *(row["board"] for _, row in sent), *([facts.entry["cv"]] if facts.entry else []))
 
-    bars, specks, dots = [], [], []
+    bars, small_dots, dots = [], [], []
     for at, row in runs:
-        x, cv, is_member = clock.place(at), row.score, row.id in facts.weights
+        x, cv, is_member = timeline.place(at), row.score, row.id in facts.weights
         if len(runs) > _MOST_DOTS and not is_member:
-            specks.append(f"M{x} {y.down(cv)}h.01")
+            small_dots.append(f"M{x} {y.down(cv)}h.01")
             continue
         is_on_scale = y.low <= cv <= y.high
         if row.se and is_on_scale:
             bars.append(f"M{x} {y.down(cv - row.se)}V{y.down(cv + row.se)}")
         kind = "member" if is_member else "run" if is_on_scale else "beyond"
         dots.append(plots.dot(kind, x, y.down(cv), f"{row.id}: {figure(cv, row.se)}", f"#e{row.id}"))
-    dots += [_sent(row, clock.place(at), y.down(row["board"]), among=len(sent)) for at, row in sent]
-    line = [f"M{clock.place(at)} {y.down(cv)}" for at, cv in entries[:1]]
-    line += [f"H{clock.place(at)}V{y.down(cv)}" for at, cv in entries[1:]]
+    dots += [_sent(row, timeline.place(at), y.down(row["board"]), among=len(sent)) for at, row in sent]
+    line = [f"M{timeline.place(at)} {y.down(cv)}" for at, cv in entries[:1]]
+    line += [f"H{timeline.place(at)}V{y.down(cv)}" for at, cv in entries[1:]]
     chart = plots.frame(
         f"{counted(len(runs), 'experiment')}; the best scores {figure(facts.ranked[0].cv)}",
-        clock.ticks(), y.ticks(6),
-        plots.path("pause", (f"M{place} 0V100" for place in clock.pauses)), plots.path("specks", specks),
+        timeline.ticks(), y.ticks(6),
+        plots.path("pause", (f"M{place} 0V100" for place in timeline.pauses)), plots.path("specks", small_dots),
         plots.path("error", bars), plots.path("entry", [*line, "H100"]) if line else None, dots,
     )  # fmt: skip
     keys = plots.legend(
@@ -64,8 +64,8 @@ def over_time(facts: Facts) -> Html:
         ("member", "In the entry") if facts.weights else None,
         ("entry", "The entry's CV") if line else None,
         ("board", "Public board") if sent else None,
-        ("beyond", "Off the scale") if not specks and not y.low <= facts.ranked[-1].score <= y.high else None,
-        ("pause", "A pause, cut out") if clock.pauses else None,
+        ("beyond", "Off the scale") if not small_dots and not y.low <= facts.ranked[-1].score <= y.high else None,
+        ("pause", "A pause, cut out") if timeline.pauses else None,
     )
     return card(title, chart, keys, about=f"Cross-validated {facts.competition.scoring.title}. {better} is better.")
 
@@ -86,11 +86,11 @@ def against_the_board(facts: Facts) -> Html:
 
 
 def _entries(facts: Facts, finishes: list[float]) -> list[tuple[float, float]]:
-    """The entry's CV after each round and now, from the last experiment that went into it.
+    """(time, CV) of the entry after each round and now. The time is that of the last experiment before it.
 
-    A round that ended before the first ranked experiment was scored on other folds.
+    Rounds that ended before the first ranked experiment are left out: they were scored on other folds.
     """
-    history = [(moment(line.get("finished")) or 0, line["best_cv"]) for line in facts.progress["history"]]
+    history = [(timestamp(line.get("finished")) or 0, line["best_cv"]) for line in facts.progress["history"]]
     entries = [(finishes[bisect_right(finishes, at) - 1], cv) for at, cv in history if at >= finishes[0]]
     entries += [(finishes[-1], facts.entry["cv"])] if facts.entry else []
     return [(at, cv) for at, cv in entries if cv is not None]
@@ -116,18 +116,10 @@ def _submissions(facts: Facts, rows: list[Json]) -> Html:
     for row in rows:
         gap = "" if None in (row["cv"], row["board"]) else signed(row["board"] - row["cv"], row["cv"])
         score = (row["status"] or "no score") if row["board"] is None else figure(row["board"])
-        name = tag("span", facts.link(str(row["id"])), title=facts.shareable(str(row["reason"] or "")) or None)
-        why = row["board"] is None and row["detail"] and facts.shareable(one_line(str(row["detail"]), 200))
-        cells.append(
-            [
-                row["number"],
-                (name, tag("small", why) if why else None),
-                figure(row["cv"]),
-                score,
-                gap,
-                *([row["rank"]] if has_ranks else []),
-            ]
-        )
+        name = tag("span", facts.link(str(row["id"])), title=facts.redact(str(row["reason"] or "")) or None)
+        why = row["board"] is None and row["detail"] and facts.redact(one_line(str(row["detail"]), 200))
+        entry = name, tag("small", why) if why else None
+        cells.append([row["number"], entry, figure(row["cv"]), score, gap, *([row["rank"]] if has_ranks else [])])
     return table(["#", "Entry", ">CV", ">Board", ">Gap", *([">Rank"] if has_ranks else [])], cells)
 
 
@@ -136,12 +128,10 @@ def _agreement(facts: Facts, scored: list[Json]) -> str:
         return "No submission has a public score yet."
     gap = facts.sign * sum(row["board"] - row["cv"] for row in scored) / len(scored)
     text = f"The public score is {abs(gap):.2g} {'better' if gap >= 0 else 'worse'} than CV"
-    moves = [(b["cv"] - a["cv"]) * (b["board"] - a["board"]) for a, b in pairwise(scored) if a["cv"] != b["cv"]]
-    if not moves:
+    agrees = [(b["cv"] - a["cv"]) * (b["board"] - a["board"]) > 0 for a, b in pairwise(scored) if a["cv"] != b["cv"]]
+    if not agrees:
         return f"{text}."
-    return (
-        f"{text} on average, and followed CV in {sum(move > 0 for move in moves)} of {counted(len(moves), 'change')}."
-    )
+    return f"{text} on average, and followed CV in {sum(agrees)} of {counted(len(agrees), 'change')}."
 
 
 def _sent(row: Json, x: float, y: float, among: int) -> Html:
@@ -150,10 +140,10 @@ def _sent(row: Json, x: float, y: float, among: int) -> Html:
 
 
 def gained(gain: float, score: float) -> str:
-    """In words, since a sign would mean one thing for accuracy and another for an error."""
+    """A gain as "x better" or "x worse", since a sign is ambiguous across metrics."""
     return f"{signed(gain, score)[1:]} {'better' if gain >= 0 else 'worse'}"
 
 
 def signed(change: float, score: float) -> str:
-    """A change, to as many places as the score that it is a change of."""
+    """A signed change, to the same decimals as `score`."""
     return f"{change:+.{len(figure(score).partition('.')[2])}f}".replace("-", "−")

@@ -1,4 +1,4 @@
-"""An agent's Markdown as HTML: with no raw HTML, no images, and no links but to the web."""
+"""Renders an agent's Markdown, without raw HTML, images or non-web links."""
 
 import re
 from functools import cache

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autokg.base.statefile import Json
 from autokg.base.text import clip, counted, figure
+from autokg.views import summary
 from autokg.views.report import progress, prose, spend
 from autokg.views.report.facts import Facts
 from autokg.views.report.fragments import Fragments
@@ -55,7 +56,7 @@ def _pages(facts: Facts, folder: Path) -> Html:
     pages = []
     for title, name in _PAGES.items():
         if text := facts.text(folder / name):
-            # A title that only names the round says nothing under the round's own.
+            # A title that only names the round would repeat the section's.
             text = re.sub(r"\A# [A-Za-z ]{0,24}[Rr]ound \d+\n", "", text)
             pages.append(tag("article", tag("h4", title), prose.rendered(text)))
     return tag("div.pages", pages) if pages else note("Nothing has been written in this round.")
@@ -75,7 +76,7 @@ def _comment(facts: Facts, comment: Json) -> Html:
         state: object = "Withdrawn."
     elif comment.get("answer"):
         number = comment.get("answered_in_round")
-        answer = re.sub(rf"^\W*{re.escape(str(comment['id']))}\b[*:. ]*", "", facts.shareable(str(comment["answer"])))
+        answer = facts.redact(summary.answer_text(comment))
         state = tag("a", f"Round {number}", href=f"#r{number}"), ": ", clip(answer, 2000)
     else:
         state = "Read." if comment["read"] else "No plan has answered it yet."

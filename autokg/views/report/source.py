@@ -1,4 +1,4 @@
-"""An experiment's code in colour, and its difference from another's."""
+"""Syntax highlighting and diffs of experiments' code."""
 
 import difflib
 import keyword
@@ -8,8 +8,8 @@ from html import escape
 from autokg.base.text import printable
 from autokg.views.report.markup import Html, tag
 
-# A real lexer would take longer over thousands of files than all the rest of the page. Each group is named for the
-# element that marks it, and these are the shortest there are. It runs on escaped text, and cannot split an entity.
+# A real lexer is too slow for thousands of files. Each group is named after the one-letter element that marks it.
+# The pattern runs on escaped text, and cannot split an entity.
 _TOKEN = re.compile(
     r"(?P<i>#.*)"
     r"""|(?P<u>"{3}[\s\S]*?(?:"{3}|\Z)|'{3}[\s\S]*?(?:'{3}|\Z)|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?)"""
@@ -23,7 +23,7 @@ def coloured(code: str) -> Html:
 
 
 def difference(before: str, after: str) -> Html | None:
-    """None where the two are the same."""
+    """A unified diff, or None if there is no difference."""
     lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=2))[2:]
     return tag("pre.diff", tag("span", map(_changed, lines))) if lines else None
 

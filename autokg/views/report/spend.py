@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from autokg.base.statefile import Json
+from autokg.views.layout import abbreviated
 from autokg.views.report import plots
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, card, note, table, tag
@@ -18,19 +19,12 @@ def section(facts: Facts) -> Html:
 
 
 def cost(rows: list[Json]) -> str:
-    """A cost that an agent did not report is never shown as nothing."""
+    """The total cost. An unreported cost is shown as unknown, never as zero."""
     known = sum(row["cost"] or 0 for row in rows)
     text = f"${known:,.2f}" if known >= 0.005 or not known else f"${known:.4f}"
     if not any(row["calls_of_unknown_cost"] for row in rows):
         return text
     return f"≥ {text}" if known else "Unknown"
-
-
-def short(count: int) -> str:
-    for unit, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
-        if count >= size * 0.9995:
-            return f"{count / size:.3g}{unit}"
-    return str(count)
 
 
 def _grouped(usage: list[Json], by: str) -> Html:
@@ -54,7 +48,8 @@ def _cells(rows: list[Json]) -> list[str]:
         _sum(rows, "output_tokens"),
         _sum(rows, "cache_read_tokens"),
     )
-    return [cost(rows), f"{_sum(rows, 'calls'):,}", *(short(int(count)) if any(tokens) else "–" for count in tokens)]
+    counts = [abbreviated(int(count)) if any(tokens) else "–" for count in tokens]
+    return [cost(rows), f"{_sum(rows, 'calls'):,}", *counts]
 
 
 def _sum(rows: list[Json], *names: str) -> float:
