@@ -1,1 +1,1 @@
-"""Calls an agent under supervision, and holds the built-in agent commands."""
+"""Runs agents under supervision, and holds the built-in agents."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from autokg.agents.contract import Adapter, Launch, Outcome
-from autokg.agents.supervisor import Supervisor, Watch
+from autokg.agents.supervisor import CallLimits, Supervisor
 from autokg.agents.transcript import Transcript
 from autokg.base.errors import UserError
 from autokg.base.secrets import environment_without_secrets, redactor
@@ -18,7 +18,7 @@ from autokg.referee import queue
 
 
 def prepare(adapter: Adapter) -> Launch:
-    """The adapter's command. Raises UserError where it could not start."""
+    """The adapter's command. Raises UserError if it could not start."""
     launch = adapter.launch()
     program = launch.argv[0]
     if not shutil.which(adapter.request.workspace.root / program if os.sep in program else program):
@@ -30,15 +30,15 @@ def prepare(adapter: Adapter) -> Launch:
 
 
 def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None, **more: Any) -> Outcome:
-    """`more` is for the Watch."""
+    """Run the agent on a prompt, and write its transcript. `more` holds further fields of CallLimits."""
     workspace, settings = adapter.request.workspace, adapter.request.config.agent
-    watch = Watch(
+    limits = CallLimits(
         settings.timeout_minutes * 60, settings.inactivity_minutes * 60, deadline, workspace.heartbeat, **more
     )
     transcript = Transcript(transcript_path, sys.stdout)
     try:
         launch = prepare(adapter)
-        supervisor = Supervisor(adapter, watch, transcript.add, spared=lambda: queue.worker_pids(workspace))
+        supervisor = Supervisor(adapter, limits, transcript.add, spared=lambda: queue.worker_pids(workspace))
         outcome = supervisor.run(launch.argv, environment(adapter, launch), prompt)
     except (UserError, OSError) as error:
         outcome = Outcome("misconfigured" if isinstance(error, UserError) else "crashed", str(error))
@@ -48,7 +48,7 @@ def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float 
 
 
 def environment(adapter: Adapter, launch: Launch) -> dict[str, str]:
-    """What the agent may see, with an `autokg` on its PATH that is this very installation."""
+    """The agent's environment: no secrets but its own, and this installation's `autokg` on the PATH."""
     request = adapter.request
     shim = request.scratch / "bin" / "autokg"
     shim.parent.mkdir(exist_ok=True)

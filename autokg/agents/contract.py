@@ -1,4 +1,4 @@
-"""What every adapter is given, and what it gives back."""
+"""The adapter interface: a call's inputs and results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from autokg.base.config import Config
+from autokg.base.usage import TOKENS
 from autokg.base.workspace import Workspace
 
 # The first four use up one of the phase's loops. The others are waited out; `stopped` ends the run.
@@ -29,7 +30,7 @@ class Request:
 
 @dataclass
 class Launch:
-    """The prompt goes to this command's stdin, and the workspace is its working directory."""
+    """The command to run. It gets the prompt on stdin, and the workspace as its working directory."""
 
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
@@ -39,7 +40,7 @@ class Launch:
 
 @dataclass
 class LogEntry:
-    """One piece of the transcript: the agent's words, a tool call, that call's output, or a remark about the call."""
+    """One transcript entry: the agent's text, a tool call, that call's output, or a note from autokg."""
 
     kind: Literal["text", "tool", "output", "note"]
     text: str
@@ -56,11 +57,19 @@ class Usage:
     # In US dollars. None means unknown.
     cost: float | None = None
 
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    def plus_tokens(self, other: "Usage") -> "Usage":
+        """The sum of the token counts, with an unknown cost."""
+        return Usage(self.model, **{name: getattr(self, name) + getattr(other, name) for name in TOKENS})
+
 
 @dataclass
 class Outcome:
     kind: OutcomeKind
-    # For a person: the cause and, where only they can mend it, the remedy.
+    # For the user: the cause and, if it needs their action, the remedy.
     reason: str = ""
     # When a limit ends, in seconds since the epoch, if the tool said so.
     until: float | None = None
@@ -77,18 +86,18 @@ class Finding:
 
 
 class Adapter(ABC):
-    """Serves one call."""
+    """Starts one agent call and parses its output."""
 
     # Whether its calls count against the hourly limit and the budgets.
     metered = True
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        # True while the last event was the tool's final one: a process that lingers after that is ended.
+        # Whether the last event was the final one. A process that lingers after it is killed.
         self.finished = False
-        # True while the last event only said that the tool still waits for a command: that is no sign of progress.
+        # Whether the last event was only a keep-alive, which does not reset the inactivity timer.
         self.idling = False
-        # Set when the events show that more waiting is pointless: the call is ended with this outcome.
+        # Set when the events show that waiting is pointless: the call is then ended with this outcome.
         self.hopeless: Outcome | None = None
 
     @abstractmethod
@@ -96,23 +105,23 @@ class Adapter(ABC):
         """Raises UserError if the settings do not allow a call."""
 
     def escape(self, prompt: bytes) -> bytes:
-        """The prompt as the program must be sent it to take it for plain text."""
+        """Escape whatever the program would interpret in the prompt."""
         return prompt
 
     def read(self, line: str) -> Iterable[LogEntry]:
-        """Take in one line of stdout."""
+        """Parse one line of stdout."""
         return [LogEntry("text", line)]
 
     def read_error(self, line: str) -> Iterable[LogEntry]:
-        """Take in one line of stderr."""
+        """Parse one line of stderr."""
         return [LogEntry("note", line)]
 
     def outcome(self, exit_code: int) -> Outcome:
-        """Judge a call that ended by itself. A call that lingered after `finished` is judged with exit code 0."""
+        """The outcome of a call that ended by itself. One that lingered after `finished` gets exit code 0."""
         return Outcome("ok") if exit_code == 0 else Outcome("crashed", f"it exited with code {exit_code}")
 
     def usage(self) -> list[Usage]:
-        """What the call used, as far as is known. Asked for after a killed call too."""
+        """The call's known token usage. Also called after a killed call."""
         return []
 
     def checks(self) -> list[Finding]:

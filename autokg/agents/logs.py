@@ -1,4 +1,4 @@
-"""Keeps a long run's logs within bounds. A single transcript has its own limit."""
+"""Bounds the size of a long run's logs. A single transcript has its own limit."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ _OLD_TRANSCRIPT = 100_000
 
 
 def rotate(workspace: Workspace) -> None:
-    """The loop has run.log open, and appends to it. So it is copied and emptied, and not renamed."""
+    """Rotate run.log by copying and truncating, since the loop holds it open."""
     with suppress(OSError):
         if workspace.log.stat().st_size > _LONGEST_LOG:
             with statefile.replacing(workspace.state / "run.previous.log") as draft:
@@ -23,7 +23,7 @@ def rotate(workspace: Workspace) -> None:
 
 
 def truncate_old(workspace: Workspace, round_number: int) -> None:
-    """Once a round, for the transcripts that have just become old."""
+    """Truncate the transcripts that have just become old. Called once a round."""
     for path in workspace.round(round_number - _ROUNDS_IN_FULL).glob("*.transcript.md"):
         with suppress(OSError):
             if path.stat().st_size > _OLD_TRANSCRIPT:

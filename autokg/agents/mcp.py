@@ -1,7 +1,7 @@
-"""The workspace's MCP servers, read once into a form that any agent program can be given.
+"""Reads the workspace's MCP servers into a form that any agent program can be given.
 
-The values of `env` and `headers` may be secrets, so they travel in environment variables of their own: no file and
-no command line that autokg makes holds one.
+The values of `env` and `headers` may be secrets, so they are passed in environment variables of their own, and never
+in a file or on a command line.
 """
 
 import os
@@ -33,21 +33,18 @@ class Server:
     # For each of `values`, the variable that carries it into the agent program.
     carriers: dict[str, str] = field(default_factory=dict)
 
-    def references(self, form: str) -> dict[str, str]:
-        """`values` as references in a program's own syntax, where `form` is such as "${%s}"."""
-        return {key: form % carrier for key, carrier in self.carriers.items()}
-
     def entry(self, form: str) -> Json:
-        """The server as most programs' files spell it."""
+        """The server's entry in most programs' config files. `form` is their syntax for a variable, such as "${%s}"."""
+        references = {key: form % carrier for key, carrier in self.carriers.items()}
         if self.transport == "http":
-            return {"type": "http", "url": self.url, "headers": self.references(form)}
-        return {"command": self.argv[0], "args": self.argv[1:], "env": self.references(form)}
+            return {"type": "http", "url": self.url, "headers": references}
+        return {"command": self.argv[0], "args": self.argv[1:], "env": references}
 
 
 @dataclass
 class Servers:
     usable: list[Server] = field(default_factory=list)
-    # By name, why a server cannot be passed on. One bad server costs no run.
+    # Why each unusable server was left out. One bad server does not stop a run.
     left_out: dict[str, UserError] = field(default_factory=dict)
 
     def environment(self) -> dict[str, str]:
@@ -55,7 +52,7 @@ class Servers:
 
 
 def load(path: Path) -> Servers:
-    """Raises UserError if the file as a whole is unreadable. A missing one holds no servers."""
+    """Raises UserError if the file as a whole is unreadable. A missing file has no servers."""
     servers = Servers()
     if not path.is_file():
         return servers
@@ -85,9 +82,9 @@ def _server(name: str, entry: Any) -> Server:
         raise UserError(f"its type is {kind}, and autokg passes on stdio and http.", "Use the server's http address.")
     if _TRANSPORTS[kind] == "stdio":
         program = schema.convert(str, entry.get("command"), "command")
-        words = [_public(word) for word in (program, *schema.convert(list[str], entry.get("args", []), "args"))]
+        words = [_expand_public(word) for word in (program, *schema.convert(list[str], entry.get("args", []), "args"))]
         return Server(name, "stdio", argv=words, values=_values(entry, "env", _VARIABLE_NAME))
-    url = _public(schema.convert(str, entry.get("url"), "url"))
+    url = _expand_public(schema.convert(str, entry.get("url"), "url"))
     if not url.startswith(("http://", "https://")):
         raise UserError("its `url` starts with neither http:// nor https://.", "Correct it.")
     return Server(name, "http", url=url, values=_values(entry, "headers", _HEADER_NAME))
@@ -98,19 +95,19 @@ def _values(entry: Json, key: str, names: re.Pattern[str]) -> dict[str, str]:
     # The message repeats no value, since one may be a secret.
     if not isinstance(given, dict) or not all(names.fullmatch(n) and isinstance(v, str) for n, v in given.items()):
         raise UserError(f"its `{key}` should map plain names to text in quotes.", "Correct it.")
-    return {name: _filled(value) for name, value in given.items()}
+    return {name: _expand(value) for name, value in given.items()}
 
 
-def _public(text: str) -> str:
-    """Fill in text that will stand on a command line, where anyone on the machine can read it."""
-    filled, plain = _filled(text), environment_without_secrets()
+def _expand_public(text: str) -> str:
+    """Expand variables in text for a command line, which other users can read. Secrets are refused."""
+    expanded, plain = _expand(text), environment_without_secrets()
     for name, _ in _REFERENCE.findall(text):
         if name in os.environ and name not in plain:
             raise UserError(f"the secret {name} would stand on a command line.", "Pass it in `env` or `headers`.")
-    return filled
+    return expanded
 
 
-def _filled(text: str) -> str:
+def _expand(text: str) -> str:
     def value(found: re.Match[str]) -> str:
         name, default = found.groups()
         if name.startswith("KAGGLE_"):

@@ -1,4 +1,4 @@
-"""Writes a call's transcript as it happens: in full to a file, and in short to the terminal."""
+"""Streams a call's transcript: in full to a file, and abridged to the terminal."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -21,34 +21,34 @@ class Transcript:
         self._file = path.open("w", encoding="utf-8")
         self._live = live
         self._redact = redactor()
-        self._room, self._live_room = _FILE_LIMIT, _LIVE_LIMIT
+        self._budget, self._live_budget = _FILE_LIMIT, _LIVE_LIMIT
 
     def add(self, entry: LogEntry) -> None:
-        if self._room <= 0 or not entry.text.strip():
+        if self._budget <= 0 or not entry.text.strip():
             return
         text = printable(clip(self._redact(entry.text).rstrip(), _ENTRY_LIMIT))
         lines = [_PREFIX[entry.kind] + line for line in text.split("\n")]
-        self._room -= sum(len(line) + 1 for line in lines)
-        if self._room <= 0:
+        self._budget -= sum(len(line) + 1 for line in lines)
+        if self._budget <= 0:
             lines = ["! The transcript has reached its size limit. The call goes on."]
-        # Neither a full disk nor a closed terminal may cost the call.
+        # A full disk or a closed terminal must not fail the call.
         with suppress(OSError):
             print("\n".join(lines), file=self._file, flush=True)
-        if self._live_room > 0:
+        if self._live_budget > 0:
             with suppress(OSError):
-                print(self._in_short(entry, lines), file=self._live, flush=True)
+                print(self._abridged(entry, lines), file=self._live, flush=True)
 
-    def close(self, last_word: str = "") -> None:
-        """There is always room for the last word."""
-        self._room = self._live_room = _ENTRY_LIMIT
-        self.add(LogEntry("note", last_word))
+    def close(self, final_note: str = "") -> None:
+        """The final note is written even past the size limits."""
+        self._budget = self._live_budget = _ENTRY_LIMIT
+        self.add(LogEntry("note", final_note))
         with suppress(OSError):
             self._file.close()
 
-    def _in_short(self, entry: LogEntry, lines: list[str]) -> str:
+    def _abridged(self, entry: LogEntry, lines: list[str]) -> str:
         most = _LIVE_LINES[entry.kind]
         if len(lines) > most + 1:
             lines = [*lines[:most], f"{_PREFIX[entry.kind]}… {len(lines) - most} more lines"]
         text = "\n".join(f"    {line[:_LIVE_WIDTH]}" for line in lines)
-        self._live_room -= len(text) + 1
-        return text if self._live_room > 0 else "    ! The rest of this call is only in its transcript."
+        self._live_budget -= len(text) + 1
+        return text if self._live_budget > 0 else "    ! The rest of this call is only in its transcript."

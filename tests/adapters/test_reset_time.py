@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from autokg.agents.adapters.reset_time import next_midnight, reset_time
+from autokg.agents.reset_time import next_midnight, reset_time
 
 
 def at(text):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 from standins.model_server import ModelServer, in_order
 
-from autokg.agents.api import loop, roster
+from autokg.agents.api import fallback, loop
 from autokg.agents.api.events import Events
 from autokg.agents.contract import Outcome
 from autokg.base import config, schema
@@ -69,7 +69,7 @@ def agent(box, server, clean, monkeypatch):
 
     def run(model, *replies, task="Do the task.", cost_left=None, agent=None, **api):
         waits, out = [], io.StringIO()
-        monkeypatch.setattr(roster, "sleep", waits.append)
+        monkeypatch.setattr(fallback, "sleep", waits.append)
         server.script, server.requests = in_order(*replies), []
         settings = schema.convert(config.Config, {"agent": {"model": model, **(agent or {})}, "api": api}, "")
         outcome = loop.run(task, Workspace(box.workspace), settings, Events(out), cost_left)

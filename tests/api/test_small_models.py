@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from standins.model_server import HttpError, Reply
 
 from autokg.agents.api.contract import Call
-from autokg.agents.api.repetition import Echo
+from autokg.agents.api.repetition import RepeatedText
 from autokg.agents.api.text_protocol import parse, render
 from autokg.agents.api.tools import ARGUMENTS
 
@@ -89,7 +89,7 @@ def test_any_text_parses_to_no_more_words_than_it_had(text):
 
 
 def test_repetition_is_told_from_a_long_regular_text():
-    table, chant = Echo(), Echo()
+    table, chant = RepeatedText(), RepeatedText()
     assert not any(table.repeats(f"    columns.append('feature_{number}')\n") for number in range(1000))
     assert [chant.repeats("Wait, let me check. " * 50) for _ in range(4)] == [False, False, False, True]
 

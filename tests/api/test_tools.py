@@ -12,8 +12,8 @@ from standins.model_server import Reply
 
 from autokg.agents.api.contract import Call
 from autokg.agents.api.events import Events
+from autokg.agents.api.templates import Templates
 from autokg.agents.api.tools import Tools
-from autokg.agents.api.wording import Wording
 from autokg.base.config import Agent
 from autokg.base.workspace import Workspace
 
@@ -23,7 +23,7 @@ DONE = Reply("Done.")
 @pytest.fixture
 def use(box, clean):
     workspace = Workspace(box.workspace)
-    tools = Tools(workspace, Agent(), (), Events(io.StringIO()), Wording(workspace))
+    tools = Tools(workspace, Agent(), (), Events(io.StringIO()), Templates(workspace))
     return lambda name, **arguments: tools.run(Call(name, arguments), 1000)
 
 

@@ -1,4 +1,4 @@
-"""One adapter a file: how to start an agent program, and how to read what it prints."""
+"""Agent adapters, one a file: how to start an agent program, and how to parse its output."""
 
 from importlib import import_module
 
@@ -7,5 +7,5 @@ from autokg.base.config import Tool
 
 
 def adapter_for(tool: Tool, request: Request) -> Adapter:
-    """Each tool has a module of its own name here, whose `ADAPTER` is its class."""
+    """Instantiate `ADAPTER` from the module that is named after the tool."""
     return import_module(f"{__name__}.{tool.replace('-', '_')}").ADAPTER(request)

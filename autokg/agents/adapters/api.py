@@ -1,4 +1,4 @@
-"""The built-in `api` agent, which is the command in autokg/agents/api/."""
+"""The adapter of the built-in `api` agent, in autokg/agents/api/."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from autokg.agents.api import health
-from autokg.agents.api.models import Model, lineup, missing_key
+from autokg.agents.api.models import Model, missing_key, with_fallbacks
 from autokg.agents.contract import Adapter, Finding, Launch, LogEntry, Outcome, Request, Usage
 from autokg.base import statefile
 from autokg.base.config import Agent
@@ -20,15 +20,15 @@ class Api(Adapter):
         super().__init__(request)
         self._used: dict[str, Usage] = {}
         self._result: Outcome | None = None
-        self._complaint = ""
+        self._error_message = ""
 
     def launch(self) -> Launch:
         request = self.request
         keys = tuple(model.key_variable for model in self._models() if model.key_variable)
-        # The loop's own copy, since the user may be halfway through editing theirs.
+        # A snapshot, since the user may be halfway through editing the config.
         settings = request.scratch / "config.json"
         statefile.write(settings, asdict(request.config))
-        # With -P, a file that an agent left in the workspace cannot stand in for a module.
+        # With -P, a file in the workspace cannot shadow a module.
         argv = [sys.executable, "-P", "-m", "autokg.agents.api", f"--config={settings}"]
         argv.append(f"--model={request.model or Agent.model}")
         if request.cost_left is not None:
@@ -51,11 +51,11 @@ class Api(Adapter):
 
     def read_error(self, line: str) -> Iterable[LogEntry]:
         if line.startswith("autokg: "):
-            self._complaint = line.removeprefix("autokg")
+            self._error_message = line.removeprefix("autokg")
         return super().read_error(line)
 
     def outcome(self, exit_code: int) -> Outcome:
-        return self._result or Outcome("crashed", f"it exited with code {exit_code} and no result{self._complaint}")
+        return self._result or Outcome("crashed", f"it exited with code {exit_code} and no result{self._error_message}")
 
     def usage(self) -> list[Usage]:
         return list(self._used.values())
@@ -70,7 +70,7 @@ class Api(Adapter):
         ]
 
     def _models(self) -> list[Model]:
-        return lineup(self.request.model, self.request.config.api)
+        return with_fallbacks(self.request.model, self.request.config.api)
 
 
 def _findings(model: Model, topic: str) -> Iterable[Finding]:
@@ -79,7 +79,7 @@ def _findings(model: Model, topic: str) -> Iterable[Finding]:
         yield Finding(topic, "warn", error.cause, error.remedy)
         return
     detail = f"{model.label}, with a window of {model.window:,} tokens"
-    if until := health.resting_until(model):
+    if until := health.limited_until(model):
         yield Finding(topic, "warn", f"{detail}, is limited for another {duration(until - time.time())}")
     else:
         yield Finding(topic, "ok", detail)

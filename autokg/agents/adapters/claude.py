@@ -8,15 +8,15 @@ from pathlib import Path
 
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
-from autokg.agents.adapters.login import Login, ask
+from autokg.agents.adapters.login import Payer, ask
 from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Launch, LogEntry, Outcome, OutcomeKind, Request, Usage
 from autokg.base.text import decode
 
-# The tools that make sense with nobody watching. Leaving out the rest also shortens every request.
+# The tools that work unattended. Leaving out the rest also shortens every request.
 _TOOLS = ["Bash", "Read", "Edit", "Write", "Glob", "Grep", "WebSearch", "WebFetch"]
 _LOGIN_SECRETS = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
-# By the setting that chooses a provider, the secrets of its login.
+# Each provider's credential variables, by the setting that selects it.
 _PROVIDER_SECRETS = {
     "ANTHROPIC_BASE_URL": ("ANTHROPIC_AUTH_TOKEN",),
     "CLAUDE_CODE_USE_BEDROCK": (
@@ -36,8 +36,8 @@ _KINDS: dict[str, OutcomeKind] = {
 
 
 def is_ready() -> bool:
-    """Whether `claude` is installed and has a login of its own. An API key in the environment is none."""
-    return bool(_login(seconds=5).payer)
+    """Whether `claude` is installed and logged in. An API key in the environment does not count."""
+    return bool(_login(seconds=5))
 
 
 class Claude(Program):
@@ -48,11 +48,11 @@ class Claude(Program):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._serving = request.model or "default"
+        self._served_model = request.model or "default"
         self._error = ""
-        # The limit that has refused a request, with no reply from the model since.
+        # The rate limit that rejected a request, until the model replies again.
         self._limit = Event(None)
-        # The totals of the last result, and by message id what has been used since.
+        # The usage totals of the last result event, and the usage since then by message id.
         self._totals: list[Usage] = []
         self._since: dict[str, Usage] = {}
 
@@ -60,7 +60,7 @@ class Claude(Program):
     def model(self) -> str | None:
         return self.request.model
 
-    def find_login(self) -> Login:
+    def find_payer(self) -> Payer:
         return _login(seconds=20)
 
     def launch(self) -> Launch:
@@ -80,20 +80,20 @@ class Claude(Program):
             argv += ["--max-budget-usd", f"{max(self.request.cost_left, 0.0001):.4f}"]
         env = {
             **self.shell_start_up(secrets, "CLAUDE_ENV_FILE"),
-            # Enough to ride out a blip. The loop waits out anything longer, where the user can see it.
+            # Enough for a brief outage. The loop waits out a longer one, where the user can see it.
             "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "5"),
             "BASH_DEFAULT_TIMEOUT_MS": str(self.call_milliseconds),
             "BASH_MAX_TIMEOUT_MS": str(self.call_milliseconds),
             # A command in the background would be ended with the call, unseen by the agent.
             "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-            # An `@word` in a forum post is no file to paste in.
+            # Otherwise an `@word` in a forum post would be read as a file to include.
             "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
         return Launch(argv, env | self.servers.environment(), secrets)
 
-    def take(self, event: Event) -> Iterable[LogEntry]:
+    def parse_event(self, event: Event) -> Iterable[LogEntry]:
         self.idling = event.text("type") in ("tool_progress", "keep_alive")
         match event.text("type"):
             case "system":
@@ -108,18 +108,14 @@ class Claude(Program):
                 covered = limit.flag("isUsingOverage") or limit.text("overageStatus").startswith("allowed")
                 self._limit = limit if limit.text("status") == "rejected" and not covered else Event(None)
             case "result":
-                self._add_up(event)
-                self.conclude(self._judge(event))
+                self._record_totals(event)
+                self.conclude(self._classify(event))
         return []
 
     def usage(self) -> list[Usage]:
         since: dict[str, Usage] = {}
         for used in self._since.values():
-            total = since.setdefault(used.model, Usage(used.model))
-            total.input_tokens += used.input_tokens
-            total.output_tokens += used.output_tokens
-            total.cache_read_tokens += used.cache_read_tokens
-            total.cache_write_tokens += used.cache_write_tokens
+            since[used.model] = used.plus_tokens(since.get(used.model, Usage(used.model)))
         return [*self._totals, *since.values()]
 
     def unfinished(self, exit_code: int) -> Outcome:
@@ -130,8 +126,8 @@ class Claude(Program):
     def _system(self, event: Event) -> Iterator[LogEntry]:
         match event.text("subtype"):
             case "init":
-                self.go_on()
-                self._serving = event.text("model") or self._serving
+                self.resume()
+                self._served_model = event.text("model") or self._served_model
                 for server in event.parts("mcp_servers"):
                     if server.text("status") not in ("connected", "pending"):
                         yield LogEntry("note", f"MCP server {server.text('name')}: {server.text('status')}")
@@ -144,23 +140,25 @@ class Claude(Program):
                 yield LogEntry("note", "the conversation was compacted")
 
     def _assistant(self, event: Event) -> Iterator[LogEntry]:
-        self.go_on()
+        self.resume()
         message = event.part("message")
         self._error = event.text("error")
-        # Such a message is Claude Code's own, and the result repeats it.
+        # Claude Code generated this message itself, and the result event repeats it.
         if self._error or message.text("model") == "<synthetic>":
             return
         self._limit = Event(None)
         if message.part("usage"):
             # Each block of a message comes as an event of its own, with the whole message's usage.
-            self._since[message.text("id")] = _tokens(message.text("model") or self._serving, message.part("usage"))
+            self._since[message.text("id")] = _tokens(
+                message.text("model") or self._served_model, message.part("usage")
+            )
         for block in message.parts("content"):
             if block.text("type") == "text":
                 yield LogEntry("text", block.text("text"))
             elif block.text("type") == "tool_use":
                 yield tool_call(block.text("name"), block.part("input"))
 
-    def _add_up(self, result: Event) -> None:
+    def _record_totals(self, result: Event) -> None:
         totals = [
             Usage(
                 model, used.count("inputTokens"), used.count("outputTokens"),
@@ -168,13 +166,13 @@ class Claude(Program):
             )
             for model, used in result.part("modelUsage").named_parts().items()
         ]  # fmt: skip
-        plain = _tokens(self._serving, result.part("usage"), _cost(result, "total_cost_usd"))
-        if not (totals or self._totals) and (plain.input_tokens or plain.output_tokens or plain.cost):
-            totals = [plain]
+        overall = _tokens(self._served_model, result.part("usage"), _cost(result, "total_cost_usd"))
+        if not (totals or self._totals) and (overall.input_tokens or overall.output_tokens or overall.cost):
+            totals = [overall]
         if totals:
             self._totals, self._since = totals, {}
 
-    def _judge(self, result: Event) -> Outcome:
+    def _classify(self, result: Event) -> Outcome:
         subtype = result.text("subtype")
         if subtype == "error_max_budget_usd":
             if self._totals and all(used.cost is not None for used in self._totals):
@@ -194,12 +192,12 @@ class Claude(Program):
 
 def _tokens(model: str, used: Event, cost: float | None = None) -> Usage:
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    fresh, written, read, cached = map(used.count, names)
-    return Usage(model, fresh, written, read, cached, cost)
+    uncached, output, cache_read, cache_write = map(used.count, names)
+    return Usage(model, uncached, output, cache_read, cache_write, cost)
 
 
 def _cost(used: Event, name: str) -> float | None:
-    """Claude Code makes up a price for a model that it does not know."""
+    """The reported cost, or None where Claude Code guessed the price of an unknown model."""
     return None if used.text("costBasis") == "unknown" else used.number(name)
 
 
@@ -212,21 +210,21 @@ def _login_secrets() -> tuple[str, ...]:
     return (*_LOGIN_SECRETS, *(name for names in chosen for name in names))
 
 
-def _login(seconds: float) -> Login:
+def _login(seconds: float) -> Payer:
     secrets = _login_secrets()
     answer = ask(["claude", "auth", "status"], secrets, seconds)
-    status = Event.parse(answer.out if answer else "")
+    status = Event.parse(answer.stdout if answer else "")
     if "loggedIn" not in status.fields:
-        return Login("")
+        return ""
     if not status.flag("loggedIn"):
-        return Login(None)
+        return None
     if (provider := status.text("apiProvider")) not in ("", "firstParty"):
-        return Login(f"your {_CLOUDS.get(provider, provider)} account, by the token")
+        return f"your {_CLOUDS.get(provider, provider)} account, by the token"
     if "ANTHROPIC_AUTH_TOKEN" in secrets and os.environ.get("ANTHROPIC_AUTH_TOKEN"):
-        return Login("the account of ANTHROPIC_AUTH_TOKEN, at ANTHROPIC_BASE_URL")
+        return "the account of ANTHROPIC_AUTH_TOKEN, at ANTHROPIC_BASE_URL"
     if source := status.text("apiKeySource"):
-        return Login(f"the API key that Claude Code keeps ({source}), by the token")
-    return Login(" ".join(["your Claude", *status.text("subscriptionType").title().split(), "subscription"]))
+        return f"the API key that Claude Code keeps ({source}), by the token"
+    return " ".join(["your Claude", *status.text("subscriptionType").title().split(), "subscription"])
 
 
 ADAPTER = Claude

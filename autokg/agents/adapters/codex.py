@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autokg.agents.adapters.events import Event, tool_call
-from autokg.agents.adapters.login import Login, ask
+from autokg.agents.adapters.events import Event, read_logs, tool_call
+from autokg.agents.adapters.login import Payer, ask
 from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Launch, LogEntry, Outcome, Request, Usage
 from autokg.agents.mcp import Server
@@ -20,7 +20,7 @@ from autokg.base.workspace import home
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _SHELL_WRAPPER = re.compile(r"\S*/(?:ba|z|da)?sh -l?c (.*)", re.DOTALL)
-# Codex counts its other retries and gives up by itself. For the network it would wait for ever.
+# Codex limits its other retries by itself, but would wait for the network for ever.
 _MOST_NETWORK_WAITS = 3
 
 
@@ -38,8 +38,8 @@ class Codex(Program):
         self._network_waits = 0
 
     @cached_property
-    def _own_settings(self) -> Event:
-        """The user's config.toml, which is only ever read. Codex itself reports a broken one."""
+    def _user_settings(self) -> Event:
+        """The user's config.toml, read-only. Codex itself reports a broken one."""
         try:
             return Event(tomllib.loads((self._folder / "config.toml").read_text(encoding="utf-8")))
         except (OSError, ValueError):
@@ -48,27 +48,27 @@ class Codex(Program):
     @property
     def _provider(self) -> tuple[str, Event]:
         """The name and the settings of a provider that the user has defined and chosen."""
-        name = self._own_settings.text("model_provider")
-        return name, self._own_settings.part("model_providers", name)
+        name = self._user_settings.text("model_provider")
+        return name, self._user_settings.part("model_providers", name)
 
-    def find_login(self) -> Login:
+    def find_payer(self) -> Payer:
         name, provider = self._provider
         if name not in ("", "openai") and not provider.flag("requires_openai_auth"):
             key = provider.text("env_key")
             if key and not os.environ.get(key):
                 self.log_in = f"Export {key}, which the provider {name} in Codex's config.toml needs."
-                return Login(None)
-            return Login(f"the provider {name} in Codex's config.toml")
+                return None
+            return f"the provider {name} in Codex's config.toml"
         answer = ask(["codex", "login", "status"])
-        said = (answer.err + answer.out).lower() if answer else ""
-        if answer is None or answer.code:
-            return Login(None if "not logged in" in said else "")
-        return Login("your ChatGPT subscription" if "chatgpt" in said else "the API key that Codex keeps, by the token")
+        output = (answer.stderr + answer.stdout).lower() if answer else ""
+        if answer is None or answer.returncode:
+            return None if "not logged in" in output else ""
+        return "your ChatGPT subscription" if "chatgpt" in output else "the API key that Codex keeps, by the token"
 
     def launch(self) -> Launch:
         secrets = self.secrets(*self._provider_secrets())
-        # Whoever has turned the sandbox off has a reason, such as a container that it cannot start in.
-        unconfined = self._own_settings.text("sandbox_mode") == "danger-full-access"
+        # A user who turned the sandbox off has a reason, such as a container that it cannot start in.
+        unconfined = self._user_settings.text("sandbox_mode") == "danger-full-access"
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--color", "never"]
         argv += ["-s", "danger-full-access" if unconfined else "workspace-write"]
         if home().is_dir() and not unconfined:
@@ -85,7 +85,7 @@ class Codex(Program):
         return list(filter(None, [provider.text("env_key"), *map(headers.text, headers.fields)]))
 
     def _settings(self, secrets: tuple[str, ...]) -> dict[str, Any]:
-        own = self._own_settings
+        own = self._user_settings
         excluded = own.part("shell_environment_policy").texts("exclude")
         settings = {
             "approval_policy": "never",
@@ -114,12 +114,12 @@ class Codex(Program):
             settings[f"mcp_servers.{'autokg_' if taken else ''}{server.name}"] = _mcp_entry(server)
         return settings
 
-    def take(self, event: Event) -> Iterable[LogEntry]:
+    def parse_event(self, event: Event) -> Iterable[LogEntry]:
         match event.text("type"):
             case "thread.started":
                 self._thread = event.text("thread_id")
             case "turn.started":
-                self.go_on()
+                self.resume()
             case "item.started" | "item.completed":
                 return self._item(event.part("item"), done=event.text("type") == "item.completed")
             case "error":
@@ -141,17 +141,15 @@ class Codex(Program):
         return [Usage(model or self.model or "default", fresh, used.count("output_tokens"), read, written)]
 
     def _from_log(self) -> tuple[str, Event]:
-        """Codex's events name no model, and give no tokens for a call that fails or is killed. Its log has both."""
+        """The model and token usage from Codex's session log. Its events omit the model, and a failed call's usage."""
         model, used = "", Event(None)
         if not _BARE_KEY.fullmatch(self._thread):
             return model, used
         with suppress(OSError):
-            for path in self._folder.glob(f"sessions/*/*/*/rollout-*{self._thread}.jsonl"):
-                with path.open(encoding="utf-8", errors="replace") as lines:
-                    for record in map(Event.parse, lines):
-                        if record.text("type") == "turn_context":
-                            model = record.part("payload").text("model")
-                        used = record.part("payload", "info", "total_token_usage") or used
+            for record in read_logs(self._folder.glob(f"sessions/*/*/*/rollout-*{self._thread}.jsonl")):
+                if record.text("type") == "turn_context":
+                    model = record.part("payload").text("model")
+                used = record.part("payload", "info", "total_token_usage") or used
         return model, used
 
     def _warning(self, message: str) -> list[LogEntry]:
@@ -178,9 +176,7 @@ class Codex(Program):
             case "mcp_tool_call", True:
                 yield LogEntry("output", item.part("result").content("content") or item.part("error").text("message"))
             case "file_change", True:
-                yield from (
-                    LogEntry("tool", f"{edit.text('kind')} {edit.text('path')}") for edit in item.parts("changes")
-                )
+                yield from (LogEntry("tool", f"{one.text('kind')} {one.text('path')}") for one in item.parts("changes"))
             case "web_search", True:
                 yield tool_call("web_search", item)
             case "agent_message", True:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
-from autokg.agents.adapters.login import Login, ask
+from autokg.agents.adapters.login import Payer, ask
 from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Launch, LogEntry, Outcome, Request, Usage
 from autokg.base import schema, statefile
 
-# Marks autokg's servers among the user's own, in the one file that Cursor reads them from.
-_OURS = "autokg-"
+# The prefix of autokg's MCP servers, which share Cursor's one file with the user's.
+_PREFIX = "autokg-"
 
 
 class CursorAgent(Program):
@@ -22,15 +22,15 @@ class CursorAgent(Program):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._serving = self.model or "default"
+        self._served_model = self.model or "default"
         self._used = Event(None)
 
-    def find_login(self) -> Login:
+    def find_payer(self) -> Payer:
         answer = ask([self.name, "status"])
-        said = (answer.out + answer.err).lower() if answer else ""
-        if any(words in said for words in ("not logged in", "not authenticated", "authentication required")):
-            return Login(None)
-        return Login("your Cursor plan" if answer and not answer.code else "")
+        text = (answer.stdout + answer.stderr).lower() if answer else ""
+        if any(words in text for words in ("not logged in", "not authenticated", "authentication required")):
+            return None
+        return "your Cursor plan" if answer and not answer.returncode else ""
 
     def launch(self) -> Launch:
         self._share_servers()
@@ -47,47 +47,47 @@ class CursorAgent(Program):
             return
         settings = schema.read_edited(path) if path.exists() else {}
         before = Event(settings).part("mcpServers").fields
-        servers = {name: entry for name, entry in before.items() if not name.startswith(_OURS)}
-        servers |= {_OURS + s.name: s.entry("${env:%s}") for s in self.servers.usable if s.name not in servers}
+        servers = {name: entry for name, entry in before.items() if not name.startswith(_PREFIX)}
+        servers |= {_PREFIX + s.name: s.entry("${env:%s}") for s in self.servers.usable if s.name not in servers}
         if servers != before:
             statefile.write_text(path, json.dumps({**settings, "mcpServers": servers}, indent=2) + "\n")
 
-    def take(self, event: Event) -> Iterator[LogEntry]:
+    def parse_event(self, event: Event) -> Iterator[LogEntry]:
         match event.text("type"):
             case "system":
-                self._serving = event.text("model") or self._serving
+                self._served_model = event.text("model") or self._served_model
             case "assistant":
-                self.go_on()
+                self.resume()
                 yield LogEntry("text", event.part("message").content("content"))
             case "tool_call":
-                self.go_on()
+                self.resume()
                 for name, call in event.part("tool_call").named_parts().items():
                     started = event.text("subtype") == "started"
                     yield tool_call(name.removesuffix("ToolCall"), call.part("args")) if started else _output(call)
             case "result":
                 self._used = event.part("usage")
-                self.conclude(self._judge(event))
+                self.conclude(self._classify(event))
 
-    def _judge(self, result: Event) -> Outcome:
+    def _classify(self, result: Event) -> Outcome:
         if not result.flag("is_error"):
             return Outcome("ok")
-        # `result` is everything that the agent said, so it cannot tell what went wrong.
-        return self.failure(result.text("error") or self.complaint)
+        # `result` is the agent's own text, so it cannot be used to classify the failure.
+        return self.failure(result.text("error") or self.error_output)
 
     def unfinished(self, exit_code: int) -> Outcome:
         """Cursor reports a failure in mid-call on stderr alone."""
-        if exit_code >= 0 and kind_of(self.complaint) != "crashed":
-            return self.failure(self.complaint)
+        if exit_code >= 0 and kind_of(self.error_output) != "crashed":
+            return self.failure(self.error_output)
         return super().unfinished(exit_code)
 
     def usage(self) -> list[Usage]:
         names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
-        fresh, written, read, cached = map(self._used.count, names)
-        return [Usage(self._serving, fresh, written, read, cached)] if self._used else []
+        uncached, output, cache_read, cache_write = map(self._used.count, names)
+        return [Usage(self._served_model, uncached, output, cache_read, cache_write)] if self._used else []
 
 
 def _output(call: Event) -> LogEntry:
-    """A result has one part, named for how the call went."""
+    """A tool call's output. Its result has one field, named after the outcome."""
     parts = call.part("result").named_parts().values()
     names = ("stdout", "stderr", "content", "errorMessage", "reason")
     return LogEntry("output", "\n".join(filter(None, (part.content(name) for part in parts for name in names))))

@@ -1,13 +1,15 @@
-"""Reads a program's JSON events without trusting their shape, which changes from one release to the next."""
+"""Lenient access to a program's JSON events, whose schema changes between releases."""
 
 import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from autokg.agents.contract import LogEntry
 
 _LARGEST_NUMBER = 1e15
-# The argument that says most about a call of a built-in tool, in order of preference.
-_TELLING_ARGUMENTS = ("file_path", "path", "pattern", "query", "url", "dir_path", "description")
+# The arguments that best summarise a built-in tool's call, in order of preference.
+_MAIN_ARGUMENTS = ("file_path", "path", "pattern", "query", "url", "dir_path", "description")
 
 
 class Event:
@@ -61,10 +63,16 @@ class Event:
         return value if isinstance(value, list) else []
 
 
+def read_logs(paths: Iterable[Path]) -> Iterator[Event]:
+    for path in paths:
+        with path.open(encoding="utf-8", errors="replace") as lines:
+            yield from map(Event.parse, lines)
+
+
 def tool_call(name: str, arguments: Event) -> LogEntry:
-    """A shell command as it is, and any other call as its name and what it acts on."""
+    """A tool call's transcript entry: a shell command verbatim, and otherwise the tool's name and main argument."""
     if command := arguments.text("command"):
         return LogEntry("tool", command)
-    subject = next(filter(None, map(arguments.text, _TELLING_ARGUMENTS)), None)
+    subject = next(filter(None, map(arguments.text, _MAIN_ARGUMENTS)), None)
     plain = (f"{key}={value!r}" for key, value in arguments.fields.items() if not isinstance(value, dict | list))
     return LogEntry("tool", f"{name} {subject or ' '.join(plain)}".strip())

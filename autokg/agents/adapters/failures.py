@@ -1,11 +1,11 @@
-"""Tells the kind of a failure from a program's own error report. Nothing that an agent said or read comes here."""
+"""Classifies a failure from a program's own error report. Never pass it text that an agent wrote or read."""
 
 import re
 
 from autokg.agents.contract import OutcomeKind
 
-# The first match decides: a limit's message often speaks of billing, and an outage's of the model.
-_WORDINGS: list[tuple[OutcomeKind, str]] = [
+# The first match wins: a limit's message often mentions billing, and an outage's the model.
+_PATTERNS: list[tuple[OutcomeKind, str]] = [
     ("rate_limited", r"hit your [\w -]{0,30}limit|usage limit|daily quota"),
     ("out_of_credit", r"credit balance|insufficient_quota|quota exceeded\. check|out of credits|credits are depleted"),
     ("logged_out", r"not logged in|(invalid|incorrect) api key|api key (not valid|expired)|authentication required"),
@@ -25,9 +25,9 @@ _BY_STATUS: dict[int, OutcomeKind] = {
 
 
 def kind_of(message: str, status: int | None = None) -> OutcomeKind:
-    """`status` is the HTTP status, where the program gives it apart from the message."""
-    for kind, wording in _WORDINGS:
-        if re.search(wording, message, re.IGNORECASE):
+    """Classify an error message. `status` is the HTTP status, if the program reports it separately."""
+    for kind, pattern in _PATTERNS:
+        if re.search(pattern, message, re.IGNORECASE):
             return kind
     if not status and (found := _STATUS.search(message)):
         status = int(found[1])

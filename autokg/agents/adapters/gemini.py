@@ -9,28 +9,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autokg.agents.adapters.events import Event, tool_call
+from autokg.agents.adapters.events import Event, read_logs, tool_call
 from autokg.agents.adapters.failures import kind_of
-from autokg.agents.adapters.login import Login
+from autokg.agents.adapters.login import Payer
 from autokg.agents.adapters.program import Program
-from autokg.agents.adapters.reset_time import next_midnight
 from autokg.agents.contract import Launch, LogEntry, Outcome, OutcomeKind, Request, Usage
+from autokg.agents.reset_time import GOOGLE_QUOTA_ZONE, next_midnight
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import decode
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _KEY, _GOOGLE, _VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"
-# What Gemini CLI writes about its conversations stays with the call.
+# Gemini CLI's conversation logs stay in the call's own home.
 _NOT_SHARED = ("settings.json", "tmp", "history", "projects.json")
 _EXIT_KINDS: dict[int, OutcomeKind] = {41: "logged_out", 44: "misconfigured", 52: "misconfigured", 55: "misconfigured"}
 # After an API error the exit code is the HTTP status, modulo 256.
 _STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
-# For this one the exit code is 1, and the event has only the server's words.
+# For an unknown model the exit code is 1, and the event has only the server's message.
 _NO_SUCH_MODEL = re.compile(r"Error when talking to Gemini API .{0,400}? ModelNotFoundError:")
-# Greetings, and the fields of an error object whose first line has said it all.
-_CHATTER = re.compile(r"YOLO mode|Loaded cached credentials|Ripgrep is not|Warning: (256|True).color|  \w+: |\}$")
-_LONGEST_UNSHOWN = 4000
+# Start-up messages, and the fields of an error object after its first line.
+_NOISE = re.compile(r"YOLO mode|Loaded cached credentials|Ripgrep is not|Warning: (256|True).color|  \w+: |\}$")
+_MAX_BUFFER = 4000
 
 
 class Gemini(Program):
@@ -42,15 +42,15 @@ class Gemini(Program):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._folder = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
-        self._serving = self.model or "default"
-        self._unshown = ""
+        self._served_model = self.model or "default"
+        self._buffer = ""
         self._last_error = ""
         self._model_unknown = False
         self._error: str | None = None
         self._stats = Event(None)
 
     @cached_property
-    def _own_settings(self) -> Event:
+    def _user_settings(self) -> Event:
         path = self._folder / "settings.json"
         try:
             text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "", decode(path.read_bytes()))
@@ -62,8 +62,8 @@ class Gemini(Program):
 
     @property
     def _chosen_method(self) -> str:
-        """How the user has told Gemini CLI to log in, if they have."""
-        if chosen := self._own_settings.part("security", "auth").text("selectedType"):
+        """The authentication method that the user has configured, or ""."""
+        if chosen := self._user_settings.part("security", "auth").text("selectedType"):
             return chosen
         if os.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
             return _VERTEX
@@ -75,16 +75,16 @@ class Gemini(Program):
         chosen = self._chosen_method == _KEY and os.environ.get("GEMINI_API_KEY")
         return "GEMINI_API_KEY" if chosen else super().key
 
-    def find_login(self) -> Login:
+    def find_payer(self) -> Payer:
         method = self._chosen_method
         if method in ("", _KEY):
             if os.environ.get("GEMINI_API_KEY"):
-                return Login(None)
+                return None
             # Gemini CLI may find a key in the system's keychain or in a file of its own.
-            return Login("" if method or (self._folder / ".env").exists() else None)
+            return "" if method or (self._folder / ".env").exists() else None
         if method == _GOOGLE:
-            return Login("your Google account's plan" if (self._folder / "oauth_creds.json").exists() else "")
-        return Login("your Google Cloud project, by the token")
+            return "your Google account's plan" if (self._folder / "oauth_creds.json").exists() else ""
+        return "your Google Cloud project, by the token"
 
     def launch(self) -> Launch:
         method = _KEY if self.key else self._chosen_method
@@ -106,7 +106,7 @@ class Gemini(Program):
         return Launch(argv, env | self.servers.environment(), secrets)
 
     def _make_home(self, settings: Json) -> Path:
-        """Gemini CLI takes settings only from fixed files. This home has the call's, and links to the user's rest."""
+        """A home folder with the call's settings and links to the user's other files. Settings have no flag."""
         folder = self.request.scratch / "gemini" / ".gemini"
         folder.mkdir(parents=True, exist_ok=True)
         for own in self._folder.iterdir() if self._folder.is_dir() else ():
@@ -124,31 +124,31 @@ class Gemini(Program):
             "context": {"fileFiltering": {"respectGitIgnore": False}},
             "security": {"auth": {"selectedType": method} if method else {}},
         }
-        settings = _merged(_merged({"general": {"maxAttempts": 3}}, self._own_settings.fields), needed)
+        settings = _merged(_merged({"general": {"maxAttempts": 3}}, self._user_settings.fields), needed)
         return {**settings, "mcpServers": {server.name: server.entry("${%s}") for server in self.servers.usable}}
 
     def escape(self, prompt: bytes) -> bytes:
-        """Gemini CLI takes any `@word`, as in MAP@3 or a forum post, for the name of a file to paste in."""
+        """Escape each `@word`, as in MAP@3, which Gemini CLI would read as a file to include."""
         return re.sub(rb"(?<!\\)@(?=\S)", rb"\\@", prompt)
 
     def read_error(self, line: str) -> Iterable[LogEntry]:
         self._model_unknown |= bool(_NO_SUCH_MODEL.match(line))
-        return [] if _CHATTER.match(line) else super().read_error(line)
+        return [] if _NOISE.match(line) else super().read_error(line)
 
-    def take(self, event: Event) -> Iterator[LogEntry]:
+    def parse_event(self, event: Event) -> Iterator[LogEntry]:
         kind = event.text("type")
         if kind == "message":
             if event.text("role") == "assistant":
-                yield from self._words(event.text("content"))
+                yield from self._whole_lines(event.text("content"))
             return
-        if self._unshown:
-            yield LogEntry("text", self._unshown)
-            self._unshown = ""
+        if self._buffer:
+            yield LogEntry("text", self._buffer)
+            self._buffer = ""
         match kind:
             case "init":
-                self._serving = event.text("model") or self._serving
+                self._served_model = event.text("model") or self._served_model
             case "tool_use":
-                self.go_on()
+                self.resume()
                 yield tool_call(event.text("tool_name"), event.part("parameters"))
             case "tool_result":
                 yield LogEntry("output", event.text("output") or event.part("error").text("message"))
@@ -161,12 +161,12 @@ class Gemini(Program):
                 self._error = (event.part("error").text("message") or self._last_error) if failed else None
                 self.conclude(Outcome("ok"))
 
-    def _words(self, piece: str) -> Iterator[LogEntry]:
-        """Text comes in pieces that end anywhere, even inside a secret, so only whole lines are shown."""
-        self.go_on()
-        lines, _, self._unshown = (self._unshown + piece).rpartition("\n")
-        if len(self._unshown) > _LONGEST_UNSHOWN:
-            lines, self._unshown = f"{lines}\n{self._unshown}".lstrip("\n"), ""
+    def _whole_lines(self, chunk: str) -> Iterator[LogEntry]:
+        """Buffer streamed text into whole lines: a chunk may end inside a secret, which redaction would then miss."""
+        self.resume()
+        lines, _, self._buffer = (self._buffer + chunk).rpartition("\n")
+        if len(self._buffer) > _MAX_BUFFER:
+            lines, self._buffer = f"{lines}\n{self._buffer}".lstrip("\n"), ""
         if lines:
             yield LogEntry("text", lines)
 
@@ -177,19 +177,18 @@ class Gemini(Program):
         kind = _EXIT_KINDS.get(exit_code) or kind_of(self._error[:4000], status)
         outcome = self.failure(self._error, kind)
         if kind == "rate_limited" and not outcome.until and "daily quota" in self._error:
-            # Google's daily quotas start afresh at midnight, Pacific time.
-            outcome.until = next_midnight("America/Los_Angeles", time.time())
+            outcome.until = next_midnight(GOOGLE_QUOTA_ZONE, time.time())
         return outcome
 
     def unfinished(self, exit_code: int) -> Outcome:
         if exit_code in _EXIT_KINDS:
-            return self.failure(self.complaint, _EXIT_KINDS[exit_code])
+            return self.failure(self.error_output, _EXIT_KINDS[exit_code])
         return super().unfinished(exit_code)
 
     def usage(self) -> list[Usage]:
         if not self._stats:
             return self._from_log()
-        models = self._stats.part("models").named_parts() or {self._serving: self._stats}
+        models = self._stats.part("models").named_parts() or {self._served_model: self._stats}
         return [
             _tokens(model, used.count("input_tokens"), used.count("cached"), used.count("output_tokens"),
                     used.count("total_tokens"))
@@ -197,13 +196,11 @@ class Gemini(Program):
         ]  # fmt: skip
 
     def _from_log(self) -> list[Usage]:
-        """A killed call has no totals. Gemini CLI's log of it has each reply's tokens, some of them more than once."""
+        """Token usage from the chat log, for a killed call with no totals. The log may repeat a reply."""
         replies: dict[str, dict[str, Event]] = {}
-        for path in self.request.scratch.glob("gemini/.gemini/tmp/*/chats/**/*.jsonl"):
-            with path.open(encoding="utf-8", errors="replace") as lines:
-                for record in map(Event.parse, lines):
-                    if tokens := record.part("tokens"):
-                        replies.setdefault(record.text("model") or self._serving, {})[record.text("id")] = tokens
+        for record in read_logs(self.request.scratch.glob("gemini/.gemini/tmp/*/chats/**/*.jsonl")):
+            if tokens := record.part("tokens"):
+                replies.setdefault(record.text("model") or self._served_model, {})[record.text("id")] = tokens
         names = ("input", "cached", "output", "total")
         return [
             _tokens(model, *(sum(tokens.count(name) for tokens in by_id.values()) for name in names))
@@ -212,7 +209,7 @@ class Gemini(Program):
 
 
 def _tokens(model: str, prompt: int, cached: int, output: int, total: int) -> Usage:
-    """Thinking is billed as output, and shows only in the total."""
+    """Thinking tokens are billed as output, but are reported only in the total."""
     return Usage(model, max(prompt - cached, 0), max(output, total - prompt), cached)
 
 

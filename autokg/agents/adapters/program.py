@@ -1,4 +1,4 @@
-"""What the adapters of the agent programs share: a login, MCP servers, and a stream of JSON events to judge."""
+"""The base class of the coding agents' adapters: login, MCP servers, and a stream of JSON events."""
 
 import os
 import re
@@ -13,9 +13,9 @@ from functools import cached_property
 from autokg.agents import mcp
 from autokg.agents.adapters.events import Event
 from autokg.agents.adapters.failures import kind_of
-from autokg.agents.adapters.login import Login, ask, key_to_bill
-from autokg.agents.adapters.reset_time import reset_time
+from autokg.agents.adapters.login import Payer, ask, key_to_bill
 from autokg.agents.contract import Adapter, Finding, LogEntry, Outcome, OutcomeKind, Request
+from autokg.agents.reset_time import reset_time
 from autokg.base.text import one_line
 
 _CLAUDE_ALIAS = re.compile(r"(opus|sonnet|haiku|fable|mythos|opusplan|best|default)(\[1m\])?")
@@ -40,23 +40,23 @@ class Program(Adapter):
         super().__init__(request)
         self._conclusion: Outcome | None = None
         self._began = False
-        self._complaints: deque[str] = deque(maxlen=30)
+        self._stderr_lines: deque[str] = deque(maxlen=30)
 
     @abstractmethod
-    def take(self, event: Event) -> Iterable[LogEntry]:
-        """Take in one event."""
+    def parse_event(self, event: Event) -> Iterable[LogEntry]:
+        """Parse one event."""
 
     @abstractmethod
-    def find_login(self) -> Login:
-        """The login that holds with none of `keys` in the environment."""
+    def find_payer(self) -> Payer:
+        """The payer when none of `keys` is in the environment."""
 
     @cached_property
-    def own_login(self) -> Login:
-        return self.find_login()
+    def payer(self) -> Payer:
+        return self.find_payer()
 
     @cached_property
     def key(self) -> str | None:
-        return key_to_bill(self.request, self.name, self.keys, lambda: self.own_login)
+        return key_to_bill(self.request, self.name, self.keys, lambda: self.payer)
 
     @cached_property
     def servers(self) -> mcp.Servers:
@@ -64,12 +64,12 @@ class Program(Adapter):
 
     @property
     def model(self) -> str | None:
-        """None leaves the choice to the program. The default setting is a Claude alias, which no other one knows."""
+        """None leaves the choice to the program. A Claude alias, such as the default, means that for other programs."""
         return None if _CLAUDE_ALIAS.fullmatch(self.request.model or "default") else self.request.model
 
     @property
     def call_milliseconds(self) -> int:
-        """A command may take as long as the whole call: the watchdogs end one that hangs."""
+        """The timeout of one shell command: that of the whole call, since the supervisor ends one that hangs."""
         return min(max(int(self.request.config.agent.timeout_minutes * 60_000), 120_000), _LONGEST_MILLISECONDS)
 
     def secrets(self, *others: str) -> tuple[str, ...]:
@@ -81,7 +81,7 @@ class Program(Adapter):
         return [*(name for name in secrets if name not in shown), *self.servers.environment()]
 
     def shell_start_up(self, secrets: Iterable[str], variable: str, when: str = "true") -> dict[str, str]:
-        """Point `variable` at a script that readies the agent's shell, in each shell where the test `when` holds."""
+        """Point `variable` at a script that hides the secrets from each shell in which the test `when` holds."""
         script, own = self.request.scratch / "shell.sh", os.environ.get(variable)
         lines = [
             f". {shlex.quote(own)}" if own else "",
@@ -98,47 +98,47 @@ class Program(Adapter):
         event = Event.parse(line)
         if not event.text("type"):
             return self.read_error(line)
-        opening = [] if self._began else self._opening()
+        opening = [] if self._began else self._opening_notes()
         self._began = True
-        return [*opening, *self.take(event)]
+        return [*opening, *self.parse_event(event)]
 
     def read_error(self, line: str) -> Iterable[LogEntry]:
         line = _COLOUR.sub("", line)
         if not line.strip() or _STACK_FRAME.match(line):
             return []
-        self._complaints.append(one_line(line[:2000], 400))
+        self._stderr_lines.append(one_line(line[:2000], 400))
         return [LogEntry("note", line)]
 
     def conclude(self, outcome: Outcome) -> None:
         self._conclusion, self.finished = outcome, True
 
-    def go_on(self) -> None:
-        """More work follows, so an earlier conclusion no longer holds."""
+    def resume(self) -> None:
+        """Discard an earlier conclusion, because more events have followed it."""
         self._conclusion, self.finished = None, False
 
     def outcome(self, exit_code: int) -> Outcome:
-        """The final event decides, whatever the exit code: a limit can come with 0."""
+        """The final event decides, whatever the exit code: a rate limit can come with exit code 0."""
         return self._conclusion or self.unfinished(exit_code)
 
     def unfinished(self, exit_code: int) -> Outcome:
-        """Judge a call with no final event. Once the agent is at work, stderr may quote it, and decides nothing."""
-        kind = "crashed" if self._began else kind_of(self.complaint)
+        """The outcome of a call with no final event. After the first event, stderr may quote the agent."""
+        kind = "crashed" if self._began else kind_of(self.error_output)
         if kind != "crashed":
-            return self.failure(self.complaint, kind)
+            return self.failure(self.error_output, kind)
         ending = f"was ended by signal {-exit_code}" if exit_code < 0 else f"exited with code {exit_code}"
-        said = f": {self.complaint}" if self._complaints else ""
-        return Outcome("crashed", f"{self.name} {ending} before its final event{said}")
+        detail = f": {self.error_output}" if self._stderr_lines else ""
+        return Outcome("crashed", f"{self.name} {ending} before its final event{detail}")
 
     @property
-    def complaint(self) -> str:
-        """What the program last printed outside its events, from the line that names a failure. Warnings come first."""
-        lines = list(self._complaints)
+    def error_output(self) -> str:
+        """The program's latest non-event output, from the line that names a failure. Warnings precede that line."""
+        lines = list(self._stderr_lines)
         known = [at for at, line in enumerate(lines) if kind_of(line) != "crashed"]
         errors = [at for at, line in enumerate(lines) if "error" in line.lower()]
         return " ".join(lines[(known or errors or [-1])[-1] :])
 
     def failure(self, message: str, kind: OutcomeKind | None = None, until: float | None = None) -> Outcome:
-        """The outcome for the program's own error message, with the remedy where a person must act."""
+        """The outcome for the program's own error message, with a remedy if the user must act."""
         message = one_line(message[:4000], 4000)
         kind = kind or kind_of(message)
         if kind == "rate_limited":
@@ -148,20 +148,20 @@ class Program(Adapter):
             "out_of_credit": "Add credit, or name another agent in .autokg/config.json.",
             "misconfigured": self.check_remedy,
         }.get(kind, "")
-        said = one_line(message, 260).rstrip(".") or "it failed and gave no reason"
-        return Outcome(kind, f"{self.name}: {said}. {remedy}".strip(), until if kind == "rate_limited" else None)
+        detail = one_line(message, 260).rstrip(".") or "it failed and gave no reason"
+        return Outcome(kind, f"{self.name}: {detail}. {remedy}".strip(), until if kind == "rate_limited" else None)
 
     def is_installed(self) -> bool:
         return bool(shutil.which(self.name))
 
     def checks(self) -> list[Finding]:
         answer = ask([self.name, "--version"])
-        if answer is None or answer.code:
-            said = one_line(answer.err or answer.out) if answer else "it gave no answer"
-            return [Finding("program", "fail", f"`{self.name} --version` failed: {said}", self.install)]
+        if answer is None or answer.returncode:
+            detail = one_line(answer.stderr or answer.stdout) if answer else "it gave no answer"
+            return [Finding("program", "fail", f"`{self.name} --version` failed: {detail}", self.install)]
         model = self.model or f"{self.name}'s own default"
         return [
-            Finding("program", "ok", one_line(answer.out, 80) or self.name),
+            Finding("program", "ok", one_line(answer.stdout, 80) or self.name),
             *self._login_findings(),
             Finding("model", "ok", model),
         ]
@@ -169,21 +169,20 @@ class Program(Adapter):
     def _login_findings(self) -> list[Finding]:
         if self.key:
             return [Finding("login", "ok", f"the key in {self.key}"), Finding("billed", "ok", self._key_bill())]
-        payer = self.own_login.payer
         unused = [
             Finding("billed", "ok", f"{key} is set, and kept from {self.name}. To bill it, add it to agent.pass_env")
             for key in self.keys
             if os.environ.get(key)
         ]
-        if payer is None:
+        if self.payer is None:
             return [Finding("login", "fail", "not logged in", self.log_in), *unused]
-        if not payer:
+        if not self.payer:
             return [Finding("login", "warn", "could not be confirmed", "Try it: autokg check --live"), *unused]
-        return [Finding("login", "ok", "logged in"), Finding("billed", "ok", payer), *unused]
+        return [Finding("login", "ok", "logged in"), Finding("billed", "ok", self.payer), *unused]
 
     def _key_bill(self) -> str:
         return f"the account of {self.key}, by the token"
 
-    def _opening(self) -> list[LogEntry]:
+    def _opening_notes(self) -> list[LogEntry]:
         notes = [f"MCP server {name} is left out: {why.cause}" for name, why in self.servers.left_out.items()]
         return [LogEntry("note", note) for note in ([f"billed to {self._key_bill()}"] if self.key else []) + notes]

@@ -1,1 +1,1 @@
-"""The `api` agent: a small tool loop over a model API, for people with a key and no agent program."""
+"""The `api` agent: a small tool loop over a model API, for users with a key and no agent program."""

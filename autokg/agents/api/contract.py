@@ -1,4 +1,4 @@
-"""What every provider is given, and what it gives back."""
+"""The provider interface: a request's prompt and its reply."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -27,12 +27,12 @@ class Call:
 
 @dataclass
 class Step:
-    """One reply of the model, and what it was told in return: each call's result, then a remark."""
+    """One turn: the model's reply, followed by each call's result and then a remark from the loop."""
 
     text: str
     calls: list[Call] = field(default_factory=list)
     remark: str = ""
-    # The reply in the provider's own form, where it must be sent back whole to keep its thinking signatures.
+    # The reply in the provider's format, which must be sent back unchanged to keep its thinking signatures.
     native: Any = None
 
 
@@ -48,19 +48,19 @@ class Prompt:
 
 @dataclass
 class Reply:
-    """Filled in as the stream arrives, so that a broken one still shows what it cost."""
+    """Filled in as the stream arrives, so that a broken stream still has its usage."""
 
     usage: Usage
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     native: Any = None
-    # None until the provider has said that the reply is over. Only after `stop` is it whole.
+    # The finish reason, or None until it arrives. The reply is complete only with `stop`.
     finish: Literal["stop", "cut", "malformed", "looping", "refusal"] | None = None
 
 
 class Provider(Protocol):
     def stream(self, prompt: Prompt, reply: Reply) -> Generator[str, None, None]:
-        """Send one request and fill in `reply`. Yields whatever each event adds: words, thinking or arguments.
+        """Send one request and fill in `reply`. Yields each event's new text, thinking or tool arguments.
 
         Raises Failure, and never retries. Closing the generator closes the connection.
         """

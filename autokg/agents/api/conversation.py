@@ -1,7 +1,7 @@
-"""The task and the steps so far, in a form that the model in use can take and that fits its window.
+"""The message history, fitted to the current model's tool protocol and context window.
 
-Steps are only ever appended, which keeps a provider's cache and its thinking signatures valid. When that cannot go
-on (the window is full, or another model takes over), they are folded into a short log in the first message.
+Steps are only appended, which keeps a provider's prompt cache and thinking signatures valid. When the window is full
+or another model takes over, they are compacted into a short log in the first message.
 """
 
 import json
@@ -11,8 +11,8 @@ from autokg.agents.api import text_protocol
 from autokg.agents.api.contract import Prompt, Step, Tool
 from autokg.agents.api.events import Events
 from autokg.agents.api.models import Model
+from autokg.agents.api.templates import Templates
 from autokg.agents.api.tools import summary
-from autokg.agents.api.wording import Wording
 from autokg.base.text import clip, one_line
 
 # On the low side for prose, because code and figures take more tokens.
@@ -21,53 +21,53 @@ _LONGEST_RESULT = 20_000
 
 
 class Conversation:
-    def __init__(self, task: str, tools: list[Tool], wording: Wording, events: Events) -> None:
+    def __init__(self, task: str, tools: list[Tool], templates: Templates, events: Events) -> None:
         self._task = task
         self._tools = tools
-        self._wording = wording
+        self._templates = templates
         self._events = events
-        self._folded: list[Step] = []
-        self._live: list[Step] = []
+        self._compacted: list[Step] = []
+        self._steps: list[Step] = []
         self._opening: list[str] = []
         self._shape: tuple[object, ...] = ()
-        # What the provider last counted beyond the estimate.
+        # The provider's last token count, minus the estimate.
         self._correction = 0
 
     @property
     def begun(self) -> bool:
-        return bool(self._folded or self._live)
+        return bool(self._compacted or self._steps)
 
     def add(self, step: Step) -> None:
-        self._live.append(step)
+        self._steps.append(step)
 
-    def counted(self, prompt: Prompt, tokens: int) -> None:
-        """Learn a prompt's true size. A much lower count is not believed: some servers cut a prompt and say nothing."""
+    def calibrate(self, prompt: Prompt, tokens: int) -> None:
+        """Calibrate the size estimate. A much lower count is distrusted: some servers silently truncate a prompt."""
         estimate = size(prompt)
         self._correction = max(tokens - estimate, -estimate // 4)
 
-    def fold(self) -> bool:
-        """Whether there was anything to fold."""
-        live, self._live, self._opening = self._live, [], []
-        self._folded += live
-        return bool(live)
+    def compact(self) -> bool:
+        """Compact the steps into the log. Returns whether there were any."""
+        original, self._steps, self._opening = self._steps, [], []
+        self._compacted += original
+        return bool(original)
 
     def prompt(self, model: Model) -> Prompt:
         shape = (model.label, model.tools == "text", model.window)
         if shape != self._shape:
             self._shape, self._correction = shape, 0
-            self.fold()
-        elif self._live and size(self._prompt(model)) + self._correction > model.window - model.max_output:
+            self.compact()
+        elif self._steps and size(self._prompt(model)) + self._correction > model.window - model.max_output:
             self._events.say("note", "The window is full, so the steps so far were shortened to a log.")
             self._correction = 0
-            self.fold()
+            self.compact()
         return self._prompt(model)
 
     def _prompt(self, model: Model) -> Prompt:
         self._opening = self._opening or self._open(model)
         in_text = model.tools == "text"
         opening, steps = list(self._opening), []
-        for live in self._live:
-            step = self._as_text(live) if in_text else replace(live)
+        for original in self._steps:
+            step = self._as_text(original) if in_text else replace(original)
             # Providers refuse an empty message, and a small model would copy any filler put in its place.
             if step.text or step.calls:
                 steps.append(step)
@@ -77,39 +77,39 @@ class Conversation:
                 opening.append(step.remark)
         if in_text:
             return Prompt("", opening, steps, [], model.max_output)
-        return Prompt(self._wording("system"), opening, steps, self._tools, model.max_output)
+        return Prompt(self._templates("system"), opening, steps, self._tools, model.max_output)
 
     def _open(self, model: Model) -> list[str]:
-        rules = self._wording("system")
-        protocol = self._wording("text_protocol", tools="\n".join(map(text_protocol.describe, self._tools)))
-        room = (model.window - model.max_output) * BYTES_PER_TOKEN - len(rules) - len(protocol)
-        task = _within(self._task, room * 2 // 3)
+        rules = self._templates("system")
+        protocol = self._templates("text_protocol", tools="\n".join(map(text_protocol.describe, self._tools)))
+        budget = (model.window - model.max_output) * BYTES_PER_TOKEN - len(rules) - len(protocol)
+        task = _truncate(self._task, budget * 2 // 3)
         if task != self._task:
             self._events.say(
                 "note",
                 f"The prompt is too long for a window of {model.window:,} tokens, so its middle was cut. "
                 f"If {model.name} has a larger one, set context_tokens for it under api.models.",
             )
-        # Some models have no system role. The protocol goes last, where a small model heeds it most.
+        # Some models have no system role. The protocol goes last, where a small model follows it best.
         opening = [f"{rules}\n\n{task}\n\n{protocol}" if model.tools == "text" else task]
-        if self._folded:
-            log = _log(self._folded, (room - _bytes(task)) // 2, result_limit(model))
-            opening.append(self._wording("remarks/digest", count=len(self._folded), log=log))
+        if self._compacted:
+            log = _log(self._compacted, (budget - _bytes(task)) // 2, result_limit(model))
+            opening.append(self._templates("remarks/digest", count=len(self._compacted), log=log))
         return opening
 
     def _as_text(self, step: Step) -> Step:
-        said = [step.text, *(text_protocol.render(call) for call in step.calls)]
-        told = [*(self._wording("remarks/result", result=call.result) for call in step.calls), step.remark]
-        return Step("\n".join(filter(None, said)), remark="\n".join(filter(None, told)))
+        assistant = [step.text, *(text_protocol.render(call) for call in step.calls)]
+        user = [*(self._templates("remarks/result", result=call.result) for call in step.calls), step.remark]
+        return Step("\n".join(filter(None, assistant)), remark="\n".join(filter(None, user)))
 
 
 def result_limit(model: Model) -> int:
-    """In characters: about a sixth of the window."""
+    """The longest tool result, in characters: about a sixth of the window."""
     return min(_LONGEST_RESULT, model.window // 2)
 
 
 def size(prompt: Prompt) -> int:
-    """An estimate, in tokens."""
+    """The estimated number of tokens."""
     texts = [prompt.system, *prompt.opening, *(str(vars(tool)) for tool in prompt.tools)]
     for step in prompt.steps:
         texts += [step.text, step.remark]
@@ -117,13 +117,13 @@ def size(prompt: Prompt) -> int:
     return sum(map(_bytes, texts)) // BYTES_PER_TOKEN
 
 
-def _log(steps: list[Step], room: int, longest: int) -> str:
-    """The latest steps in full in the first half of the room, then a line or two each, then nothing."""
+def _log(steps: list[Step], budget: int, longest: int) -> str:
+    """The compacted history: the latest steps in full in half of the budget, and older ones in a line or two each."""
     entries: list[str] = []
-    left = room
+    left = budget
     for step in reversed(steps):
-        entry = _within(_entry(step, longest), room // 2)
-        if entries and left - _bytes(entry) < room // 2:
+        entry = _truncate(_entry(step, longest), budget // 2)
+        if entries and left - _bytes(entry) < budget // 2:
             entry = _brief_entry(step)
         left -= _bytes(entry) + 2
         if left < 0:
@@ -142,7 +142,7 @@ def _brief_entry(step: Step) -> str:
     return "\n".join(filter(None, (one_line(step.text), *done)))
 
 
-def _within(text: str, most_bytes: int) -> str:
+def _truncate(text: str, most_bytes: int) -> str:
     return text if _bytes(text) <= most_bytes else clip(text, max(0, most_bytes) * len(text) // _bytes(text))
 
 

@@ -1,4 +1,4 @@
-"""What the agent prints: one JSON object a line, for the adapter to read."""
+"""The agent's output: JSON lines, which the adapter parses."""
 
 import json
 import os
@@ -9,8 +9,8 @@ from typing import Any, Literal, TextIO
 from autokg.agents.contract import Outcome, Usage
 from autokg.base.secrets import redactor
 
-# The supervisor takes silence for a stall, so whatever takes long reports this often.
-PULSE_SECONDS = 5
+# The keep-alive interval. The supervisor treats silence as a stall.
+KEEP_ALIVE_SECONDS = 5
 
 
 class Events:
@@ -20,7 +20,7 @@ class Events:
         self._keys: dict[str, str] = {}
 
     def hide(self, variables: Iterable[str]) -> None:
-        """`key_env` may name a variable that does not look like a secret. A very short key is only a placeholder."""
+        """Redact these variables too: `key_env` may not look like a secret. A very short key is only a placeholder."""
         values = {name: os.environ.get(name, "").strip() for name in variables}
         self._keys = {value: f"[{name}]" for name, value in values.items() if len(value) >= 8}
 

@@ -1,4 +1,4 @@
-"""Tells what a failed request means, the same way for every provider."""
+"""Classifies failed requests, in the same way for every provider."""
 
 import json
 import re
@@ -8,15 +8,15 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-# The last three may be mended by sending the request in another form.
+from autokg.agents.reset_time import GOOGLE_QUOTA_ZONE, delays, next_midnight
+
+# The last three may be fixed by sending the request in another form.
 Kind = Literal[
     "rate_limited", "outage", "logged_out", "out_of_credit", "misconfigured", "crashed",
     "too_long", "no_tools", "rejected",
 ]  # fmt: skip
 
 _DAY = 86_400
-# Google's daily quotas begin at midnight Pacific time, which is this long after midnight UTC, or an hour less.
-_QUOTA_DAY_STARTS = 8 * 3600
 _NO_CREDIT = re.compile(r"credit balance|insufficient_quota|billing_error|credits are depleted|API usage limits", re.I)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)", re.I)
 _TOO_LONG = re.compile(
@@ -28,8 +28,6 @@ _NO_TOOLS = re.compile(
     r"|enable-auto-tool-choice|support tool use|system role not supported|(parsing|parse) tool call|tool_use_failed",
     re.I,
 )
-_DELAY_IN_WORDS = re.compile(r'(?:"retryDelay": "|(?:try again|retry) in )((?:\d+(?:\.\d+)?(?:ms|h|m|s))+)', re.I)
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class Failure(Exception):
@@ -37,7 +35,7 @@ class Failure(Exception):
         super().__init__(reason)
         self.kind = kind
         self.reason = reason
-        # How many seconds the server asked for before the next request.
+        # The seconds that the server asked to wait before the next request.
         self.delay = delay
 
 
@@ -49,24 +47,25 @@ def from_connection(error: Exception) -> Failure:
 
 def from_response(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
     """`status` is 200 for an error that came inside a stream."""
-    whole = json.dumps(body, default=str)
-    kind, delay = _kind(status, whole), _delay(whole, headers)
-    # A spent daily quota still comes with a delay of seconds.
-    if kind == "rate_limited" and "PerDay" in whole:
-        delay = _DAY - (time.time() - _QUOTA_DAY_STARTS) % _DAY
+    body_text = json.dumps(body, default=str)
+    kind, delay = _kind(status, body_text), _delay(body_text, headers)
+    # An exhausted daily quota still reports a delay of only seconds.
+    if kind == "rate_limited" and "PerDay" in body_text:
+        midnight = next_midnight(GOOGLE_QUOTA_ZONE, time.time())
+        delay = midnight - time.time() if midnight else _DAY
     return Failure(kind, f"{'error in the stream' if status == 200 else f'HTTP {status}'}: {_message(body)}", delay)
 
 
-def _kind(status: int, whole: str) -> Kind:
-    if status == 402 or _NO_CREDIT.search(whole):
+def _kind(status: int, body_text: str) -> Kind:
+    if status == 402 or _NO_CREDIT.search(body_text):
         return "out_of_credit"
-    if status in (401, 403) or _BAD_KEY.search(whole):
+    if status in (401, 403) or _BAD_KEY.search(body_text):
         return "logged_out"
-    if status == 413 or _TOO_LONG.search(whole):
+    if status == 413 or _TOO_LONG.search(body_text):
         return "too_long"
-    if status == 429 or (status == 200 and "rate_limit" in whole):
+    if status == 429 or (status == 200 and "rate_limit" in body_text):
         return "rate_limited"
-    if _NO_TOOLS.search(whole):
+    if _NO_TOOLS.search(body_text):
         return "no_tools"
     if status in (200, 408, 409) or status >= 500:
         return "outage"
@@ -79,15 +78,12 @@ def _message(body: Any) -> str:
     return str(body)
 
 
-def _delay(whole: str, headers: Mapping[str, str]) -> float | None:
-    asked = []
+def _delay(body_text: str, headers: Mapping[str, str]) -> float | None:
+    asked = delays(body_text.replace('"retryDelay": "', "retry in "))
     with suppress(KeyError, ValueError):
         asked.append(float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         asked.append(float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         asked.append(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    for words in _DELAY_IN_WORDS.findall(whole):
-        parts = re.findall(r"([\d.]+)(ms|h|m|s)", words.lower())
-        asked.append(sum(float(number) * _SECONDS[unit] for number, unit in parts))
     return max((min(seconds, 7 * _DAY) for seconds in asked if seconds >= 0), default=None)

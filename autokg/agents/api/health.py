@@ -1,4 +1,4 @@
-"""How each model has fared lately, shared by all workspaces, so that a call does not begin with one that is down."""
+"""Each model's recent failures, shared by all workspaces, so that a call does not start with a model that is down."""
 
 import time
 from collections.abc import Callable
@@ -11,25 +11,25 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import home
 
 _HALF_LIFE_SECONDS = 15 * 60
-# A model keeps its place while its penalty is below 1: one failure costs it a half-life, and many an hour.
-_FAILURE, _MOST = 2, 16
+# A model keeps its rank while its penalty is below 1: one failure demotes it for a half-life, and many for an hour.
+_FAILURE_PENALTY, _MAX_PENALTY = 2, 16
 
 
 def ranked(models: list[Model]) -> list[Model]:
-    """The healthiest first, and equals in the order given."""
+    """Sort the healthiest first, keeping the given order among equals."""
     table = _read()
     return sorted(models, key=lambda model: int(_penalty(table.get(model.label))))
 
 
-def resting_until(model: Model) -> float | None:
-    """The end of a delay that the model's server asked for, if that is still to come."""
+def limited_until(model: Model) -> float | None:
+    """The end of a delay that the model's server asked for, if it has not passed."""
     until = _read().get(model.label, {}).get("until", 0)
     return until if until > time.time() else None
 
 
 def failed(model: Model, until: float | None) -> None:
-    """A failure with a known end costs no place once that has passed."""
-    _record(model, lambda penalty: penalty if until else min(penalty + _FAILURE, _MOST), until or 0)
+    """Record a failure. One with a known end adds no penalty."""
+    _record(model, lambda penalty: penalty if until else min(penalty + _FAILURE_PENALTY, _MAX_PENALTY), until or 0)
 
 
 def answered(model: Model) -> None:
@@ -38,7 +38,7 @@ def answered(model: Model) -> None:
 
 
 def _record(model: Model, change: Callable[[float], float], until: float) -> None:
-    # Health is only advice, and no reason to fail a call.
+    # Health is advisory, so an error here must not fail a call.
     with suppress(OSError), statefile.locked(_path().with_suffix(".lock")):
         table, now = _read(), time.time()
         table[model.label] = {"penalty": change(_penalty(table.get(model.label))), "at": now, "until": until}

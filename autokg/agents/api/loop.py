@@ -1,4 +1,4 @@
-"""The tool loop: ask the model, run its calls, tell it the results, until it calls nothing."""
+"""The tool loop: request a reply, run its tool calls and append their results, until it makes no call."""
 
 import json
 import time
@@ -8,18 +8,18 @@ from autokg.agents.api import text_protocol, tools
 from autokg.agents.api.contract import Reply, Step
 from autokg.agents.api.conversation import Conversation, result_limit
 from autokg.agents.api.events import Events
-from autokg.agents.api.models import lineup
-from autokg.agents.api.repetition import Rut
-from autokg.agents.api.roster import Ended, Roster
-from autokg.agents.api.wording import Wording
+from autokg.agents.api.fallback import Ended, FallbackChain
+from autokg.agents.api.models import with_fallbacks
+from autokg.agents.api.repetition import RepeatedSteps
+from autokg.agents.api.templates import Templates
 from autokg.agents.contract import Outcome
 from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
-# Steps in a row that bring nothing new, before the model is told so and before it is given up on.
-_RUT_WARNING, _RUT_LIMIT = 2, 5
-# A step that takes this long is waiting for something, and may well be repeated.
+# Consecutive repeated steps before the model is warned, and before it is dropped.
+_REPEATS_TO_WARN, _REPEATS_TO_DROP = 2, 5
+# A step that takes this long is polling for something, so its repetition is not counted.
 _WAITING_SECONDS = 20
 
 
@@ -40,51 +40,51 @@ class _Loop:
     ) -> None:
         if not task.strip():
             raise UserError("the prompt is empty.", "Give it on standard input.")
-        models = lineup(settings.agent.model, settings.api)
+        models = with_fallbacks(settings.agent.model, settings.api)
         keys = {model.key_variable for model in models if model.key_variable}
         events.hide(keys)
         self._events = events
-        self._wording = Wording(workspace)
-        self._tools = tools.Tools(workspace, settings.agent, keys, events, self._wording)
-        self._conversation = Conversation(task, self._tools.offered, self._wording, events)
-        self._roster = Roster(models, settings, events, cost_left)
-        self._rut = Rut()
+        self._templates = Templates(workspace)
+        self._tools = tools.Tools(workspace, settings.agent, keys, events, self._templates)
+        self._conversation = Conversation(task, self._tools.offered, self._templates, events)
+        self._chain = FallbackChain(models, settings, events, cost_left)
+        self._repeats = RepeatedSteps()
         self._has_acted = self._was_nudged = False
 
     def run(self, max_steps: int) -> Outcome:
         for _ in range(max_steps):
-            step = self._read(self._roster.ask(self._conversation))
+            step = self._read(self._chain.ask(self._conversation))
             if not step.calls and not step.remark:
                 return Outcome("ok")
             self._act(step)
         return Outcome("crashed", f"it was not done after api.max_steps ({max_steps}) replies")
 
     def _read(self, reply: Reply) -> Step:
-        """What a reply asks for. Nothing of one that is not whole is run, or even kept."""
-        model = self._roster.model
+        """Parse a reply into a step. An incomplete reply is neither run nor kept."""
+        model = self._chain.model
         if reply.finish != "stop":
-            return Step("", remark=self._wording(f"remarks/{reply.finish}"))
+            return Step("", remark=self._templates(f"remarks/{reply.finish}"))
         in_text = model.tools == "text"
-        may_turn = model.tools == "auto" and not model.large
-        words, written = reply.text.strip(), None
+        may_switch = model.tools == "auto" and not model.large
+        text, text_call = reply.text.strip(), None
         if in_text or not model.large:
             untagged = tools.ARGUMENTS if in_text or not self._has_acted else ()
-            words, written = text_protocol.parse(reply.text, untagged)
-        self._events.say("text", words)
+            text, text_call = text_protocol.parse(reply.text, untagged)
+        self._events.say("text", text)
         if reply.calls:
-            return Step(words, reply.calls, native=reply.native)
-        if may_turn and (written or not self._has_acted):
-            # The server does not pass this model's calls on, or never told it of the tools.
+            return Step(text, reply.calls, native=reply.native)
+        if may_switch and (text_call or not self._has_acted):
+            # The server drops this model's native tool calls, or never showed it the tools.
             self._events.say("note", "Calling tools in plain text.")
             model.tools, in_text = "text", True
-        if written and in_text:
-            if written.arguments is None:
-                return Step(words, remark=self._wording("remarks/malformed"))
-            return Step(words, [written])
-        if not self._was_nudged and (not words or (in_text and not self._has_acted)):
+        if text_call and in_text:
+            if text_call.arguments is None:
+                return Step(text, remark=self._templates("remarks/malformed"))
+            return Step(text, [text_call])
+        if not self._was_nudged and (not text or (in_text and not self._has_acted)):
             self._was_nudged = True
-            return Step(words, remark=self._wording("remarks/idle"))
-        return Step(words)
+            return Step(text, remark=self._templates("remarks/idle"))
+        return Step(text)
 
     def _act(self, step: Step) -> None:
         started = time.monotonic()
@@ -93,21 +93,21 @@ class _Loop:
             call.name, call.arguments = _encodable([call.name, call.arguments])
             self._has_acted, self._was_nudged = True, False
             self._events.say("tool", tools.summary(call))
-            call.result = self._events.redact(self._tools.run(call, result_limit(self._roster.model)))
+            call.result = self._events.redact(self._tools.run(call, result_limit(self._chain.model)))
             self._events.say("output", call.result)
         if time.monotonic() - started < _WAITING_SECONDS:
-            self._rut.add(step)
-            if self._rut.depth >= _RUT_WARNING:
-                step.remark = step.remark or self._wording("remarks/repeating")
+            self._repeats.add(step)
+            if self._repeats.depth >= _REPEATS_TO_WARN:
+                step.remark = step.remark or self._templates("remarks/repeating")
         self._events.say("note", step.remark)
         self._conversation.add(step)
-        if self._rut.depth >= _RUT_LIMIT:
-            self._rut = Rut()
-            self._roster.drop(Outcome("crashed", "it kept repeating itself."))
+        if self._repeats.depth >= _REPEATS_TO_DROP:
+            self._repeats = RepeatedSteps()
+            self._chain.drop(Outcome("crashed", "it kept repeating itself."))
 
 
 def _encodable(value: Any) -> Any:
-    """JSON can spell half a surrogate pair, which could be neither run nor sent back."""
+    """Replace lone surrogates, which JSON allows but which can be neither run nor sent back."""
     return json.loads(
         json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     )

@@ -1,10 +1,9 @@
-"""Adds up tokens and cost by model, and reports them as it goes, since a call may be killed at any moment."""
+"""Sums tokens and cost by model, and reports them continually, since a call may be killed at any moment."""
 
 from autokg.agents.api.events import Events
 from autokg.agents.api.models import Model
 from autokg.agents.contract import Usage
 from autokg.base.config import Price
-from autokg.base.usage import TOKENS
 
 
 class Meter:
@@ -17,9 +16,9 @@ class Meter:
         return sum(total.cost or 0 for total in self._totals.values())
 
     def show(self, model: Model, used: Usage) -> Usage:
-        """Report the total with a reply that is still arriving."""
+        """Report the running total, including a reply that is still streaming."""
         before = self._totals.get(model.name, Usage(model.name, cost=0))
-        total = Usage(model.name, **{name: getattr(before, name) + getattr(used, name) for name in TOKENS})
+        total = before.plus_tokens(used)
         if model.price and before.cost is not None:
             total.cost = before.cost + _cost(used, model.price)
         self._events.usage(total)

@@ -1,4 +1,4 @@
-"""From a model's name in the settings to its provider, address, key and limits. Imports no SDK."""
+"""Resolves a model's name to its provider, URL, key and limits. Imports no SDK."""
 
 import os
 import re
@@ -19,7 +19,7 @@ class _Service:
     url: str
     url_variable: str
     key_variables: tuple[str, ...]
-    # Not the largest that a model takes: every token in the window is paid for at every step.
+    # Below the models' maximum, because every token in the window is billed at every step.
     window: int
 
 
@@ -40,9 +40,9 @@ class Model:
     provider: str
     name: str
     url: str
-    # The variable that holds its key. None for a server that is sent none.
+    # The variable that holds its API key. None if the server gets no key.
     key_variable: str | None
-    # Whether it is one of its provider's own large models, which need no help with tools.
+    # Whether it is one of the provider's own large models, whose native tool calls are reliable.
     large: bool
     window: int
     max_output: int
@@ -51,7 +51,7 @@ class Model:
 
     @property
     def host(self) -> str:
-        """The address without any password in it, to show and to record."""
+        """The host without any credentials, safe to show and to store."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @property
@@ -63,15 +63,15 @@ class Model:
         return self.key_variable is not None and not self.key()
 
     def key(self) -> str:
-        # An SDK that is given no key goes looking for one.
+        # An SDK that is given no key would look for one in the environment.
         return os.environ.get(self.key_variable, "").strip() if self.key_variable else "none"
 
 
-def lineup(first: str | None, settings: Api) -> list[Model]:
-    """The model that was asked for, then its fallbacks. Raises UserError if not one of them could be called."""
+def with_fallbacks(first: str | None, settings: Api) -> list[Model]:
+    """The requested model, then its fallbacks. Raises UserError if all of them lack a key."""
     found: dict[str, Model] = {}
-    for written in (first or Agent.model or "", *settings.fallback_models):
-        model = resolve(written, settings)
+    for ref in (first or Agent.model or "", *settings.fallback_models):
+        model = resolve(ref, settings)
         found.setdefault(model.label, model)
     models = list(found.values())
     if all(model.lacks_key for model in models):
@@ -86,33 +86,41 @@ def missing_key(model: Model) -> UserError:
     )
 
 
-def resolve(written: str, settings: Api) -> Model:
-    prefix, _, rest = written.partition(":")
-    named, short = (prefix, rest) if prefix in _SERVICES else (None, written)
+def resolve(ref: str, settings: Api) -> Model:
+    prefix, _, rest = ref.partition(":")
+    named, short = (prefix, rest) if prefix in _SERVICES else (None, ref)
     name = ALIASES.get(short, short)
-    own = next((settings.models[key] for key in (written, short, name) if key in settings.models), ApiModel())
+    own = next((settings.models[key] for key in (ref, short, name) if key in settings.models), ApiModel())
     provider = named or _provider_of(name, own)
     if not provider or not name:
         raise UserError(
-            f"the api agent cannot tell who serves the model `{written}`.",
+            f"the api agent cannot tell who serves the model `{ref}`.",
             f"Put one of {', '.join(f'{one}:' for one in _SERVICES)} before its name, or give its address "
             'in .autokg/config.json: "api": {"models": {"NAME": {"base_url": "http://localhost:11434/v1"}}}.',
         )
     service = _SERVICES[provider]
     url = own.base_url or os.environ.get(service.url_variable) or service.url
     if not re.match(r"https?://[^/\s]", url):
-        where = f"api.models.{written}.base_url" if own.base_url else service.url_variable
+        where = f"api.models.{ref}.base_url" if own.base_url else service.url_variable
         raise UserError(f"{where} is not a web address.", "Begin it with http:// or https://.")
     large = name.startswith(("claude-", "gemini-")) or bool(_OPENAI_NAME.match(name))
     window = own.context_tokens or (service.window if large else _UNKNOWN_WINDOW)
     max_output = own.max_output_tokens or min(window // 4, 16_000 if provider == "openai" else 32_000)
     if window < SMALLEST_WINDOW or max_output > window // 2:
         raise UserError(
-            f"api.models.{written} leaves no room for a prompt.",
+            f"api.models.{ref} leaves no room for a prompt.",
             f"Make context_tokens at least {SMALLEST_WINDOW}, and at least twice max_output_tokens.",
         )
     return Model(
-        provider, name, url, _key_variable(provider, url, own), large, window, max_output, own.tools, own.price
+        provider,
+        name,
+        url,
+        _key_variable(provider, url, own),
+        large,
+        window,
+        max_output,
+        own.tools,
+        own.price,
     )
 
 

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from autokg.agents.api.events import PULSE_SECONDS
+from autokg.agents.api.events import KEEP_ALIVE_SECONDS
 from autokg.base import processes
+from autokg.base.statefile import stamp
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
 
@@ -20,8 +21,8 @@ _CHUNK = 1 << 16
 _COLOUR_OR_OVERWRITTEN = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
-class _Ends:
-    """The start and the end of a stream of any length."""
+class _HeadAndTail:
+    """Keeps the head and the tail of a stream of any length."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
@@ -45,7 +46,7 @@ class Shell:
         self._workspace = workspace
         self._env = env
         self._alive = alive
-        self._pulse = min(PULSE_SECONDS, patience / 4)
+        self._keep_alive_seconds = min(KEEP_ALIVE_SECONDS, patience / 4)
 
     def run(self, command: str, seconds: float, limit: int) -> str:
         process = subprocess.Popen(
@@ -54,12 +55,12 @@ class Shell:
             cwd=self._workspace.root, env=self._env, start_new_session=True,
         )  # fmt: skip
         assert process.stdout
-        output = _Ends(limit)
+        output = _HeadAndTail(limit)
         try:
             in_time = self._wait(process, process.stdout, output, seconds)
         finally:
             processes.kill(process)
-        # A background child may hold the pipe for ever. Take what is there, and let it go on writing to nobody.
+        # A background child may hold the pipe for ever. Read what is there, and discard the rest.
         for _ in range(16):
             if not _read(process.stdout, output, 0):
                 break
@@ -69,10 +70,10 @@ class Shell:
             ending = f"[ended at its time limit of {duration(seconds)}]"
         return "\n".join(filter(None, (output.text(), ending))) or "[no output]"
 
-    def _wait(self, process: subprocess.Popen[bytes], pipe: IO[bytes], output: _Ends, seconds: float) -> bool:
-        """Whether it ended by itself. The clock starts again whenever a command reports waiting for an experiment."""
+    def _wait(self, process: subprocess.Popen[bytes], pipe: IO[bytes], output: _HeadAndTail, seconds: float) -> bool:
+        """Returns whether it exited in time. The timer restarts while a command waits for an experiment."""
         started = reported = time.monotonic()
-        beat, is_open = self._last_beat(), True
+        beat, is_open = stamp(self._workspace.heartbeat), True
         while process.poll() is None:
             if is_open:
                 is_open = _read(pipe, output, _TICK_SECONDS) != b""
@@ -80,24 +81,18 @@ class Shell:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_TICK_SECONDS)
             now = time.monotonic()
-            if (latest := self._last_beat()) != beat:
+            if (latest := stamp(self._workspace.heartbeat)) != beat:
                 beat, started = latest, now
             if now - started > seconds:
                 return False
-            if now - reported > self._pulse:
+            if now - reported > self._keep_alive_seconds:
                 reported = now
                 self._alive()
         return True
 
-    def _last_beat(self) -> int:
-        try:
-            return self._workspace.heartbeat.stat().st_mtime_ns
-        except OSError:
-            return 0
 
-
-def _read(pipe: IO[bytes], output: _Ends, seconds: float) -> bytes | None:
-    """None if nothing came, and no bytes at the end of the stream."""
+def _read(pipe: IO[bytes], output: _HeadAndTail, seconds: float) -> bytes | None:
+    """Read a chunk. Returns None on timeout, and no bytes at the end of the stream."""
     if not select.select([pipe], [], [], seconds)[0]:
         return None
     chunk = os.read(pipe.fileno(), _CHUNK)

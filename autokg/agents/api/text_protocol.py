@@ -1,4 +1,4 @@
-"""Tool calls as plain text, for models that have no other way: <tool_call>{"name": …, "arguments": …}</tool_call>."""
+"""Tool calls as text, for models without native ones: <tool_call>{"name": …, "arguments": …}</tool_call>."""
 
 import json
 import re
@@ -34,16 +34,16 @@ def render(call: Call) -> str:
 
 
 def parse(text: str, untagged: Collection[str] = ()) -> tuple[str, Call | None]:
-    """A reply's words without its thinking, and its first call. Calls to the tools in `untagged` need no tags.
+    """A reply's text without its thinking, and its first call. Calls to the tools in `untagged` need no tags.
 
-    What follows the call is dropped: small models go on to invent its result, and to act on that.
+    Whatever follows the call is dropped: small models go on to hallucinate its result, and to act on that.
     """
-    words, call, at = "", None, 0
+    visible, call, at = "", None, 0
     while mark := _MARK.search(text, at):
-        said, at = text[at : mark.start()], mark.end()
+        segment, at = text[at : mark.start()], mark.end()
         if mark.lastgroup == "thought_end":
             # The chat template opened this thought, so all before it was thinking.
-            words, call, said = "", None, ""
+            visible, call, segment = "", None, ""
         elif mark.lastgroup == "thought":
             end = _THOUGHT_ENDS.search(text, at)
             at = end.end() if end else len(text)
@@ -51,16 +51,16 @@ def parse(text: str, untagged: Collection[str] = ()) -> tuple[str, Call | None]:
             found, at = _call_at(text, at, _CALL_ENDS if mark.lastgroup == "tagged" else _BARE_CALL_ENDS)
             if mark.lastgroup == "bare" and found.name not in untagged:
                 at = mark.end() + 1
-                said += text[mark.start() : at]
+                segment += text[mark.start() : at]
             elif call is None:
-                words, call = words + said, found
+                visible, call = visible + segment, found
         if call is None:
-            words += said
-    return (words if call else words + text[at:]).strip(), call
+            visible += segment
+    return (visible if call else visible + text[at:]).strip(), call
 
 
 def read_object(text: str) -> Json | None:
-    """Read a JSON object, repairing it if need be. One that stops short is not completed: half a command is another."""
+    """Parse a JSON object, repairing it if need be. A truncated one is not completed: half a command is unsafe."""
     text = text.strip()
     try:
         value = _DECODER.decode(text)
@@ -104,7 +104,7 @@ def _leaves(value: Any) -> Iterator[tuple[bool, Any]]:
 
 
 def _unclosed(body: str) -> Json | None:
-    """With no closing tag to show that the model was done, a call may lack its last brace and nothing else."""
+    """Parse a call with no closing tag. It may have been truncated, so only a missing last brace is repaired."""
     try:
         return _DECODER.decode(body + "}") if body.endswith("}") else None
     except (ValueError, RecursionError):

@@ -1,14 +1,15 @@
-"""The model's three tools. A mistake in a call comes back as its result, for the model to mend."""
+"""The model's three tools. An error in a call is returned as its result, for the model to correct."""
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from autokg.agents.api.contract import Call, Tool
 from autokg.agents.api.events import Events
 from autokg.agents.api.shell import Shell
-from autokg.agents.api.wording import Wording
+from autokg.agents.api.templates import Templates
 from autokg.base.config import Agent
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.statefile import Json
@@ -25,24 +26,24 @@ ARGUMENTS = {
 
 class Tools:
     def __init__(
-        self, workspace: Workspace, settings: Agent, keys: Collection[str], events: Events, wording: Wording
+        self, workspace: Workspace, settings: Agent, keys: Collection[str], events: Events, templates: Templates
     ) -> None:
         """`keys` are the variables that hold the models' keys."""
         self._root = workspace.root
         self._minutes = settings.inactivity_minutes
-        self._wording = wording
+        self._templates = templates
         env = environment_without_secrets(keep=settings.pass_env)
         env = {name: value for name, value in env.items() if name not in keys or name in settings.pass_env}
         self._shell = Shell(workspace, env, events.alive, patience=self._minutes * 60)
         self.offered = [
-            Tool(name, wording(f"tools/{name}", minutes=f"{self._minutes:g}"), _schema(kinds))
+            Tool(name, templates(f"tools/{name}", minutes=f"{self._minutes:g}"), _schema(kinds))
             for name, kinds in ARGUMENTS.items()
         ]
 
     def run(self, call: Call, limit: int) -> str:
         """The call's result, in about `limit` characters at most."""
         if call.arguments is None:
-            return self._wording("remarks/malformed")
+            return self._templates("remarks/malformed")
         try:
             given = _checked(call.name, call.arguments)
             if call.name == "shell":
@@ -61,7 +62,7 @@ class Tools:
 
 
 def summary(call: Call) -> str:
-    """A call as a person would type it."""
+    """A call in one line, for the transcript."""
     given = call.arguments or {}
     if call.name == "shell" and "command" in given:
         return str(given["command"])
@@ -95,16 +96,14 @@ def _checked(tool: str, given: Json) -> Json:
 
 
 def _number(name: str, value: Any) -> float:
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         if 0 < float(value) < 1e12:
             return float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise ValueError(f"`{name}` should be a number above 0")
 
 
 def _read(path: Path, first: int, limit: int) -> str:
-    """Holds no more than `limit` characters at a time, since the file may be a table of many gigabytes."""
+    """Read from line `first`, holding at most `limit` characters, since the file may be many gigabytes."""
     shown, number = "", 1
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         while line := file.readline(limit):

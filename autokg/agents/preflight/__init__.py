@@ -1,4 +1,4 @@
-"""Finds out whether a run could start, before it costs anything."""
+"""Preflight checks: whether a run could start, before it costs anything."""
 
 import io
 import tempfile
@@ -19,23 +19,23 @@ from autokg.base.text import counted
 from autokg.base.workspace import Workspace, shipped
 
 _LIVE_MINUTES = 3
-# These say nothing against the set-up, and a run would wait them out.
-_PASSING_TROUBLE = ("rate_limited", "outage")
+# These do not mean that the set-up is wrong, and a run would wait them out.
+_TRANSIENT = ("rate_limited", "outage")
 
 Report = dict[str, list[Finding]]
 
 
 def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float) -> Report:
     """The findings, under their headings. `tool` and `model` are --agent and --model."""
-    with tempfile.TemporaryDirectory(prefix="autokg-check-") as spare:
-        workspace, config, found = _settings(Path(spare), tool, model)
+    with tempfile.TemporaryDirectory(prefix="autokg-check-") as temp:
+        workspace, config, found = _settings(Path(temp), tool, model)
         report = {"Settings": found}
         if config:
-            for (agent, its_model), duties in _agents(config).items():
-                heading = f"Agent {agent} ({', '.join(duties)})"
-                report[heading] = _agent(agent, Request(workspace, config, its_model, Path(spare)), live)
-                if not set(duties) & set(ROLES):
-                    report[heading] = [_softened(finding) for finding in report[heading]]
+            for (agent, its_model), roles in _agents(config).items():
+                heading = f"Agent {agent} ({', '.join(roles)})"
+                report[heading] = _agent(agent, Request(workspace, config, its_model, Path(temp)), live)
+                if not set(roles) & set(ROLES):
+                    report[heading] = [_as_warning(finding) for finding in report[heading]]
             report["MCP servers"] = mcp_servers.findings(workspace, config, mcp_seconds)
     return report | {
         "Kaggle": kaggle.findings(workspace, config or Config()),
@@ -43,11 +43,11 @@ def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float)
     }
 
 
-def _settings(spare: Path, tool: str | None, model: str | None) -> tuple[Workspace, Config | None, list[Finding]]:
+def _settings(temp: Path, tool: str | None, model: str | None) -> tuple[Workspace, Config | None, list[Finding]]:
     try:
         workspace = Workspace.find()
     except UserError:
-        return Workspace(spare), *_defaults(tool, model)
+        return Workspace(temp), *_defaults(tool, model)
     try:
         config = settings.load(workspace)
     except UserError as error:
@@ -70,7 +70,7 @@ def _defaults(tool: str | None, model: str | None) -> tuple[Config, list[Finding
 
 
 def _agents(config: Config) -> dict[tuple[Tool, str | None], list[str]]:
-    """Each distinct agent, with what it is there for."""
+    """Each distinct agent, with its roles."""
     agents: dict[tuple[Tool, str | None], list[str]] = {}
     for role in ROLES:
         agents.setdefault(config.agent_for(role), []).append(role)
@@ -79,8 +79,8 @@ def _agents(config: Config) -> dict[tuple[Tool, str | None], list[str]]:
     return agents
 
 
-def _softened(finding: Finding) -> Finding:
-    """A run starts without its fallback."""
+def _as_warning(finding: Finding) -> Finding:
+    """Downgrade a fallback agent's failure to a warning, since a run starts without it."""
     return replace(finding, status="warn") if finding.status == "fail" else finding
 
 
@@ -99,7 +99,7 @@ def _agent(tool: Tool, request: Request, live: bool) -> list[Finding]:
     if not adapter.metered:
         return found or [Finding("program", "ok", "built in: it needs no model and no login, and costs nothing")]
     if tool == "command":
-        # It is no model, and might do anything with a prompt, so --live leaves it alone too.
+        # An arbitrary command might do anything with a prompt, so --live skips it.
         return found or [Finding("program", "ok", program)]
     if live and all(finding.status != "fail" for finding in found):
         found.append(_live(tool, request))
@@ -123,12 +123,12 @@ def _live(tool: Tool, request: Request) -> Finding:
     if outcome.kind == "stopped":
         raise KeyboardInterrupt
     if outcome.kind == "ok":
-        tokens = sum(u.input_tokens + u.output_tokens + u.cache_read_tokens + u.cache_write_tokens for u in used)
+        tokens = sum(u.prompt_tokens + u.output_tokens for u in used)
         who = ", ".join(dict.fromkeys(u.model for u in used)) or "the model"
         return Finding("live", "ok", f"{who} answered" + (f" ({counted(tokens, 'token')})" if tokens else ""))
     reason = outcome.reason.removesuffix(Program.check_remedy).strip()
     detail = f"{outcome.kind.replace('_', ' ')}: {reason}"
-    if outcome.kind in _PASSING_TROUBLE:
+    if outcome.kind in _TRANSIENT:
         return Finding("live", "warn", detail, "A run would wait for this to pass.")
     remedy = "Check the model's name: agent.model, or --model." if outcome.kind == "misconfigured" else ""
     return Finding("live", "fail", detail, remedy or "Mend that, and check again.")

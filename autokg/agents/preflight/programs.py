@@ -44,7 +44,7 @@ def audits(settings: Audit) -> Finding:
 def _version(program: str, flag: str) -> re.Match[str] | None:
     path = shutil.which(program, path=search_path())
     answer = ask([path, flag]) if path else None
-    return _VERSION.search(answer.out) if answer else None
+    return _VERSION.search(answer.stdout) if answer else None
 
 
 def _needed(name: str, program: str, oldest: tuple[int, int]) -> Finding:
@@ -61,15 +61,15 @@ def _optional(name: str, flag: str, loss: str, remedy: str) -> Finding:
 
 
 def _lightgbm() -> Finding:
-    # In a process of its own, since a broken native library can take its importer down.
+    # In a subprocess, since a broken native library can crash its importer.
     answer = ask([sys.executable, "-P", "-c", "import lightgbm; print(lightgbm.__version__)"], seconds=120)
-    if answer and not answer.code:
-        return Finding("LightGBM", "ok", f"{one_line(answer.out)}, with OpenMP")
-    said = answer.err.strip() if answer else ""
-    if re.search(r"libg?omp", said):
+    if answer and not answer.returncode:
+        return Finding("LightGBM", "ok", f"{one_line(answer.stdout)}, with OpenMP")
+    stderr = answer.stderr.strip() if answer else ""
+    if re.search(r"libg?omp", stderr):
         package = "libomp" if sys.platform == "darwin" else "libgomp1"
         return Finding("LightGBM", "fail", "its OpenMP library is missing", _install(package))
-    last = one_line(said.rpartition("\n")[2]) or "it gave no reason"
+    last = one_line(stderr.rpartition("\n")[2]) or "it gave no reason"
     return Finding("LightGBM", "fail", f"it cannot be imported: {last}", "Install autokg again.")
 
 
@@ -78,7 +78,7 @@ def _install(package: str) -> str:
 
 
 def kaggle() -> Finding:
-    """Which login is used. Nothing is sent, and no run needs one, so a lack is only a warning."""
+    """Which Kaggle login would be used. Nothing is sent, and a missing login is only a warning."""
     found = kaggle_login.logins()
     if not found:
         return Finding("login", "warn", f"{kaggle_login.lack()}. A run from --data needs none", HOW_TO_LOG_IN)

@@ -1,4 +1,4 @@
-"""One provider a file. Each imports its SDK, which takes seconds, so only the one in use is loaded."""
+"""Model providers, one a file. Only the one in use is imported, since an SDK takes seconds to load."""
 
 from importlib import import_module
 

@@ -38,7 +38,7 @@ class Anthropic:
         try:
             with self._client.messages.stream(**request) as stream:
                 for event in stream:
-                    _take(stream.current_message_snapshot, reply)
+                    _accumulate(stream.current_message_snapshot, reply)
                     delta = event.delta if event.type == "content_block_delta" else None
                     yield "".join(getattr(delta, name, "") for name in ("text", "thinking", "partial_json"))
         except anthropic.APIStatusError as error:
@@ -48,7 +48,7 @@ class Anthropic:
             raise failures.from_connection(error) from None
 
 
-def _take(message: Any, reply: Reply) -> None:
+def _accumulate(message: Any, reply: Reply) -> None:
     used, usage = message.usage, reply.usage
     usage.input_tokens, usage.output_tokens = used.input_tokens or 0, used.output_tokens or 0
     usage.cache_read_tokens = used.cache_read_input_tokens or 0
@@ -64,11 +64,11 @@ def _take(message: Any, reply: Reply) -> None:
 def _messages(prompt: Prompt) -> list[Json]:
     messages: list[Json] = [{"role": "user", "content": [{"type": "text", "text": part} for part in prompt.opening]}]
     for step in prompt.steps:
-        told = [{"type": "tool_result", "tool_use_id": call.id, "content": call.result} for call in step.calls]
+        results = [{"type": "tool_result", "tool_use_id": call.id, "content": call.result} for call in step.calls]
         if step.remark:
-            told.append({"type": "text", "text": step.remark})
-        messages += [{"role": "assistant", "content": step.native or step.text}, {"role": "user", "content": told}]
-    # The first mark outlasts a shortening of the history; the second lets each step read all before it from the cache.
+            results.append({"type": "text", "text": step.remark})
+        messages += [{"role": "assistant", "content": step.native or step.text}, {"role": "user", "content": results}]
+    # Two cache breakpoints: the first survives compaction, and the second caches the whole history for the next step.
     messages[0]["content"][0].update(_CACHED)
     messages[-1]["content"][-1].update(_CACHED)
     return messages

@@ -1,4 +1,4 @@
-"""Gemini and Gemma, through the Gemini API. It caches a repeated prefix by itself."""
+"""Gemini and Gemma, through the Gemini API, which caches prompt prefixes implicitly."""
 
 from collections.abc import Generator
 from typing import Any
@@ -11,7 +11,7 @@ from autokg.agents.api import failures
 from autokg.agents.api.contract import Call, Prompt, Reply
 from autokg.agents.api.models import Model
 
-# Every other reason is one of its filters.
+# Every other finish reason is a content filter.
 _FINISH: dict[str, Any] = {
     "STOP": "stop",
     "MAX_TOKENS": "cut",
@@ -31,7 +31,7 @@ class Google:
             # The `-latest` names are served only there.
             api_version="v1beta",
             timeout=round(stall_seconds * 1000),
-            # Otherwise the SDK gives the server the limit on silence as its limit for the whole reply.
+            # Otherwise the SDK sends the read timeout as the server's deadline for the whole reply.
             headers={"X-Server-Timeout": "3600"},
         )
         self._client = genai.Client(api_key=model.key(), vertexai=False, http_options=options)
@@ -56,14 +56,14 @@ class Google:
                 model=self._name, contents=_contents(prompt), config=config
             )
             for chunk in chunks:
-                yield _take(chunk, reply)
+                yield _accumulate(chunk, reply)
         except errors.APIError as error:
             raise failures.from_response(error.code, error.details, getattr(error.response, "headers", {})) from None
         except (httpx2.HTTPError, ValueError) as error:
             raise failures.from_connection(error) from None
 
 
-def _take(chunk: types.GenerateContentResponse, reply: Reply) -> str:
+def _accumulate(chunk: types.GenerateContentResponse, reply: Reply) -> str:
     if used := chunk.usage_metadata:
         reply.usage.cache_read_tokens = used.cached_content_token_count or 0
         reply.usage.input_tokens = (used.prompt_token_count or 0) - reply.usage.cache_read_tokens
@@ -93,11 +93,11 @@ def _contents(prompt: Prompt) -> Any:
             types.FunctionResponse(id=call.id or None, name=call.name, response={"output": call.result})
             for call in step.calls
         ]
-        told = [types.Part(function_response=answer) for answer in answers]
+        results = [types.Part(function_response=answer) for answer in answers]
         if step.remark:
-            told.append(types.Part(text=step.remark))
-        said = step.native or [types.Part(text=step.text)]
-        contents += [types.Content(role="model", parts=said), types.Content(role="user", parts=told)]
+            results.append(types.Part(text=step.remark))
+        model_parts = step.native or [types.Part(text=step.text)]
+        contents += [types.Content(role="model", parts=model_parts), types.Content(role="user", parts=results)]
     return contents
 
 

@@ -1,4 +1,4 @@
-"""OpenAI, and any server that speaks its Chat Completions API. Those that cache a repeated prefix do so unasked."""
+"""OpenAI, and any server that implements its Chat Completions API. Prompt caching is implicit."""
 
 import json
 import secrets
@@ -41,7 +41,7 @@ class OpenAI:
         try:
             with create(**request, stream=True, stream_options={"include_usage": True}) as chunks:
                 for chunk in chunks:
-                    yield _take(chunk, reply, partials)
+                    yield _accumulate(chunk, reply, partials)
         except openai.APIStatusError as error:
             raise failures.from_response(error.status_code, error.body, error.response.headers) from None
         except (openai.APIConnectionError, ValueError) as error:
@@ -54,7 +54,7 @@ class OpenAI:
         ]
 
 
-def _take(chunk: Any, reply: Reply, partials: list[_Partial]) -> str:
+def _accumulate(chunk: Any, reply: Reply, partials: list[_Partial]) -> str:
     if used := chunk.usage:
         reply.usage.cache_read_tokens = getattr(used.prompt_tokens_details, "cached_tokens", 0) or 0
         reply.usage.input_tokens = (used.prompt_tokens or 0) - reply.usage.cache_read_tokens
@@ -68,15 +68,15 @@ def _take(chunk: Any, reply: Reply, partials: list[_Partial]) -> str:
         return ""
     reply.text += delta.content or ""
     added = delta.content or getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None) or ""
-    for piece in delta.tool_calls or []:
-        partial = next((one for one in reversed(partials) if one.index == piece.index), None)
+    for part in delta.tool_calls or []:
+        partial = next((one for one in reversed(partials) if one.index == part.index), None)
         # Some servers give every call the same index, and tell them apart by id alone.
-        if partial is None or (piece.id and piece.id != partial.id and piece.function and piece.function.name):
-            partials.append(partial := _Partial(piece.id or "", piece.index))
-        if piece.function:
-            arguments = piece.function.arguments or ""
+        if partial is None or (part.id and part.id != partial.id and part.function and part.function.name):
+            partials.append(partial := _Partial(part.id or "", part.index))
+        if part.function:
+            arguments = part.function.arguments or ""
             arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            partial.name = partial.name or piece.function.name or ""
+            partial.name = partial.name or part.function.name or ""
             partial.arguments += arguments
             added += arguments
     return added

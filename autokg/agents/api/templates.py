@@ -1,10 +1,10 @@
-"""What the agent tells its model: the files of prompts/api/, or the workspace's own copies."""
+"""Renders the agent's prompt templates: the files of prompts/api/, or the workspace's overrides."""
 
 from autokg.base import prompts
 from autokg.base.workspace import Workspace
 
 
-class Wording:
+class Templates:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 

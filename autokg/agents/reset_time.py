@@ -1,8 +1,12 @@
-"""Finds when a limit ends, in the error message of an agent program."""
+"""Parses the time at which a rate limit resets from an error message."""
 
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
+
+# Google's daily quotas reset at midnight in this zone.
+GOOGLE_QUOTA_ZONE = "America/Los_Angeles"
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -15,22 +19,26 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _DATE = re.compile(r"ends on (\d\d?)/(\d\d?)/(\d{4})")
-# A clock time that has only just passed is today's, and not tomorrow's.
+# A clock time that has only just passed is today's, not tomorrow's.
 _JUST_PASSED = timedelta(minutes=5)
 
 
 def reset_time(message: str, now: float) -> float | None:
     """Seconds since the epoch, or None if the message names no time. A time with no zone is this machine's."""
-    try:
-        if found := _DELAY.search(message):
-            return now + sum(float(number) * _UNITS[unit.lower()] for number, unit in _SPAN.findall(found[1]))
+    with suppress(ValueError, OverflowError, OSError, KeyError):
+        if seconds := delays(message):
+            return now + seconds[0]
         if found := _CLOCK.search(message):
             return _next_occurrence(found, now)
         if found := _DATE.search(message):
             return datetime(int(found[3]), int(found[1]), int(found[2])).timestamp()
-    except (ValueError, OverflowError, OSError, KeyError):
-        pass
     return None
+
+
+def delays(message: str) -> list[float]:
+    """The seconds in each phrase such as "try again in 1m30s"."""
+    spans = (_SPAN.findall(found[1]) for found in _DELAY.finditer(message))
+    return [sum(float(number) * _UNITS[unit.lower()] for number, unit in parts) for parts in spans]
 
 
 def next_midnight(zone: str, now: float) -> float | None:

@@ -1,4 +1,4 @@
-"""Gets the next reply from some model: it retries, reshapes the request, and falls back along the list."""
+"""Gets the next reply from a chain of models: it retries, adapts the request, and falls back to the next model."""
 
 import time
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from autokg.agents.contract import Outcome, OutcomeKind
 from autokg.base.config import Config
 from autokg.base.text import duration, one_line
 
-# Waiting here keeps the conversation. A longer wait is the loop's, where `status` shows it.
+# Waiting here keeps the conversation. The loop handles a longer wait, which `status` then shows.
 _LONGEST_WAIT_SECONDS = 120
-# When every model has failed, the call ends with the failure that will pass soonest.
+# When every model has failed, the call ends with the failure that should clear soonest.
 _SOONEST: list[OutcomeKind] = ["outage", "rate_limited", "crashed", "out_of_credit", "logged_out", "misconfigured"]
 
 
@@ -27,7 +27,7 @@ class Ended(Exception):
     outcome: Outcome
 
 
-class Roster:
+class FallbackChain:
     def __init__(self, models: list[Model], settings: Config, events: Events, cost_left: float | None) -> None:
         self._settings = settings.api
         self._longest_wait = min(_LONGEST_WAIT_SECONDS, settings.agent.inactivity_minutes * 60 / 2)
@@ -40,11 +40,12 @@ class Roster:
         for model in models:
             if model.lacks_key:
                 events.say("note", missing_key(model).cause)
-        # If every model is resting, the loop has waited or the user has started afresh, perhaps with a new key.
-        self._take(next(iter(self._ready()), min(self._models, key=lambda model: health.resting_until(model) or 0)))
+        # If every model is rate limited, try one anyway: the loop has waited, or the user may have a new key.
+        soonest = min(self._models, key=lambda model: health.limited_until(model) or 0)
+        self._switch_to(next(iter(self._ready()), soonest))
 
     def ask(self, conversation: Conversation) -> Reply:
-        """Raises Ended when no model is left to ask, or no money."""
+        """The next reply. Raises Ended when no model or no budget is left."""
         retries = 0
         while True:
             if self._cost_left is not None and self._meter.known_cost >= self._cost_left:
@@ -55,48 +56,48 @@ class Roster:
             try:
                 reply = request.send(self._providers[model.label], model, prompt, self._meter)
             except Failure as failure:
-                if self._reshaped(failure, prompt, conversation):
+                if self._adapt(failure, prompt, conversation):
                     continue
-                if self._waited(failure, retries):
+                if self._back_off(failure, retries):
                     retries += 1
                     continue
                 self.drop(_outcome(model, failure, conversation.begun, self._events))
                 retries = 0
                 continue
-            conversation.counted(prompt, request.prompt_tokens(reply.usage))
+            conversation.calibrate(prompt, reply.usage.prompt_tokens)
             health.answered(model)
             # A call may last hours, so a model that was down or limited gets another chance when this one fails.
-            passing = ("outage", "rate_limited")
-            self._failed = {label: why for label, why in self._failed.items() if why.kind not in passing}
+            transient = ("outage", "rate_limited")
+            self._failed = {label: why for label, why in self._failed.items() if why.kind not in transient}
             return reply
 
     def drop(self, why: Outcome) -> None:
-        """Give up on the model in use, and turn to the next. Raises Ended if there is none."""
+        """Give up on the current model, and switch to the next. Raises Ended if there is none."""
         why.reason = f"{self.model.label}: {why.reason}"
         self._failed[self.model.label] = why
         health.failed(self.model, why.until)
         if ready := self._ready():
             self._events.say("note", why.reason)
-            self._take(ready[0])
+            self._switch_to(ready[0])
             return
         outcomes = [
             self._failed.get(model.label)
-            or Outcome("rate_limited", f"{model.label}: still limited", health.resting_until(model))
+            or Outcome("rate_limited", f"{model.label}: still limited", health.limited_until(model))
             for model in self._models
         ]
         outcomes.sort(key=lambda one: (_SOONEST.index(one.kind), one.until or 0))
         raise Ended(Outcome(outcomes[0].kind, "; ".join(one.reason for one in outcomes), outcomes[0].until))
 
-    def _take(self, model: Model) -> None:
+    def _switch_to(self, model: Model) -> None:
         self.model = model
         self._events.say("note", f"Using {model.label}.")
 
     def _ready(self) -> list[Model]:
         untried = [model for model in self._models if model.label not in self._failed]
-        return health.ranked([model for model in untried if not health.resting_until(model)])
+        return health.ranked([model for model in untried if not health.limited_until(model)])
 
-    def _reshaped(self, failure: Failure, prompt: Prompt, conversation: Conversation) -> bool:
-        """Whether the request may succeed in a new form, which it then has."""
+    def _adapt(self, failure: Failure, prompt: Prompt, conversation: Conversation) -> bool:
+        """Adapt the request to the failure, if that may help. Returns whether it did."""
         model = self.model
         if failure.kind == "no_tools" and model.tools == "auto":
             model.tools, change = "text", "Calling tools in plain text."
@@ -104,15 +105,15 @@ class Roster:
             model.window = max(SMALLEST_WINDOW, min(model.window, size(prompt) + model.max_output) * 2 // 3)
             model.max_output = min(model.max_output, model.window // 4)
             change = f"Keeping to a window of {model.window:,} tokens."
-        elif failure.kind == "rejected" and conversation.fold():
+        elif failure.kind == "rejected" and conversation.compact():
             change = "Sending the steps so far as a log."
         else:
             return False
         self._events.say("note", f"{_brief(failure, self._events)} {change}")
         return True
 
-    def _waited(self, failure: Failure, retries: int) -> bool:
-        """Whether the request is worth sending again, now that the time for that has come."""
+    def _back_off(self, failure: Failure, retries: int) -> bool:
+        """Back off before a retry, if one is worthwhile. Returns whether it did."""
         most = self._settings.retries
         if failure.delay is None and len(self._ready()) > 1:
             most = min(most, 1)
@@ -125,7 +126,7 @@ class Roster:
 
 
 def _brief(failure: Failure, events: Events) -> str:
-    # Redacted first: a key that is cut in two would not be found.
+    # Redact first: a truncated key would not be recognised.
     return one_line(events.redact(failure.reason), 200).rstrip(".") + "."
 
 
