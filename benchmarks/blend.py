@@ -1,16 +1,14 @@
-"""What `autokg blend` costs over very many experiments, what it gains, and whether its CV holds on fresh rows.
+"""The cost and gain of `autokg blend` over many experiments, and whether its CV holds on held-out rows.
 
     .venv/bin/python benchmarks/blend.py [--experiments 1000] [--rows 100000] [--classes 2]
 
-The experiments are made up. Most are strong and share their errors within a few families; one is weak and errs on its
-own. `--classes 0` is a regression. A round's settle is timed too, with five new experiments, at a tenth of the number
-and at all of it.
+The experiments are synthetic. Most are strong, with errors correlated within a few families; one is weak, with
+independent errors. `--classes 0` is a regression. A round's settle is timed too, with five new experiments, at a tenth
+of the number and at all of it.
 """
 
-import argparse
 import json
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,8 +19,9 @@ import numpy as np
 import pandas as pd
 import psutil
 from numpy import ndarray
-from runner import autokg
+from runner import argument_parser, autokg, with_peak
 
+from autokg.base import processes
 from autokg.base.workspace import Workspace
 from autokg.contest import submission
 from autokg.contest.dataset import Dataset
@@ -44,13 +43,13 @@ _BEST = 20
 
 class Contest:
     def __init__(self, folder: Path, rows: int, classes: int) -> None:
-        self._random, self._rows = np.random.default_rng(0), rows
+        self._rng, self._rows, self._classes = np.random.default_rng(0), rows, classes
         total = rows + int(rows * _TEST_SHARE)
-        self._signal = self._random.normal(size=(total, max(1, classes))).astype("float32")
-        y = (self._signal + self._random.gumbel(size=self._signal.shape)).argmax(axis=1)
-        y = y if classes else self._signal[:, 0] + self._random.normal(size=total)
+        self._signal = self._rng.normal(size=(total, max(1, classes))).astype("float32")
+        y = (self._signal + self._rng.gumbel(size=self._signal.shape)).argmax(axis=1)
+        y = y if classes else self._signal[:, 0] + self._rng.normal(size=total)
         self._answers = y[rows:] if classes else y[rows:, None]
-        table = pd.DataFrame({"id": range(total), "x": self._random.normal(size=total).round(3), "y": y})
+        table = pd.DataFrame({"id": range(total), "x": self._rng.normal(size=total).round(3), "y": y})
         (folder / "download").mkdir()
         table[:rows].to_csv(folder / "download/train.csv", index=False)
         table[rows:].drop(columns="y").to_csv(folder / "download/test.csv", index=False)
@@ -65,21 +64,21 @@ class Contest:
         common, families = 0.4 * self._noise(), [0.25 * self._noise() for _ in range(_FAMILIES)]
         yield self._record("different", 0.9 * self._noise())
         while True:
-            own = self._random.uniform(0.1, 0.4) * self._noise()
-            yield self._record("usual", common + families[self._random.integers(_FAMILIES)] + own)
+            own = self._rng.uniform(0.1, 0.4) * self._noise()
+            yield self._record("usual", common + families[self._rng.integers(_FAMILIES)] + own)
 
     def on_fresh_rows(self, answers: ndarray) -> float:
         return formulas.score(self.scorer.metric, self._answers, answers)
 
     def _noise(self) -> ndarray:
-        return self._random.standard_normal(self._signal.shape, "float32")
+        return self._rng.standard_normal(self._signal.shape, "float32")
 
     def _record(self, name: str, error: ndarray) -> str:
-        """Both metrics are means over rows, which makes the scores without each block cheap to find."""
+        """Add a scored experiment. Both metrics are means over rows, so the jackknife scores come from block sums."""
         scorer, competition = self.scorer, self.scorer.competition
         made = scorer.form.stored(scorer.form.from_logits(self._signal + error))
         oof, truth = made[: self._rows], scorer.truth
-        losses = -np.log(oof[np.arange(len(oof)), truth]) if scorer.form.has_classes else (oof - truth)[:, 0] ** 2
+        losses = -np.log(oof[np.arange(len(oof)), truth]) if self._classes else (oof - truth)[:, 0] ** 2
         sums, sizes = np.bincount(scorer.blocks, losses), np.bincount(scorer.blocks)
         left_out = ((sums.sum() - sums) / (len(oof) - sizes)).tolist()
         result = Record(
@@ -91,14 +90,15 @@ class Contest:
 
 
 def measured(workspace: Workspace, work: Callable[[], object]) -> str:
-    """Seconds, and the most that any one of the worker's processes held."""
-    began, peak, thread = time.perf_counter(), 0, threading.Thread(target=work)
-    thread.start()
-    while thread.is_alive():
+    """Seconds, and the peak RSS of any one of the worker's processes."""
+
+    def largest() -> int:
         with suppress(psutil.Error):
-            for worker in map(psutil.Process, queue.worker_pids(workspace)):
-                peak = max(peak, *(one.memory_info().rss for one in (worker, *worker.children())))
-        thread.join(0.05)
+            family = (process for pid in queue.worker_pids(workspace) for process in processes.tree(pid))
+            return max((process.memory_info().rss for process in family), default=0)
+        return 0
+
+    began, (_, peak) = time.perf_counter(), with_peak(work, largest)
     return f"{time.perf_counter() - began:.1f} | {peak / 1e6:,.0f}"
 
 
@@ -122,21 +122,21 @@ def report_scores(contest: Contest, different: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     for flag, default in (("--experiments", 1000), ("--rows", 100_000), ("--classes", 2)):
         parser.add_argument(flag, type=int, default=default)
-    told = parser.parse_args()
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        contest = Contest(Path(scratch), told.rows, told.classes)
-        workspace, coming, made = contest.workspace, contest.experiments(), list[str]()
+        contest = Contest(Path(scratch), options.rows, options.classes)
+        workspace, stream, made = contest.workspace, contest.experiments(), list[str]()
         print("| step | experiments | seconds | peak MB |\n|---|---|---|---|")
         try:
-            for count in (told.experiments // 10, told.experiments):
-                made += islice(coming, count - len(made))
+            for count in (options.experiments // 10, options.experiments):
+                made += islice(stream, count - len(made))
                 queue.stop_worker(workspace)
                 cost = measured(workspace, lambda: autokg(workspace.root, "blend"))
                 print(f"| `autokg blend`, starting the worker | {count:,} | {cost} |", flush=True)
-                made += islice(coming, _A_ROUND)
+                made += islice(stream, _A_ROUND)
                 cost = measured(workspace, lambda: entry.settle(workspace))
                 print(f"| a round's settle | {count:,} + {_A_ROUND} | {cost} |", flush=True)
             report_scores(contest, made[0])

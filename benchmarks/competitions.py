@@ -23,7 +23,7 @@ import peer_task
 import peers
 import ratio_plot
 import standings
-from runner import autokg, judged, timed
+from runner import argument_parser, autokg, judged, timed
 from standings import US, Contest, Entry, Results
 
 from autokg.base.errors import UserError, reported
@@ -81,7 +81,7 @@ def _recorded(table: Path) -> dict[str, dict[str, Entry]]:
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of the competitions to run")

@@ -6,7 +6,6 @@ A seed fixes a trial's plan: whom to kill, after how many changes of the workspa
 So `--seed N --trials 1` kills at the same places again, to within the machine's timing.
 """
 
-import argparse
 import json
 import multiprocessing
 import os
@@ -23,64 +22,66 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import losses
+import invariants
 import psutil
 import scripted
+from runner import argument_parser
 
-from autokg.base.processes import Descendants
+from autokg.base.processes import Descendants, send
+from autokg.base.statefile import stamp
 
-# The warden ends the agent of a killed clerk. With it killed too, that is left to the next run.
-_VICTIMS = ("loop", "clerk", "agent", "worker", "loop clerk", "loop clerk warden", "loop worker", "everything")
-_MARKS = {"warden": "autokg.agents.orphans", "clerk": "autokg.loop.clerk", "agent": ".home/agent.sh",
+# The watchdog kills the agent of a killed clerk. With it killed too, that is left to the next run.
+_VICTIMS = ("loop", "clerk", "agent", "worker", "loop clerk", "loop clerk watchdog", "loop worker", "everything")
+_MARKS = {"watchdog": "autokg.agents.orphans", "clerk": "autokg.loop.clerk", "agent": ".home/agent.sh",
           "worker": "autokg.referee.worker.server"}  # fmt: skip
 _WATCHED = (".autokg/round_state.json", ".autokg/ledger.json", ".autokg/entry.json", ".autokg/retained.json",
             ".autokg/queue", ".autokg/usage.json", "leaderboard.json", "submissions", ".home/diary")  # fmt: skip
 _KILLS = 4
 _MOST_CHANGES = 14
-_PATIENCE_SECONDS = 240
+_TIMEOUT_SECONDS = 240
 
 
 @dataclass
-class Outcome:
+class TrialResult:
     seed: int
     faults: list[str] = field(default_factory=list)
-    # Who was hit, and in which phase.
+    # The victims and the phase of each kill.
     kills: list[tuple[str, str]] = field(default_factory=list)
     cpu_seconds: float = 0
 
 
 class Trial:
-    """It needs a process of its own, which adopts whatever the kills leave behind."""
+    """One trial. It needs its own process, which adopts the orphans that the kills leave."""
 
     def __init__(self, folder: Path, seed: int) -> None:
-        self._folder, self._chance = folder, random.Random(seed)
+        self._folder, self._rng = folder, random.Random(seed)
         self._descendants = Descendants()
         self._log = (folder / ".home/log").open("ab", buffering=0)
         self._commenting: dict[str, subprocess.Popen[bytes]] = {}
-        self.outcome, self.promised = Outcome(seed), losses.Promised(rounds=1 + (seed % 4 == 3))
+        self.result, self.expected = TrialResult(seed), invariants.Expected(rounds=1 + (seed % 4 == 3))
         self._run = self._start()
 
     def play(self) -> None:
-        chance = self._chance
-        plan = [(chance.choice(_VICTIMS), chance.randint(1, _MOST_CHANGES), 0.001 * 300 ** chance.random())
-                for _ in range(_KILLS * self.promised.rounds)]  # fmt: skip
+        rng = self._rng
+        plan = [(rng.choice(_VICTIMS), rng.randint(1, _MOST_CHANGES), 0.001 * 300 ** rng.random())
+                for _ in range(_KILLS * self.expected.rounds)]  # fmt: skip
         self._comment().wait()
-        if self.outcome.seed % 5 == 0 and self._await_changes(1):
+        if self.result.seed % 5 == 0 and self._await_changes(1):
             self._try_a_second_run()
         for victims, changes, delay in plan:
             if not self._await_changes(changes):
                 break
-            if chance.random() < 0.3:
+            if rng.random() < 0.3:
                 self._comment()
             time.sleep(delay)
             self._kill(victims)
         self._finish()
 
-    def clear_up(self) -> None:
+    def clean_up(self) -> None:
         self._descendants.end()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        return scripted.start(self._folder, self._log, "run", "--max-rounds", self.promised.rounds)
+        return scripted.start(self._folder, self._log, "run", "--max-rounds", self.expected.rounds)
 
     def _comment(self) -> subprocess.Popen[bytes]:
         text = f"Idea number {len(self._commenting)}"
@@ -88,42 +89,36 @@ class Trial:
         return self._commenting[text]
 
     def _await_changes(self, wanted: int) -> bool:
-        """False if the run ends first."""
-        seen, give_up = self._stamps(), time.monotonic() + _PATIENCE_SECONDS
-        while wanted > 0 and self._run.poll() is None and time.monotonic() < give_up:
+        """Wait for this many changes of the watched files. Returns False if the run ends first."""
+        seen, deadline = self._stamps(), time.monotonic() + _TIMEOUT_SECONDS
+        while wanted > 0 and self._run.poll() is None and time.monotonic() < deadline:
             time.sleep(0.005)
             before, seen = seen, self._stamps()
             wanted -= sum(old != new for old, new in zip(before, seen, strict=True))
         return wanted <= 0
 
-    def _stamps(self) -> list[int]:
-        stamps = [0] * len(_WATCHED)
-        for at, name in enumerate(_WATCHED):
-            with suppress(OSError):
-                stamps[at] = os.stat(f"{self._folder}/{name}").st_mtime_ns
-        return stamps
+    def _stamps(self) -> list[object]:
+        return [stamp(self._folder / name) for name in _WATCHED]
 
     def _try_a_second_run(self) -> None:
-        """The first is held still, so that it cannot end meanwhile."""
+        """Check that a second run is refused. The first is suspended, so that it cannot end meanwhile."""
         self._run.send_signal(signal.SIGSTOP)
         second = scripted.start(self._folder, subprocess.PIPE, "run", "--max-rounds", 0)
-        said = second.communicate()[0].decode()
+        output = second.communicate()[0].decode()
         self._run.send_signal(signal.SIGCONT)
-        if second.returncode != 1 or f"(process {self._run.pid})" not in said:
-            self.outcome.faults.append(f"second run: it exited with {second.returncode}, saying {said!r}")
+        if second.returncode != 1 or f"(process {self._run.pid})" not in output:
+            self.result.faults.append(f"second run: it exited with {second.returncode}, saying {output!r}")
 
     def _kill(self, victims: str) -> None:
         hit = [process for kind, process in self._alive() if victims == "everything" or kind in victims.split()]
         # All are stopped first, so that none sees another die.
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for process in hit:
-                with suppress(psutil.Error):
-                    process.send_signal(number)
+        send(hit, signal.SIGSTOP)
+        send(hit, signal.SIGKILL)
         if hit:
             phase = json.loads((self._folder / ".autokg/round_state.json").read_text())["phase"]
-            self.outcome.kills.append((victims, phase))
+            self.result.kills.append((victims, phase))
             self._log.write(f"*** killed {victims} in {phase}\n".encode())
-        self.promised.note_scores(self._folder)
+        self.expected.note_scores(self._folder)
         if any(process.pid == self._run.pid for process in hit):
             self._run.wait()
             self._run = self._start()
@@ -138,54 +133,54 @@ class Trial:
         return found
 
     def _finish(self) -> None:
-        faults = self.outcome.faults
+        faults = self.result.faults
         with suppress(subprocess.TimeoutExpired):
-            self._run.wait(_PATIENCE_SECONDS)
+            self._run.wait(_TIMEOUT_SECONDS)
         if self._run.returncode != 21:
             faults.append(f"run: it ended with {self._run.returncode}, and not at its round limit")
             return
-        self.promised.comments = [text for text, process in self._commenting.items() if process.wait() == 0]
-        self.promised.note_scores(self._folder)
-        faults += losses.found(self._folder, self.promised) + self.orphans(seconds=10)
+        self.expected.comments = [text for text, process in self._commenting.items() if process.wait() == 0]
+        self.expected.note_scores(self._folder)
+        faults += invariants.violations(self._folder, self.expected) + self.orphans(seconds=10)
         if b"Traceback" in (self._folder / ".home/log").read_bytes():
             faults.append("run: it printed a traceback")
         if (self._folder / ".autokg/damage.json").exists():
-            said = [one["text"] for one in json.loads((self._folder / ".autokg/damage.json").read_text())["found"]]
-            faults += [f"blame: {text}" for text in said if "outlived" not in text]
+            output = [one["text"] for one in json.loads((self._folder / ".autokg/damage.json").read_text())["found"]]
+            faults += [f"blame: {text}" for text in output if "outlived" not in text]
 
     def orphans(self, seconds: float) -> list[str]:
-        give_up = time.monotonic() + seconds
-        while (alive := self._alive()) and time.monotonic() < give_up:
+        deadline = time.monotonic() + seconds
+        while (alive := self._alive()) and time.monotonic() < deadline:
             time.sleep(0.05)
         return [f"orphans: {kind} is still going" for kind, _ in alive]
 
 
-def attempt(prepared: Path, keep: Path | None, prove: bool, seed: int) -> Outcome:
+def attempt(prepared: Path, keep: Path | None, prove: bool, seed: int) -> TrialResult:
     folder = Path(shutil.copytree(prepared, prepared.with_name(f"seed-{seed}"), symlinks=True))
     (folder / ".home/leave-a-child").touch()
     trial = Trial(folder, seed)
     try:
         trial.play()
-        if prove and not trial.outcome.faults:
-            trial.outcome.faults += losses.unproven(folder, trial.promised)
+        if prove and not trial.result.faults:
+            trial.result.faults += invariants.unproven(folder, trial.expected)
             subprocess.run(["sh", "-c", "sleep 60 &"], check=True)
-            trial.outcome.faults += [] if trial.orphans(seconds=0) else ["the check of orphans missed one"]
+            trial.result.faults += [] if trial.orphans(seconds=0) else ["the check of orphans missed one"]
     except Exception as error:
-        trial.outcome.faults.append(f"harness: {error!r}")
+        trial.result.faults.append(f"harness: {error!r}")
     finally:
-        trial.clear_up()
+        trial.clean_up()
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-    trial.outcome.cpu_seconds = sum(os.times()[:4])
-    if keep and trial.outcome.faults:
+    trial.result.cpu_seconds = sum(os.times()[:4])
+    if keep and trial.result.faults:
         shutil.copytree(folder, keep / folder.name, symlinks=True, dirs_exist_ok=True)
     shutil.rmtree(folder)
-    return trial.outcome
+    return trial.result
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0, help="the first trial's; the others count up from it")
     parser.add_argument("--jobs", type=int, default=1)
@@ -193,20 +188,20 @@ def main() -> None:
         "--keep", type=Path, help="a folder for failed trials' workspaces, whose output is in .home/log"
     )
     parser.add_argument("--prove", action="store_true", help="after each trial, show that every check can fail")
-    given, outcomes = parser.parse_args(), []
+    options, results = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         scripted.prepare(prepared := Path(scratch).resolve() / "prepared")
-        with multiprocessing.get_context("fork").Pool(given.jobs, maxtasksperchild=1) as pool:
-            seeds = range(given.seed, given.seed + given.trials)
-            for outcome in pool.imap_unordered(partial(attempt, prepared, given.keep, given.prove), seeds):
-                outcomes.append(outcome)
-                for fault in outcome.faults:
-                    print(f"seed {outcome.seed}: {fault} (after {outcome.kills})", flush=True)
-    kills = [kill for outcome in outcomes for kill in outcome.kills]
+        with multiprocessing.get_context("fork").Pool(options.jobs, maxtasksperchild=1) as pool:
+            seeds = range(options.seed, options.seed + options.trials)
+            for result in pool.imap_unordered(partial(attempt, prepared, options.keep, options.prove), seeds):
+                results.append(result)
+                for fault in result.faults:
+                    print(f"seed {result.seed}: {fault} (after {result.kills})", flush=True)
+    kills = [kill for result in results for kill in result.kills]
     for title, counts in (("killed", Counter(who for who, _ in kills)), ("in", Counter(when for _, when in kills))):
         print(f"{title}: " + ", ".join(f"{name.replace(' ', '+')} {times}" for name, times in counts.most_common()))
-    failed, cpu = sum(bool(outcome.faults) for outcome in outcomes), sum(outcome.cpu_seconds for outcome in outcomes)
-    print(f"{len(outcomes)} trials, {len(kills)} kills, {failed} failed; {cpu / len(outcomes):.1f} CPU-seconds a trial")
+    failed, cpu = sum(bool(result.faults) for result in results), sum(result.cpu_seconds for result in results)
+    print(f"{len(results)} trials, {len(kills)} kills, {failed} failed; {cpu / len(results):.1f} CPU-seconds a trial")
     sys.exit(1 if failed else 0)
 
 

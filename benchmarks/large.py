@@ -8,11 +8,8 @@ the sum of PSS over all of autokg's processes, so that pages which forks share c
 does before it forks. Each step is also run on 2,000 rows, which shows what the interpreter and its libraries take.
 """
 
-import argparse
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +18,7 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.csv
-from runner import AUTOKG, timed
+from runner import AUTOKG, argument_parser, timed, with_peak
 
 from autokg.base.workspace import Workspace
 from autokg.referee import queue
@@ -38,31 +35,31 @@ _STEPS = {
 }
 
 
-def made_up(first: int, rows: int) -> pd.DataFrame:
-    random = np.random.default_rng(first)
-    reals = {f"real_{at}": random.normal(size=rows).round(2 + at % 3 * 3) for at in range(24)}
-    wholes = {f"count_{at}": random.poisson(3**at % 500, rows) for at in range(10)}
+def synthetic(first: int, rows: int) -> pd.DataFrame:
+    rng = np.random.default_rng(first)
+    reals = {f"real_{at}": rng.normal(size=rows).round(2 + at % 3 * 3) for at in range(24)}
+    integers = {f"count_{at}": rng.poisson(3**at % 500, rows) for at in range(10)}
     kinds = {
         f"kind_{at}": np.array([f"sort {number}" for number in range(3 ** (at + 1))])[
-            random.integers(3 ** (at + 1), size=rows)
+            rng.integers(3 ** (at + 1), size=rows)
         ]
         for at in range(5)
     }
-    days = np.datetime_as_string(np.datetime64("2020-01-01") + random.integers(1000, size=rows))
-    table = pd.DataFrame({"id": np.arange(first, first + rows), **reals, **wholes, **kinds, "seen": days})
-    score = table.real_0 + table.real_1 * table.real_2 + (table.kind_0 == "sort 1") + random.normal(size=rows)
-    return table.assign(real_3=table.real_3.mask(random.random(rows) < 0.1), y=(score > 0.5).astype(int))
+    days = np.datetime_as_string(np.datetime64("2020-01-01") + rng.integers(1000, size=rows))
+    table = pd.DataFrame({"id": np.arange(first, first + rows), **reals, **integers, **kinds, "seen": days})
+    score = table.real_0 + table.real_1 * table.real_2 + (table.kind_0 == "sort 1") + rng.normal(size=rows)
+    return table.assign(real_3=table.real_3.mask(rng.random(rows) < 0.1), y=(score > 0.5).astype(int))
 
 
 def write(folder: Path, rows: int) -> int:
-    """Returns the tables' size in memory."""
+    """Write the tables, and return their size in memory."""
     folder.mkdir(parents=True)
     size, plain = 0, {"quoting_style": "none", "quoting_header": "none"}
     for name, first, end in (("train", 0, rows), ("test", rows, rows + rows // 4)):
         path = folder / f"{name}.csv"
         with path.open("wb") as file:
             for start in range(first, end, _ROWS_AT_ONCE):
-                part = made_up(start, min(_ROWS_AT_ONCE, end - start)).drop(columns=["y"] * (name == "test"))
+                part = synthetic(start, min(_ROWS_AT_ONCE, end - start)).drop(columns=["y"] * (name == "test"))
                 options = pyarrow.csv.WriteOptions(include_header=start == first, **plain)
                 pyarrow.csv.write_csv(pa.Table.from_pandas(part), file, options)
         with pd.read_csv(path, chunksize=_ROWS_AT_ONCE) as parts:
@@ -71,7 +68,7 @@ def write(folder: Path, rows: int) -> int:
 
 
 def memory_in(workspace: Path) -> int:
-    """The worker leaves its parent, so autokg's processes are told by the folder that they work in."""
+    """The total PSS of the processes whose working directory is in the workspace, since the worker is detached."""
     total = 0
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -84,15 +81,7 @@ def memory_in(workspace: Path) -> int:
 
 def measure(command: list[str], workspace: Path) -> tuple[float, int]:
     """Seconds, and the peak in bytes."""
-    peak = 0
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(timed, command, workspace)
-        while not running.done():
-            began = time.perf_counter()
-            peak = max(peak, memory_in(workspace))
-            # Reading PSS walks every page, and must not take much of a core.
-            time.sleep(max(0.05, 5 * (time.perf_counter() - began)))
-    ran = running.result()
+    ran, peak = with_peak(lambda: timed(command, workspace), lambda: memory_in(workspace))
     if ran.code not in (0, 21):
         raise RuntimeError(f"it exited with {ran.code}:\n{ran.output}")
     return ran.seconds, peak
@@ -112,7 +101,7 @@ def trial(rows: int, steps: list[str]) -> tuple[int, dict[str, tuple[float, int]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 5_000_000])
     parser.add_argument("--steps", nargs="+", default=list(_STEPS), choices=_STEPS)
     options = parser.parse_args()
@@ -123,10 +112,8 @@ def main() -> None:
         size, figures = trial(rows, options.steps)
         for step, (seconds, peak) in figures.items():
             ratios = f"{peak / size:.2f} | {(peak - idle[step][1]) / size:.2f}"
-            print(
-                f"| {rows:,} | {size / 2**20:,.0f} | {step} | {seconds:.1f} | {peak / 2**20:,.0f} | {ratios} |",
-                flush=True,
-            )
+            cells = f"{rows:,} | {size / 2**20:,.0f} | {step} | {seconds:.1f} | {peak / 2**20:,.0f} | {ratios}"
+            print(f"| {cells} |", flush=True)
 
 
 if __name__ == "__main__":

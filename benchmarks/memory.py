@@ -1,31 +1,32 @@
-"""Measures autopilot with its memory on against off, each competition being left out of its own memory.
+"""A leave-one-competition-out ablation of autopilot's memory.
 
     .venv/bin/python benchmarks/competitions.py FOLDER --keep EXPERIENCE
     .venv/bin/python benchmarks/memory.py FOLDER EXPERIENCE [--seconds 20] [--seeds 3]
 
-The first command gathers the experience: a workspace and a case base for each competition. For each seed, the second
-runs each competition cold, and then warm with the cases of all the others.
+The first command builds a workspace and a case base for each competition. For each seed, the second runs each
+competition cold, and then warm with the cases of all the others.
 """
 
-import argparse
 import contextlib
 import io
-import json
 import shutil
 import statistics
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import AUTOKG_HOME, autokg, judged
+from runner import AUTOKG_HOME, argument_parser, autokg, judged
 
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.experiments import ledger
 from cbr import cli
 
 
 @dataclass
 class Run:
     error: float
-    # Each scored experiment's CV, signed so that more is better, and the seconds that all up to it took.
+    # Each scored experiment's CV, signed so that higher is better, and the cumulative seconds.
     steps: list[tuple[float, float]]
     failed: int
 
@@ -45,11 +46,10 @@ def play(competition: Path, prepared: Path, workspace: Path, seconds: int, archi
     for archive in archives:
         cases(workspace / AUTOKG_HOME, "import", archive)
     autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22))
-    sign = 1 if json.loads((workspace / "competition.json").read_text())["direction"] == "maximize" else -1
-    rows = json.loads((workspace / ".autokg/ledger.json").read_text())["experiments"]
-    scored = [row for row in rows if row["status"] == "scored"]
-    steps = [(sign * row["cv"], sum(one["seconds"] for one in scored[:n])) for n, row in enumerate(scored, 1)]
-    run = Run(judged(competition, workspace)["error"], steps, sum(row["status"] == "failed" for row in rows))
+    sign, rows = Competition.load(Workspace(workspace)).scoring.sign, ledger.rows(Workspace(workspace))
+    scored = [row for row in rows if row.status == "scored"]
+    steps = [(sign * row.score, sum(one.seconds or 0 for one in scored[:n])) for n, row in enumerate(scored, 1)]
+    run = Run(judged(competition, workspace)["error"], steps, sum(row.status == "failed" for row in rows))
     shutil.rmtree(workspace)
     return run
 
@@ -73,7 +73,7 @@ def report(name: str, pairs: list[tuple[Run, Run]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("experience", type=Path)
     parser.add_argument("--seconds", type=int, default=20)

@@ -21,7 +21,7 @@ class PeerTask:
     # The inputs: no id, and no column that the test set lacks.
     train: pd.DataFrame
     test: pd.DataFrame
-    # Each target as the peer learns it: values, their logs, or places in `classes`.
+    # Each target as the peer learns it: values, their logs, or indices into `classes`.
     targets: dict[str, np.ndarray]
     classes: dict[str, np.ndarray]
     ids: pd.Series
@@ -41,9 +41,9 @@ class PeerTask:
                 values = train[name].to_numpy(float)
                 targets[name] = np.log1p(values) if metric in _RELATIVE else values
             else:
-                spelled = train[name].unique()
+                labels = train[name].unique()
                 # Kappa needs the classes in the order of their values.
-                classes[name] = np.array(sorted(spelled, key=float if metric == "qwk" else str))
+                classes[name] = np.array(sorted(labels, key=float if metric == "qwk" else str))
                 targets[name] = pd.Index(classes[name]).get_indexer(train[name])
         shared = [name for name in test.columns if name in train.columns and name not in targets]
         inputs = _hinted(pd.concat([train[shared], test[shared]], ignore_index=True), identity)
@@ -54,9 +54,9 @@ class PeerTask:
         """From each target's values, or its probabilities with a column for each class."""
         id_header, *headers = self.header
         if len(headers) > len(self.targets):
-            ((name, chances),) = predictions.items()
-            places = {label: at for at, one in enumerate(self.classes[name]) for label in (f"{name}_{one}", one)}
-            columns = {header: chances[:, places[header]] for header in headers}
+            ((name, probabilities),) = predictions.items()
+            indices = {label: at for at, one in enumerate(self.classes[name]) for label in (f"{name}_{one}", one)}
+            columns = {header: probabilities[:, indices[header]] for header in headers}
         else:
             names = headers if set(headers) == set(self.targets) else list(self.targets)
             columns = {head: self._answers(name, predictions[name]) for head, name in zip(headers, names, strict=True)}
@@ -87,7 +87,7 @@ def _hinted(inputs: pd.DataFrame, identity: str) -> pd.DataFrame:
                 inputs[f"{name} hour"] = inputs[name].dt.hour
         elif name == identity:
             del inputs[name]
-    # Where a table has nothing but large whole numbers that repeat, they are names and not amounts.
+    # A table of only large, repeating integers holds category codes, not amounts.
     if all(
         pd.api.types.is_integer_dtype(column) and column.median() >= 1000 and column.nunique() < len(column) / 2
         for _, column in inputs.items()

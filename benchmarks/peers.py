@@ -1,4 +1,4 @@
-"""Has one peer enter one competition, and writes submission.csv in the current folder.
+"""Runs one peer AutoML system on one competition, and writes submission.csv in the current folder.
 
     PEER_PYTHON benchmarks/peers.py PEER COMPETITION SECONDS CORES
 
@@ -56,11 +56,11 @@ def _autogluon(job: Job, **settings: Any) -> np.ndarray:
         predictor.fit(job.task.train.assign(y=job.y), time_limit=job.seconds, num_cpus=job.cores, **settings)
         if not job.classes:
             return predictor.predict(job.task.test).to_numpy()
-        chances = predictor.predict_proba(job.task.test).reindex(columns=range(job.classes), fill_value=0).to_numpy()
+        proba = predictor.predict_proba(job.task.test).reindex(columns=range(job.classes), fill_value=0).to_numpy()
     if job.task.metric in ("accuracy", "f1") and job.classes == 2:
         # It tunes a threshold for these.
-        return np.eye(2)[(chances[:, 1] > predictor.decision_threshold).astype(int)]
-    return chances
+        return np.eye(2)[(proba[:, 1] > predictor.decision_threshold).astype(int)]
+    return proba
 
 
 def _flaml(job: Job) -> np.ndarray:
@@ -91,7 +91,7 @@ def _lightgbm(job: Job) -> np.ndarray:
 
 
 def _with_categories(task: PeerTask, *, dates: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Text as categories. For a peer that takes no `dates`, they are text too."""
+    """Train and test with text columns as categories, and dates too unless `dates` is set."""
     table = pd.concat([task.train, task.test])
     for name, column in table.items():
         if not (pd.api.types.is_numeric_dtype(column) or (dates and pd.api.types.is_datetime64_any_dtype(column))):

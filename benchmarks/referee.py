@@ -12,7 +12,6 @@ blend   `autokg blend` after the first experiment: its audit, which replays a fo
 With `--cores 1` neither side gains from the way that it uses several cores.
 """
 
-import argparse
 import json
 import statistics
 import sys
@@ -23,7 +22,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from runner import autokg, timed
+from runner import argument_parser, autokg, timed
 
 from autokg.base.workspace import Workspace
 from autokg.referee import queue
@@ -62,24 +61,22 @@ print(json.dumps({{"cv": roc_auc_score(train["y"], oof), "folds": folds}}))
 
 
 def write_tables(folder: Path, rows: int) -> None:
-    """With a quarter as many test rows."""
-    random, total = np.random.RandomState(0), rows + rows // 4
-    numbers, kinds = random.normal(size=(total, _NUMBERS)).round(4), random.randint(8, size=(total, _CATEGORIES))
+    """Write a train table, and a test table with a quarter as many rows."""
+    rng, total = np.random.RandomState(0), rows + rows // 4
+    numbers, kinds = rng.normal(size=(total, _NUMBERS)).round(4), rng.randint(8, size=(total, _CATEGORIES))
     signal = numbers[:, :8].sum(axis=1) / 2 + numbers[:, 8] * numbers[:, 9] + kinds[:, 0] % 2
     table = (
         pd.DataFrame(numbers).add_prefix("x").join(pd.DataFrame(np.array(list("abcdefgh"))[kinds]).add_prefix("kind"))
     )
     table.insert(0, "id", np.arange(total))
     folder.mkdir()
-    table[:rows].assign(y=(signal + random.logistic(size=total) > 0)[:rows] * 1).to_csv(
-        folder / "train.csv", index=False
-    )
+    table[:rows].assign(y=(signal + rng.logistic(size=total) > 0)[:rows] * 1).to_csv(folder / "train.csv", index=False)
     table[rows:].to_csv(folder / "test.csv", index=False)
 
 
 def measure(folder: Path, rows: int, repeats: int, cores: int) -> dict[str, float]:
-    """Medians. The sides take turns, so that a change in the machine's speed meets both."""
-    workspace, taken = Workspace(folder / "workspace"), defaultdict(list)
+    """Median seconds of each variant. Runs are interleaved, so that machine load affects all alike."""
+    workspace, timings = Workspace(folder / "workspace"), defaultdict(list)
     write_tables(folder / "download", rows)
     workspace.root.mkdir()
     autokg(workspace.root, "init", "bench", "--data", folder / "download", "--metric", "auc", "--folds", 5)
@@ -89,36 +86,36 @@ def measure(folder: Path, rows: int, repeats: int, cores: int) -> dict[str, floa
     try:
         for repeat in range(repeats):
             plain = timed([sys.executable, "plain.py", str(cores)], folder)
-            said = json.loads(plain.output.splitlines()[-1])
-            taken["plain"].append(plain.seconds)
-            taken["folds"].append(said["folds"])
+            baseline = json.loads(plain.output.splitlines()[-1])
+            timings["plain"].append(plain.seconds)
+            timings["folds"].append(baseline["folds"])
             for state in ("cold", "warm"):
                 ran = autokg(workspace.root, "experiment", "run", "src/trees.py", "--json")
                 result = json.loads(ran.output[ran.output.index("{") :])
-                if len(result["fold_scores"]) != 5 or abs(result["cv"] - said["cv"]) > 3 * result["se"]:
-                    raise RuntimeError(f"the two sides did different work: {said} and {result}")
-                taken[state].append(ran.seconds)
+                if len(result["fold_scores"]) != 5 or abs(result["cv"] - baseline["cv"]) > 3 * result["se"]:
+                    raise RuntimeError(f"the two sides did different work: {baseline} and {result}")
+                timings[state].append(ran.seconds)
                 if not repeat and state == "cold":
-                    taken["blend"].append(autokg(workspace.root, "blend").seconds)
+                    timings["blend"].append(autokg(workspace.root, "blend").seconds)
             queue.stop_worker(workspace)
     finally:
         queue.stop_worker(workspace)
-    return {name: statistics.median(seconds) for name, seconds in taken.items()}
+    return {name: statistics.median(seconds) for name, seconds in timings.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[50_000, 500_000])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cores", type=int, default=joblib.cpu_count())
-    asked = parser.parse_args()
+    options = parser.parse_args()
     print(
         "| rows | plain, s | its folds, s | cold, s | warm, s | cold ÷ plain | warm ÷ plain | warm ÷ folds | blend, s |"
     )
     print("|---" * 9 + "|")
-    for rows in asked.rows:
+    for rows in options.rows:
         with tempfile.TemporaryDirectory() as scratch:
-            took = measure(Path(scratch), rows, asked.repeats, asked.cores)
+            took = measure(Path(scratch), rows, options.repeats, options.cores)
         seconds = [f"{took[name]:.1f}" for name in ("plain", "folds", "cold", "warm")]
         ratios = [f"{took[a] / took[b]:.2f}" for a, b in (("cold", "plain"), ("warm", "plain"), ("warm", "folds"))]
         print(f"| {rows:,} | {' | '.join(seconds + ratios)} | {took['blend']:.1f} |", flush=True)

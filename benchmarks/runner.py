@@ -1,13 +1,18 @@
 """Runs this checkout's autokg for a benchmark, with an empty home and none of the caller's settings."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 AUTOKG = Path(__file__).resolve().parent.parent / "autokg.sh"
 # Where a benchmark's workspace has its own case base.
@@ -23,15 +28,22 @@ class Ran:
     output: str
 
 
-def timed(command: list[str], folder: Path) -> Ran:
-    env = {
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+
+def environment(folder: Path) -> dict[str, str]:
+    return {
         **{name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)},
         "PATH": os.environ["PATH"],
         "HOME": str(folder / ".home"),
         "LANG": "C.UTF-8",
         "AUTOKG_PYTHON": sys.executable,
     }
-    began = time.perf_counter()
+
+
+def timed(command: list[str], folder: Path) -> Ran:
+    env, began = environment(folder), time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     return Ran(done.returncode, time.perf_counter() - began, done.stdout)
 
@@ -43,7 +55,20 @@ def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,)) -> R
     return ran
 
 
+def with_peak(work: Callable[[], T], probe: Callable[[], int]) -> tuple[T, int]:
+    """The result of `work`, and the highest value of `probe` while it ran."""
+    peak = 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            began = time.perf_counter()
+            peak = max(peak, probe())
+            # Reading PSS walks every page, and must not take much of a core.
+            wait([running], max(0.05, 5 * (time.perf_counter() - began)))
+    return running.result(), peak
+
+
 def judged(competition: Path, workspace: Path, submission: str = "submissions/best.csv") -> dict[str, Any]:
-    """What the folder's own judge says of the workspace's entry."""
+    """The verdict of the folder's judge.py on the workspace's entry."""
     judge = [sys.executable, str(competition.parent / "judge.py"), str(competition), submission]
     return json.loads(timed(judge, workspace).output.splitlines()[-1])

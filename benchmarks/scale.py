@@ -1,9 +1,9 @@
-"""How the views fare in a workspace of 2,000 experiments against one of 10, and what an idle dashboard costs.
+"""The views' speed with 2,000 experiments against 10, and an idle dashboard's CPU use.
 
     .venv/bin/python benchmarks/scale.py
 
 The experiments are copies of one real result, each with its own score, parent and source. There are five to a round,
-and each round has its pages, its usage and a submission.
+and each round has its notes, its usage and a submission.
 """
 
 import json
@@ -14,14 +14,13 @@ import select
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import termios
 import time
 from pathlib import Path
 
 import psutil
-from runner import AUTOKG, autokg
+from runner import AUTOKG, autokg, environment
 
 from autokg.base import statefile, usage
 from autokg.base.statefile import Json
@@ -36,15 +35,15 @@ _IDLE_SECONDS = 30
 
 
 def grow(folder: Path, count: int) -> None:
-    chance, first = random.Random(0), next((folder / "models").glob("0001-*"))
+    rng, first = random.Random(0), next((folder / "models").glob("0001-*"))
     result, source = statefile.read(first / "result.json"), (first / "experiment.py").read_text()
     identities = [first.name]
     for number in range(2, count + 1):
         copy = folder / "models" / f"{number:04d}-variant_{number}"
         shutil.copytree(first, copy, copy_function=os.link, ignore=shutil.ignore_patterns("*.json", "*.py"))
-        gain = result["se"] * chance.gauss(0, 1)
+        gain = result["se"] * rng.gauss(0, 1)
         changes = {"id": copy.name, "name": f"variant_{number}", "round": 1 + (number - 1) // _PER_ROUND}
-        changes |= {"parent": chance.choice(identities[-20:]), "cv": result["cv"] + gain, "gain": gain}
+        changes |= {"parent": rng.choice(identities[-20:]), "cv": result["cv"] + gain, "gain": gain}
         (copy / "result.json").write_text(json.dumps({**result, **changes, "gain_se": result["se"]}))
         (copy / "experiment.py").write_text(f"{source}\nVARIANT = {number}\n")
         identities.append(copy.name)
@@ -70,7 +69,7 @@ def add_rounds(folder: Path, rounds: int, result: Json) -> None:
 
 
 def medians(folders: list[Path], command: str) -> list[float]:
-    """The workspaces take turns, so that a busy moment weighs on both."""
+    """Median seconds in each workspace. Runs are interleaved, so that machine load affects both alike."""
     times = [[autokg(folder, *command.split()).seconds for folder in folders] for _ in range(_REPEATS[command])]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
@@ -78,8 +77,7 @@ def medians(folders: list[Path], command: str) -> list[float]:
 def idle_share(folder: Path, in_tmux: bool) -> float:
     """CPU time over wall time for all that the dashboard starts, tmux's server and client included."""
     with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-        env = {"PATH": os.environ["PATH"], "HOME": str(folder / ".home"), "LANG": "C.UTF-8", "TERM": "xterm"}
-        env |= {"AUTOKG_PYTHON": sys.executable, "TMUX_TMPDIR": sockets, "AUTOKG_TMUX": str(int(in_tmux))}
+        env = environment(folder) | {"TERM": "xterm", "TMUX_TMPDIR": sockets, "AUTOKG_TMUX": str(int(in_tmux))}
         screen, terminal = pty.openpty()
         termios.tcsetwinsize(terminal, (50, 180))
         viewer = psutil.Popen(

@@ -1,14 +1,12 @@
 """A small workspace with a local host and a quick scripted agent, for the fault harness and the soak."""
 
 import json
-import os
 import random
 import subprocess
-import sys
 from pathlib import Path
 from typing import IO
 
-from runner import AUTOKG, autokg
+from runner import AUTOKG, autokg, environment
 
 ROWS = 240
 
@@ -35,9 +33,9 @@ esac
 
 def prepare(folder: Path) -> None:
     """A workspace after round 0. Its HOME is .home inside it, so that a copy of the folder shares nothing."""
-    chance = random.Random(0)
-    inputs = [(chance.gauss(0, 1), chance.gauss(0, 1)) for _ in range(ROWS)]
-    lines = [f"{at},{x:.4f},{z:.4f},{3 * x - z + chance.gauss(0, 0.02):.4f}" for at, (x, z) in enumerate(inputs)]
+    rng = random.Random(0)
+    inputs = [(rng.gauss(0, 1), rng.gauss(0, 1)) for _ in range(ROWS)]
+    lines = [f"{at},{x:.4f},{z:.4f},{3 * x - z + rng.gauss(0, 0.02):.4f}" for at, (x, z) in enumerate(inputs)]
     (folder / ".home").mkdir(parents=True)
     (folder / ".home/table.csv").write_text("\n".join(["id,x,z,y", *lines]) + "\n")
     (folder / ".home/agent.sh").write_text(AGENT)
@@ -54,13 +52,7 @@ def prepare(folder: Path) -> None:
 
 
 def start(folder: Path, output: IO[bytes] | int, *arguments: object) -> subprocess.Popen[bytes]:
-    env = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder / ".home"),
-        "LANG": "C.UTF-8",
-        "AUTOKG_PYTHON": sys.executable,
-    }
     return subprocess.Popen(
-        [str(AUTOKG), *map(str, arguments)], cwd=folder, env=env | {"AUTOKG_BACK_OFF_MS": "200"},
+        [str(AUTOKG), *map(str, arguments)], cwd=folder, env=environment(folder) | {"AUTOKG_BACK_OFF_MS": "200"},
         stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, start_new_session=True,
     )  # fmt: skip

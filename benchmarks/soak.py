@@ -6,7 +6,6 @@ Each round plans, runs one experiment, has it audited and blended, and asks for 
 run and all that it starts. It exits 1 if something was lost, or if the last fifth is well above the second.
 """
 
-import argparse
 import os
 import shutil
 import statistics
@@ -18,10 +17,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-import losses
+import invariants
 import psutil
 import scripted
-from runner import AUTOKG_HOME
+from runner import AUTOKG_HOME, argument_parser
 
 from autokg.base.processes import Descendants
 
@@ -38,26 +37,26 @@ def sample(run: subprocess.Popen[bytes]) -> dict[str, float]:
         with suppress(psutil.Error):
             found["CPU seconds"] += sum(process.cpu_times()[:4])
             words = " ".join(process.cmdline())
-            name = "loop" if process.pid == run.pid else "clerk" if "cli.clerk" in words else "worker"
-            if name != "worker" or ("running.worker" in words and os.getsid(process.pid) == process.pid):
+            name = "loop" if process.pid == run.pid else "clerk" if "autokg.loop.clerk" in words else "worker"
+            if name != "worker" or ("referee.worker" in words and os.getsid(process.pid) == process.pid):
                 found.setdefault(f"{name} MB", process.memory_info().rss / 2**20)
     return found
 
 
-def soak(folder: Path, promised: losses.Promised) -> list[dict[str, float]]:
+def soak(folder: Path, expected: invariants.Expected) -> list[dict[str, float]]:
     """Each round's figures, taken when the next round's folder appears."""
     samples = []
     with (folder / ".home/log").open("wb") as log:
-        run = scripted.start(folder, log, "run", "--max-rounds", promised.rounds)
-    for number in range(1, promised.rounds + 1):
+        run = scripted.start(folder, log, "run", "--max-rounds", expected.rounds)
+    for number in range(1, expected.rounds + 1):
         while not (folder / f"rounds/round_{number}").exists():
             if run.poll() is not None:
                 sys.exit(f"The run ended before round {number}:\n{(folder / '.home/log').read_text()[-2000:]}")
             time.sleep(0.02)
         samples.append(sample(run))
         if number % _ROUNDS_A_COMMENT == 1:
-            promised.comments.append(f"An idea from round {number}")
-            scripted.start(folder, subprocess.DEVNULL, "comment", promised.comments[-1]).wait()
+            expected.comments.append(f"An idea from round {number}")
+            scripted.start(folder, subprocess.DEVNULL, "comment", expected.comments[-1]).wait()
     run.wait()
     rounds = []
     for number, (before, after) in enumerate(pairwise(samples), 1):
@@ -69,22 +68,22 @@ def soak(folder: Path, promised: losses.Promised) -> list[dict[str, float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=500)
     parser.add_argument("--keep", type=Path, help="a folder to copy the workspace to")
-    given, descendants = parser.parse_args(), Descendants()
-    promised = losses.Promised(max(given.rounds, _PARTS + 1))
+    options, descendants = parser.parse_args(), Descendants()
+    expected = invariants.Expected(max(options.rounds, _PARTS + 1))
     with tempfile.TemporaryDirectory() as scratch:
         scripted.prepare(folder := Path(scratch).resolve())
         try:
-            rounds = soak(folder, promised)
+            rounds = soak(folder, expected)
         finally:
             descendants.end()
-        promised.note_scores(folder)
-        faults = losses.found(folder, promised)
+        expected.note_scores(folder)
+        faults = invariants.violations(folder, expected)
         safe = sum(path.stat().st_size for path in (folder / AUTOKG_HOME / "safe").rglob("*") if path.is_file())
-        if given.keep:
-            shutil.copytree(folder, given.keep, symlinks=True, dirs_exist_ok=True)
+        if options.keep:
+            shutil.copytree(folder, options.keep, symlinks=True, dirs_exist_ok=True)
     edges = list(pairwise(len(rounds) * part // _PARTS for part in range(_PARTS + 1)))
     print("| median of rounds |", " | ".join(f"{start + 1}-{end}" for start, end in edges), "| last ÷ second |")
     print("|---" * (_PARTS + 2) + "|")
@@ -92,7 +91,7 @@ def main() -> None:
         medians = [statistics.median(one.get(name, 0) for one in rounds[start:end]) for start, end in edges]
         growth = medians[-1] / medians[1]
         print(f"| {name} |", " | ".join(f"{median:.2f}" for median in medians), f"| {growth:.2f} |")
-        if promised.rounds >= _ENOUGH_ROUNDS and growth > _MOST_GROWTH.get(name, growth):
+        if expected.rounds >= _ENOUGH_ROUNDS and growth > _MOST_GROWTH.get(name, growth):
             faults.append(f"growth: {name} grew by a factor of {growth:.2f}")
     print(f"\nThe safe copy holds {safe / 2**20:.1f} MB.", *faults or ["Nothing was lost."], sep="\n")
     sys.exit(1 if faults else 0)

@@ -1,4 +1,4 @@
-"""What a workspace of `scripted.py` must show after its run, however that went. It asks autokg nothing."""
+"""The invariants that a `scripted.py` workspace must satisfy after any run. They are checked without autokg's code."""
 
 import csv
 import hashlib
@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 from runner import AUTOKG_HOME
 
+_CASES = "memory/cases/*.py"
+
 
 @dataclass
-class Promised:
+class Expected:
     rounds: int
     # What autokg has acknowledged or shown: comments, and scores by experiment.
     comments: list[str] = field(default_factory=list)
@@ -27,51 +29,51 @@ class Promised:
                 self.scores.setdefault(result["id"], result["cv"])
 
 
-def found(folder: Path, promised: Promised) -> list[str]:
-    """Each fault begins with the name of its check."""
-    return [f"{name}: {fault}" for name, check in _CHECKS.items() for fault in check(folder, promised)]
+def violations(folder: Path, expected: Expected) -> list[str]:
+    """The violations. Each begins with the name of its check."""
+    return [f"{name}: {fault}" for name, check in _CHECKS.items() for fault in check(folder, expected)]
 
 
-def unproven(folder: Path, promised: Promised) -> list[str]:
-    """Spoils copies of a sound workspace, and names each check that does not notice."""
-    blind = []
-    for number, (name, spoil) in enumerate(_SPOILERS):
-        copy = Path(shutil.copytree(folder, folder.with_name(f"{folder.name}-spoilt-{number}"), symlinks=True))
-        spoil(copy)
-        if not any(fault.startswith(name) for fault in found(copy, promised)):
-            blind.append(f"the check of {name} missed spoiler {number}")
+def unproven(folder: Path, expected: Expected) -> list[str]:
+    """Mutation test: corrupt copies of a valid workspace, and name each check that misses its corruption."""
+    missed = []
+    for number, (name, corrupt) in enumerate(_CORRUPTIONS):
+        copy = Path(shutil.copytree(folder, folder.with_name(f"{folder.name}-corrupt-{number}"), symlinks=True))
+        corrupt(copy)
+        if not any(fault.startswith(name) for fault in violations(copy, expected)):
+            missed.append(f"the check of {name} missed corruption {number}")
         shutil.rmtree(copy)
-    return blind
+    return missed
 
 
-def _experiments(folder: Path, promised: Promised) -> Iterator[str]:
+def _experiments(folder: Path, expected: Expected) -> Iterator[str]:
     results = {path.parent.name: _read(path) for path in folder.glob("models/[0-9]*/result.json")}
-    for identity, cv in promised.scores.items():
+    for identity, cv in expected.scores.items():
         if results.get(identity, {}).get("cv") != cv or results[identity]["status"] != "scored":
             yield f"{identity} had scored {cv}, and is now {results.get(identity, {}).get('error', 'gone')}"
     if unfinished := {path.name for path in folder.glob("models/[0-9]*")} - results.keys():
         yield f"{sorted(unfinished)} never ended"
     scored_in = {result["round"] for result in results.values() if result["status"] == "scored"}
-    if bare := set(range(promised.rounds + 1)) - scored_in:
+    if bare := set(range(expected.rounds + 1)) - scored_in:
         yield f"the rounds {sorted(bare)} have no score"
 
 
-def _comments(folder: Path, promised: Promised) -> Iterator[str]:
+def _comments(folder: Path, expected: Expected) -> Iterator[str]:
     comments = _read(folder / "master_comments.json")["comments"]
-    yield from (f"{text!r} is lost" for text in set(promised.comments) - {one["text"] for one in comments})
-    yield from _twice(one[name] for one in comments for name in ("id", "text"))
+    yield from (f"{text!r} is lost" for text in set(expected.comments) - {one["text"] for one in comments})
+    yield from _duplicates(one[name] for one in comments for name in ("id", "text"))
 
 
-def _cases(folder: Path, promised: Promised) -> Iterator[str]:
-    sources = [path.read_text() for path in (folder / AUTOKG_HOME).glob("memory/cases/*.py")]
-    yield from _twice(sources) if sources else ["there are none"]
-    if missed := promised.scores.keys() - _read(folder / ".autokg/retained.json")["keys"].keys():
+def _cases(folder: Path, expected: Expected) -> Iterator[str]:
+    sources = [path.read_text() for path in (folder / AUTOKG_HOME).glob(_CASES)]
+    yield from _duplicates(sources) if sources else ["there are none"]
+    if missed := expected.scores.keys() - _read(folder / ".autokg/retained.json")["keys"].keys():
         yield f"{sorted(missed)} never reached the gates"
 
 
-def _submissions(folder: Path, promised: Promised) -> Iterator[str]:
+def _submissions(folder: Path, expected: Expected) -> Iterator[str]:
     rows = _read(folder / "leaderboard.json")["submissions"]
-    yield from _twice(row[name] for row in rows for name in ("number", "key")) if rows else ["there are none"]
+    yield from _duplicates(row[name] for row in rows for name in ("number", "key")) if rows else ["there are none"]
     for row in rows:
         if row["status"] != "scored" or _digest(folder / row["file"]) != row["sha256"]:
             yield f"number {row['number']} is {row['status']}, or its file has changed"
@@ -80,7 +82,7 @@ def _submissions(folder: Path, promised: Promised) -> Iterator[str]:
         yield f"{len(wasted)} of the day's slots went on nothing"
 
 
-def _entry(folder: Path, promised: Promised) -> Iterator[str]:
+def _entry(folder: Path, expected: Expected) -> Iterator[str]:
     entry, truth = _read(folder / ".autokg/entry.json"), _column(folder / "data/raw/train.csv")
 
     def blended(name: str) -> Any:
@@ -94,20 +96,20 @@ def _entry(folder: Path, promised: Promised) -> Iterator[str]:
         yield "best.csv is not the blend that is recorded"
     errors = blended("oof.npy").reshape(-1, len(truth)) - truth
     recomputed = np.sqrt((errors**2).mean(axis=1)).mean()
-    # A blend's recorded score is of weights that did not see the rows that they are scored on.
+    # A blend's recorded score is cross-fitted, so it differs a little from the score of its final weights.
     if abs(recomputed / entry["cv"] - 1) > (0.03 if len(entry["weights"]) > 1 else 1e-4):
         yield f"its score is recorded as {entry['cv']}, and works out as {recomputed}"
-    if entry["cv"] > min(promised.scores.values()) * 1.0001:
+    if entry["cv"] > min(expected.scores.values()) * 1.0001:
         yield f"its score, {entry['cv']}, is behind an experiment's"
 
 
-def _rounds(folder: Path, promised: Promised) -> Iterator[str]:
+def _rounds(folder: Path, expected: Expected) -> Iterator[str]:
     numbers = [line["round"] for line in _read(folder / ".autokg/round_state.json")["history"]]
-    if numbers[-1000:] != list(range(promised.rounds + 1))[-1000:]:
+    if numbers[-1000:] != list(range(expected.rounds + 1))[-1000:]:
         yield f"the history has the rounds {numbers}"
 
 
-def _twice(things: Iterable[object]) -> list[str]:
+def _duplicates(things: Iterable[object]) -> list[str]:
     return [f"{thing!r:.60} is there {times} times" for thing, times in Counter(things).items() if times > 1]
 
 
@@ -132,15 +134,10 @@ def _edit(name: str, key: str, change: Callable[[Any], object]) -> Callable[[Pat
 
 _CHECKS = {"experiments": _experiments, "comments": _comments, "cases": _cases, "submissions": _submissions,
            "entry": _entry, "rounds": _rounds}  # fmt: skip
-_SPOILERS: list[tuple[str, Callable[[Path], object]]] = [
+_CORRUPTIONS: list[tuple[str, Callable[[Path], object]]] = [
     ("experiments", lambda folder: shutil.rmtree(max(folder.glob("models/0*")))),
     ("comments", _edit("master_comments.json", "comments", lambda comments: comments[1:])),
-    (
-        "cases",
-        lambda folder: shutil.copy(
-            case := min((folder / AUTOKG_HOME).glob("memory/cases/*.py")), case.with_stem("twin")
-        ),
-    ),
+    ("cases", lambda folder: shutil.copy(case := min((folder / AUTOKG_HOME).glob(_CASES)), case.with_stem("twin"))),
     ("submissions", _edit("leaderboard.json", "submissions", lambda rows: rows * 2)),
     ("entry", _edit(".autokg/entry.json", "cv", lambda cv: cv * 0.9)),
     ("entry", lambda folder: (best := folder / "submissions/best.csv").write_text(best.read_text().replace(",-", ","))),
