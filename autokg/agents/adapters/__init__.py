@@ -6,6 +6,10 @@ from autokg.agents.contract import Adapter, Request
 from autokg.base.config import Tool
 
 
+def adapter_class(tool: Tool) -> type[Adapter]:
+    """`ADAPTER` in the module that is named after the tool."""
+    return import_module(f"{__name__}.{tool.replace('-', '_')}").ADAPTER
+
+
 def adapter_for(tool: Tool, request: Request) -> Adapter:
-    """Instantiate `ADAPTER` from the module that is named after the tool."""
-    return import_module(f"{__name__}.{tool.replace('-', '_')}").ADAPTER(request)
+    return adapter_class(tool)(request)
