@@ -40,7 +40,7 @@ def _main(tool, base, model="opus", cost_left=None, linger=10):
     from autokg.base.workspace import Workspace
 
     workspace = Workspace(Path.cwd())
-    call.Watch = partial(call.Watch, linger=linger)
+    call.CallLimits = partial(call.CallLimits, linger=linger)
     with tempfile.TemporaryDirectory() as scratch:
         adapter = adapter_for(tool, Request(workspace, config.load(workspace), model, Path(scratch), cost_left))
         outcome = call.call(adapter, base / "prompt.md", base / "transcript.txt")
