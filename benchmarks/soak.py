@@ -1,4 +1,4 @@
-"""Many rounds with a quick agent: a round's time, the memory and the brief's size stay flat, and nothing is lost.
+"""Many rounds with a quick agent: a round's time, the memory and the prompt's size stay flat, and nothing is lost.
 
 .venv/bin/python benchmarks/soak.py [--rounds 500] [--keep DIR]      (on Linux)
 
@@ -26,9 +26,9 @@ from autokg.base.processes import Descendants
 
 _PARTS = 5
 _ROUNDS_A_COMMENT = 25
-# With fewer rounds than this, briefs and blends are still filling up, and flatness is not judged.
+# With fewer rounds than this, prompts and blends are still filling up, and flatness is not judged.
 _ENOUGH_ROUNDS = 200
-_MOST_GROWTH = {"CPU seconds": 1.25, "loop MB": 1.25, "clerk MB": 1.25, "worker MB": 1.25, "brief kB": 1.1}
+_MOST_GROWTH = {"CPU seconds": 1.25, "loop MB": 1.25, "clerk MB": 1.25, "worker MB": 1.25, "prompt kB": 1.1}
 
 
 def sample(run: subprocess.Popen[bytes]) -> dict[str, float]:
@@ -60,9 +60,9 @@ def soak(folder: Path, expected: invariants.Expected) -> list[dict[str, float]]:
     run.wait()
     rounds = []
     for number, (before, after) in enumerate(pairwise(samples), 1):
-        brief = max(path.stat().st_size for path in folder.glob(f"rounds/round_{number}/*.prompt.md")) / 1000
+        prompt = max(path.stat().st_size for path in folder.glob(f"rounds/round_{number}/*.prompt.md")) / 1000
         rounds.append(
-            after | {name: after[name] - before[name] for name in ("seconds", "CPU seconds")} | {"brief kB": brief}
+            after | {name: after[name] - before[name] for name in ("seconds", "CPU seconds")} | {"prompt kB": prompt}
         )
     return rounds
 

@@ -122,7 +122,7 @@ def parser(prog: str) -> argparse.ArgumentParser:
     one.add_argument("file", type=Path)
     one.add_argument("--competition", metavar="NAME")
     command(top, "import memory.zip", commands.load, "Add what an exported file holds.").add_argument("file", type=Path)
-    one = command(top, "retrieve dates --code", commands.retrieve, "Show what a brief would be given.")
+    one = command(top, "retrieve dates --code", commands.retrieve, "Show what a prompt would be given.")
     one.add_argument("query", nargs="*", help="a plan, or a few words")
     one.add_argument("--task", type=Path, metavar="FILE", help="a competition.json (default: this workspace's)")
     one.add_argument("--exclude", action="append", default=[], metavar="NAME", help="leave a competition out")

@@ -56,12 +56,12 @@ def set_metric(workspace, metric):
 
 def night(workspace, count=40, lines=12):
     """Rounds of four experiments that gain less and less, with failures, a blend, submissions and a bill."""
-    dice, sign = random.Random(0), Competition.load(workspace).scoring.sign
+    rng, sign = random.Random(0), Competition.load(workspace).scoring.sign
     scored, history, sent, usage = [], [], [], []
     for number in range(1, count + 1):
-        name = dice.choice(NAMES)
-        parent = dice.choice(scored[-4:]) if scored and dice.random() < 0.85 else None
-        cv = 0.6 + sign * (0.04 * (1 - 1 / (1 + number / 8)) - abs(dice.gauss(0, 0.007)))
+        name = rng.choice(NAMES)
+        parent = rng.choice(scored[-4:]) if scored and rng.random() < 0.85 else None
+        cv = 0.6 + sign * (0.04 * (1 - 1 / (1 + number / 8)) - abs(rng.gauss(0, 0.007)))
         cv = None if number % 9 == 0 else 0.6 - sign * 0.3 if number == 14 else cv
         gain = {"gain": sign * (cv - parent["cv"]), "gain_se": 0.002} if cv and parent else {}
         steps = (
@@ -77,7 +77,7 @@ def night(workspace, count=40, lines=12):
             for page in ("plan", "dev_log", "review"):
                 write(workspace.round(at) / f"{page}.md", PLAN.format(number=at, name=name))
             if at % 2:
-                board = best + dice.gauss(-sign * 0.002, 0.002)
+                board = best + rng.gauss(-sign * 0.002, 0.002)
                 sent.append({"number": len(sent) + 1, "id": f"blend-{number:04d}", "round": at, "at": when, "cv": best,
                              "se": 0.004, "board": board, "gap": board - best, "rank": None, "sha256": ""})  # fmt: skip
             for phase, model, cost in (

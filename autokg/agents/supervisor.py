@@ -42,7 +42,7 @@ class CallLimits:
     # When work must stop for the competition's deadline, by the wall clock.
     closes: float | None = None
     # The folder of the pid file that lists the agent's processes, in case this process is killed.
-    rosters: Path | None = None
+    pid_files: Path | None = None
     on_tick: Callable[[], None] | None = None
 
 
@@ -78,7 +78,7 @@ class Supervisor:
         self._adapter = adapter
         self._limits = limits
         self._show = show
-        self._pid_file = PidFile(limits.rosters or adapter.request.scratch / "rosters")
+        self._pid_file = PidFile(limits.pid_files or adapter.request.scratch / "rosters")
         self._descendants = Descendants(lambda: [*spared(), self._pid_file.watchdog.pid])
         self._pipes = selectors.DefaultSelector()
         self._parent = os.getppid()

@@ -93,7 +93,7 @@ class CallSteps:
             outcome = calls.call(
                 adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
                 deadline and deadline + _GRACE_SECONDS, closes=closes and closes + _GRACE_SECONDS,
-                rosters=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
+                pid_files=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
             )  # fmt: skip
             self._used = adapter.usage()
         said = guard.mend() if guard else []

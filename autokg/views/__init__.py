@@ -1,1 +1,1 @@
-"""What people and agents read: status, scores, briefs and summaries."""
+"""What people and agents read: status, scores, prompts and summaries."""

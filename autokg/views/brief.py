@@ -121,7 +121,7 @@ def _from_memory(
     with suppress(CbrError, OSError):
         base, problem = memory.case_base(settings.memory), memory.problem(competition)
         query = values["plan"] if now.role == "developer" else values["comments"]
-        # This workspace's own experiments are in the brief already.
+        # This workspace's own experiments are in the prompt already.
         matches = base.retrieve(problem, query, known=memory.own_keys(workspace).values())
         found["cases"] = base.code(matches) if now.role == "developer" else base.summaries(matches)
         found["pitfalls"] = base.pitfalls(problem, values["failure"] or query)

@@ -58,28 +58,28 @@ def test_claude_aliases_leave_other_programs_their_own_default(adapter, tool, al
     assert bool({"-m", "--model"} & set(argv)) == (tool == "claude" and alias is not None)
 
 
-def mutated(value, chance):
-    if chance.random() < 0.12:
-        return chance.choice(JUNK)
+def mutated(value, rng):
+    if rng.random() < 0.12:
+        return rng.choice(JUNK)
     if isinstance(value, dict):
-        return {key: mutated(item, chance) for key, item in value.items() if chance.random() > 0.05}
-    return [mutated(item, chance) for item in value] if isinstance(value, list | tuple) else value
+        return {key: mutated(item, rng) for key, item in value.items() if rng.random() > 0.05}
+    return [mutated(item, rng) for item in value] if isinstance(value, list | tuple) else value
 
 
 @pytest.mark.parametrize("tool", fakes.TOOLS)
 def test_no_garbage_upsets_a_reader(adapter, tool):
-    chance = random.Random(tool)
+    rng = random.Random(tool)
     events = [event for other in (*fakes.TOOLS, tool, tool) for event in fakes.whole_call(other)]
     for other in ("claude", "codex", "gemini"):
         events += fakes.failure(other, "usage limit · resets Feb 31, 13:99pm (../Mars)", "rate_limit")
     for _ in range(200):
         reader = adapter(tool)
-        lines = [json.dumps(mutated(event, chance)) for event in chance.sample(events, 15)]
-        lines += [lines[0][: chance.randrange(len(lines[0]))], chance.choice(LINES)]
-        for line in chance.sample(lines, len(lines)):
-            entries = reader.read(line) if chance.random() < 0.9 else reader.read_error(line)
+        lines = [json.dumps(mutated(event, rng)) for event in rng.sample(events, 15)]
+        lines += [lines[0][: rng.randrange(len(lines[0]))], rng.choice(LINES)]
+        for line in rng.sample(lines, len(lines)):
+            entries = reader.read(line) if rng.random() < 0.9 else reader.read_error(line)
             assert all(isinstance(entry.text, str) for entry in entries)
-        outcome = reader.outcome(chance.choice([0, 1, 41, 173, -9]))
+        outcome = reader.outcome(rng.choice([0, 1, 41, 173, -9]))
         assert outcome.kind in get_args(OutcomeKind) and (outcome.kind == "ok" or outcome.reason)
         assert outcome.until is None or math.isfinite(outcome.until)
         for used in reader.usage():

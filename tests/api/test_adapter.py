@@ -74,8 +74,8 @@ def test_a_name_gives_its_provider_and_its_key(clean, written, entry, expected):
         ("opus", {"max_output_tokens": 150_000}, "max_output_tokens"),
     ],
 )
-def test_settings_that_cannot_work_say_what_to_change(clean, written, entry, told):
-    with pytest.raises(UserError, match=told):
+def test_settings_that_cannot_work_say_what_to_change(clean, written, entry, expected):
+    with pytest.raises(UserError, match=expected):
         resolve(written, api(models={written: entry}))
 
 

@@ -142,10 +142,10 @@ def test_write_keeps_a_scripts_mode_and_takes_an_object_for_a_json_file(use, box
         ("write", {"path": "model.bin/a", "content": ""}, "error"),
     ],
 )
-def test_a_mistaken_call_is_told_what_is_wrong(use, box, name, arguments, told):
+def test_a_mistaken_call_is_told_what_is_wrong(use, box, name, arguments, expected):
     os.mkfifo(box.workspace / "pipe")
     box.write("model.bin", "\0\1")
-    assert told in use(name, **arguments)
+    assert expected in use(name, **arguments)
 
 
 def test_a_workspace_may_reword_one_tool_and_a_stray_variable_is_named(agent, box):

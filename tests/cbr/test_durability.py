@@ -60,12 +60,12 @@ def test_a_damaged_file_is_set_aside_and_named_once(bench, name, damage):
 
 
 def test_no_wrong_value_in_a_case_stops_the_rest(bench):
-    dice, sound = random.Random(0), bench.retain(source=bench.source("Forest")).id
+    rng, sound = random.Random(0), bench.retain(source=bench.source("Forest")).id
     for number in range(40):
         path = bench.memory.root / "cases" / f"{bench.retain(bench.problem(str(number))).id}.json"
         record = json.loads(path.read_text())
-        part = dice.choice([record, record["problem"], record["solution"], record["figures"]])
-        part[dice.choice(list(part))] = dice.choice([None, [], {}, "\ud800", -1, float("nan"), 10**400, [[1]], True])
+        part = rng.choice([record, record["problem"], record["solution"], record["figures"]])
+        part[rng.choice(list(part))] = rng.choice([None, [], {}, "\ud800", -1, float("nan"), 10**400, [[1]], True])
         path.write_text(json.dumps(record))
     matches = bench.opened(cases=50).retrieve(bench.problem())
     assert sound in [match.case.id for match in matches] and bench.memory.summaries(matches)

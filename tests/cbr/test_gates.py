@@ -58,10 +58,10 @@ def test_improvement_is_judged_against_noise(bench, sign, gain, error, outcome):
 @directions
 def test_a_twin_must_beat_the_best_of_its_twins(bench, sign):
     problem = bench.problem(higher_is_better=sign > 0)
-    twin = bench.source(hypothesis="Other words.").replace("model", "learner") + "# a comment\n"
+    duplicate = bench.source(hypothesis="Other words.").replace("model", "learner") + "# a comment\n"
     bench.retain(problem, score=0.5)
     for step, gates in [(-0.1, ["new"]), (0, ["new"]), (0.2, []), (0.1, ["new"])]:
-        assert refused(bench.retain(problem, source=twin, score=0.5 + sign * step)) == gates
+        assert refused(bench.retain(problem, source=duplicate, score=0.5 + sign * step)) == gates
 
 
 def test_in_a_long_file_a_new_seed_is_a_twin_and_a_new_model_or_feature_is_not(bench):
@@ -114,9 +114,9 @@ def test_verdicts_are_bounded(bench, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_mirroring_the_metric_changes_no_verdict_and_no_quality(bench, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(10):
-        score, gain, source = dice.random(), dice.gauss(0, 0.003), bench.source(dice.choice(["Booster", "Linear"]))
+        score, gain, source = rng.random(), rng.gauss(0, 0.003), bench.source(rng.choice(["Booster", "Linear"]))
         up = bench.retain(bench.problem("up"), source=source, score=score, gain=gain)
         down = bench.retain(bench.problem("down", higher_is_better=False), source=source, score=-score, gain=gain)
         assert (refused(up), up.outcome) == (refused(down), down.outcome)

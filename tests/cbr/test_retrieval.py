@@ -102,13 +102,11 @@ def test_renderings_are_whole_where_they_fit_and_never_pass_their_budget(bench):
 
 
 def test_similarity_is_symmetric_bounded_and_blind_to_names(bench):
-    dice = random.Random(0)
+    rng = random.Random(0)
 
     def drawn():
-        columns = {
-            name: dice.randrange(9) for name in dice.sample(["number", "code", "text", "file"], dice.randrange(4))
-        }
-        return {"kind": dice.choice(["binary", "regression"]), "column_types": columns, "rows": dice.randrange(10**6)}
+        columns = {name: rng.randrange(9) for name in rng.sample(["number", "code", "text", "file"], rng.randrange(4))}
+        return {"kind": rng.choice(["binary", "regression"]), "column_types": columns, "rows": rng.randrange(10**6)}
 
     for _ in range(200):
         shape = drawn()

@@ -26,7 +26,7 @@ def section(facts: Facts) -> Html:
     ]
     about = tag("p.about", "What other competitions taught. ", command("autokg cases show ID"), " prints a case.")
     rest = note(f"{len(cases) - len(rows):,} more are left out.") if len(cases) > len(rows) else None
-    return tag("div.card", about, table(["Case", "From", "In the briefs of rounds", "Adapted by"], rows), rest)
+    return tag("div.card", about, table(["Case", "From", "In the prompts of rounds", "Adapted by"], rows), rest)
 
 
 def _adaptation(facts: Facts, identity: str) -> Html:
