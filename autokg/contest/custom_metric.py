@@ -13,7 +13,6 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy import ndarray
 
@@ -75,12 +74,10 @@ class CustomMetric:
 
     def score_leniently(self, rows: ndarray, answers: ndarray) -> float:
         """Adds small noise where the metric is undefined, as a correlation is for constant predictions."""
-        is_real = self._form.is_continuous
-        with contextlib.suppress(*[MetricFailed] * is_real):
-            if math.isfinite(score := self.score(rows, answers)) or not is_real:
+        with contextlib.suppress(MetricFailed):
+            if math.isfinite(score := self.score(rows, answers)):
                 return score
-        noise = 1e-3 * (answers.std() or abs(answers.mean()) or 1) * np.random.RandomState(0).rand(*answers.shape)
-        return self.score(rows, answers + noise)
+        return self.score(rows, self._form.jitter(answers))
 
     def _named(self, cells: list[ndarray]) -> dict[str, ndarray]:
         return dict(zip(self._competition.submission.headers, cells, strict=True))

@@ -49,17 +49,17 @@ def require_room(workspace: Workspace) -> None:
 def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides, tool: Tool) -> Competition:
     require_room(workspace)
     with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
-        draft, answers = Workspace(Path(folder) / "workspace"), origin.answers
+        draft, answers, notes = Workspace(Path(folder) / "workspace"), origin.answers, []
         with stage("files"):
             if origin.table:
                 answers = Path(folder) / "answers.csv"
-                practice.cut(origin.table, overrides, draft.raw, answers)
+                notes = practice.cut(origin.table, overrides, draft.raw, answers)
             else:
                 assert origin.data
                 archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
             text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
         data = understand(name, draft.raw, text, overrides, origin.host)
-        data.competition.warnings += origin.warnings
+        data.competition.warnings += origin.warnings + notes
         if origin.table:
             # A practice competition defines these itself, so they are not inferred.
             for topic in ("id", "submission"):
@@ -90,7 +90,7 @@ def _overview(raw: Path, spec: Path | None) -> str:
     if spec and not spec.is_file():
         raise UserError(f"{spec} is no file.", "Give --spec the competition's description, as text or Markdown.")
     pages = [spec] if spec else [raw / name for name in overview.find(FileIndex(raw))]
-    return "\n\n".join(decode(page.read_bytes()).replace("\r\n", "\n") for page in pages)
+    return "\n\n".join(map(overview.read, pages))
 
 
 def _add_templates(draft: Workspace, overview_text: str, tool: Tool) -> None:

@@ -278,6 +278,14 @@ def test_a_practice_competition_is_cut_alike_from_a_messy_table(tmp_path):
         cut("unsettled", saved(early_days("%d/%m/%Y")))
 
 
+def test_init_refuses_a_spec_that_is_no_text_and_warns_of_what_it_leaves_out_of_a_table(box):
+    (table := box.base / "table.csv").write_text("Shop\n" + customers().to_csv(index=False))
+    (spec := box.base / "spec.pdf").write_bytes(b"%PDF-1.7 accuracy")
+    command = "init", "shop", "--from-table", table, "--target", "y"
+    assert "no plain text" in box.run(*command, "--spec", spec, code=1).stderr
+    assert "'Shop'" in box.run(*command).stdout
+
+
 def test_a_really_messy_download_gives_a_good_valid_entry(box):
     table = labelled("multiclass", 240)[0].rename(columns={"height": 'höhe [m]: "a,b"', "weight": "{wt}"})
     table = table.assign(id=[f"{n:05d}" for n in table.index], y=table.y.replace({"low": "NA", "mid": "None"}))

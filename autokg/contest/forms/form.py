@@ -42,7 +42,7 @@ class Form(ABC):
     cells        answers as the columns of a submission
     """
 
-    # Whether `truth` is one class index per row, and whether it holds real values. Only exploration should ask.
+    # Whether `truth` is one class index per row, and whether it holds real values. Only inference and exploration ask.
     has_classes = False
     is_continuous = False
     storage_dtype = "float32"
@@ -87,6 +87,10 @@ class Form(ABC):
         if not _is_binary(truth):
             return shuffled[:0]
         return np.concatenate([shuffled[column[shuffled] == 1][:count] for column in truth.T])
+
+    def encode_solution(self, cells: pd.DataFrame) -> ndarray:
+        """The truth, from a solution file that has a submission's columns."""
+        return self.encode(cells)
 
     def host_truth(self, truth: ndarray, scored: ndarray) -> ndarray:
         """The test rows' truth as a local host scores it. `scored` masks the rows that count."""
@@ -181,6 +185,10 @@ class Form(ABC):
 
     @abstractmethod
     def answers(self, predictions: ndarray, rule: Rule | None = None) -> ndarray: ...
+
+    def jitter(self, answers: ndarray) -> ndarray:
+        """Real values with a little noise added. Other answers stay as they are."""
+        return answers
 
     def to_cells(self, answers: ndarray, *, typed: bool = False) -> list[ndarray]:
         """A column for each submission header. Labels are spelled as in the data, or `typed` as pandas reads them."""

@@ -38,6 +38,11 @@ class Multiclass(Classification):
         classes = truth[by_class]
         return by_class[np.arange(len(truth)) - np.searchsorted(classes, classes) < count]
 
+    def encode_solution(self, cells: pd.DataFrame) -> ndarray:
+        if not self.competition.submission.per_class:
+            return self.encode(cells)
+        return cells.apply(pd.to_numeric, errors="coerce").fillna(0).to_numpy().argmax(axis=1)
+
     def host_truth(self, truth: ndarray, scored: ndarray) -> ndarray:
         """Classes that the train table lacks become one more class, which no entry can get right."""
         return np.where(truth < 0, self.width, truth)

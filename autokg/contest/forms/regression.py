@@ -67,6 +67,9 @@ class Regression(Form):
     def answers(self, predictions: ndarray, rule: Rule | None = None) -> ndarray:
         return np.maximum(predictions, 0) if self.metric.log_space else predictions
 
+    def jitter(self, answers: ndarray) -> ndarray:
+        return answers + 1e-3 * (answers.std() or abs(answers.mean()) or 1) * RandomState(0).rand(*answers.shape)
+
     def from_cells(self, cells: Cells) -> ndarray:
         values = cells.numbers()
         if self.metric.log_space:

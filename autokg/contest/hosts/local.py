@@ -147,12 +147,9 @@ def _answers_path(host: dict[str, str]) -> Path:
 
 def _truth(competition: Competition, answers: pd.DataFrame) -> np.ndarray:
     """Answers name the targets as the train table does, or as a submission does."""
-    layout = competition.submission
-    for names in (competition.targets, layout.headers):
+    form = forms.of(competition)
+    for names, encode in ((competition.targets, form.encode), (competition.submission.headers, form.encode_solution)):
         found = [column for name in names if (column := tables.match(name, answers.columns))]
-        if len(found) < len(names):
-            continue
-        if layout.per_class and names is layout.headers:
-            return answers[found].apply(pd.to_numeric, errors="coerce").fillna(0).to_numpy().argmax(axis=1)
-        return forms.of(competition).encode(answers[found])
+        if len(found) == len(names):
+            return encode(answers[found])
     raise UserError(f"the answers have no column {listing(competition.targets)}.", "Add it, or check --target.")
