@@ -168,6 +168,6 @@ def converted_with_strays(
         return columns.convert(name, cells, kind, date_format), pd.Series(False, cells.index)
     except UserError:
         strays = columns.strays(cells, kind, date_format)
-        if 2 * strays.sum() > columns.held(cells).count():
+        if 2 * strays.sum() > columns.masked(cells).count():
             raise
         return columns.convert(name, as_text(cells).mask(strays, ""), kind, date_format), strays

@@ -45,7 +45,7 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         if len(orders) == 1:
             formats = [one for one in formats if dates.order_of(one) in orders] or formats
         cells = joined(tables, name) if name in competition.columns else tables.train[name]
-        competition.date_formats[name] = settled(name, cells, formats, competition.warnings)
+        competition.date_formats[name] = date_format(name, cells, formats, competition.warnings)
 
 
 def _has_other_tables(competition: Competition, index: FileIndex) -> bool:
@@ -75,7 +75,7 @@ def examine(
         warnings.append(f"{name} is read as a spreadsheet's days since 1900. If it is not: --type '{name}=number'.")
     if kind not in ("category", "text"):
         return kind, formats
-    few = columns.held(columns.sampled(cells), NO_NUMBER).dropna()
+    few = columns.masked(columns.sampled(cells), NO_NUMBER).dropna()
     if len(few) and few.str.fullmatch(dates.LOOKS_LIKE).mean() >= 1 - _STRAY_SHARE:
         if formats := _nearly_dates(name, cells, _STRAY_SHARE, warnings):
             return "date", formats
@@ -88,11 +88,11 @@ def examine(
     return kind, []
 
 
-def settled(name: str, cells: pd.Series, formats: list[str], warnings: list[str]) -> str:
+def date_format(name: str, cells: pd.Series, formats: list[str], warnings: list[str]) -> str:
     """The one format of a column. Day and month are never guessed: folds by time would be in the wrong order."""
     if len(formats) == 1:
         return formats[0]
-    text = columns.held(cells).dropna().drop_duplicates()
+    text = columns.masked(cells).dropna().drop_duplicates()
     moments = [dates.parse(text, one).dropna() for one in formats]
     differing = moments[0].index[moments[0] != moments[1].reindex(moments[0].index)]
     if differing.empty:
@@ -110,7 +110,7 @@ def settled(name: str, cells: pd.Series, formats: list[str], warnings: list[str]
 
 
 def _nearly_dates(name: str, cells: pd.Series, share: float, warnings: list[str]) -> list[str]:
-    text = columns.held(cells)
+    text = columns.masked(cells)
     found = dates.readings(text)
     if len(found) == 2 and not found[0].unread.equals(found[1].unread):
         day_first, month_first = (

@@ -46,7 +46,7 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     if text.empty:
         return "category", []
     if text.str.fullmatch(dates.LOOKS_LIKE).all():
-        if formats := [one.format for one in dates.readings(held(column)) if one.unread.empty]:
+        if formats := [one.format for one in dates.readings(masked(column)) if one.unread.empty]:
             return "date", formats
     if text.str.fullmatch(r"(?s)\[.*\]").all() and text.head(50).map(_as_list).notna().all():
         return "list", []
@@ -62,7 +62,7 @@ def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "
     elif kind in ("number", "code"):
         converted = as_numbers(column)
     else:
-        text = held(column)
+        text = masked(column)
         is_boolean = kind == "category" and text.head(50).dropna().str.lower().isin(BOOLEANS).all()
         if is_boolean and text.notna().any() and text.dropna().str.lower().isin(BOOLEANS).all():
             return text.str.lower().map(BOOLEANS)
@@ -79,9 +79,9 @@ def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "
 def strays(column: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
     """For each cell, whether it holds something that is no date or no number."""
     if kind == "date":
-        text = held(column)
+        text = masked(column)
         return text.notna() & dates.parse(text, date_format).isna()
-    text = held(column, NO_NUMBER)
+    text = masked(column, NO_NUMBER)
     bare = pd.Series(numerals.undressed(pa.array(text)).to_pandas().array, index=text.index)
     return text.notna() & ~bare.fillna("").str.fullmatch(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf)")
 
@@ -92,7 +92,7 @@ def sampled(column: pd.Series) -> pd.Series:
     return present.iloc[:: max(1, len(present) // _SAMPLED)]
 
 
-def held(column: pd.Series, marks: list[str] = MISSING) -> pd.Series:
+def masked(column: pd.Series, marks: list[str] = MISSING) -> pd.Series:
     """The cells as text, with a gap for each mark of a missing one."""
     text = as_text(column)
     is_missing = text.isin(marks)
@@ -109,7 +109,7 @@ def as_numbers(column: pd.Series) -> pd.Series | None:
     # Most columns that are not numbers show it within a few cells.
     if len(column) > _SAMPLED and as_numbers(column.head(200)) is None:
         return None
-    cells = pa.array(held(column, NO_NUMBER))
+    cells = pa.array(masked(column, NO_NUMBER))
     numbers = numerals.cast(cells)
     if numbers is None and numerals.cast(numerals.undressed(cells[:200])) is not None:
         numbers = numerals.cast(numerals.undressed(cells))
@@ -154,7 +154,7 @@ def _is_code(name: str, values: pd.Series) -> bool:
 def _as_dates(column: pd.Series, date_format: str) -> pd.Series | None:
     if pd.api.types.is_datetime64_any_dtype(column):
         return pd.to_datetime(column, utc=True).dt.tz_localize(None)
-    text = held(column)
+    text = masked(column)
     moments = dates.parse(text, date_format)
     return moments if moments.count() == text.count() else None
 
