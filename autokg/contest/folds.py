@@ -81,7 +81,7 @@ class Folds:
             return cls.make(data)
         given, _ = fold_files.assignment(workspace.raw, competition, sources.read(workspace.raw, competition.files))
         if competition.validation.scheme == "time":
-            return _with_time_blocks(given[0], splits.times(data.train[competition.validation.column]))
+            return _with_time_blocks(given[0], splits.clock(data.train[competition.validation.column]))
         rng, strata = np.random.RandomState(competition.validation.seed), data.form.strata(data.truth)
         return cls(given, _group_kfold(_groups(data), strata, BLOCKS, rng), forward=False)
 
@@ -92,7 +92,7 @@ class Folds:
         if validation.scheme in ("grouped", "time") and validation.column not in data.train.columns:
             raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
         if validation.scheme == "time":
-            return _forward_folds(splits.times(data.train[validation.column]), validation.span or 1, validation.folds)
+            return _forward_folds(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
         groups, rng, strata = _groups(data), np.random.RandomState(validation.seed), data.form.strata(data.truth)
         assignment = [_group_kfold(groups, strata, max(2, validation.folds), rng) for _ in range(validation.repeats)]
         return cls(np.array(assignment), _group_kfold(groups, strata, BLOCKS, rng), forward=False)

@@ -22,11 +22,11 @@ def read(path: Path, data: Dataset) -> pd.DataFrame:
 
 
 def window_start(data: Dataset, validated: np.ndarray) -> float | None:
-    """The first moment of these train rows, as `splits.times` gives it. None unless they are a forward fold's."""
+    """The first moment of these train rows, as `splits.clock` gives it. None unless they are a forward fold's."""
     validation = data.competition.validation
     if validation.scheme != "time" or not len(validated):
         return None
-    return float(np.nanmin(splits.times(data.train[validation.column].iloc[validated])))
+    return float(np.nanmin(splits.clock(data.train[validation.column].iloc[validated])))
 
 
 def visible(data: Dataset, table: pd.DataFrame, start: float | pd.Timestamp | None) -> pd.DataFrame | None:
@@ -39,10 +39,10 @@ def visible(data: Dataset, table: pd.DataFrame, start: float | pd.Timestamp | No
     validation = data.competition.validation
     if validation.scheme != "time" or start is None or (moments := _moments(data, table)) is None:
         return None
-    past, future = (splits.times(side[validation.column]) for side in (data.train, data.test))
+    past, future = (splits.clock(side[validation.column]) for side in (data.train, data.test))
     last = np.nanmax(moments)
     stops_early = last < np.nanmin(future) or last <= np.nanmax(past) < np.nanmedian(future)
-    later = moments >= splits.times(pd.Series([start]))[0]
+    later = moments >= splits.clock(pd.Series([start]))[0]
     return table[~later].reset_index(drop=True) if stops_early and later.any() else None
 
 
@@ -64,7 +64,7 @@ def _moments(data: Dataset, table: pd.DataFrame) -> np.ndarray | None:
         return None
     if len(found) != 1 or found[0].dtype.kind not in ("M" if kind == "M" else "iuf") or found[0].isna().all():
         return None
-    return splits.times(found[0] if kind == "M" else found[0].astype(float))
+    return splits.clock(found[0] if kind == "M" else found[0].astype(float))
 
 
 def _is_date(data: Dataset, name: str, cells: pd.Series) -> bool:

@@ -63,7 +63,7 @@ def take(competition: Competition, train: pd.DataFrame, assignment: np.ndarray, 
         if split := max(int((pd.Series(one).groupby(codes).nunique() > 1).sum()) for one in assignment):
             fault = f"splits {split:,} of the groups of {validation.column} between folds"
     elif validation.scheme == "time":
-        spans = pd.Series(times(train[validation.column])).groupby(assignment[0]).agg(["min", "max"])
+        spans = pd.Series(clock(train[validation.column])).groupby(assignment[0]).agg(["min", "max"])
         is_ordered = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
         if len(assignment) > 1 or assignment.min() >= 0 or not is_ordered:
             fault = f"does not go forward by {validation.column}, from rows marked -1"
@@ -82,7 +82,7 @@ def take(competition: Competition, train: pd.DataFrame, assignment: np.ndarray, 
     return f"--file, frozen as data/folds/{told.fold_file}.csv"
 
 
-def times(column: pd.Series) -> np.ndarray:
+def clock(column: pd.Series) -> np.ndarray:
     """A time column as numbers: days, for dates."""
     if pd.api.types.is_datetime64_any_dtype(column):
         column = (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
@@ -93,7 +93,7 @@ def groups(validation: Validation, table: pd.DataFrame) -> np.ndarray:
     """A number for each row's group. A row with no group is one of its own."""
     column = table[validation.column]
     if validation.span:
-        column = pd.Series(np.floor(times(column) / validation.span))
+        column = pd.Series(np.floor(clock(column) / validation.span))
     elif validation.before:
         column = _prefix(column, validation.before)
     codes = pd.factorize(column)[0]
@@ -105,7 +105,7 @@ def _prefix(column: pd.Series, separator: str) -> pd.Series:
 
 
 def _by_time(column: str, train: pd.DataFrame, test: pd.DataFrame) -> Validation:
-    past, future = times(train[column]), times(test[column])
+    past, future = clock(train[column]), clock(test[column])
     moments = np.unique(past[~np.isnan(past)])
     if len(moments) < 2:
         raise UserError(f"{column} has only one value in the train table.", "Name another column with --time.")
@@ -135,7 +135,7 @@ def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) ->
 def _other_days(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
     """Whole days were held out, between the train days."""
     for name in (name for name, kind in competition.columns.items() if kind == "date"):
-        days, test_days = (pd.Series(np.floor(times(table[name]))).dropna() for table in (train, test))
+        days, test_days = (pd.Series(np.floor(clock(table[name]))).dropna() for table in (train, test))
         if days.nunique() >= 2 * _FEWEST_GROUPS and _are_apart(days, test_days):
             span = max(1, min(_usual_run(test_days), _usual_run(days) // 2, days.nunique() // (2 * _FEWEST_GROUPS)))
             evidence = f"the test rows lie on other days than the train rows, {_usual_run(test_days)} in a row"

@@ -81,7 +81,7 @@ def _held_out(table: pd.DataFrame, overrides: Overrides, draws: np.ndarray, file
         types = {tables.match(other, table.columns): kind for other, kind in overrides.types.items()}
         kind, formats = column_types.examine(name, table[name], types.get(name), files, [])
         date_format = [column_types.date_format(name, table[name], formats, [])] if formats else []
-        times = splits.times(converted(name, table[name], "date" if kind == "date" else "number", *date_format))
+        times = splits.clock(converted(name, table[name], "date" if kind == "date" else "number", *date_format))
         return times > np.nanquantile(times, 1 - _TEST_SHARE)
     if overrides.group:
         codes, groups = pd.factorize(tables.as_text(table[tables.required(overrides.group, table, "--group")]))

@@ -20,7 +20,7 @@ def sampled(whole: Scorer) -> Scorer:
     if folds.forward:
         # The last validated window and the fit on all rows. Lags need the rows on both sides of its start.
         assignment = np.where(folds.assignment[0] == folds.per_repeat - 1, 0, -1)
-        by_time = np.argsort(splits.times(data.train[data.competition.validation.column]), kind="stable")
+        by_time = np.argsort(splits.clock(data.train[data.competition.validation.column]), kind="stable")
         past, window = by_time[assignment[by_time] < 0], by_time[assignment[by_time] == 0]
         rows = np.r_[past[-most:], window[: most // 4]]
     else:

@@ -34,7 +34,7 @@ class Sample:
         kind = self._data.competition.columns[name]
         cells = [self._data.train[name].take(self.places), self._data.test[name].take(self.test_places)]
         if kind in ("number", "date"):
-            numbers = np.concatenate([splits.times(part) for part in cells])
+            numbers = np.concatenate([splits.clock(part) for part in cells])
             return np.where(np.isfinite(numbers), numbers, np.nan), None
         both = pd.concat(cells, ignore_index=True)
         if kind in ("text", "list"):

@@ -68,7 +68,7 @@ def _signal(column: pd.Series, kind: str, target: np.ndarray) -> float:
     if kind in ("text", "list", "file"):
         return 0.0
     if kind in ("number", "date") and column.nunique() > _BINS:
-        column = pd.Series(splits.times(column)).rank(pct=True).mul(_BINS).round()
+        column = pd.Series(splits.clock(column)).rank(pct=True).mul(_BINS).round()
     codes = pd.factorize(column, use_na_sentinel=False)[0]
     centred = target - target.mean(axis=0)
     sums = np.zeros((codes.max() + 1, target.shape[1]))

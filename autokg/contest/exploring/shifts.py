@@ -41,7 +41,7 @@ class Search:
             )
             self._train, self._test = self._train[for_train], self._test[for_test]
         elif validation.scheme == "time":
-            moments = splits.times(data.train[validation.column].take(sample.places))
+            moments = splits.clock(data.train[validation.column].take(sample.places))
             self._is_late = moments > np.nanmax(moments) - (validation.span or 0)
 
     def in_column(self, name: str, values: ndarray, levels: list[str] | None) -> Shift | None:

@@ -29,7 +29,7 @@ def joined(
     validation = data.competition.validation
     # A forecast takes the last rows for the latest.
     if validation.scheme == "time" and train[validation.column].is_monotonic_increasing:
-        order = np.argsort(splits.times(both[validation.column]), kind="stable")
+        order = np.argsort(splits.clock(both[validation.column]), kind="stable")
         return both.iloc[order].reset_index(drop=True), mask[order]
     return both, mask
 
@@ -64,10 +64,10 @@ def _allowed(data: Dataset, rows: pd.DataFrame, validated: np.ndarray) -> np.nda
     """The rows that could have been train rows of this fold."""
     validation = data.competition.validation
     if validation.scheme == "time":
-        moments, start = splits.times(rows[validation.column]), side_tables.window_start(data, validated)
+        moments, start = splits.clock(rows[validation.column]), side_tables.window_start(data, validated)
         if start is not None:
             return moments < start
-        past, future = (splits.times(side[validation.column]) for side in (data.train, data.test))
+        past, future = (splits.clock(side[validation.column]) for side in (data.train, data.test))
         return (moments <= np.nanmax(past)) | (moments < np.nanmin(future))
     if validation.scheme == "grouped":
         column = [validation.column]

@@ -48,7 +48,7 @@ def check_side_tables(scorer: Scorer, replay: Replay, comparison: Comparison, ac
 def check_later_rows(scorer: Scorer, replay: Replay, comparison: Comparison) -> None:
     """Replays with the features after a cutoff time permuted, which must not raise the loss at the cutoff."""
     data, validated = scorer.data, scorer.folds.rows(replay.fold)[1]
-    times = splits.times(data.train[data.competition.validation.column])
+    times = splits.clock(data.train[data.competition.validation.column])
     distinct = np.unique(times[validated])
     if len(distinct) < 3 or not (names := _measurements(data, times)):
         return
