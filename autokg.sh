@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# autokg: an autonomous Kaggle competitor. This file routes a command to lib/ or to Python.
+# autokg: an autonomous Kaggle competitor. Python parses each command, and starts the loop in lib/ as `__run`.
 #
 # There is no errexit here or in lib/: a failing agent or check is an everyday event, and must not end a run.
 
@@ -24,10 +24,28 @@ export AUTOKG_BASH=$BASH
 source "$AUTOKG_ROOT/lib/say.sh"
 source "$AUTOKG_ROOT/lib/python.sh"
 source "$AUTOKG_ROOT/lib/clock.sh"
+
+command=${1---help}
+# Python finds a command that stands behind its options.
+[[ $command != -* || " $*" != *' '[!-]* ]] || command=''
+case $command in
+  __run) python_find ;;
+  --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")"; exit ;;
+  --help | -h) exec cat "$AUTOKG_ROOT/lib/help.txt" ;;
+  help) exec "$BASH" "$self" "${@:2}" --help ;;
+  completion)
+    [[ $# == 2 && -f $AUTOKG_ROOT/lib/completion/autokg.$2 ]] || python_exec "$@"
+    exec cat "$AUTOKG_ROOT/lib/completion/autokg.$2" ;;
+  # A Tab must neither start an installation nor print an error.
+  __complete) "${AUTOKG_PYTHON:-$AUTOKG_ROOT/.venv/bin/python}" -P -m autokg.cli.complete "${@:2}" 2>/dev/null; exit 0 ;;
+  # A run's time limit counts from here.
+  *) clock_read; AUTOKG_STARTED=$CLOCK python_exec "$@" ;;
+esac
+
 source "$AUTOKG_ROOT/lib/clerk.sh"
+source "$AUTOKG_ROOT/lib/recovery.sh"
 source "$AUTOKG_ROOT/lib/state.sh"
 source "$AUTOKG_ROOT/lib/settings.sh"
-source "$AUTOKG_ROOT/lib/limits.sh"
 source "$AUTOKG_ROOT/lib/waits.sh"
 source "$AUTOKG_ROOT/lib/notify.sh"
 source "$AUTOKG_ROOT/lib/approvals.sh"
@@ -38,29 +56,4 @@ source "$AUTOKG_ROOT/lib/checks.sh"
 source "$AUTOKG_ROOT/lib/phase.sh"
 source "$AUTOKG_ROOT/lib/round.sh"
 source "$AUTOKG_ROOT/lib/run.sh"
-source "$AUTOKG_ROOT/lib/detach.sh"
-source "$AUTOKG_ROOT/lib/monitor.sh"
-source "$AUTOKG_ROOT/lib/demo.sh"
-
-# Options may come before the command.
-if [[ ${1:-} == -* ]]; then
-  for word; do
-    [[ $word == -* ]] || { python_parse autokg.cli.route "$@"; set -- "${ROUTED[@]}"; break; }
-  done
-fi
-
-case ${1---help} in
-  run) clock_read; RUN_BEGAN=$CLOCK; python_parse autokg.cli "$@"; monitor_run ;;
-  --monitor) monitor_main "$@" ;;
-  demo) demo_main "$@" ;;
-  --version | -V) printf 'autokg %s\n' "$(<"$AUTOKG_ROOT/VERSION")" ;;
-  --help | -h) cat "$AUTOKG_ROOT/lib/help.txt" ;;
-  help) (($# > 1)) && exec "$BASH" "$self" "${@:2}" --help; cat "$AUTOKG_ROOT/lib/help.txt" ;;
-  --now) [[ ${2:-} != --kill ]] || set -- --kill --now "${@:3}"; python_exec "$@" ;;
-  completion)
-    [[ $# == 2 && -f $AUTOKG_ROOT/lib/completion/autokg.$2 ]] || python_exec "$@"
-    cat "$AUTOKG_ROOT/lib/completion/autokg.$2" ;;
-  # A Tab must neither start an installation nor print an error.
-  __complete) "${AUTOKG_PYTHON:-$AUTOKG_ROOT/.venv/bin/python}" -P -m autokg.cli.complete "${@:2}" 2>/dev/null || : ;;
-  *) python_exec "$@" ;;
-esac
+run_main "${@:2}"

@@ -36,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
         raise CbrError(f"{message}.", f"{hint}See `{self.prog} --help`.")
 
     def format_help(self) -> str:
-        """One that has subcommands shows the example of each."""
+        """The help, with an example of this command and of each subcommand."""
         shown = [one for one in (self, *subcommands(self).values()) if one.get_default("example") is not None]
         lines = [f"  {one.prog} {one.get_default('example')}".rstrip() for one in shown]
         return "\n".join([super().format_help(), "Examples:", *lines, ""])
@@ -99,7 +99,7 @@ def parser(prog: str) -> argparse.ArgumentParser:
     top = root.add_subparsers(metavar="COMMAND")
 
     def command(group: Any, name: str, run: Callable[..., object], summary: str, *more: _Parser) -> _Parser:
-        """`name` goes on with the arguments of its example."""
+        """Add a subcommand. `name` is followed by its example's arguments."""
         name, _, example = name.partition(" ")
         made = group.add_parser(name, help=summary, description=summary, parents=[shared, *more])
         made.set_defaults(run=run, example=example)

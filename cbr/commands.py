@@ -35,7 +35,7 @@ def show(memory: Memory, given: Namespace) -> Answer:
 def forget(memory: Memory, given: Namespace) -> Answer:
     if not given.ids and given.competition is None:
         raise CbrError("nothing to forget was named.", "Give the ids of cases, or --competition NAME.")
-    identities = {memory.find(spoken)[0].id for spoken in given.ids}
+    identities = {memory.find(ref)[0].id for ref in given.ids}
     if given.competition is not None:
         cases = memory.cases(given.competition)
         if not cases and all(one.problem.competition != given.competition for one in memory.failures.all()):

@@ -1,7 +1,7 @@
 """The daily submission limit of one competition, shared by all workspaces.
 
-Two counts meet here: the slots that were claimed on this machine, and what the host last said, which also covers
-teammates and uploads by hand. Either may lag behind the other, so the higher one holds. A day is a UTC day.
+It combines two counts: the slots that were claimed on this machine, and what the host last said, which also covers
+teammates and uploads by hand. Either may lag behind the other, so the higher one applies. A day is a UTC day.
 """
 
 import re

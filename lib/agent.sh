@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Gets one agent call made: it picks the role's agent or its fallback, and waits out whatever is in the way.
+# Makes one agent call: picks the role's agent or its fallback, and waits out rate limits and outages.
 
 AGENT_OUTCOME='' AGENT_REASON='' AGENT_UNTIL=0
 # The ids of the comments that the last prompt held.
@@ -18,11 +18,11 @@ AGENT_LONGEST_BLOCK=21600000
 agent_call() {
   local role=$1 tool attempt=''
   ((STATE_LOOP < 2)) || attempt=", attempt $STATE_LOOP"
-  until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; board_tend; done
+  until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; board_poll; done
   tool=${AGENT_CHOSEN%% *}
   say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
   agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
-  # What a full disk has spoilt is not held against the agent.
+  # A call that met a full disk does not count as an attempt.
   if waits_disk_is_low; then waits_for_disk; return 1; fi
   case $AGENT_OUTCOME in
     rate_limited | logged_out | out_of_credit | outage | misconfigured)
@@ -42,7 +42,7 @@ agent_call_once() {
   clerk_ask agent.call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
     "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || {
     ! waits_disk_is_low || CLERK['outcome']=stopped
-    mending_recover
+    recovery_restore
   }
   # Bash can miss a Ctrl-C that comes while it reads the clerk's reply.
   [[ -z ${CLERK[is_interrupted]:-} ]] || run_interrupt
@@ -50,7 +50,7 @@ agent_call_once() {
   AGENT_OUTCOME=${CLERK[outcome]:-misconfigured} AGENT_REASON=${CLERK[reason]:-${CLERK[error]:-}}
   [[ -z ${CLERK[has_died]:-} ]] || AGENT_OUTCOME=crashed
   AGENT_UNTIL=${CLERK[until]:-0} AGENT_COMMENTS=${CLERK[comments]:-}
-  [[ -z ${CLERK[was_careless]:-}${CLERK[error]:-} ]] || mending_after_call "${CLERK[entry_is_damaged]:-}"
+  [[ -z ${CLERK[was_careless]:-}${CLERK[error]:-} ]] || recovery_after_call "${CLERK[entry_is_damaged]:-}"
 }
 
 # Sets AGENT_DEADLINE. A review comes after the blend, and may use the time that was kept back for it.
@@ -67,22 +67,26 @@ agent_end_run_if_due() {
 
 # Sets AGENT_CHOSEN to "tool model". If neither of the role's agents is free, it waits for the first and fails.
 agent_choose() {
-  local slot who outcome soonest=0 cause='' topic=''
+  local slot who outcome free_at reason soonest=0 cause='' topic=''
   for slot in "$1" "$1_fallback"; do
     [[ -n ${SETTINGS[$slot]} ]] || continue
-    who="${SETTINGS[$slot]} ${SETTINGS[${slot}_model]}" LIMITS_UNTIL=0 outcome=''
-    [[ -z ${SETTINGS[${slot}_is_metered]} ]] || limits_check
-    if ((${AGENT_BLOCKED_UNTIL[$who]:-0} > LIMITS_UNTIL)); then
-      LIMITS_UNTIL=${AGENT_BLOCKED_UNTIL[$who]} LIMITS_CAUSE=${AGENT_BLOCKED_BY[$who]} outcome=${AGENT_BLOCKED_AS[$who]}
+    who="${SETTINGS[$slot]} ${SETTINGS[${slot}_model]}" free_at=0 outcome=''
+    if [[ -n ${SETTINGS[${slot}_is_metered]} ]]; then
+      clerk_require limits.usage "max_cost=$STATE_MAX_COST"
+      [[ -z ${CLERK[is_over_cost]} ]] || run_end 22 "the cost limit of \$$STATE_MAX_COST is reached"
+      free_at=${CLERK[until]} reason=${CLERK[cause]}
+    fi
+    if ((${AGENT_BLOCKED_UNTIL[$who]:-0} > free_at)); then
+      free_at=${AGENT_BLOCKED_UNTIL[$who]} reason=${AGENT_BLOCKED_BY[$who]} outcome=${AGENT_BLOCKED_AS[$who]}
     fi
     clock_read
-    if ((LIMITS_UNTIL <= CLOCK)); then
+    if ((free_at <= CLOCK)); then
       AGENT_CHOSEN=$who
       [[ -z $cause ]] || say "Falling back on ${who%% *}: $cause"
       return
     fi
-    ((soonest > 0 && soonest <= LIMITS_UNTIL)) || {
-      soonest=$LIMITS_UNTIL cause=$LIMITS_CAUSE topic=''
+    ((soonest > 0 && soonest <= free_at)) || {
+      soonest=$free_at cause=$reason topic=''
       case $outcome in logged_out | out_of_credit | misconfigured) topic="${who%% *} $outcome" ;; esac
     }
   done

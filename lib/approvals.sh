@@ -32,7 +32,7 @@ approvals_await() {
     fi
     seen=+$settings
     # The wait may last all night, and earlier submissions need not.
-    ((++ticks % 40)) || board_tend
+    ((++ticks % 40)) || board_poll
     waits_tick
   done
   state_wait

@@ -1,17 +1,18 @@
 # shellcheck shell=bash
-# The loop's dealings with the host: research, submissions and the deadline. No failure here may end a run, so
+# The loop's use of the host: research, submissions and the deadline. No failure here may end a run, so
 # nothing here uses clerk_require.
 
 # The competition's deadline, and when work must stop so that the last entry is in by then. 0 is never.
 BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
-# From the last look: the statuses of the open submissions, and `outage` or `refusal` if the host is in the way.
+# From the last poll: the statuses of the open submissions, and `outage` or `refusal` if the host is in the way.
 BOARD_OPEN='' BOARD_TROUBLE=''
-BOARD_STATUS='' BOARD_LINE='' BOARD_COMPLAINT=''
+BOARD_STATUS='' BOARD_LINE='' BOARD_LAST_ERROR=''
+BOARD_DAY=86400000
 # How long a score is waited for before the rounds go on without it.
-BOARD_PATIENCE=$((4 * ${AUTOKG_BACK_OFF_MS:-30000}))
+BOARD_SCORE_TIMEOUT=$((4 * ${AUTOKG_BACK_OFF_MS:-30000}))
 
 # A deadline that had passed when the run began is no limit: Kaggle scores late submissions.
-board_mind_deadline() {
+board_set_deadline() {
   local deadline=${SETTINGS[deadline]} margin=${SETTINGS[deadline_margin]} left
   left=$((deadline - RUN_BEGAN))
   BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
@@ -29,10 +30,10 @@ board_research() {
   settings_load
 }
 
-# Moves the open submissions along. It never waits for a notebook, a score or a slot.
-board_tend() {
+# Advances the open submissions. It never waits for a notebook, a score or a slot.
+board_poll() {
   BOARD_OPEN='' BOARD_TROUBLE=''
-  [[ -n ${SETTINGS[host]} ]] && board_ask tend "until=$RUN_ENDS" || return 0
+  [[ -n ${SETTINGS[host]} ]] && board_ask poll "until=$RUN_ENDS" || return 0
   BOARD_OPEN=${CLERK[open]} BOARD_TROUBLE=${CLERK[trouble]}
 }
 
@@ -42,22 +43,22 @@ board_submit() {
   clerk_ask board.request "what=$1" "reason=$2" by=reviewer || return
   number=${CLERK[number]} is_new=${CLERK[is_new]}
   board_say "${CLERK[news]}"
-  board_tend
+  board_poll
   agent_deadline reviewer
   clock_read
   [[ ${SETTINGS[takes]} == notebooks ]] ||
-    board_wait 'sending|pending' "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$AGENT_DEADLINE")"
+    board_wait 'sending|pending' "$(board_sooner $((CLOCK + BOARD_SCORE_TIMEOUT)) "$AGENT_DEADLINE")"
   clerk_ask board.outcome "number=$number" "is_new=$is_new" || return
   BOARD_STATUS=${CLERK[status]} BOARD_LINE=${CLERK[line]}
   [[ -n $is_new && -z $BOARD_TROUBLE ]] || say "$BOARD_LINE"
 }
 
 # With no round left to go on with, a notebook that is running is worth waiting for.
-board_see_through() {
-  board_tend
+board_finish() {
+  board_poll
   board_wait 'building|sending' "$RUN_WORK_ENDS"
   clock_read
-  board_wait pending "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$RUN_WORK_ENDS")"
+  board_wait pending "$(board_sooner $((CLOCK + BOARD_SCORE_TIMEOUT)) "$RUN_WORK_ENDS")"
   if clock_is_past "$BOARD_WORK_ENDS"; then board_end_run_at_deadline; fi
 }
 
@@ -73,12 +74,12 @@ board_end_run_at_deadline() {
       notify_send needs_you "The best entry has not been sent, and the deadline is ${SETTINGS[deadline_text]}. Run: autokg submit"
     fi
   fi
-  board_tend
+  board_poll
   # Now an outage is waited out, and so is the day if another begins in time.
   while board_may_yet_send && board_wait_a_moment "$until" 'the last submission'; do :; done
   state_wait
   clock_read
-  board_wait pending "$(board_sooner $((CLOCK + BOARD_PATIENCE)) "$until")"
+  board_wait pending "$(board_sooner $((CLOCK + BOARD_SCORE_TIMEOUT)) "$until")"
   notify_send needs_you "Tick your final submissions before ${SETTINGS[deadline_text]}. See: autokg finals"
   run_end 22 "the competition's deadline is near"
 }
@@ -87,7 +88,7 @@ board_may_yet_send() {
   [[ $BOARD_OPEN =~ building|sending && ${SETTINGS[submit]} != never ]] && return
   [[ $BOARD_OPEN == *waiting* && ${SETTINGS[submit]} != never ]] || return
   clock_read
-  [[ -n $BOARD_TROUBLE ]] || ((CLOCK / LIMITS_DAY < (BOARD_DEADLINE - 1) / LIMITS_DAY))
+  [[ -n $BOARD_TROUBLE ]] || ((CLOCK / BOARD_DAY < (BOARD_DEADLINE - 1) / BOARD_DAY))
 }
 
 # Usage: board_wait STATUSES MOMENT. Waits while a submission has one of these statuses and Kaggle is answering.
@@ -101,17 +102,17 @@ board_wait_a_moment() {
   if run_is_asked_to_stop || clock_is_past "$1"; then return 1; fi
   [[ $STATE_WAITING == *"Kaggle, with $2"* ]] || state_wait "Kaggle, with $2"
   sleep 0.25
-  board_tend
+  board_poll
 }
 
 # Prints the sooner of two moments, of which 0 is never.
 board_sooner() { printf '%s\n' $(($2 == 0 || ($1 > 0 && $1 < $2) ? $1 : $2)); }
 
-# Usage: board_ask STEP [NAME=VALUE]... Says the step's news or, once, why it failed.
+# Usage: board_ask STEP [NAME=VALUE]... Prints the step's news or, once, its error.
 board_ask() {
   if clerk_ask "board.$1" "${@:2}"; then board_say "${CLERK[news]:-}"; return 0; fi
-  [[ ${CLERK[error]} == "$BOARD_COMPLAINT" ]] || board_say "Trouble with the board: ${CLERK[error]}"
-  BOARD_COMPLAINT=${CLERK[error]}
+  [[ ${CLERK[error]} == "$BOARD_LAST_ERROR" ]] || board_say "Trouble with the board: ${CLERK[error]}"
+  BOARD_LAST_ERROR=${CLERK[error]}
   return 1
 }
 

@@ -30,7 +30,7 @@ checks_study() { checks_file plan.md; }
 checks_plan() {
   local unanswered=''
   if checks_file plan.md && [[ -n $AGENT_COMMENTS ]]; then
-    mending_insist comments.mark_answered "round=$STATE_ROUND" "ids=$AGENT_COMMENTS" || say "${CLERK[error]}"
+    recovery_retry comments.mark_answered "round=$STATE_ROUND" "ids=$AGENT_COMMENTS" || say "${CLERK[error]}"
     unanswered=${CLERK[unanswered]:-}
   fi
   # Only trusted agents may end a run: a model that gives up early would waste the user's night.
@@ -38,7 +38,7 @@ checks_plan() {
     $(checks_answer exhausted) == true ]]; then
     waits_for_experiments
     state_enter planning
-    board_see_through
+    board_finish
     run_end 0 'autopilot has nothing left to try'
   fi
   checks_file plan.md || return
@@ -73,18 +73,18 @@ checks_submission() {
     # What is sent is what was approved, even if the entry changes meanwhile.
     wanted=${CLERK[id]} description=${CLERK[description]}
     if [[ -z ${CLERK[is_known]} ]] && ! approvals_wait submission "$description"; then
-      checks_tell "The user rejected that submission${APPROVALS_REASON:+, saying: $APPROVALS_REASON}"
+      checks_call_back "The user rejected that submission${APPROVALS_REASON:+, saying: $APPROVALS_REASON}"
       return
     fi
   fi
   board_submit "$wanted" "$(checks_answer reason)" || checks_fail "The submission was not sent: ${CLERK[error]}" || return
   CHECKS_SUBMISSION_IS_SETTLED=1
   # With no outcome yet, the reviewer has nothing to add. Later briefs show it.
-  [[ $BOARD_STATUS =~ waiting|building|sending|pending ]] || checks_tell "$BOARD_LINE"
+  [[ $BOARD_STATUS =~ waiting|building|sending|pending ]] || checks_call_back "$BOARD_LINE"
 }
 
 # Calls the reviewer back, which uses up no loop.
-checks_tell() {
+checks_call_back() {
   CHECKS_SUBMISSION_IS_SETTLED=1 PHASE_HAS_NEWS=1
   checks_fail "$1"$'\n''Finish review.md with this in mind. Ask for no further submission.'
 }

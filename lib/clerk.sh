@@ -1,8 +1,6 @@
 # shellcheck shell=bash
-# The loop's line to Python. The clerk is one process that does a step when asked and reports facts; what happens
+# The loop's connection to Python. The clerk is one process that does a step when asked and reports facts; what happens
 # next is always decided here. Starting Python for each step would cost more than most steps do.
-
-source "$AUTOKG_ROOT/lib/mending.sh"
 
 declare -A CLERK=()
 CLERK_PROCESS=''
@@ -43,5 +41,5 @@ clerk_ask() {
 
 # For a step without which the run cannot go on.
 clerk_require() {
-  mending_insist "$@" || run_fail "${CLERK[error]}"
+  recovery_retry "$@" || run_fail "${CLERK[error]}"
 }

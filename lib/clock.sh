@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The time, in milliseconds since the epoch.
 
-# How far this clock was ahead of one that cannot be set, at the clerk's last reply, and how often it has been set.
-CLOCK_OFFSET='' CLOCK_CHANGES=0 CLOCK_LAST_LOOK=0
+# The wall clock's offset from the monotonic clock at the clerk's last reply, and how often the wall clock was set.
+CLOCK_OFFSET='' CLOCK_CHANGES=0 CLOCK_LAST_CHECK=0
 
 # Sets CLOCK. It is called too often to be worth a subshell.
 clock_read() {
@@ -13,7 +13,7 @@ clock_read() {
   fi
 }
 
-# Usage: clock_follow OFFSET. If the clock has been set, whatever stands for a length of time moves with it.
+# Usage: clock_follow OFFSET. If the clock has been set, deadlines that came from durations move with it.
 clock_follow() {
   local step=$(($1 - ${CLOCK_OFFSET:-$1}))
   ((${step#-} > 2000)) || { : "${CLOCK_OFFSET:=$1}"; return 0; }
@@ -25,12 +25,12 @@ clock_follow() {
   say "The clock has been set $( ((step > 0)) && echo forward || echo back) by $(waits_length "${step#-}"). Limits keep their lengths."
 }
 
-# Fails if the clock has just been set. The clerk is asked only where it has leapt since the last look.
+# Fails if the clock has just been set. The clerk is asked only if the time has jumped since the last check.
 clock_is_unchanged() {
-  local before=$CLOCK_LAST_LOOK changes=$CLOCK_CHANGES
+  local before=$CLOCK_LAST_CHECK changes=$CLOCK_CHANGES
   local -A CLERK=()
   clock_read
-  CLOCK_LAST_LOOK=$CLOCK
+  CLOCK_LAST_CHECK=$CLOCK
   ((CLOCK >= before && CLOCK < before + 2000)) || clerk_ask clock
   ((CLOCK_CHANGES == changes))
 }

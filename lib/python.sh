@@ -21,13 +21,3 @@ python_exec() {
   python_find
   exec "$AUTOKG_PYTHON" -P -m autokg.cli "$@"
 }
-
-# Usage: python_parse MODULE [ARGUMENT]... Has Python parse a command line, and sets the variables that it hands back
-# through grammar.to_bash, which quotes every value. Exits if Python showed an error or the help instead.
-python_parse() {
-  local assignments
-  python_find
-  { assignments=$("$AUTOKG_PYTHON" -P -m "$@" 3>&1 >&4 4>&-); } 4>&1 || exit
-  [[ -n $assignments ]] || exit 0
-  eval "$assignments"
-}

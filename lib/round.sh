@@ -8,7 +8,7 @@ round_step() {
   ROUND_FOLDER=rounds/round_$STATE_ROUND
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
   [[ $STATE_PHASE != planning ]] || board_research
-  board_tend
+  board_poll
   changes_apply
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in

@@ -1,17 +1,18 @@
 # shellcheck shell=bash
 # A run from start to end: its loop over the rounds, its time limit, and the ways in which it stops.
 
-# autokg/cli/run.py sets these from the command line.
-WORKSPACE='' RUN_AGENT='' RUN_MODEL='' RUN_MAX_ROUNDS='' RUN_MAX_COST='' RUN_LENGTH=0
-RUN_MONITOR='' RUN_DETACH='' RUN_OPTIONS=()
-RUN_BEGAN=0
+RUN_BEGAN=${AUTOKG_STARTED:-0} RUN_IS_DETACHED=${AUTOKG_DETACHED:-}
+unset AUTOKG_STARTED AUTOKG_DETACHED
 # When the run must be over, and when work must stop so that the last blend fits. 0 is never.
 RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
 RUN_IS_ENDING=''
 # The most time that is kept back for audits, and that they get in a run which has been told to stop.
 RUN_LONGEST_AUDIT=600000 RUN_LAST_AUDIT=5000
 
+# Usage: run_main WORKSPACE MILLISECONDS MAX_ROUNDS MAX_COST AGENT MODEL. autokg/cli/run.py has checked them.
 run_main() {
+  WORKSPACE=$1 RUN_LENGTH=$2 RUN_MAX_ROUNDS=$3 RUN_MAX_COST=$4 RUN_AGENT=$5 RUN_MODEL=$6
+  state_require_jq
   ((RUN_LENGTH == 0)) || RUN_ENDS=$((RUN_BEGAN + RUN_LENGTH))
   run_reserve 500
   run_begin
@@ -32,13 +33,12 @@ run_begin() {
   trap : PIPE
   # The clerk shares this descriptor, so after a kill -9 the lock lasts until it has ended the agent.
   exec 9<"$WORKSPACE"
-  mending_at_start lock
-  detach_note
+  recovery_at_start lock
   run_clear_requests
-  mending_at_start agent.recover at_start=yes
+  recovery_at_start agent.recover at_start=yes
   state_load
   [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=${RUN_MAX_COST#none}
-  mending_at_start begin
+  recovery_at_start begin
   trap 'run_interrupt' INT TERM HUP
   state_save
   if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then
@@ -100,14 +100,14 @@ run_stop() {
 
 run_end_at_round_limit() {
   waits_for_experiments
-  board_see_through
+  board_finish
   run_end 21 "the round limit (${SETTINGS[max_rounds]}) is reached"
 }
 
 # Usage: run_end CODE REASON [DEADLINE FOR AUDITS]
 run_end() {
   RUN_IS_ENDING=1
-  if ! mending_insist conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
+  if ! recovery_retry conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
     say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
   fi

@@ -8,5 +8,5 @@ settings_load() {
   clerk_require settings
   for key in "${!CLERK[@]}"; do SETTINGS[$key]=${CLERK[$key]}; done
   [[ -z $RUN_MAX_ROUNDS ]] || SETTINGS[max_rounds]=$RUN_MAX_ROUNDS
-  board_mind_deadline
+  board_set_deadline
 }

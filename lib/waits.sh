@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Waiting in plain sight. A wait uses up no loops or rounds, and gives way to --kill and the time limit.
+# Waits, which `autokg status` shows. A wait uses up no loops or rounds, and gives way to --kill and the time limit.
 
-WAITS_TOLD=''
-# Set where data/raw may lack something.
-WAITS_DOUBTS_DATA=1
+WAITS_NOTIFIED=''
+# Set when data/raw may be damaged.
+WAITS_MUST_CHECK_DATA=1
 
 # Usage: waits_until MOMENT CAUSE TOPIC. A TOPIC is given where only the user can remove the cause, and is notified.
 # Fails if the user cut the wait short, by --reset-rate-limit or by editing the settings. Ends early if the clock is set.
@@ -13,7 +13,7 @@ waits_until() {
   clock_read
   say "Waiting $(waits_length $(($1 - CLOCK))): $2"
   state_wait "$2" "$1"
-  [[ -z $3 ]] || waits_tell "$3" "$2"
+  [[ -z $3 ]] || waits_notify "$3" "$2"
   until clock_is_past "$1" || ((CLOCK_CHANGES > changes)); do
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' now <.autokg/config.json
     if [[ -e .autokg/.wake || $now != "$settings" ]]; then status=1; break; fi
@@ -24,12 +24,12 @@ waits_until() {
   return "$status"
 }
 
-# Usage: waits_tell TOPIC CAUSE. Once a phase for each topic, however often the loop tries again.
-waits_tell() {
+# Usage: waits_notify TOPIC CAUSE. Notifies once a phase for each topic, however often the loop retries.
+waits_notify() {
   local key="[$STATE_ROUND $STATE_PHASE $1]"
-  [[ $WAITS_TOLD != *"$key"* ]] || return 0
-  [[ $WAITS_TOLD == "[$STATE_ROUND "* ]] || WAITS_TOLD=''
-  WAITS_TOLD+=$key
+  [[ $WAITS_NOTIFIED != *"$key"* ]] || return 0
+  [[ $WAITS_NOTIFIED == "[$STATE_ROUND "* ]] || WAITS_NOTIFIED=''
+  WAITS_NOTIFIED+=$key
   notify_send needs_you "Waiting: $2"
   clerk_ask refresh_report
 }
@@ -47,27 +47,27 @@ waits_for_disk() {
   waits_disk_is_low || return 0
   say "Waiting: $WAITS_LOW_DISK"
   state_wait "$WAITS_LOW_DISK"
-  waits_tell disk "$WAITS_LOW_DISK"
+  waits_notify disk "$WAITS_LOW_DISK"
   while waits_disk_is_low; do waits_tick; done
   state_wait
 }
 
-# So would every experiment on data that an agent has changed, where there was no room for a copy.
+# Waits for the user to restore data that an agent has changed, and that was too large to back up.
 waits_for_data() {
-  local cause='' do_without=''
-  [[ -n $WAITS_DOUBTS_DATA ]] || return 0
-  while clerk_ask agent.lacking_data "do_without=$do_without" && [[ -n ${CLERK[files]} ]]; do
+  local cause='' accept_loss=''
+  [[ -n $WAITS_MUST_CHECK_DATA ]] || return 0
+  while clerk_ask agent.missing_data "accept_loss=$accept_loss" && [[ -n ${CLERK[files]} ]]; do
     if [[ -z $cause ]]; then
       cause="damaged data: put ${CLERK[files]} back. To take the data as it is: \`autokg task --refresh\`, then \`autokg --reset-rate-limit\`"
       rm -f .autokg/.wake
       say "Waiting: $cause"
       state_wait "$cause"
-      waits_tell data "$cause"
+      waits_notify data "$cause"
     fi
     waits_tick
-    [[ ! -e .autokg/.wake ]] || do_without=yes
+    [[ ! -e .autokg/.wake ]] || accept_loss=yes
   done
-  WAITS_DOUBTS_DATA=''
+  WAITS_MUST_CHECK_DATA=''
   [[ -z $cause ]] || state_wait
 }
 

@@ -11,7 +11,7 @@ from autokg.base.workspace import Workspace
 def pending(workspace: Workspace, round: int, phase: str) -> Json:
     """The question that was asked in this round and phase, with its `verdict` and `reason` once it is answered."""
     with suppress(UserError, OSError):
-        question = statefile.read_as_it_is(workspace.approval)
+        question = statefile.read_direct(workspace.approval)
         if (question.get("round"), question.get("phase")) == (round, phase) and "subject" in question:
             return {name: question.get(name) for name in ("what", "round", "phase", "subject", "verdict", "reason")}
     return {}

@@ -1,10 +1,10 @@
-"""A workspace's safe: a folder under $AUTOKG_HOME/safe/ with a copy of its state, where no careless agent looks.
+"""A workspace's backup: a folder under $AUTOKG_HOME/safe/ with a copy of each state file, out of the agents' way.
 
-Whatever autokg writes to a state file goes to the copy too. So a file that differs from its copy was changed by hand,
-and `agents/guard/` can put it back without undoing what the user's commands did meanwhile.
+Every write of a state file by autokg updates its copy too. So a file that differs from its copy was changed by someone
+else, and `loop/recovery/` can restore it without undoing what the user's commands did meanwhile.
 
     workspace    the path of the workspace that it belongs to
-    open         there during an agent's call, whose prompt it names
+    open         exists during an agent call, and names its prompt
     state/       the copies, laid out as in the workspace
 """
 
@@ -21,13 +21,13 @@ from autokg.base.home import home
 _STATE = ".autokg"
 _AT_THE_TOP = ("competition.json", "leaderboard.json", "master_comments.json")
 _FOLDERS = ("tasks", "folds")
-# The agent's own answer, and an index.
+# The agent writes the first, and the second is an index that can be rebuilt.
 _NOT_KEPT = ("status.json", "ledger.json")
 # For a terminal whose AUTOKG_HOME is not the run's, and for a workspace that has been moved.
 _POINTER = f"{_STATE}/safe"
 
 
-class Safe:
+class Backup:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.state = folder / "state"
@@ -38,7 +38,7 @@ class Safe:
         return _path_in(self.folder / "workspace")
 
     @classmethod
-    def of(cls, root: Path) -> "Safe | None":
+    def of(cls, root: Path) -> "Backup | None":
         if (pointed := _path_in(root / _POINTER)) and cls(pointed).owner == root:
             return cls(pointed)
         # An agent may have deleted the pointer. The prompt tells this workspace from a new one in the same place.
@@ -48,17 +48,17 @@ class Safe:
         return usual if is_same and usual.owner == root else None
 
     @classmethod
-    def claim(cls, root: Path) -> "Safe":
-        """The workspace's safe, made if need be. One that was moved takes its safe along, and a copy gets a new one."""
-        safe = cls.of(root)
-        if safe is None:
-            safe, pointed = cls(_usual_place(root)), _path_in(root / _POINTER)
-            shutil.rmtree(safe.folder, ignore_errors=True)
-            safe.folder.parent.mkdir(parents=True, exist_ok=True)
-            if pointed and pointed.parent == safe.folder.parent and cls(pointed).is_abandoned():
-                pointed.rename(safe.folder)
-        safe.bind(root)
-        return safe
+    def claim(cls, root: Path) -> "Backup":
+        """Find or create the workspace's backup. A moved workspace keeps its backup, and a copied one gets a new one."""
+        store = cls.of(root)
+        if store is None:
+            store, pointed = cls(_usual_place(root)), _path_in(root / _POINTER)
+            shutil.rmtree(store.folder, ignore_errors=True)
+            store.folder.parent.mkdir(parents=True, exist_ok=True)
+            if pointed and pointed.parent == store.folder.parent and cls(pointed).is_abandoned():
+                pointed.rename(store.folder)
+        store.bind(root)
+        return store
 
     def bind(self, root: Path) -> None:
         for note, path in ((self.folder / "workspace", root), (root / _POINTER, self.folder)):
@@ -80,7 +80,7 @@ class Safe:
 
 
 def kept_names(root: Path) -> set[str]:
-    """The state files that are there, in a workspace or in a safe's `state`."""
+    """The names of the state files in a workspace, or in a backup's `state`."""
     names = {name for name in _AT_THE_TOP if os.path.lexists(root / name)}
     for folder in (_STATE, *(f"{_STATE}/{name}" for name in _FOLDERS)):
         with suppress(OSError):
@@ -88,31 +88,31 @@ def kept_names(root: Path) -> set[str]:
     return names
 
 
-def stand_in(path: Path) -> Path | None:
-    """During a call, the copy of a state file, which unlike the file is as autokg last wrote it."""
-    safe, copy = _copy_of(path) or (None, None)
-    return copy if safe and copy and safe.open.exists() and copy.exists() else None
+def trusted_copy(path: Path) -> Path | None:
+    """A state file's backup copy during an agent call, when the file itself may be damaged. Otherwise None."""
+    store, copy = _copy_of(path) or (None, None)
+    return copy if store and copy and store.open.exists() and copy.exists() else None
 
 
 def replace(draft: Path, path: Path) -> None:
-    """Put a finished draft in the place of a file and, if that is a state file, of its copy."""
+    """Atomically replace a file with a draft. A state file's backup copy is replaced too."""
     found = _copy_of(path)
     if found is None:
         draft.replace(path)
         return
-    safe, kept = found
-    with safe.locked():
+    store, kept = found
+    with store.locked():
         try:
             copy(draft, kept)
         except OSError:
-            # Outside a call the next one's start catches up. Inside, the change would be taken for the agent's.
-            if safe.open.exists():
+            # Between calls, the next call syncs the copy. During one, the change would be blamed on the agent.
+            if store.open.exists():
                 raise
         draft.replace(path)
 
 
 def copy(source: Path, target: Path, *, durably: bool = True) -> None:
-    """Whole or not at all, and with the time of the last change, by which an unchanged pair is known unread."""
+    """Copy atomically and keep the mtime, so that an unchanged pair can be recognised without reading it."""
     with _drafted(target) as draft:
         shutil.copyfile(source, draft)
         changed = source.stat().st_mtime_ns
@@ -144,10 +144,10 @@ def _drafted(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _copy_of(path: Path) -> tuple[Safe, Path] | None:
+def _copy_of(path: Path) -> tuple[Backup, Path] | None:
     root = _root_of(path)
-    safe = root and Safe.of(root)
-    return (safe, safe.state / path.relative_to(root)) if root and safe else None
+    store = root and Backup.of(root)
+    return (store, store.state / path.relative_to(root)) if root and store else None
 
 
 def _root_of(path: Path) -> Path | None:

@@ -70,7 +70,7 @@ def _editing(workspace: Workspace) -> Iterator[list[Json]]:
     path = workspace.comments
     try:
         with statefile.locked(workspace.lock("comments")):
-            is_emptied = path.exists() and not (backup.stand_in(path) or path).read_bytes().strip()
+            is_emptied = path.exists() and not (backup.trusted_copy(path) or path).read_bytes().strip()
             content = {} if is_emptied else statefile.read_trusted(path, {})
             yield content.setdefault("comments", [])
             statefile.write(path, content)

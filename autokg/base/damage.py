@@ -1,4 +1,4 @@
-"""What agents have damaged and what was done about it, kept in .autokg/damage.json for `status` and the next prompt."""
+"""The log of files that agents damaged and of their repair, kept in .autokg/damage.json for `status` and the next prompt."""
 
 import time
 from contextlib import suppress
@@ -22,13 +22,13 @@ def record(workspace: Workspace, text: str) -> None:
     _write(workspace, [*_read(workspace), {"at": int(time.time()), "text": text, "told": False}])
 
 
-def take_untold(workspace: Workspace) -> list[str]:
-    """What no agent has been told yet. It is given once."""
+def take_unreported(workspace: Workspace) -> list[str]:
+    """Return the entries that no prompt has reported yet, and mark them as reported."""
     found = _read(workspace)
-    untold = [one["text"] for one in found if not one["told"]]
-    if untold:
+    unreported = [one["text"] for one in found if not one["told"]]
+    if unreported:
         _write(workspace, [{**one, "told": True} for one in found])
-    return untold
+    return unreported
 
 
 def _read(workspace: Workspace) -> list[Json]:

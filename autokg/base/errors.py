@@ -1,11 +1,11 @@
 """The one kind of error that reaches a person without a traceback."""
 
-import errno
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from autokg.base.disk import NO_SPACE
 from autokg.base.text import printable
 
 
@@ -43,7 +43,7 @@ def reported() -> Iterator[None]:
 
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether this error, or one that led to it, is a lack of disk space."""
-    while error and not (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+    while error and not (isinstance(error, OSError) and error.errno in NO_SPACE):
         error = error.__context__
     return error is not None
 

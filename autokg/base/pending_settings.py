@@ -1,6 +1,6 @@
-"""Changes of the settings that wait for the user's word, kept in .autokg/held.json.
+"""Edits of the settings that wait for the user's approval, kept in .autokg/held.json.
 
-A file cannot say who edited it. So during an agent's call only what is harmless in anyone's hands applies at once.
+A file cannot say who edited it. So during an agent call, only stricter limits and harmless keys apply at once.
 """
 
 import json
@@ -29,14 +29,14 @@ _SUBMITTING = ("never", "ask", "auto")
 
 def changes(before: Workspace, after: Workspace) -> tuple[Json, Json]:
     """The new values by their dotted keys: those that may apply, and those to hold. Raises UserError for a bad file."""
-    old, new, spelled = flat(before), flat(after), written(after)
+    old, new, explicit = flat(before), flat(after), written(after)
     free: Json = {}
     to_hold: Json = {}
     for key, value in new.items():
         if value != old[key]:
             section, _, name = key.partition(".")
-            # A file that has been written over has lost its keys, and the user's settings must outlive that.
-            is_free = name in spelled.get(section, {}) and _is_harmless(key, old[key], value)
+            # A key that is absent may have been lost when an agent overwrote the file, so its default is held.
+            is_free = name in explicit.get(section, {}) and _is_harmless(key, old[key], value)
             (free if is_free else to_hold)[key] = value
     return free, to_hold
 

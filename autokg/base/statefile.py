@@ -1,6 +1,6 @@
 """State files: versioned JSON, replaced atomically, changed under a lock.
 
-Locks are the kernel's (flock), so none outlives its holder, and the Bash loop can take the same ones.
+Writes also update the workspace's backup (`backup.py`). Locks are the kernel's (flock), so none outlives its holder.
 """
 
 import fcntl
@@ -26,19 +26,19 @@ _OPENING = re.compile(rb'\s*\{\s*"version"\s*:\s*(\d+)')
 def read(path: Path, default: Json | None = None) -> Json:
     """Read a state file. A missing one gives `default`, or an error if there is none.
 
-    During an agent's call, the safe copy stands in for a file that is missing or damaged.
+    During an agent's call, a missing or damaged file is read from the backup.
     """
     with suppress(UserError):
-        return read_as_it_is(path)
+        return read_direct(path)
     return read_trusted(path, default)
 
 
 def read_trusted(path: Path, default: Json | None = None) -> Json:
     """Read a state file as autokg last wrote it, whatever the agent of the current call has done to it."""
-    return read_as_it_is(backup.stand_in(path) or path, default)
+    return read_direct(backup.trusted_copy(path) or path, default)
 
 
-def read_as_it_is(path: Path, default: Json | None = None) -> Json:
+def read_direct(path: Path, default: Json | None = None) -> Json:
     try:
         state = json.loads(decode(path.read_bytes()))
     except FileNotFoundError:
@@ -56,14 +56,14 @@ def read_as_it_is(path: Path, default: Json | None = None) -> Json:
 
 
 def refuse_newer(path: Path) -> None:
-    """It reads only the file's opening, where every release puts the version."""
+    """Raise if a later release wrote the file. Only its first bytes are read, where every release puts the version."""
     with suppress(OSError), path.open("rb") as file:
         if (found := _OPENING.match(file.read(64))) and int(found[1]) > VERSION:
             raise NewerFormat(path, int(found[1]), VERSION)
 
 
 def write(path: Path, state: Json, *, compact: bool = False) -> None:
-    refuse_newer(backup.stand_in(path) or path)
+    refuse_newer(backup.trusted_copy(path) or path)
     text = json.dumps({"version": VERSION, **state}, indent=None if compact else 2, ensure_ascii=False, allow_nan=False)
     write_text(path, text + "\n")
 
@@ -75,7 +75,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write. It takes the place of `path` whole, or not at all."""
+    """Yield a temporary file, which atomically replaces `path` once it is written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:

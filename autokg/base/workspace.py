@@ -1,4 +1,4 @@
-"""Where things lie: in a workspace, in the user's autokg home, and in the installation."""
+"""The paths of a workspace, and of the files that ship with autokg."""
 
 import os
 from pathlib import Path
@@ -41,7 +41,7 @@ class Workspace:
         here = Path.cwd()
         inherited = [Path(os.environ["AUTOKG_WORKSPACE"])] if os.environ.get("AUTOKG_WORKSPACE") else []
         for folder in (here, *here.parents, *inherited):
-            # The task's copy tells a workspace whose competition.json an agent has deleted.
+            # The task's copy identifies a workspace whose competition.json an agent has deleted.
             if (folder / "competition.json").is_file() or (cls(folder).tasks / "current.json").is_file():
                 return cls(folder)
         raise UserError(
@@ -70,3 +70,8 @@ def shipped(name: str) -> Path:
     """A file that comes with autokg: beside the package in a checkout, inside it in a wheel."""
     package = Path(__file__).resolve().parent.parent
     return (package / "_shell" if (package / "_shell").is_dir() else package.parent) / name
+
+
+def autokg_command(*arguments: object) -> list[str]:
+    """The command line that runs this installation's autokg.sh."""
+    return [os.environ.get("AUTOKG_BASH", "bash"), str(shipped("autokg.sh")), *map(str, arguments)]

@@ -1,1 +1,1 @@
-"""Thin commands. Each imports what it needs only when it runs."""
+"""The commands, one module each: they parse arguments, call the layers below and print. See `grammar.py`."""

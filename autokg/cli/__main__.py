@@ -7,8 +7,8 @@ from autokg.cli import grammar
 
 
 def main() -> None:
-    name, *arguments = sys.argv[1:]
     with reported():
+        name, *arguments = grammar.command_first(sys.argv[1:])
         module = grammar.module_of(name)
         if name in grammar.SIMPLE:
             module.main(grammar.parse(name, arguments))

@@ -18,7 +18,7 @@ Examples:
 from contextlib import suppress
 
 from autokg.base import approvals, pending_settings, statefile
-from autokg.base.backup import Safe
+from autokg.base.backup import Backup
 from autokg.base.errors import UserError
 from autokg.base.text import printable
 from autokg.base.workspace import Workspace
@@ -38,8 +38,8 @@ def main(given: grammar.Arguments) -> None:
 
 
 def _answer_settings(workspace: Workspace, verdict: str) -> None:
-    safe, values = Safe.of(workspace.root), pending_settings.read(workspace)
-    in_force = Workspace(safe.state) if safe and safe.open.exists() else workspace
+    store, values = Backup.of(workspace.root), pending_settings.read(workspace)
+    in_force = Workspace(store.state) if store and store.open.exists() else workspace
     settings = pending_settings.written(in_force)
     # The run may not have seen the latest edit yet.
     with suppress(UserError):

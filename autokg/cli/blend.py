@@ -1,5 +1,3 @@
-"""autokg blend"""
-
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition

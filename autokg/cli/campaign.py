@@ -1,11 +1,9 @@
-"""autokg campaign"""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from autokg.base import schema, statefile
+from autokg.base import schema, statefile, usage
 from autokg.base.config import Tool
 from autokg.base.errors import UserError
 from autokg.base.text import duration, figure
@@ -55,7 +53,7 @@ def command(
     if statefile.is_locked(lock):
         raise UserError("a campaign is already going in this folder.", "Wait for it, or stop it with Ctrl-C.")
     with statefile.locked(lock):
-        finished = campaign.play()
+        finished = campaign.run()
 
     rows = [_facts(campaign, member) for member in sorted(state.members, key=lambda one: (one.turn is None, one.turn))]
     cells = [
@@ -80,5 +78,5 @@ def _facts(campaign: Campaign, member: Member) -> statefile.Json:
         "workspace": str(workspace.root),
         **{name: known.get(name) for name in ("metric", "best_cv", "best_se", "cost")},
         "scored": known.get("experiments", {}).get("scored", 0),
-        "cost_text": campaign.cost(member).cost_text(),
+        "cost_text": usage.spend(workspace).cost_text(),
     }

@@ -1,6 +1,5 @@
-"""autokg check: says whether a run could start, and how to mend what is amiss."""
+"""autokg check: says whether a run could start, and how to fix what is wrong."""
 
-import json
 import os
 import sys
 from dataclasses import asdict, replace
@@ -12,6 +11,7 @@ from autokg.agents import preflight
 from autokg.agents.contract import Finding
 from autokg.base.secrets import redactor
 from autokg.base.text import counted, one_line, printable
+from autokg.cli import options
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _TOPIC_WIDTH = 11
@@ -24,7 +24,7 @@ def command(
     mcp_timeout: Annotated[
         int, typer.Option(metavar="SECONDS", min=1, max=3600, help="How long an MCP server may take to answer.")
     ] = 30,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Check the agents, their logins and who is billed, MCP servers, Kaggle and dependencies.
 
@@ -35,11 +35,11 @@ def command(
     autokg check --agent codex --live
     """
     found = preflight.inspect(agent, model, live, mcp_timeout)
-    report = {heading: [_safe(finding) for finding in findings] for heading, findings in found.items()}
+    report = {heading: [_sanitized(finding) for finding in findings] for heading, findings in found.items()}
     statuses = [finding.status for findings in report.values() for finding in findings]
     if as_json:
         rows = [{"section": heading, **asdict(one)} for heading, findings in report.items() for one in findings]
-        print(json.dumps({"ok": "fail" not in statuses, "findings": rows}, indent=2))
+        options.show_json({"ok": "fail" not in statuses, "findings": rows})
     else:
         _show(report)
         print(_verdict(statuses.count("fail"), statuses.count("warn")))
@@ -47,8 +47,8 @@ def command(
         raise typer.Exit(1)
 
 
-def _safe(finding: Finding) -> Finding:
-    """Findings quote programs and files."""
+def _sanitized(finding: Finding) -> Finding:
+    """Redact secrets and escape control characters, since findings quote programs and files."""
     redact = redactor()
     texts = (finding.topic, finding.detail, finding.remedy)
     topic, detail, remedy = (printable(one_line(redact(text), 600)) for text in texts)

@@ -1,5 +1,3 @@
-"""autokg clean"""
-
 import sys
 from dataclasses import asdict
 from typing import Annotated

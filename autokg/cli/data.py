@@ -1,5 +1,3 @@
-"""autokg data"""
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated

@@ -10,10 +10,13 @@ Examples:
 """
 
 import os
+import shlex
+import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
-from autokg.base.workspace import Workspace
+from autokg.base.workspace import Workspace, autokg_command
 from autokg.cli import grammar, options, run
 from autokg.contest.competition import Competition, Overrides
 from autokg.views import task as task_view
@@ -22,13 +25,19 @@ _NAME = "demo"
 
 
 def main(given: grammar.Arguments) -> None:
-    """Make the workspace for lib/demo.sh, which starts the run."""
-    variables = run.variables({"--agent": "autopilot", "--time-limit": "20s", **given.options})
+    flags = {"--agent": "autopilot", "--time-limit": "20s", **given.options}
+    run.loop_arguments(flags)
     folder = given.words[-1] if given.words else "autokg-demo"
     os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
     _create(Workspace(Path.cwd()))
-    grammar.to_bash(**variables, DEMO_FOLDER=folder)
+    options.show("")
+    # Ctrl-C reaches the run too, which then ends in good order.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    code = subprocess.call(autokg_command("run", *(f"{flag}={value}" for flag, value in flags.items())))
+    if code not in (0, 21, 22):
+        raise SystemExit(code)
+    options.show(f"\nThat was the demo. Its workspace, where those commands work: cd {shlex.quote(folder)}")
 
 
 def _create(workspace: Workspace) -> None:
@@ -44,6 +53,6 @@ def _create(workspace: Workspace) -> None:
         table = Path(folder) / "diabetes.csv"
         frame = load_diabetes(as_frame=True, scaled=False).frame
         frame.rename(columns={"target": "progression"}).to_csv(table, index=False)
-        told = Overrides(targets=["progression"], metric="rmse")
-        competition = create(workspace, _NAME, Origin(table=table), told, "autopilot")
+        overrides = Overrides(targets=["progression"], metric="rmse")
+        competition = create(workspace, _NAME, Origin(table=table), overrides, "autopilot")
     options.show(task_view.understood(competition))

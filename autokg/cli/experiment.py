@@ -1,5 +1,3 @@
-"""autokg experiment"""
-
 import sys
 import time
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""autokg export"""
-
 import sys
 from dataclasses import asdict
 from pathlib import Path

@@ -18,7 +18,7 @@ from autokg.lifecycle.creation import Origin
 
 
 def fetch(slug: str, folder: Path) -> Origin:
-    """The data is left in `folder`, whole or in part."""
+    """Download a competition. A partial download stays in `folder`, to be resumed."""
     try:
         client = Client()
         found = entering.details(client, slug)

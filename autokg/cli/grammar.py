@@ -1,7 +1,7 @@
 """The command line's grammar: which commands there are, and what each takes. Routing and completion both read it.
 
 A command is a module here. Most have their command's name, and declare their parameters in a typer `command` or `app`,
-or in an argparse `parser`. The SIMPLE ones, which steer a run or prepare one for Bash, start without importing either:
+or in an argparse `parser`. The SIMPLE ones, which start or steer a run, start without importing either:
 their syntax is declared below, their module's docstring is their help, and their `main` gets the parsed Arguments.
 """
 
@@ -53,6 +53,8 @@ _OTHERS = ("init", "task", "check", "status", "scores", "experiment", "blend", "
 _BUILT_IN = ("help", "--help", "--version")
 COMMANDS = (*SIMPLE, *_OTHERS, *_BUILT_IN)
 
+# Typer takes a subcommand's options only after the subcommand.
+_GROUPS = ("experiment", "validation", "data")
 _SYNONYMS = {"stop": "--kill", "start": "run", "resume": "run", "dashboard": "--monitor", "watch": "--monitor",
              "leaderboard": "scores"}  # fmt: skip
 _EXAMPLES = r"(?s)\n*\x08\n(?:Examples?:\n)?( *autokg .*)"
@@ -70,6 +72,27 @@ def of(name: str) -> Syntax:
         return SIMPLE[name][1] if name in SIMPLE else Syntax()
     module = module_of(name)
     return _of_parser(module.parser()) if hasattr(module, "parser") else _of_typer(typer_command(module))
+
+
+def command_first(words: list[str]) -> list[str]:
+    """Move the options that stand before the command behind it."""
+    at = 0
+    while at < len(words) and words[at].startswith("-"):
+        at += 1 + _takes_next(words[at], words[at + 1 :])
+    if at == len(words) and "--kill" in words:
+        at = words.index("--kill")
+    end = at + 1 + (at < len(words) and words[at] in _GROUPS)
+    return [*words[at:end], *words[:at], *words[end:]]
+
+
+def _takes_next(option: str, following: list[str]) -> bool:
+    """Whether the next word is this option's value. It imports commands, which is slow, only in doubt."""
+    if "=" in option or not following or following[0].startswith("-"):
+        return False
+    later = [word for word in following[1:] if word in COMMANDS and not word.startswith("-")]
+    if following[0] in COMMANDS:
+        return any(of(name).takes_value(option) for name in later)
+    return bool(later) or any(of(name).takes_value(option) for name in COMMANDS)
 
 
 def parse(name: str, arguments: list[str]) -> Arguments:
@@ -95,6 +118,9 @@ def parse(name: str, arguments: list[str]) -> Arguments:
 
 
 def unexpected(name: str, word: str) -> UserError:
+    if name == "--monitor":
+        remedy = "To start a run in the dashboard: autokg --monitor run"
+        return UserError(f"--monitor does not take {word} without a command.", remedy)
     hint = suggestion(word.partition("=")[0], [*of(name).options, "--help"]) if word.startswith("-") else ""
     return UserError(f"{name} does not take {word}", f"{hint}See autokg {name} --help.")
 
@@ -120,16 +146,6 @@ def seconds(text: str) -> float:
 def refuse_agents(action: str, remedy: str = "Go on with your task.") -> None:
     if os.environ.get("AUTOKG_ROLE"):
         raise UserError(f"only the user may {action}.", remedy)
-
-
-def to_bash(**variables: object) -> None:
-    """Hand variables to `python_parse` in lib/python.sh, as quoted assignments on descriptor 3."""
-    import shlex
-
-    with open(3, "wb") as pipe:
-        for name, value in variables.items():
-            quoted = f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
-            pipe.write(os.fsencode(f"{name}={quoted}\n"))
 
 
 def typer_command(module: ModuleType) -> Any:

@@ -1,5 +1,3 @@
-"""autokg experiment import"""
-
 import os
 from pathlib import Path
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""autokg knowledge"""
-
 import argparse
 
 from autokg.cli import cases

@@ -71,13 +71,13 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def _metric(spoken: str) -> dict[str, str | None]:
-    if not spoken.lower().endswith(".py"):
+def _metric(name_or_path: str) -> dict[str, str | None]:
+    if not name_or_path.lower().endswith(".py"):
         return {"metric_source": None}
-    path = Path(spoken).expanduser()
+    path = Path(name_or_path).expanduser()
     if not path.is_file() or path.stat().st_size > _LONGEST_METRIC:
         raise UserError(
-            f"{spoken} is no file of up to {_LONGEST_METRIC // 1000} kB.",
+            f"{name_or_path} is no file of up to {_LONGEST_METRIC // 1000} kB.",
             "Give --metric a Python file that defines score(solution, submission, row_id_column_name).",
         )
     name = re.sub(r"[^\w.-]+", "_", path.name)[-40:]

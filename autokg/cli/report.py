@@ -1,5 +1,3 @@
-"""autokg report"""
-
 import os
 import shutil
 import subprocess
@@ -64,11 +62,11 @@ def _checked(output: Path) -> Path:
 
 
 def _opened(path: Path) -> bool:
-    """Not with `webbrowser`, which without a display takes over the terminal with a text browser."""
+    """Open the page. `webbrowser` is avoided: without a display, it starts a text browser in the terminal."""
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     system = ["open"] if sys.platform == "darwin" else ["wslview", "xdg-open" if has_display else ""]
-    for spoken in (*os.environ.get("BROWSER", "").split(os.pathsep), *system):
-        program, *words = [spoken] if shutil.which(spoken) else spoken.split() or [""]
+    for browser in (*os.environ.get("BROWSER", "").split(os.pathsep), *system):
+        program, *words = [browser] if shutil.which(browser) else browser.split() or [""]
         if not shutil.which(program):
             continue
         line, quiet = [program, *(word for word in words if word != "%s"), str(path)], subprocess.DEVNULL

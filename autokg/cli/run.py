@@ -23,28 +23,34 @@ Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 2
 import re
 
 from autokg.base.errors import UserError
-from autokg.base.workspace import Workspace
-from autokg.cli import grammar
+from autokg.base.workspace import Workspace, autokg_command
+from autokg.cli import detach, grammar, launch, monitor, tmux
 
 
 def main(given: grammar.Arguments) -> None:
-    """Parse the options for lib/run.sh, which does the run."""
-    grammar.to_bash(**variables(given.options), WORKSPACE=Workspace.find().root)
+    arguments, workspace = loop_arguments(given.options), Workspace.find()
+    command = autokg_command("__run", workspace.root, *arguments)
+    # With no terminal to show a dashboard on, and no tmux to keep one for later, the run prints its plain lines.
+    wants_dashboard = "--monitor" in given.options
+    wants_window = wants_dashboard and tmux.is_available()
+    if wants_dashboard and monitor.has_terminal() and "--detach" not in given.options:
+        detach.start(workspace, command, in_dashboard=True)
+        monitor.open_dashboard(workspace)
+    elif wants_window or "--detach" in given.options:
+        detach.report(workspace, detach.start(workspace, command, in_dashboard=False))
+        if wants_window:
+            tmux.window(workspace)
+    else:
+        launch.exec_bash(command)
 
 
-def variables(options: dict[str, str]) -> dict[str, object]:
+def loop_arguments(options: dict[str, str]) -> list[object]:
+    """Check the options, and put them in the order that `run_main` in lib/run.sh takes."""
     rounds, cost = options.get("--max-rounds"), options.get("--max-cost")
     if rounds is not None and not re.fullmatch(r"[0-9]{1,9}", rounds):
         raise UserError(f"--max-rounds {rounds} is no whole number.", "Give one such as 10.")
     if cost is not None and not re.fullmatch(r"\$?((0|[1-9][0-9]{0,8})(\.[0-9]{1,6})?|none)", cost):
         raise UserError(f"--max-cost {cost} is no amount.", "Give US dollars, such as 25 or 0.50.")
-    return {
-        "RUN_AGENT": options.get("--agent", ""),
-        "RUN_MODEL": options.get("--model", ""),
-        "RUN_MAX_ROUNDS": int(rounds) if rounds else "",
-        "RUN_MAX_COST": (cost or "").removeprefix("$"),
-        "RUN_LENGTH": round(1000 * grammar.seconds(options["--time-limit"])) if "--time-limit" in options else 0,
-        "RUN_MONITOR": "yes" if "--monitor" in options else "",
-        "RUN_DETACH": "yes" if "--detach" in options else "",
-        "RUN_OPTIONS": [f"{flag}={value}" for flag, value in options.items() if flag in grammar.RUN_OPTIONS],
-    }
+    length = round(1000 * grammar.seconds(options["--time-limit"])) if "--time-limit" in options else 0
+    agent, model = options.get("--agent", ""), options.get("--model", "")
+    return [length, int(rounds) if rounds else "", (cost or "").removeprefix("$"), agent, model]

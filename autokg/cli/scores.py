@@ -1,5 +1,3 @@
-"""autokg scores"""
-
 import os
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""autokg status"""
-
 from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.views import status

@@ -1,5 +1,3 @@
-"""autokg submit"""
-
 import os
 import time
 from typing import Annotated

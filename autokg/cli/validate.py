@@ -1,5 +1,3 @@
-"""autokg validate"""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""autokg validation"""
-
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -107,6 +105,6 @@ def export(
 
 
 def _is_in_use(workspace: Workspace, name: str) -> bool:
-    """By today's task, an earlier one or a request."""
+    """Whether the current task, an earlier one or a request names this fold file."""
     records = [*workspace.tasks.glob("*.json"), changes.request_path(workspace)]
     return any(path.exists() and name.encode() in path.read_bytes() for path in records)

@@ -18,21 +18,21 @@ from autokg.referee import entry
 from autokg.views import results, task
 
 _LONGEST_RESEARCH_SECONDS = 90
-# In back-offs: the pause between two looks at what the host is doing, and after trouble.
-_FIRST_LOOK, _LONGEST_LOOK, _LONGEST_REST = 1 / 30, 2, 30
+# In back-offs: the first and the longest interval between polls of the host, and the longest after an error.
+_FIRST_POLL, _LONGEST_POLL, _LONGEST_RETRY = 1 / 30, 2, 30
 
 
 class BoardSteps:
     def __init__(self, workspace: Workspace, settings: Callable[[], Config]) -> None:
         self._workspace = workspace
         self._settings = settings
-        self._pause = self._look_at = self._research_at = 0.0
+        self._pause = self._poll_at = self._research_at = 0.0
         self._trouble = ""
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._is_urgent = False
 
-    def terms(self) -> Json:
-        """For the loop's settings. Times are in milliseconds, and a deadline of 0 is none."""
+    def settings(self) -> Json:
+        """The host's part of the loop's settings. Times are in milliseconds, and a deadline of 0 is none."""
         competition, settings = Competition.load(self._workspace), self._settings().kaggle
         host, ends = competition.host or {}, standing.deadline(self._workspace, competition) or 0
         return {
@@ -53,8 +53,8 @@ class BoardSteps:
         try:
             fresh = research.refresh(self._workspace, self._settings().kaggle, round, now + seconds)
         except UserError as error:
-            self._research_at = clocks.steady() + max(_LONGEST_REST * back_off(), getattr(error, "pause", 0))
-            return {"news": self._once(error, "Research was not refreshed, and rounds go on without it")}
+            self._research_at = clocks.steady() + max(_LONGEST_RETRY * back_off(), getattr(error, "pause", 0))
+            return {"news": self._report_once(error, "Research was not refreshed, and rounds go on without it")}
         kinds = {"notebooks/": "notebook", "forum/": "forum thread"}
         found = [counted(n, noun) for start, noun in kinds.items() if (n := sum(p.startswith(start) for p in fresh))]
         return {"news": f"Research: {' and '.join(found)}, new in research/" if found else ""}
@@ -69,7 +69,7 @@ class BoardSteps:
         row, is_new = requesting.request(self._workspace, what, reason, by, self._settings().kaggle.submit == "ask")
         self._is_urgent = by == "deadline"
         if self._is_urgent or not self._trouble:
-            self._pause = self._look_at = 0
+            self._pause = self._poll_at = 0
         warnings = (f"Warning: {warning}" for warning in row.get("warnings", []) if is_new)
         return {"number": row["number"], "is_new": is_new, "news": "\n".join(warnings)}
 
@@ -81,13 +81,13 @@ class BoardSteps:
         is_sent = sent and sent["status"] in leaderboard.ARRIVED
         return {"is_unsent": bool(best["weights"] or "carried" in best) and not is_sent}
 
-    def tend(self, until: Moment) -> Json:
-        """Move the open submissions along, unless the host was asked only just now."""
+    def poll(self, until: Moment) -> Json:
+        """Advance the open submissions, unless the host was polled too recently."""
         rows, news = leaderboard.everything(self._workspace), []
-        if any(row["status"] in leaderboard.OPEN for row in rows) and clocks.steady() >= self._look_at:
+        if any(row["status"] in leaderboard.OPEN for row in rows) and clocks.steady() >= self._poll_at:
             progress = sending.advance(self._workspace, self._settings().kaggle, until)
             rows, news = progress.rows, self._announce(progress)
-            self._pace(progress)
+            self._schedule_poll(progress)
         statuses = {row["status"] for row in rows}
         return {
             "news": "\n".join(filter(None, news)),
@@ -107,23 +107,23 @@ class BoardSteps:
         if leaderboard.scored(progress.changed):
             news.append(agreement.warning(progress.rows, Competition.load(self._workspace)))
         if progress.trouble:
-            news.append(self._once(progress.trouble, "The submission is kept for later, and rounds go on"))
+            news.append(self._report_once(progress.trouble, "The submission is kept for later, and rounds go on"))
         elif progress.changed:
-            self._told.clear()
+            self._reported.clear()
         return news
 
-    def _pace(self, progress: sending.Progress) -> None:
+    def _schedule_poll(self, progress: sending.Progress) -> None:
         trouble = progress.trouble
         self._trouble = "" if trouble is None else "outage" if isinstance(trouble, Unreachable) else "refusal"
-        longest = _LONGEST_LOOK / 4 if self._is_urgent else _LONGEST_REST if trouble else _LONGEST_LOOK
+        longest = _LONGEST_POLL / 4 if self._is_urgent else _LONGEST_RETRY if trouble else _LONGEST_POLL
         grown = 0 if progress.changed and not trouble else self._pause * (2 if trouble else 1.5)
-        self._pause = min(max(grown, _FIRST_LOOK * back_off()), longest * back_off())
-        self._look_at = clocks.steady() + max(self._pause, getattr(trouble, "pause", 0))
+        self._pause = min(max(grown, _FIRST_POLL * back_off()), longest * back_off())
+        self._poll_at = clocks.steady() + max(self._pause, getattr(trouble, "pause", 0))
 
-    def _once(self, error: UserError, consequence: str) -> str:
-        if error.cause in self._told:
+    def _report_once(self, error: UserError, consequence: str) -> str:
+        if error.cause in self._reported:
             return ""
-        self._told.add(error.cause)
+        self._reported.add(error.cause)
         if isinstance(error, NeedsUser):
             self._notify("needs_you", f"{error.cause} {error.remedy}")
             return f"{consequence}: {error.cause} {error.remedy}"

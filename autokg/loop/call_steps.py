@@ -1,4 +1,4 @@
-"""The clerk's steps that make an agent's call, and mend what it or a crash has damaged."""
+"""The clerk's steps that call an agent, and restore what it or a crash has damaged."""
 
 import os
 import tempfile
@@ -21,11 +21,11 @@ from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line, printable
 from autokg.base.workspace import Workspace
 from autokg.loop.protocol import Moment, milliseconds
-from autokg.loop.recovery import Guard
+from autokg.loop.recovery import Recovery
 from autokg.referee import queue
 from autokg.views import brief
 
-# How long past its deadline an agent may take to put its work away.
+# How long past its deadline an agent may take to save its work.
 _GRACE_SECONDS = 0.4
 
 
@@ -34,32 +34,32 @@ class CallSteps:
         self._workspace = workspace
         self._settings = settings
         self._notified = ""
-        # The last call's, until it is written down. On a full disk, that is only after the wait.
+        # The last call's usage, until it is recorded. On a full disk, that is only after the wait.
         self._used: list[Usage] = []
 
     @cached_property
-    def guard(self) -> Guard | None:
-        """Only for the run that holds the workspace."""
+    def recovery(self) -> Recovery | None:
+        """None if no backup can be made. Use it only while holding the run's lock."""
         try:
-            return Guard(self._workspace)
+            return Recovery(self._workspace)
         except OSError as error:
             if is_disk_full(error):
                 raise
-            print(printable(f"    ! There is no safe copy, so agents' damage cannot be undone: {describe(error)}"))
+            print(printable(f"    ! There is no backup, so agents' damage cannot be undone: {describe(error)}"))
             return None
 
     def recover(self, at_start: bool = False) -> None:
-        """At the start of a run, and after a step has failed: close a call that was cut off, and mend the state."""
-        if guard := self.guard:
-            if (call := guard.open_call) is not None:
-                ended, said = guard.end_orphans()
-                self._name(said + guard.mend(ended), "In a call that was cut off, ")
-                guard.close()
+        """Close an interrupted call and restore the state files, at the start of a run or after a failed step."""
+        if recovery := self.recovery:
+            if (call := recovery.open_call) is not None:
+                ended, findings = recovery.end_orphans()
+                self._report(findings + recovery.restore(ended), "In a call that was cut off, ")
+                recovery.end_call()
                 if call.get("is_metered"):
                     self._record_usage(call["round"], call["phase"], call["tool"])
             else:
-                self._name(guard.end_orphans()[1])
-            self._name(guard.before_run() if at_start else guard.between_calls())
+                self._report(recovery.end_orphans()[1])
+            self._report(recovery.before_run() if at_start else recovery.between_calls())
         if not at_start:
             (self._workspace.state / "ledger.json").unlink(missing_ok=True)
 
@@ -67,15 +67,15 @@ class CallSteps:
         self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: int, deadline: Moment,
         closes: Moment, max_cost: float | None,
     ) -> Json:  # fmt: skip
-        """`deadline` ends the time that the run was given, and `closes` is the competition's, by the calendar."""
+        """Run one agent call. `deadline` comes from the run's time limit, and `closes` from the competition's."""
         workspace, traits = self._workspace, adapter_class(tool)
-        if self.guard:
-            self._name(self.guard.between_calls())
+        if self.recovery:
+            self._report(self.recovery.between_calls())
         logs.turn_over(workspace)
         comments = workspace.unread_comments()
         prompt = next(path for n in count(1) if not (path := workspace.round(round) / f"{role}_{n}.prompt.md").exists())
-        if traits.reads_prompt and (untold := damage.take_untold(workspace)):
-            feedback = "\n".join([feedback, *untold[-5:]]).strip()
+        if traits.reads_prompt and (unreported := damage.take_unreported(workspace)):
+            feedback = "\n".join([feedback, *unreported[-5:]]).strip()
         situation = brief.Situation(role, phase, round, comments, feedback, deadline)
         statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
         os.environ.update(
@@ -86,39 +86,41 @@ class CallSteps:
         if traits.metered:
             hourly_calls.update(workspace, add_call=True)
         # Whatever changes during a trusted agent's call is the user's doing.
-        guard = None if traits.trusted else self.guard
+        recovery = None if traits.trusted else self.recovery
         with self.adapter(tool, model or None, cost_left) as adapter:
-            if guard:
-                guard.open(prompt, {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered})
+            if recovery:
+                recovery.begin_call(
+                    prompt, {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered}
+                )
             outcome = calls.call(
-                adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
+                adapter, prompt, prompt.with_report(prompt.name.replace(".prompt.", ".transcript.")),
                 deadline and deadline + _GRACE_SECONDS, closes=closes and closes + _GRACE_SECONDS,
-                rosters=self.guard and self.guard.rosters, on_tick=guard and guard.watch,
+                rosters=self.recovery and self.recovery.rosters, on_tick=recovery and recovery.poll,
             )  # fmt: skip
             self._used = adapter.usage()
-        said = guard.mend() if guard else []
+        findings = recovery.restore() if recovery else []
         if not prompt.exists():
-            said.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")
+            findings.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")
         # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
         if adapter.metered and (self._used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
             self._record_usage(round, phase, tool)
-        self._name(said, f"In the {role}'s call of round {round}, ")
-        if guard:
-            guard.close()
-            if guard.applied_settings:
-                print(printable(f"    Now in force: {pending_settings.words(guard.applied_settings)}"))
+        self._report(findings, f"In the {role}'s call of round {round}, ")
+        if recovery:
+            recovery.end_call()
+            if recovery.applied_settings:
+                print(printable(f"    Now in force: {pending_settings.words(recovery.applied_settings)}"))
         return {
             "outcome": outcome.kind,
             "reason": outcome.reason,
             "until": milliseconds(outcome.until),
             "comments": [comment["id"] for comment in comments],
-            "entry_is_damaged": bool(said and guard and guard.entry_is_damaged()),
+            "entry_is_damaged": bool(findings and recovery and recovery.entry_is_damaged()),
             "is_interrupted": outcome.reason == INTERRUPTED,
-            "was_careless": bool(said),
+            "was_careless": bool(findings),
         }
 
-    def lacking_data(self, do_without: bool) -> Json:
-        return {"files": listing(self.guard.lacking_data(do_without=do_without), 3) if self.guard else ""}
+    def missing_data(self, accept_loss: bool) -> Json:
+        return {"files": listing(self.recovery.missing_data(accept_loss=accept_loss), 3) if self.recovery else ""}
 
     @contextmanager
     def adapter(self, tool: Tool, model: str | None, cost_left: float | None = None) -> Iterator[Adapter]:
@@ -129,8 +131,8 @@ class CallSteps:
         usage.record(self._workspace, round_number, phase, tool, map(asdict, self._used or [Usage("unknown")]))
         self._used = []
 
-    def _name(self, findings: list[str], when: str = "") -> None:
-        """In the terminal, in `status`, in the next prompt and, unless it is the same again, in a notification."""
+    def _report(self, findings: list[str], when: str = "") -> None:
+        """Report damage in the terminal, `status`, the next prompt and, unless it is a repeat, a notification."""
         for finding in findings:
             text = printable(one_line(when + finding, 600))
             print(f"    ! {text}")

@@ -15,7 +15,7 @@ import cbr
 from autokg import memory
 from autokg.base import schema, statefile, usage
 from autokg.base.errors import UserError
-from autokg.base.workspace import Workspace, shipped
+from autokg.base.workspace import Workspace, autokg_command
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.referee import entry
@@ -31,7 +31,7 @@ class Member:
     # `gained`: the entry beat the first experiment beyond noise. `flat`: it did not. `failed`: there is no score.
     outcome: Literal["waiting", "gained", "flat", "failed"] = "waiting"
     seconds: float = 0
-    # Its place in the order of play, from 1.
+    # Its place in the order of runs, from 1.
     turn: int | None = None
 
 
@@ -71,9 +71,9 @@ class Campaign:
                 name = f"{base}-{number}"
             self.state.members.append(Member(name, str(path)))
 
-    def play(self) -> bool:
-        """False if a run was stopped on request, which stops the campaign too."""
-        # Whatever made one fail may have been mended since.
+    def run(self) -> bool:
+        """Run each waiting competition. Returns False if a run was stopped on request."""
+        # Whatever made one fail may have been fixed since.
         for member in (member for member in self.state.members if member.outcome == "failed"):
             member.outcome, member.turn = "waiting", None
         self._save()
@@ -93,9 +93,6 @@ class Campaign:
             self._save()
         return True
 
-    def cost(self, member: Member) -> usage.Spend:
-        return usage.spend(self.workspace(member))
-
     def _waiting(self) -> list[Member]:
         return [member for member in self.state.members if member.outcome == "waiting"]
 
@@ -113,7 +110,7 @@ class Campaign:
             self._save()
 
     def _next(self, waiting: list[Member]) -> Member:
-        """One that was cut off, and otherwise whichever the curriculum names."""
+        """The interrupted competition, if there is one, or else the curriculum's choice."""
 
         def problems(members: list[Member], outcome: str) -> list[cbr.Problem]:
             workspaces = (self.workspace(member) for member in members if member.outcome == outcome)
@@ -136,10 +133,11 @@ class Campaign:
                 return None
             flags.append(f"--time-limit={max(_SHORTEST_RUN, (left + had) / waiting - had):.1f}s")
         if state.max_cost is not None:
-            left = state.max_cost - sum(self.cost(member).known_cost for member in state.members if member not in begun)
+            others = (self.workspace(member) for member in state.members if member not in begun)
+            left = state.max_cost - sum(usage.spend(one).known_cost for one in others)
             if left <= 0:
                 return None
-            earlier = 0 if begun else self.cost(self._next(self._waiting())).known_cost
+            earlier = 0 if begun else usage.spend(self.workspace(self._next(self._waiting()))).known_cost
             flags.append(f"--max-cost={earlier + left / waiting:.4f}")
         return flags
 
@@ -158,11 +156,10 @@ class Campaign:
         )
 
     def _autokg(self, member: Member, *arguments: str) -> int:
-        """Its time is saved as it passes, so that even a kill -9 cannot win any back."""
-        command = [os.environ.get("AUTOKG_BASH", "bash"), str(shipped("autokg.sh")), *arguments]
+        """Run an autokg command in the member's workspace. Its time is saved as it passes, so a kill -9 loses none."""
         env, noted = {**os.environ, "AUTOKG_PYTHON": sys.executable}, time.monotonic()
-        with subprocess.Popen(command, cwd=self.workspace(member).root, env=env) as process:
-            # A run knows how to stop well, and the campaign ends when it has.
+        with subprocess.Popen(autokg_command(*arguments), cwd=self.workspace(member).root, env=env) as process:
+            # The run stops cleanly on SIGTERM, and the campaign ends after it.
             before = {
                 number: signal.signal(number, lambda *_: process.terminate())
                 for number in (signal.SIGINT, signal.SIGTERM)

@@ -22,12 +22,12 @@ from autokg.loop.steps import Steps
 from autokg.referee import queue
 from autokg.views import report
 
-# How long it may take to finish a step once its loop has been killed. It holds the run's lock meanwhile.
-_LAST_SECONDS = 3
+# How long the clerk may take to finish a step after its loop is killed. It holds the run's lock meanwhile.
+_GRACE_SECONDS = 3
 
 
 class _Terminal(io.FileIO):
-    """A run goes on when whoever was reading its output has gone."""
+    """Stdout that ignores write errors, so that a closed pipe or terminal does not end the run."""
 
     def write(self, data: Any) -> int:
         with suppress(OSError):
@@ -53,8 +53,7 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
         # Every reply has the clock's offset.
         "clock": lambda: None,
         "limits.disk": steps.disk,
-        "limits.spend": steps.spend,
-        "limits.hourly": steps.hourly_limit,
+        "limits.usage": steps.usage_limits,
         "limits.shift": partial(hourly_calls.update, workspace),
         "comments.mark_answered": steps.mark_answered,
         "approval.pending": partial(approvals.pending, workspace),
@@ -62,19 +61,19 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
         "approval.reject_plan": steps.reject_plan,
         "agent.call": steps.agent.call,
         "agent.recover": steps.agent.recover,
-        "agent.lacking_data": steps.agent.lacking_data,
+        "agent.missing_data": steps.agent.missing_data,
         "board.research": steps.board.research,
         "board.preview": steps.board.preview,
         "board.request": steps.board.request,
         "board.entry": steps.board.entry,
-        "board.tend": steps.board.tend,
+        "board.poll": steps.board.poll,
         "board.outcome": steps.board.outcome,
         "task.apply": partial(task_steps.apply, workspace),
     }
 
 
-def _mind(loop: int, kill_file: Path) -> None:
-    """Passes on `--kill --now`: the loop is blocked while a step is under way, and only a signal reaches it then."""
+def _watch_loop(loop: int, kill_file: Path) -> None:
+    """Turn `--kill --now` into a signal, since the loop is blocked during a step. Exit once the loop has died."""
     seen = _request_to_stop(kill_file)
     while os.getppid() == loop:
         if _request_to_stop(kill_file) not in (None, seen):
@@ -82,7 +81,7 @@ def _mind(loop: int, kill_file: Path) -> None:
             os.kill(loop, signal.SIGTERM)
         time.sleep(0.2)
     while True:
-        time.sleep(_LAST_SECONDS)
+        time.sleep(_GRACE_SECONDS)
         os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -98,7 +97,7 @@ def main() -> None:
     sys.stdout = io.TextIOWrapper(_Terminal(1, "w"), encoding="utf-8", errors="replace", write_through=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     workspace, loop = Workspace(Path.cwd()), int(sys.argv[3])
-    threading.Thread(target=_mind, args=(loop, workspace.kill), daemon=True).start()
+    threading.Thread(target=_watch_loop, args=(loop, workspace.kill), daemon=True).start()
     steps = _table(workspace, Steps(workspace, agent=sys.argv[1], model=sys.argv[2]))
     for name, *arguments in protocol.requests(0):
         if os.getppid() != loop:

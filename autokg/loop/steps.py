@@ -25,13 +25,14 @@ from autokg.experiments import ledger
 from autokg.lifecycle import cleanup
 from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
-from autokg.loop.protocol import Moment
+from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
 from autokg.views import brief, report, results, summary
 from cbr import CbrError
+from cbr.quota import DAY
 
 _RUN_LOCK = 9
-# How long the lock is waited for where its run is alive, and where that has been killed and its clerk is finishing.
+# How long to wait for the lock if its run is alive, and if that run was killed and its clerk is finishing.
 _LOCK_SECONDS, _LOCK_SECONDS_AFTER_A_KILL = 1.5, 20
 
 
@@ -40,14 +41,14 @@ class Steps:
         self._workspace = workspace
         self._overrides = agent, model
         self._config: Config | None = None
-        self._complaint = ""
+        self._last_warning = ""
         # A clerk may also start in the middle of a run, in the place of one that has died.
         self._is_starting = False
         self.agent = CallSteps(workspace, self._settings)
         self.board = BoardSteps(workspace, self._settings)
 
     def lock(self) -> None:
-        """`status` holds it for an instant when it looks, and a killed run until its agent has been ended."""
+        """Take the run's lock. It retries: `status` holds the lock briefly, and a killed run until its agent ends."""
         began, self._is_starting = time.monotonic(), True
         while True:
             with suppress(BlockingIOError):
@@ -61,7 +62,7 @@ class Steps:
                 )
 
     def begin(self) -> None:
-        """Refuse at once a run that could not work, and warm the worker up."""
+        """Check the state files, agents and templates, so that a run fails early, and start the worker."""
         competition, settings = Competition.load(self._workspace), self._settings()
         for read in (Workspace.unread_comments, leaderboard.everything, usage.spend):
             read(self._workspace)
@@ -80,12 +81,10 @@ class Steps:
         print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
 
     def settings(self) -> Json:
-        settings = self._settings(again=True)
+        settings = self._settings(reload=True)
         facts = {
             **asdict(settings.round),
-            "max_calls_per_hour": settings.rate_limiting.max_calls_per_hour,
-            "daily_token_budget": settings.rate_limiting.daily_token_budget or 0,
-            **self.board.terms(),
+            **self.board.settings(),
             "approve_plan": settings.approval.plan,
             "unread_comments": [comment["id"] for comment in self._workspace.unread_comments()],
         }
@@ -113,18 +112,21 @@ class Steps:
         least = disk.least_free()
         for folder, where in ((self._workspace.root, ""), (home(), f" in {home()}")):
             if machine.free_disk(folder) < least and (not where or os.access(folder, os.W_OK)):
-                shortage = f"less than {least // disk.MEGABYTE} MB is free{where}"
-                return {"cause": f"low disk: {shortage}. Make room, for example with `autokg clean`"}
+                return {"cause": disk.wait_cause(f"less than {least // disk.MEGABYTE} MB is free{where}")}
         return {"cause": None}
 
-    def hourly_limit(self) -> Json:
-        return {"until": hourly_calls.next_free(self._workspace, self._settings().rate_limiting.max_calls_per_hour)}
-
-    def spend(self, max_cost: float | None) -> Json:
-        spent = usage.spend(self._workspace)
+    def usage_limits(self, max_cost: float | None) -> Json:
+        """Until when the user's limits hold back a metered call, why, and whether the cost limit is reached."""
+        limits = self._settings().rate_limiting
+        most, budget = limits.max_calls_per_hour, limits.daily_token_budget
+        until, spent = hourly_calls.next_free(self._workspace, most), usage.spend(self._workspace)
+        cause = f"{most} calls in an hour (rate_limiting.max_calls_per_hour; autokg --reset-rate-limit lifts it)"
+        if budget and spent.tokens_today >= budget:
+            until = milliseconds((time.time() // DAY + 1) * DAY)
+            cause = f"today's {budget} tokens are used (rate_limiting.daily_token_budget)"
         if max_cost is not None and spent.calls_of_unknown_cost:
-            self._complain("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
-        return {"tokens_today": spent.tokens_today, "is_over": max_cost is not None and spent.known_cost >= max_cost}
+            self._warn("--max-cost cannot count calls of unknown cost. rate_limiting.daily_token_budget can.")
+        return {"until": until, "cause": cause, "is_over_cost": max_cost is not None and spent.known_cost >= max_cost}
 
     def mark_answered(self, round: int, ids: list[str]) -> Json:
         plan = decode((self._workspace.round(round) / "plan.md").read_bytes())
@@ -154,7 +156,7 @@ class Steps:
         return {"progress": ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])}
 
     def settle(self, deadline: Moment) -> Json:
-        """Audits that would run past the deadline are left for later."""
+        """Audit new experiments and blend. Audits that would run past the deadline are postponed."""
         competition = Competition.load(self._workspace)
         before = entry.read(self._workspace, competition)
         after = entry.settle(self._workspace, deadline, say=self._say)
@@ -188,7 +190,7 @@ class Steps:
         print(printable(results.conclusion(self._workspace, code, reason)))
 
     def _remember(self, number: int) -> None:
-        """A memory that cannot be written must not cost the run."""
+        """Store the round's cases and findings. A failure is only a warning."""
         settings, notes = self._settings().memory, summary.notes(self._workspace, number)
         try:
             memory.retain(self._workspace, settings, notes)
@@ -198,7 +200,7 @@ class Steps:
                     with suppress(CbrError):
                         known.add(category, finding, number, ", ".join(ledger.ids_in(finding)))
         except (UserError, CbrError, OSError) as error:
-            self._complain(f"Nothing was added to the memory: {describe(error)}")
+            self._warn(f"Nothing was added to the memory: {describe(error)}")
 
     def _holder(self) -> int | None:
         with suppress(UserError, psutil.Error, TypeError, ValueError):
@@ -206,29 +208,29 @@ class Steps:
             return pid if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE else None
         return None
 
-    def _settings(self, *, again: bool = False) -> Config:
-        """A bad edit during a run is named once, and the last good settings stay in force."""
-        if self._config is None or again:
+    def _settings(self, *, reload: bool = False) -> Config:
+        """The config, cached. An invalid edit during a run is reported once, and the last valid one stays in force."""
+        if self._config is None or reload:
             try:
                 # Without its file, a run would turn to the default agent, and to the default limits.
                 is_lost = not self._is_starting and not self._workspace.config.exists()
                 self._config = self._loaded(from_copy=is_lost)
             except UserError as error:
-                if self._config is None and (self._is_starting or not self.agent.guard):
+                if self._config is None and (self._is_starting or not self.agent.recovery):
                     raise
                 self._config = self._config or self._loaded(from_copy=True)
-                self._complain(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
+                self._warn(f"{error.cause} {error.remedy} Until then, the earlier settings hold.")
         return self._config
 
     def _loaded(self, *, from_copy: bool) -> Config:
-        settings = config.load(self.agent.guard.kept if from_copy and self.agent.guard else self._workspace)
+        settings = config.load(self.agent.recovery.backed_up if from_copy and self.agent.recovery else self._workspace)
         settings.override(*self._overrides)
         return settings
 
     def _say(self, text: str) -> None:
         print(f"    {printable(text)}")
 
-    def _complain(self, text: str) -> None:
-        if text != self._complaint:
-            self._complaint = text
+    def _warn(self, text: str) -> None:
+        if text != self._last_warning:
+            self._last_warning = text
             print(f"    ! {printable(text)}")

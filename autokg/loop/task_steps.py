@@ -11,11 +11,11 @@ from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 
 # For reading the data and trying a metric file, which may never return.
-_PATIENCE_SECONDS = 1800
+_TIMEOUT_SECONDS = 1800
 
 
 def apply(workspace: Workspace) -> Json:
-    """Grant or refuse what was requested, and go on with what an earlier change left to do."""
+    """Apply or refuse a requested change of the task, and finish an earlier change's reruns."""
     from autokg.lifecycle.task_changes import changes, reruns
 
     if reruns.only_waits(workspace) and not changes.request_path(workspace).exists():
@@ -26,10 +26,10 @@ def apply(workspace: Workspace) -> Json:
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", changes.__name__], cwd=workspace.root, env=env, check=True,
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_PATIENCE_SECONDS,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=_TIMEOUT_SECONDS,
         )  # fmt: skip
-        told = json.loads(done.stdout.splitlines()[-1])
+        reply = json.loads(done.stdout.splitlines()[-1])
     except (subprocess.SubprocessError, ValueError, IndexError):
         changes.request_path(workspace).unlink(missing_ok=True)
         raise UserError("the process that was to make it died, or took too long.") from None
-    return {"headline": told["headline"], "news": "\n".join(told["lines"])}
+    return {"headline": reply["headline"], "news": "\n".join(reply["lines"])}

@@ -1,4 +1,4 @@
-"""Where a workspace stands."""
+"""A workspace's status: the facts of `autokg status --json`, and their text."""
 
 import time
 from collections import Counter
@@ -21,20 +21,14 @@ _MOST_DAMAGE = 3
 
 
 def gather(workspace: Workspace) -> Json:
-    # In this order, a run that ends between the two looks is not taken for one that was cut off.
+    # In this order, a run that ends between the two reads is not taken for one that was cut off.
     running = workspace.is_running()
     competition, progress = Competition.load(workspace), workspace.progress()
     statefile.refuse_newer(workspace.state / "entry.json")
     # A loop whose disk is quite full cannot write down why it waits.
-    if (
-        running
-        and not progress.get("waiting")
-        and machine.free_disk(workspace.root) < min(disk.MEGABYTE, disk.least_free())
-    ):
-        progress["waiting"] = {
-            "cause": "low disk: it is full. Make room, for example with `autokg clean`",
-            "until": None,
-        }
+    is_disk_full = machine.free_disk(workspace.root) < min(disk.MEGABYTE, disk.least_free())
+    if running and is_disk_full and not progress.get("waiting"):
+        progress["waiting"] = {"cause": disk.wait_cause("it is full"), "until": None}
     best, spent = entry.read(workspace, competition) or {}, usage.spend(workspace)
     sent = leaderboard.everything(workspace)
     scored, unfinished = leaderboard.scored(sent), [row for row in sent if row["status"] in leaderboard.OPEN]
@@ -130,7 +124,7 @@ def _run(facts: Json) -> str:
 
 
 def _limits(workspace: Workspace, competition: Competition, max_rounds: int | None) -> Json:
-    """None of them is known while the settings cannot be read, which must not keep the rest from being shown."""
+    """The configured limits, or None for each if the settings cannot be read."""
     try:
         settings = config.load(workspace)
     except UserError:

@@ -1,4 +1,4 @@
-"""Agents that damage the workspace, through the real loop. tests/loop/test_guard.py has the variations."""
+"""Agents that damage the workspace, through the real loop. tests/loop/test_recovery.py has the variations."""
 
 import json
 import shutil

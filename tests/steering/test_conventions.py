@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from autokg.agents.contract import Finding
-from autokg.cli import check, grammar, options, route
+from autokg.cli import check, grammar, options
 
 BUILT_IN = {"--help", "--version", "help"}
 COMMANDS = sorted(set(grammar.COMMANDS) - BUILT_IN)
@@ -38,7 +38,7 @@ def test_the_overview_and_completion_list_the_same_commands_and_each_one_runs(bo
         assert f"autokg {command}" in box.run(command, "--help").stdout
 
 
-@pytest.mark.parametrize("module", ["options", "grammar", "route", "stop", "__main__"])
+@pytest.mark.parametrize("module", ["options", "grammar", "tmux", "stop", "__main__"])
 def test_a_module_is_no_command(box, module):
     assert f"unknown command {module}" in box.run(module, code=1).stderr
 
@@ -105,10 +105,11 @@ def test_nonsense_gets_no_suggestion_and_stays_text(box, typed):
         ("--json stauts", "stauts --json"),
         ("--agent api rnu", "rnu --agent api"),
         ("--agent api", "--agent api"),
+        ("--now --kill", "--kill --now"),
     ],
 )
 def test_the_grammar_tells_an_option_s_value_from_the_command(typed, meant):
-    assert route.command_first(typed.split()) == meant.split()
+    assert grammar.command_first(typed.split()) == meant.split()
 
 
 def test_arguments_that_pass_through_bash_stay_text(box):

@@ -1,4 +1,4 @@
-"""What the guard's parts do with single files."""
+"""File operations for backing up and restoring."""
 
 import os
 import shutil
@@ -9,16 +9,16 @@ from pathlib import Path
 from autokg.base import backup
 from autokg.base.workspace import Workspace
 
-ASIDE = ".autokg/damaged"
+_QUARANTINE = ".autokg/damaged"
 
 _LARGEST_COPY = 16 << 20
 
-# A file's size and the time of its last change.
+# A file's size and mtime.
 Stamp = tuple[int, int]
 
 
 def stamp(path: str | Path) -> Stamp | None:
-    """None for what is missing, and for what is no plain file."""
+    """A regular file's size and mtime, or None for anything else."""
     try:
         found = os.stat(path)
     except OSError:
@@ -34,12 +34,12 @@ def are_same(one: Path, other: Path) -> bool:
 
 
 def is_newer(path: Path, moment: float | None) -> bool:
-    """Whether it was changed after that moment, at which a call that was cut off had ended."""
+    """Whether the file changed after `moment`, the end of an interrupted call."""
     return moment is not None and (stamp(path) or (0, 0))[1] / 1e9 > moment
 
 
 def link(source: Path, target: Path) -> None:
-    """A second name takes no room, and outlives the first one's deletion. Across disks, a small file is copied."""
+    """Hard-link a file, which takes no space and survives deletion. Across disks, a small file is copied."""
     if (found := stamp(source)) is None or found == stamp(target):
         return
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -51,11 +51,11 @@ def link(source: Path, target: Path) -> None:
             backup.copy(source, target, durably=False)
 
 
-def set_aside(workspace: Workspace, path: Path) -> None:
-    """It may be the user's work after all. Only the latest of each name stays."""
+def quarantine(workspace: Workspace, path: Path) -> None:
+    """Keep a damaged file in .autokg/damaged/, in case it is the user's work. It replaces an earlier one."""
     if not os.path.lexists(path):
         return
-    aside = workspace.root / ASIDE / path.relative_to(workspace.root).as_posix().removeprefix(".autokg/")
+    aside = workspace.root / _QUARANTINE / path.relative_to(workspace.root).as_posix().removeprefix(".autokg/")
     remove(aside)
     aside.parent.mkdir(parents=True, exist_ok=True)
     if path.is_file() and not path.is_symlink():
@@ -66,18 +66,18 @@ def set_aside(workspace: Workspace, path: Path) -> None:
 
 
 def discard(workspace: Workspace, path: Path) -> None:
-    set_aside(workspace, path)
+    quarantine(workspace, path)
     path.unlink(missing_ok=True)
 
 
-def put_back(workspace: Workspace, copy: Path, path: Path) -> None:
-    make_way(workspace, path)
-    set_aside(workspace, path)
+def restore(workspace: Workspace, copy: Path, path: Path) -> None:
+    clear_path(workspace, path)
+    quarantine(workspace, path)
     backup.copy(copy, path)
 
 
-def make_way(workspace: Workspace, path: Path) -> None:
-    """Move whatever has taken the place of one of the path's folders."""
+def clear_path(workspace: Workspace, path: Path) -> None:
+    """Rename any file that stands where one of the path's folders should be."""
     for folder in path.relative_to(workspace.root).parents[-2::-1]:
         if os.path.lexists(place := workspace.root / folder) and not place.is_dir():
             place.replace(place.with_name(f"{place.name}.damaged"))

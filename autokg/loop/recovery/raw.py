@@ -1,4 +1,4 @@
-"""Keeps data/raw as it was: its files are made read-only, and each has a clone, a copy or a second name in the safe."""
+"""Backs up and restores data/raw. Each file is made read-only, and gets a reflink, a copy or a hard link."""
 
 import fcntl
 import os
@@ -9,7 +9,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from autokg.base import backup, disk, machine, statefile
-from autokg.base.backup import Safe
+from autokg.base.backup import Backup
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
@@ -19,28 +19,28 @@ from autokg.loop.recovery.files import Stamp
 _MOST_BYTES = 2 << 30
 _MOST_COPIES = 2000
 _FICLONE = 0x40049409
-# Copies may take this share of the room that a run does not need.
-_SHARE_OF_ROOM = 0.1
+# Copies may take this share of the spare disk space.
+_SHARE_OF_SPACE = 0.1
 
 
 class Raw:
-    def __init__(self, workspace: Workspace, kept: Safe) -> None:
+    def __init__(self, workspace: Workspace, store: Backup) -> None:
         self._workspace = workspace
-        self._copies, self._list = kept.folder / "raw", kept.folder / "raw.json"
+        self._copies, self._list = store.folder / "raw", store.folder / "raw.json"
         self._stamps: dict[str, Stamp] = {}
         self._hash = ""
-        # What could not be put back, and how it looked when it was last found wanting.
+        # Files that could not be restored, with their stamps at the last check.
         self._lost: dict[str, Stamp | None] = {}
 
-    def keep(self, competition: Competition) -> None:
-        """Once a run, and again when a command has taken on other data."""
+    def back_up(self, competition: Competition) -> None:
+        """Back the data up once in a run, and again when the task's data changes."""
         if competition.data_hash == self._hash:
             return
         raw, present, before = self._workspace.raw, files.walk(self._workspace.raw), files.walk(self._copies)
         for name in before.keys() - present.keys():
             (self._copies / name).unlink()
         used = sum(size for size, _ in before.values())
-        room = min(_MOST_BYTES, (machine.free_disk(self._list.parent) + used - disk.least_free()) * _SHARE_OF_ROOM)
+        room = min(_MOST_BYTES, (machine.free_disk(self._list.parent) + used - disk.least_free()) * _SHARE_OF_SPACE)
         tables = _tables(competition)
         for place, name in enumerate(sorted(present, key=lambda name: (name not in tables, -present[name][0]))):
             is_copied = place < _MOST_COPIES and present[name][0] <= room
@@ -50,10 +50,10 @@ class Raw:
                     _protect(raw / name)
                 _duplicate(raw / name, self._copies / name, is_affordable=is_copied)
         self._stamps, self._hash = present, competition.data_hash
-        self._save()
+        statefile.write(self._list, {"files": present}, compact=True)
 
     def restore(self, competition: Competition, ended: float | None) -> tuple[list[str], list[str]]:
-        """Returns what was put back, and what was changed and has no copy."""
+        """Returns the restored files, and the changed files that have no copy."""
         raw = self._workspace.raw
         if not self._hash:
             with suppress(UserError, KeyError):
@@ -61,7 +61,7 @@ class Raw:
                 self._stamps = {name: (size, changed) for name, (size, changed) in listed["files"].items()}
         if not self._stamps or (present := files.walk(raw)) == self._stamps:
             return [], []
-        mended, lost, folders = [], [], tuple(f"{name}/" for name in _tables(competition))
+        restored, lost, folders = [], [], tuple(f"{name}/" for name in _tables(competition))
         for name in sorted(present.keys() | self._stamps.keys()):
             path, copy, known = raw / name, self._copies / name, self._stamps.get(name)
             if present.get(name) == known or files.is_newer(path, ended):
@@ -70,38 +70,35 @@ class Raw:
                 # In a folder of images it would become a row. Elsewhere it does no harm, and may be the user's.
                 if name.startswith(folders):
                     files.discard(self._workspace, path)
-                    mended.append(name)
+                    restored.append(name)
             elif files.stamp(copy) == known:
-                files.put_back(self._workspace, copy, path)
+                files.restore(self._workspace, copy, path)
                 _protect(path)
-                mended.append(name)
+                restored.append(name)
             else:
                 lost.append(name)
         self._lost |= dict.fromkeys(lost, (-1, -1))
-        return [f"data/raw/{name}" for name in mended], [f"data/raw/{name}" for name in lost]
+        return [f"data/raw/{name}" for name in restored], [f"data/raw/{name}" for name in lost]
 
-    def lacking(self, competition: Competition, *, do_without: bool = False) -> list[str]:
-        """The files that the user has yet to put back."""
+    def missing(self, competition: Competition, *, accept_loss: bool = False) -> list[str]:
+        """The files that the user has yet to restore."""
         if not self._lost:
             return []
         now = {name: files.stamp(self._workspace.raw / name) for name in self._lost}
         is_new_task = self._hash not in ("", competition.data_hash)
-        if do_without or is_new_task or (now != self._lost and self._is_whole(competition, now)):
+        if accept_loss or is_new_task or (now != self._lost and self._is_whole(competition, now)):
             now, self._hash = {}, ""
         self._lost = now
         return [f"data/raw/{name}" for name in now]
 
     def _is_whole(self, competition: Competition, now: dict[str, Stamp | None]) -> bool:
-        """The tables are known by their fingerprint, and other files by their sizes."""
+        """Check the tables by their fingerprint, and other files by their sizes."""
         from autokg.contest.reading import sources
 
         with suppress(OSError, UserError):
             have_sizes = all(stamp and stamp[0] == self._stamps[name][0] for name, stamp in now.items())
             return have_sizes and sources.fingerprint(self._workspace.raw, competition.files) == competition.data_hash
         return False
-
-    def _save(self) -> None:
-        statefile.write(self._list, {"files": self._stamps}, compact=True)
 
 
 def _tables(competition: Competition) -> list[str]:
@@ -114,7 +111,7 @@ def _protect(path: Path) -> None:
 
 
 def _duplicate(source: Path, target: Path, *, is_affordable: bool) -> None:
-    """A second name is the last resort: it outlives a deletion, but not a change in place."""
+    """Reflink, copy or hard-link a file. A hard link survives deletion, but not an edit in place."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     if sys.platform == "linux":

@@ -1,6 +1,6 @@
-"""Keeps what the run has made: experiments, sent files, the round's pages and the knowledge.
+"""Backs up and restores experiments, submitted files, the round's pages and the knowledge base.
 
-Only what has been deleted or cannot be read is put back. A result that has been edited is the audit's business.
+Only deleted and unreadable files are restored. The audit catches a result that has been edited.
 """
 
 import json
@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autokg.base import backup, statefile
-from autokg.base.backup import Safe
+from autokg.base.backup import Backup
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
@@ -25,48 +25,48 @@ from autokg.runtime.spec import ARTIFACTS
 _RECORDS = (REQUEST, RESULT)
 _BULK = (ARTIFACTS, FOLDS, LOG)
 _LARGEST_SOURCE = 1 << 20
-# Besides the entry's members, these keep their predictions. `autokg clean` leaves them too, so no room is tied up.
+# Besides the entry's members, these keep their predictions. `autokg clean` leaves them too, so the links cost no space.
 _BEST, _NEWEST = 20, 10
 _KNOWLEDGE = "knowledge_base.json"
 _PAGES = ("plan.md", "dev_log.md", "review.md", "summary.md")
 
-Mark = tuple[object, ...]
+Signature = tuple[object, ...]
 
 
 class Results:
-    def __init__(self, workspace: Workspace, kept: Safe) -> None:
+    def __init__(self, workspace: Workspace, store: Backup) -> None:
         self._workspace = workspace
         self._models, self._predictions, self._loose = (
-            kept.folder / name for name in ("models", "predictions", "loose")
+            store.folder / name for name in ("models", "predictions", "loose")
         )
-        self._marks: dict[str, Mark] = {}
+        self._signatures: dict[str, Signature] = {}
         self._weights: Json | None = None
 
-    def keep(self, round_number: int) -> None:
-        marks = {one: self._mark(one, self._marks.get(one)) for one in _listed(self._workspace.models)}
+    def back_up(self, round_number: int) -> None:
+        signatures = {one: self._signature(one, self._signatures.get(one)) for one in _listed(self._workspace.models)}
         weights = self._members()
-        if marks != self._marks or weights != self._weights:
-            for identity in set(_listed(self._models)) - marks.keys():
+        if signatures != self._signatures or weights != self._weights:
+            for identity in set(_listed(self._models)) - signatures.keys():
                 files.remove(self._models / identity)
-            for identity, mark in marks.items():
-                if mark != self._marks.get(identity):
-                    self._keep_experiment(identity)
-            self._keep_predictions(weights)
-            self._marks, self._weights = marks, weights
-        self._keep_loose(round_number)
+            for identity, signature in signatures.items():
+                if signature != self._signatures.get(identity):
+                    self._back_up_experiment(identity)
+            self._back_up_predictions(weights)
+            self._signatures, self._weights = signatures, weights
+        self._back_up_loose(round_number)
 
     def restore(self) -> list[str]:
-        """Returns the names of what it put back."""
-        mended = []
+        """Returns the names of what it restored."""
+        restored = []
         for identity in sorted({*_listed(self._models), *_listed(self._workspace.models)}):
-            if self._mark(identity) != self._marks.get(identity) and self._restore_experiment(identity):
-                mended.append(f"models/{identity}")
-        if mended:
+            if self._signature(identity) != self._signatures.get(identity) and self._restore_experiment(identity):
+                restored.append(f"models/{identity}")
+        if restored:
             (self._workspace.state / "ledger.json").unlink(missing_ok=True)
-        return mended + self._restore_loose()
+        return restored + self._restore_loose()
 
-    def _mark(self, identity: str, known: Mark | None = None) -> Mark:
-        """It changes with anything that matters in an experiment's folder.
+    def _signature(self, identity: str, known: Signature | None = None) -> Signature:
+        """A signature of an experiment's folder: its mtime, and the stamps of its records.
 
         Between calls files are only ever replaced, so the `known` one holds while the folder itself is unchanged.
         """
@@ -81,7 +81,7 @@ class Results:
     def _members(self) -> Json:
         return (entry.read(self._workspace, Competition.load(self._workspace)) or {}).get("weights", {})
 
-    def _keep_experiment(self, identity: str) -> None:
+    def _back_up_experiment(self, identity: str) -> None:
         folder, kept = self._workspace.models / identity, self._models / identity
         present, before = files.walk(folder, _BULK), files.walk(kept)
         for name in before.keys() - present.keys():
@@ -92,7 +92,7 @@ class Results:
                 with suppress(FileNotFoundError):
                     backup.copy(folder / name, kept / name, durably=False)
 
-    def _keep_predictions(self, members: Json) -> None:
+    def _back_up_predictions(self, members: Json) -> None:
         rows = ledger.rows(self._workspace)
         best = ledger.rank(rows, Competition.load(self._workspace))[:_BEST]
         wanted = {*members, *(row.id for row in (*best, *rows[-_NEWEST:]))}
@@ -107,28 +107,28 @@ class Results:
         if not os.path.lexists(folder) and _record(kept / RESULT).get("status") == "cancelled":
             # As `autokg clean` does.
             return False
-        was_whole, is_mended = (folder / RESULT).exists(), False
+        was_whole, is_restored = (folder / RESULT).exists(), False
         # The result comes last, as it does when it is first written.
         for name in sorted({*files.walk(kept), *_RECORDS}, key=lambda name: name == RESULT):
             path, is_there = folder / name, os.path.lexists(folder / name)
             if is_there and (name not in _RECORDS or _is_record(path)):
                 continue
             if (kept / name).exists():
-                files.put_back(self._workspace, kept / name, path)
+                files.restore(self._workspace, kept / name, path)
             elif is_there:
                 # Without its result, it is run again.
                 files.discard(self._workspace, path)
             else:
                 continue
-            is_mended = True
+            is_restored = True
         if not was_whole or identity in (self._weights or {}):
             for name in files.walk(self._predictions / identity):
                 if not (folder / name).exists():
                     files.link(self._predictions / identity / name, folder / name)
-                    is_mended = True
-        return is_mended
+                    is_restored = True
+        return is_restored
 
-    def _keep_loose(self, round_number: int) -> None:
+    def _back_up_loose(self, round_number: int) -> None:
         root = self._workspace.root
         pages = [self._workspace.round(n) / name for n in (round_number - 1, round_number) for name in _PAGES]
         edited = [root / _KNOWLEDGE, root / ".mcp.json"]
@@ -148,7 +148,7 @@ class Results:
                     backup.copy(root / name, self._loose / name, durably=False)
 
     def _restore_loose(self) -> list[str]:
-        mended, root, sent = [], self._workspace.root, self._sent()
+        restored, root, sent = [], self._workspace.root, self._sent()
         # The list of added tables comes before its files.
         for name, stamp in sorted(files.walk(self._loose).items(), key=lambda item: not item[0].endswith(".json")):
             path, copy = root / name, self._loose / name
@@ -157,15 +157,15 @@ class Results:
             if path.suffix == ".parquet" and path not in self._added():
                 continue
             if not path.is_file() or (name.endswith(".json") and not _record(path)):
-                files.put_back(self._workspace, copy, path)
-                mended.append(name)
+                files.restore(self._workspace, copy, path)
+                restored.append(name)
             elif name == _KNOWLEDGE and self._restore_findings(copy, path):
-                mended.append(name)
-        return mended
+                restored.append(name)
+        return restored
 
     def _restore_findings(self, copy: Path, path: Path) -> bool:
-        """Agents add findings by a command, which never drops one."""
-        before, now, is_mended = _record(copy), _record(path), False
+        """Restore dropped findings. Agents add them through a command, which never drops one."""
+        before, now, is_restored = _record(copy), _record(path), False
         for category, findings in before.items():
             if isinstance(findings, list):
                 found = now.get(category)
@@ -175,9 +175,9 @@ class Results:
                     else {}
                 )
                 if lost := [one for one in findings if isinstance(one, dict) and one.get("text") not in present]:
-                    now[category], is_mended = [*lost, *present.values()], True
-        if is_mended or now.get("version") != before.get("version"):
-            files.set_aside(self._workspace, path)
+                    now[category], is_restored = [*lost, *present.values()], True
+        if is_restored or now.get("version") != before.get("version"):
+            files.quarantine(self._workspace, path)
             statefile.write_text(path, json.dumps(now | {"version": before.get("version")}, indent=1) + "\n")
             return True
         return False
@@ -197,7 +197,7 @@ def _listed(folder: Path) -> list[str]:
 
 def _is_record(path: Path) -> bool:
     with suppress(UserError):
-        return bool(files.stamp(path)) and "id" in statefile.read_as_it_is(path)
+        return bool(files.stamp(path)) and "id" in statefile.read_direct(path)
     return False
 
 

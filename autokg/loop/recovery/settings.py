@@ -1,14 +1,14 @@
-"""Follows the config through a call.
+"""Tracks edits of the config during a call.
 
-Its safe copy holds the settings in force. It takes in each harmless edit at once, so that the edit outlives whatever
-the agent does to the file afterwards.
+The backup's copy holds the settings in force. Each harmless edit is merged into it at once, so that the edit survives
+whatever the agent does to the file afterwards.
 """
 
 import json
 from contextlib import suppress
 
 from autokg.base import backup, pending_settings, statefile
-from autokg.base.backup import Safe
+from autokg.base.backup import Backup
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
@@ -16,14 +16,14 @@ from autokg.loop.recovery import files
 
 
 class Settings:
-    def __init__(self, workspace: Workspace, kept: Safe, *, from_the_start: bool) -> None:
-        self._workspace, self._safe, self._kept = workspace, kept, Workspace(kept.state)
+    def __init__(self, workspace: Workspace, store: Backup, *, from_the_start: bool) -> None:
+        self._workspace, self._store, self._kept = workspace, store, Workspace(store.state)
         self._first = self._seen = files.stamp(workspace.config) if from_the_start else (0, 0)
         self._fault = ""
         self._held: Json = {}
         self.applied: Json = {}
 
-    def look(self) -> None:
+    def poll(self) -> None:
         now = files.stamp(self._workspace.config)
         if now == self._seen:
             return
@@ -31,7 +31,7 @@ class Settings:
         if now is None:
             return
         try:
-            with self._safe.locked():
+            with self._store.locked():
                 free, to_hold = pending_settings.changes(self._kept, self._workspace)
                 if free:
                     settings = {
@@ -48,25 +48,25 @@ class Settings:
             with suppress(OSError):
                 pending_settings.write(self._workspace, pending_settings.read(self._workspace) | to_hold)
 
-    def settle(self, ended: float | None) -> tuple[bool, list[str]]:
+    def restore(self, ended: float | None) -> tuple[bool, list[str]]:
         """Leave the file with the settings in force. Returns whether it had been deleted, and what else to say."""
         path, copy = self._workspace.config, self._kept.config
         if files.stamp(path) == self._first == self._seen or files.is_newer(path, ended):
             return False, []
-        self.look()
+        self.poll()
         is_gone = self._seen is None
-        with self._safe.locked():
+        with self._store.locked():
             if not is_gone and not self._fault and pending_settings.changes(self._kept, self._workspace) == ({}, {}):
                 backup.copy(path, copy)
             elif copy.exists():
-                files.put_back(self._workspace, copy, path)
+                files.restore(self._workspace, copy, path)
             else:
                 files.discard(self._workspace, path)
-        said = [f"an edit of the settings was undone: {self._fault}"] if self._fault else []
+        findings = [f"an edit of the settings was undone: {self._fault}"] if self._fault else []
         if waiting := {
             key: value for key, value in pending_settings.read(self._workspace).items() if key in self._held
         }:
-            said.append(
+            findings.append(
                 f"an edit of the settings is held: {pending_settings.words(waiting)}. {pending_settings.REMEDY}"
             )
-        return is_gone and copy.exists(), said
+        return is_gone and copy.exists(), findings

@@ -22,7 +22,7 @@ _STYLES = {"$ ": "cyan", "| ": "dim", "! ": "yellow"}
 
 
 def detached(workspace: Workspace) -> Json:
-    """What lib/detach.sh noted of the latest run. Empty if that one has a terminal of its own."""
+    """What cli/detach.py noted of the latest run. Empty if that one has a terminal of its own."""
     with suppress(UserError):
         note = statefile.read(workspace.state / "detached.json")
         if note.get("pid") == workspace.progress().get("pid"):

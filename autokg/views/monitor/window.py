@@ -1,4 +1,4 @@
-"""The tmux window that holds the panes, as seen from inside one of them. lib/monitor.sh makes it."""
+"""The tmux window that holds the panes, as seen from inside one of them. cli/tmux.py makes it."""
 
 import os
 import subprocess

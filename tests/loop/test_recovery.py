@@ -1,4 +1,4 @@
-"""The guard in this process: what it puts back, what it holds, and what it leaves alone."""
+"""Recovery in this process: what it restores, what it holds, and what it leaves alone."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from autokg.base.errors import NewerFormat
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
-from autokg.loop.recovery import Guard, raw
+from autokg.loop.recovery import Recovery, raw
 
 
 @pytest.fixture
@@ -28,13 +28,13 @@ def workspace(entry, monkeypatch):
     return Workspace(entry.workspace)
 
 
-def in_a_call(workspace, guard=None):
-    if guard is None:
-        (guard := Guard(workspace)).before_run()
-    guard.between_calls()
+def in_a_call(workspace, recovery=None):
+    if recovery is None:
+        (recovery := Recovery(workspace)).before_run()
+    recovery.between_calls()
     statefile.write_text(prompt := workspace.round(1) / "planner_1.prompt.md", "Plan.")
-    guard.open(prompt, {"round": 1, "phase": "planning", "tool": "command"})
-    return guard
+    recovery.begin_call(prompt, {"round": 1, "phase": "planning", "tool": "command"})
+    return recovery
 
 
 def contents(workspace):
@@ -57,13 +57,13 @@ def test_any_damage_to_any_files_is_undone_and_named(workspace):
         lambda path: path.mkdir(),
         os.mkfifo,
     ]
-    guard = in_a_call(workspace)
+    recovery = in_a_call(workspace)
     sound = contents(workspace)
-    assert guard.mend() == [] and len(sound) > 12
+    assert recovery.restore() == [] and len(sound) > 12
     for seed in range(40):
         chance = random.Random(seed)
-        guard.close()
-        in_a_call(workspace, guard)
+        recovery.end_call()
+        in_a_call(workspace, recovery)
         for path in chance.sample(list(sound), chance.randint(1, 4)):
             path.unlink()
             chance.choice(harms)(path)
@@ -71,31 +71,31 @@ def test_any_damage_to_any_files_is_undone_and_named(workspace):
             shutil.rmtree(folder := chance.choice([workspace.state, workspace.models, workspace.raw]))
             if seed % 2:
                 folder.write_text("a file in its place")
-        guard.watch()
-        assert guard.mend(), seed
+        recovery.poll()
+        assert recovery.restore(), seed
         assert contents(workspace) == sound, seed
     assert len(list(workspace.models.glob("0*/*.npy"))) == 2
 
 
 def test_what_commands_write_during_a_call_stays_and_what_hands_write_does_not(workspace):
-    guard, task = in_a_call(workspace), Competition.load(workspace)
+    recovery, task = in_a_call(workspace), Competition.load(workspace)
     known = memory.knowledge(workspace, config.load(workspace).memory)
     known.add("insights", "Towns matter")
     replace(task, metric="log_loss").save(workspace)
     with leaderboard.quota(task).turn():
         leaderboard.quota(task).claim("one")
-    assert guard.mend() == [] and Competition.load(workspace).metric == "log_loss"
+    assert recovery.restore() == [] and Competition.load(workspace).metric == "log_loss"
 
-    in_a_call(workspace, guard)
+    in_a_call(workspace, recovery)
     (workspace.root / "knowledge_base.json").unlink()
     known.add("insights", "Height matters")
     shutil.rmtree(os.environ["AUTOKG_HOME"] + "/quota")
     (workspace.state / "approval.json").write_text('{"version": 1, "verdict": "approved"}')
     workspace.round_state.write_text(json.dumps({**workspace.progress(), "max_cost": 1e6}))
     workspace.kill.touch()
-    guard.watch()
+    recovery.poll()
     workspace.kill.unlink()
-    assert guard.mend()
+    assert recovery.restore()
     assert [one.text for one in known.findings()["insights"]][-2:] == ["Towns matter", "Height matters"]
     assert leaderboard.quota(task).left(5) == 4 and workspace.progress()["max_cost"] is None
     assert workspace.kill.exists() and not (workspace.state / "approval.json").exists()
@@ -117,11 +117,11 @@ def test_what_commands_write_during_a_call_stays_and_what_hands_write_does_not(w
     ],
 )
 def test_an_edit_of_the_settings_applies_only_if_it_is_harmless_in_anyone_s_hands(workspace, key, value, applies):
-    guard, before = in_a_call(workspace), pending_settings.flat(workspace)
+    recovery, before = in_a_call(workspace), pending_settings.flat(workspace)
     workspace.config.write_text(json.dumps(pending_settings.merged(pending_settings.written(workspace), {key: value})))
-    guard.watch()
+    recovery.poll()
     workspace.config.write_text("{}")
-    guard.mend()
+    recovery.restore()
     assert pending_settings.flat(workspace) == (before | {key: value} if applies else before)
     assert applies or pending_settings.read(workspace)[key] == value
 
@@ -132,9 +132,9 @@ def test_after_a_crash_what_was_edited_later_is_the_user_s(workspace):
     edited = json.dumps({"round": {"max_rounds": 500}})
     workspace.config.write_text(edited)
     os.utime(workspace.config, (time.time() + 5,) * 2)
-    guard = Guard(workspace)
-    (said,) = guard.mend(guard.end_orphans()[0])
-    assert said.startswith(".autokg/autopilot.json had") and workspace.config.read_text() == edited
+    recovery = Recovery(workspace)
+    (findings,) = recovery.restore(recovery.end_orphans()[0])
+    assert findings.startswith(".autokg/autopilot.json had") and workspace.config.read_text() == edited
 
 
 def test_files_that_a_power_cut_has_emptied_come_back_and_a_slip_of_the_hand_is_left(workspace):
@@ -143,32 +143,32 @@ def test_files_that_a_power_cut_has_emptied_come_back_and_a_slip_of_the_hand_is_
     workspace.round_state.write_bytes(b"\0" * len(sound))
     workspace.competition.write_text("")
     workspace.config.write_text('{"round": oops}')
-    assert "could not be read" in Guard(workspace).before_run()[0]
+    assert "could not be read" in Recovery(workspace).before_run()[0]
     assert workspace.round_state.read_bytes() == sound and Competition.load(workspace).name == "sample"
     assert "oops" in workspace.config.read_text()
 
 
 def test_a_copy_of_a_workspace_in_mid_call_shares_nothing_with_it(workspace):
-    guard = in_a_call(workspace)
+    recovery = in_a_call(workspace)
     twin = Workspace(shutil.copytree(workspace.root, workspace.root.with_name("twin")))
     statefile.write(twin.comments, {"comments": [{"id": "C1", "text": "only here", "read": False}]})
-    assert Guard(twin).open_call is None and guard.mend() == [] and workspace.unread_comments() == []
+    assert Recovery(twin).open_call is None and recovery.restore() == [] and workspace.unread_comments() == []
 
 
 def test_data_too_large_to_copy_outlives_a_deletion_and_is_waited_for_after_a_change(workspace, monkeypatch):
     monkeypatch.setattr(raw, "_MOST_BYTES", 0)
     monkeypatch.setattr(raw, "_FICLONE", 0)
-    guard, train = in_a_call(workspace), workspace.raw / "train.csv"
+    recovery, train = in_a_call(workspace), workspace.raw / "train.csv"
     original = train.read_bytes()
     assert not train.stat().st_mode & 0o222
     (workspace.raw / "test.csv").unlink()
     train.chmod(0o644)
     train.write_bytes(original.swapcase())
-    restored, lost = guard.mend()
+    restored, lost = recovery.restore()
     assert restored.startswith("data/raw/test.csv had") and "no copy" in lost
-    assert guard.lacking_data(do_without=False) == ["data/raw/train.csv"]
+    assert recovery.missing_data(accept_loss=False) == ["data/raw/train.csv"]
     train.write_bytes(original)
-    assert guard.lacking_data(do_without=False) == []
+    assert recovery.missing_data(accept_loss=False) == []
 
 
 def test_a_newer_format_is_refused_by_name_and_never_written_over(entry, workspace):
@@ -176,7 +176,7 @@ def test_a_newer_format_is_refused_by_name_and_never_written_over(entry, workspa
         if (path := workspace.root / name).suffix == ".json":
             sound = path.read_bytes()
             path.write_text('{"version": 2}')
-            for attempt in (Guard(workspace).before_run, lambda path=path: statefile.write(path, {})):
+            for attempt in (Recovery(workspace).before_run, lambda path=path: statefile.write(path, {})):
                 with pytest.raises(NewerFormat, match=f"{name} has format version 2"):
                     attempt()
             path.write_bytes(sound)
