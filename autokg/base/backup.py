@@ -49,7 +49,7 @@ class Backup:
 
     @classmethod
     def claim(cls, root: Path) -> "Backup":
-        """Find or create the workspace's backup. A moved workspace keeps its backup, and a copied one gets a new one."""
+        """Find or create the backup. A moved workspace keeps its backup, and a copied one gets a new one."""
         store = cls.of(root)
         if store is None:
             store, pointed = cls(_usual_place(root)), _path_in(root / _POINTER)

@@ -1,4 +1,4 @@
-"""The log of files that agents damaged and of their repair, kept in .autokg/damage.json for `status` and the next prompt."""
+"""The log of damaged and restored files, kept in .autokg/damage.json for `status` and the next prompt."""
 
 import time
 from contextlib import suppress

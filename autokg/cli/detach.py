@@ -32,7 +32,7 @@ def start(workspace: Workspace, command: list[str], *, in_dashboard: bool) -> Po
     before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     env = {**os.environ, "AUTOKG_DETACHED": "1", "AUTOKG_STARTED": str(int(time.time() * 1000))}
     with log:
-        run = Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+        run = Popen(command, env=env, stdin=DEVNULL, stdout=log, stderr=log, start_new_session=True)
     # Reaps the run as soon as it ends, so that the dashboard never sees a zombie.
     threading.Thread(target=run.wait, daemon=True).start()
     try:
