@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from subprocess import Popen
+from subprocess import DEVNULL, Popen
 
 from autokg.base import statefile
 from autokg.base.errors import UserError

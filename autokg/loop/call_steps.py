@@ -93,7 +93,7 @@ class CallSteps:
                     prompt, {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered}
                 )
             outcome = calls.call(
-                adapter, prompt, prompt.with_report(prompt.name.replace(".prompt.", ".transcript.")),
+                adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
                 deadline and deadline + _GRACE_SECONDS, closes=closes and closes + _GRACE_SECONDS,
                 rosters=self.recovery and self.recovery.rosters, on_tick=recovery and recovery.poll,
             )  # fmt: skip
