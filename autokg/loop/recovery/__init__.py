@@ -161,6 +161,7 @@ class Recovery:
         workspace = self._workspace
         for folder in (workspace.src, workspace.models, workspace.submissions, workspace.research, workspace.external):
             with suppress(OSError):
+                files.clear_path(workspace, folder / "any")
                 folder.mkdir(parents=True, exist_ok=True)
         for row in ledger.rows(workspace):
             if row.status == "queued":
