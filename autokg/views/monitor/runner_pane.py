@@ -23,7 +23,7 @@ _STYLES = {"$ ": "cyan", "| ": "dim", "! ": "yellow"}
 
 
 def detached(workspace: Workspace) -> Json:
-    """The record that lib/detach.sh wrote for the latest run. Empty if that run has its own terminal."""
+    """The record that cli/detach.py wrote for the latest run. Empty if that run has its own terminal."""
     with suppress(UserError):
         note = statefile.read(workspace.state / "detached.json")
         if note.get("pid") == workspace.progress().get("pid"):
