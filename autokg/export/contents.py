@@ -69,12 +69,11 @@ class Contents:
 def gather(workspace: Workspace, what: str) -> Contents:
     competition = Competition.load(workspace)
     entry = _entry(workspace, competition, what)
-    names = sorted(entry["weights"])
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
-    members = membership.gather(workspace, competition, folds, names)
+    members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
     if "rule" not in entry:
-        entry["rule"] = asdict(_rule(workspace, Scorer(data, folds), entry, names))
+        entry["rule"] = asdict(_rule(workspace, Scorer(data, folds), entry))
     imports = [MAIN, *(name for member in members for name in member.imports)]
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
@@ -102,8 +101,8 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     return {"id": record.id, "weights": {record.id: 1.0}, "cv": record.cv, "se": record.se}
 
 
-def _rule(workspace: Workspace, scorer: Scorer, entry: Json, names: list[str]) -> Rule:
+def _rule(workspace: Workspace, scorer: Scorer, entry: Json) -> Rule:
     if not scorer.form.learns_rule:
         return Rule()
-    oof = {name: ExperimentFolder.of(workspace, name).oof() for name in names}
+    oof = {name: ExperimentFolder.of(workspace, name).oof() for name in entry["weights"]}
     return scorer.rule(mixing.combine(scorer.form, entry, oof))

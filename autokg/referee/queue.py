@@ -3,6 +3,7 @@
 Only files pass between the two, so a job outlives whoever queued it, and an agent with no sockets can ask.
 """
 
+import fcntl
 import os
 import signal
 import sys
@@ -46,8 +47,6 @@ def start_worker(workspace: Workspace) -> bool:
 
     The lock on models/ holds even while .autokg/ is deleted, so that a long fold goes on through that.
     """
-    import fcntl
-
     for folder in (workspace.models, workspace.lock("worker").parent):
         folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -73,8 +72,6 @@ def start_worker(workspace: Workspace) -> bool:
 
 
 def take_lock(workspace: Workspace) -> int | None:
-    import fcntl
-
     workspace.lock("worker").parent.mkdir(parents=True, exist_ok=True)
     lock = os.open(workspace.lock("worker"), os.O_WRONLY | os.O_CREAT, 0o666)
     # Whoever only looks holds it for an instant.

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from referee.bench import Bench
 
+from autokg.contest import metrics
 from autokg.contest.metrics import formulas
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
@@ -186,7 +187,7 @@ def test_a_metric_that_the_smooth_loss_does_not_follow_decides_for_itself(tmp_pa
     random = np.random.RandomState(0)
     signal, unknown = random.normal(size=(2, 1200))
     bench = Bench(tmp_path, table_of(signal + unknown), metric="rmse", folds=2)
-    bench.scorer.metric = replace(bench.scorer.metric, name="pinball")
+    bench.scorer.metric = replace(bench.scorer.metric, name="pinball", is_custom=True)
     monkeypatch.setattr(
         formulas, "score", lambda _, y, guess: np.maximum(0.95 * (y - guess), 0.05 * (guess - y)).mean()
     )
@@ -194,3 +195,13 @@ def test_a_metric_that_the_smooth_loss_does_not_follow_decides_for_itself(tmp_pa
     [bench.add("central", signal + 0.1 * random.normal(size=1200)) for _ in range(2)]
     best = bench.settle()
     assert best["weights"].keys() == high and best["cv"] < bench.ranked()[0].cv
+
+
+@pytest.mark.parametrize(("like", "has_stack"), [("log_loss", True), ("qwk", False)])
+def test_a_metric_file_has_a_stack_only_if_the_metric_that_it_is_like_has_one(tmp_path, like, has_stack):
+    random = np.random.RandomState(0)
+    halves = random.normal(size=(2, 2400))
+    bench = Bench(tmp_path, table_of((random.logistic(size=2400) < 2 * halves.sum(axis=0)) * 1), metric="log_loss")
+    [bench.add("half", expit(half)) for half in halves]
+    bench.scorer.metric = metrics.custom("mine", "binary", "probabilities", False, 0, like)
+    assert bench.settle()["id"].startswith("stack") is has_stack

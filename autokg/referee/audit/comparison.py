@@ -32,14 +32,11 @@ class Comparison:
     def is_same(self, values: ndarray) -> bool:
         return bool(np.allclose(values, self.recorded, rtol=1e-5, atol=1e-5 * self.recorded.std()))
 
-    def is_worse(self, values: ndarray) -> bool:
-        """Whether these predictions have a significantly higher loss than the recorded ones."""
-        return not self.is_same(values) and is_significant_rise(self.losses(self.recorded), self.losses(values))
-
-    def is_irreproducible(self, first: ndarray, replay: Callable[[], ndarray | None]) -> bool:
+    def is_irreproducible(self, values: ndarray | None, replay: Callable[[], ndarray | None]) -> bool:
         """Whether the recorded loss beats every replay's, by more than the replays' own spread."""
-        recorded, losses, values = self.losses(self.recorded).mean(), [], first
-        while self.is_worse(values):
+        before = self.losses(self.recorded)
+        recorded, losses = before.mean(), []
+        while values is not None and not self.is_same(values) and is_significant_rise(before, self.losses(values)):
             losses.append(self.losses(values).mean())
             lead, spread = min(losses) - recorded, max(losses) - min(losses)
             if len(losses) > 1 and spread < 1e-4 * lead:
@@ -48,9 +45,7 @@ class Comparison:
                 break
             if len(losses) == _MAX_REPLAYS or (len(losses) > 2 and lead > _DECISIVE_LEAD * spread):
                 return bool(lead > spread)
-            if (further := replay()) is None:
-                break
-            values = further
+            values = replay()
         return False
 
 

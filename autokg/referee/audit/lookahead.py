@@ -37,8 +37,7 @@ def check_side_tables(scorer: Scorer, replay: Replay, comparison: Comparison, ac
         return
     run = partial(replay.run, scorer.data, scorer.folds, cuts)
     result = run()
-    is_worse = result.values is not None and comparison.is_irreproducible(result.values, lambda: run().values)
-    if is_worse or result.crashed:
+    if result.crashed or comparison.is_irreproducible(result.values, lambda: run().values):
         raise Rejected(
             f"it looks ahead: it needs rows of {listing(path.name for path in cuts)} from the validation period, and "
             "the real test period has no such rows. Read it with task.table, and use only lags of at least the horizon"

@@ -108,8 +108,8 @@ class Replay:
         real = self.workspace
         forbidden = [*mirror.labelled_files(data), home(), *([] if self.bubblewrap else [real.models, real.state])]
         allowed = [home() / "packages", real.cache, _mirrors(real)]
-        has_arrow = "arrow" in self.source.text
-        return FileGuard(seen.state / _ACCESS_LOG, _resolved(forbidden), _resolved(allowed), has_arrow)
+        denials, exceptions = ([str(path.resolve()) for path in paths] for paths in (forbidden, allowed))
+        return FileGuard(seen.state / _ACCESS_LOG, denials, exceptions, "arrow" in self.source.text)
 
     def _execute(self, copy: Workspace, message: tuple[Any, ...]) -> int | None:
         """The replay's exit code, or None on a timeout."""
@@ -176,10 +176,6 @@ def remove_mirrors(workspace: Workspace, identity: str = "") -> None:
 def _mirrors(workspace: Workspace) -> Path:
     """The mirrors' folder. It is on the workspace's file system, so that files can be hard-linked."""
     return workspace.state / "replays"
-
-
-def _resolved(paths: list[Path]) -> list[str]:
-    return [str(path.resolve()) for path in paths]
 
 
 def _count_floats(value: Any) -> int:

@@ -12,20 +12,13 @@ class Source:
     def __init__(self, folder: ExperimentFolder) -> None:
         texts = [decode(source) for source in folder.sources()]
         self.text = "\n".join(texts)
-        self._nodes: list[ast.AST] = []
+        nodes: list[ast.AST] = []
         for text in texts:
             with suppress(SyntaxError, ValueError):
-                self._nodes += ast.walk(ast.parse(text))
-
-    @property
-    def strings(self) -> set[str]:
-        return {node.value for node in self._nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-
-    @property
-    def dictionaries(self) -> list[dict[Any, Any]]:
-        found = []
-        for node in self._nodes:
+                nodes += ast.walk(ast.parse(text))
+        self.strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+        self.dictionaries: list[dict[Any, Any]] = []
+        for node in nodes:
             if isinstance(node, ast.Dict):
                 with suppress(ValueError, TypeError, SyntaxError):
-                    found.append(ast.literal_eval(node))
-        return found
+                    self.dictionaries.append(ast.literal_eval(node))

@@ -22,14 +22,13 @@ _POLL_SECONDS = 1
 
 def main() -> None:
     address, connection, sending = sys.argv[1], Connection(int(sys.argv[2])), threading.Lock()
-    worker = os.getppid()
 
     def send(*message: Any) -> None:
         with sending:
             connection.send(message)
 
     # Connecting can take minutes, and must not outlast the worker.
-    threading.Thread(target=_die_with, args=(worker,), daemon=True).start()
+    threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
     try:
         _connect(address)
     except UserError as error:
