@@ -1,4 +1,4 @@
-"""Tells from an experiment's source whether it wants a GPU."""
+"""Infers from an experiment's source whether it needs a GPU."""
 
 import ast
 import re

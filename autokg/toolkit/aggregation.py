@@ -1,9 +1,9 @@
-"""Features from the competition's other tables."""
+"""Features from the competition's side tables."""
 
 import hashlib
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,37 +17,26 @@ from autokg.toolkit import summaries
 from autokg.toolkit.checks import CheckError
 from autokg.toolkit.parts import Transformer, with_columns
 
-# The row's own time, and the table's column that must come before it. Either may be None.
-Clocks = tuple[str | None, str | None]
+# The time columns of the inputs and of the side table. Either may be None.
+TimeColumns = tuple[str | None, str | None]
 
 # A date that comes before nearly all of a key's rows, as a birthday does, is not the moment of the prediction.
 _LEAST_WITH_A_PAST = 0.2
 
 
 class Aggregates(Transformer):
-    """Adds what another `table` (or a list of its parts) says of each row's key `on`: a name, a list, or
-    `{"ours": "theirs"}`. One row for each key is joined. Several give counts, statistics, categories' variety, mode and
-    shares, and recency, only from before the row's own time. That is found, or is `time=("ours", "theirs")`, or False.
-    `via=("orders", "order_id")` reaches the table through another. Label-free, and goes before TableFeatures.
+    """Group-by aggregates of a side `table` (a file name, or a list to concatenate), joined by `on`: a column, a list,
+    or `{"ours": "theirs"}`. A table with one row per key is left-joined. Otherwise it adds counts, mean, sum, min, max,
+    std, mode, distinct counts, category shares and recency, from records before the row's own time only. `time` is
+    detected, or is `("ours", "theirs")`, or False. `via=("orders", "order_id")` joins through another table.
+    Label-free; goes before TableFeatures.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        table: str | Sequence[str],
-        on: str | Sequence[str] | dict[str, str],
-        time: bool | str | Sequence[str] = True,
-        via: tuple[str | Sequence[str], str] | None = None,
-    ) -> None:
-        self.task = task
-        self.table = table
-        self.on = on
-        self.time = time
-        self.via = via
-
-    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        self.fit_transform(x)
-        return self
+    task: Task
+    table: str | Sequence[str]
+    on: str | Sequence[str] | dict[str, str]
+    time: bool | str | Sequence[str] = True
+    via: tuple[str | Sequence[str], str] | None = None
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
         self.clocks_, made = self._shared(x, None)
@@ -60,8 +49,8 @@ class Aggregates(Transformer):
     def _keys(self) -> dict[str, str]:
         return dict(self.on) if isinstance(self.on, dict) else {name: name for name in _listed(self.on)}
 
-    def _shared(self, x: pd.DataFrame, clocks: Clocks | None) -> tuple[Clocks, pd.DataFrame]:
-        """Every fold asks about the same keys in another order, so sorting them lets the folds share the work."""
+    def _shared(self, x: pd.DataFrame, time_columns: TimeColumns | None) -> tuple[TimeColumns, pd.DataFrame]:
+        """Aggregates the sorted distinct keys, so that all folds hit the same cache entry."""
         wanted = [self._named(name, x, "the inputs") for name in self._keys] + self._own_times(x)
         rows = x[list(dict.fromkeys(wanted))]
         digests = pd.util.hash_pandas_object(rows, index=False).to_numpy()
@@ -69,36 +58,41 @@ class Aggregates(Transformer):
         paths = [self.task.path(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
         # Each forward fold is shown its own part of a table.
         fold = self.task.fold if self.task.validation.scheme == "time" else None
-        key = (
-            repr(
-                (self.table, self.on, self.time, self.via, clocks, list(rows.dtypes.items()), self.task.targets, fold)
-            ),
-            [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths],
-            hashlib.sha256(distinct.tobytes()).hexdigest(),
+        settings = (
+            self.table,
+            self.on,
+            self.time,
+            self.via,
+            time_columns,
+            list(rows.dtypes.items()),
+            self.task.targets,
+            fold,
         )
+        files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+        key = repr(settings), files, hashlib.sha256(distinct.tobytes()).hexdigest()
         asked = rows.iloc[first].reset_index(drop=True)
-        clocks, made = self.task.cache(lambda _: self._summarised(asked, clocks), repr(key), keep=fold is None)
-        return clocks, with_columns(x, {name: column.array.take(places) for name, column in made.items()})
+        time_columns, made = self.task.cache(
+            lambda _: self._summarised(asked, time_columns), repr(key), keep=fold is None
+        )
+        return time_columns, with_columns(x, {name: column.array.take(places) for name, column in made.items()})
 
-    def _summarised(self, asked: pd.DataFrame, clocks: Clocks | None) -> tuple[Clocks, pd.DataFrame]:
+    def _summarised(self, asked: pd.DataFrame, time_columns: TimeColumns | None) -> tuple[TimeColumns, pd.DataFrame]:
         side = self._side()
         keys = {self._named(a, asked, "the inputs"): self._named(b, side, "the table") for a, b in self._keys.items()}
-        ours, theirs = _numbered(asked[list(keys)], side[list(keys.values())])
-        if clocks is None:
+        ours, theirs = _key_codes(asked[list(keys)], side[list(keys.values())])
+        if time_columns is None:
             if self.task.validation.scheme != "time" and not np.isin(ours[ours >= 0], theirs).any():
                 first, second = next(iter(keys.items()))
                 have, has = listing(asked[first].dropna().head(2)), listing(side[second].dropna().head(2))
                 fault = f"no row matches on {listing(keys)}: the inputs have {have}, and the table {has}"
                 raise CheckError(self._step, fault, "Name the columns that hold the same keys")
-            clocks = self._clocks(asked, side, keys, (ours, theirs))
-        now, moments = (
-            None if name is None else table[name] for name, table in zip(clocks, (asked, side), strict=True)
-        )
+            time_columns = self._time_columns(asked, side, keys, (ours, theirs))
+        now, moments = asked.get(time_columns[0]), side.get(time_columns[1])
         # Another table's labels may be those of the very rows that are being validated.
         left_out = [*keys.values(), *(tables.match(name, side.columns) for name in self.task.targets)]
         facts = side.drop(columns=[name for name in left_out if name])
         title = PurePosixPath(_listed(self.table)[0]).stem
-        return clocks, summaries.of(title, facts, theirs, moments, ours, now)
+        return time_columns, summaries.of(title, facts, theirs, moments, ours, now)
 
     def _side(self) -> pd.DataFrame:
         side = self._read(self.table)
@@ -106,7 +100,7 @@ class Aggregates(Transformer):
             return side
         between = self._read(self.via[0])
         near, far = self._named(self.via[1], between, "the table in `via`"), self._named(self.via[1], side, "the table")
-        links = _numbered(between[[near]], side[[far]])
+        links = _key_codes(between[[near]], side[[far]])
         if not any(map(summaries.is_unique, links)):
             raise CheckError(self._step, f"{near} repeats in both tables", "Go by a column that is unique in one")
         keys = [self._named(name, between, "the table in `via`") for name in self._keys.values()]
@@ -124,7 +118,7 @@ class Aggregates(Transformer):
         return pd.concat([first, *others], ignore_index=True)
 
     def _own_times(self, x: pd.DataFrame) -> list[str]:
-        """The columns that could be a row's own time."""
+        """The input columns that could be a row's prediction time."""
         if not isinstance(self.time, bool):
             return [self._named(_listed(self.time)[0], x, "the inputs")]
         validation = self.task.validation
@@ -136,25 +130,23 @@ class Aggregates(Transformer):
         named = [] if isinstance(self.time, bool) else _listed(self.time)
         return column.dtype.kind == "M" or name in (*named, self.task.validation.column)
 
-    def _clocks(
+    def _time_columns(
         self, asked: pd.DataFrame, side: pd.DataFrame, keys: dict[str, str], numbers: tuple[ndarray, ndarray]
-    ) -> Clocks:
+    ) -> TimeColumns:
         times, (ours, theirs) = self._own_times(asked), numbers
         if not isinstance(self.time, bool):
-            told = self._named(_listed(self.time)[-1], side, "the table")
-            if not _are_alike(asked[times[0]], side[told]):
-                raise CheckError(
-                    self._step, f"{times[0]} and {told} are not both dates, nor both numbers", "Mend `time`"
-                )
-            return times[0], told
+            named = self._named(_listed(self.time)[-1], side, "the table")
+            if not _are_alike(asked[times[0]], side[named]):
+                fault = f"{times[0]} and {named} are not both dates, nor both numbers"
+                raise CheckError(self._step, fault, "Mend `time`")
+            return times[0], named
         if joined := [name for name in times if name in keys]:
             return joined[0], None
         dates = [str(name) for name, dtype in side.dtypes.items() if dtype.kind == "M"]
+        # With one row for each key, a date of another name is an attribute of the key, not an event's time.
+        event = dates[0] if dates and not summaries.is_unique(theirs) else None
         for name in times:
-            # In a table with a row for each key, a date of another name is a fact about the key, and no event.
-            other = tables.match(name, side.columns) or (
-                dates[0] if dates and not summaries.is_unique(theirs) else None
-            )
+            other = tables.match(name, side.columns) or event
             if other is None or not _are_alike(asked[name], side[other]):
                 continue
             earliest = pd.Series(clock(side[other])).groupby(theirs).min().reindex(ours[ours >= 0]).to_numpy()
@@ -182,8 +174,8 @@ def _are_alike(ours: pd.Series, theirs: pd.Series) -> bool:
     return kinds == {"M"} or kinds <= set("iuf")
 
 
-def _numbered(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[ndarray, ndarray]:
-    """A number for each row's key, the same in both tables. A key with a missing part has -1, and matches nothing."""
+def _key_codes(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[ndarray, ndarray]:
+    """Integer key codes that agree across both tables. A key with a missing part gets -1, and matches nothing."""
     numbers = np.zeros(len(ours) + len(theirs), "int64")
     for (_, first), (_, second) in zip(ours.items(), theirs.items(), strict=True):
         # As floats, large whole numbers would run together.

@@ -1,4 +1,4 @@
-"""Features from arithmetic on numbers, which trees cannot work out for themselves."""
+"""Arithmetic features, which trees cannot derive themselves."""
 
 from itertools import combinations
 from typing import Any, Self
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from autokg.toolkit.parts import Transformer, numbers_of, with_columns
-from autokg.toolkit.selection import usefulness
+from autokg.toolkit.selection import importances
 
 
 class RowTotals(Transformer):
-    """Adds each row's count of missing values, of flags that are set, and the total of amounts that are often 0.
+    """Row-wise sums: adds counts of missing values and of set 0/1 flags, and the total of often-zero amounts.
     Label-free.
     """
 
@@ -32,18 +32,17 @@ class RowTotals(Transformer):
 
 
 class Ratios(Transformer):
-    """Adds the ratio, product, sum and difference of each pair of the `top` most useful numbers. It ranks them by the
-    labels, so it belongs in the model's pipeline.
+    """Pairwise interactions: adds the ratio, product, sum and difference of each pair of the `top` most important
+    numeric columns. Uses labels: put it in the model's pipeline.
     """
 
-    def __init__(self, top: int = 5) -> None:
-        self.top = top
+    top: int = 5
 
-    def fit(self, x: pd.DataFrame, y: Any) -> Self:
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         numbers = x[numbers_of(x)]
         numbers = numbers.loc[:, numbers.head(5000).nunique() > 5]
         self.spreads_ = numbers.std()
-        ranked = numbers.columns[np.argsort(-usefulness(numbers, y))] if numbers.shape[1] > 1 else []
+        ranked = numbers.columns[np.argsort(-importances(numbers, y))] if numbers.shape[1] > 1 else []
         self.names_ = list(ranked[: self.top])
         return self
 

@@ -1,5 +1,12 @@
-"""Gradient-boosted trees. Each library is imported on use, so that a missing one costs only its own model."""
+"""Gradient-boosted trees. Early stopping on one fold sets the number of rounds for all.
 
+Each library is imported on use, so that a missing one costs only its own model.
+"""
+
+import sys
+import time
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,55 +14,152 @@ import pandas as pd
 from numpy import ndarray
 from scipy import sparse
 
-from autokg.toolkit.boosting import Boosted, Training
+from autokg.base import machine
+from autokg.contest import metrics
 from autokg.toolkit.checks import INFINITE
-from autokg.toolkit.parts import MANY_ROWS, as_matrix, survives_single
+from autokg.toolkit.parts import MANY_ROWS, Model, as_matrix, categories_of, fits_float32
+from autokg.toolkit.registry import BOOSTER_GPU_CELLS
 
+_MOST_ROUNDS = 20_000
+# The early-stopping run multiplies the learning rate by this, and the final fit takes that many more rounds.
+_SEARCH_SPEEDUP = 2.5
+_FASTEST_RATE = 0.2
+# The final fit has more rows and a lower learning rate, so it overfits later.
+_MORE_ROUNDS = 1.2
+# A run that was still improving when its time ran out would have gone about this much further.
+_UNFINISHED = 1.6
+_SEARCH_SHARE = 0.4
+_FEWEST_ROUNDS = 10
+_ROUNDS_WITHOUT_HOLDOUT = 100
 _PREDICTED_AT_ONCE = 20_000
 _BINNED_ROWS = 50_000
 
 
+@dataclass
+class Training:
+    """One boosting run. With a `holdout` mask, it stops early after `patience` rounds without improvement."""
+
+    rate: float
+    rounds: int
+    # Training stops when only this many seconds are left.
+    keep: float = 0
+    holdout: ndarray | None = None
+    patience: int = 0
+    ran: int = 0
+
+
+class Boosted(Model):
+    refuses = ()
+    learning_rate: float = 0.05
+    rounds: int | None = None
+    params: dict[str, Any] | None = None
+
+    def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
+        self.categories_ = list(map(x.columns.get_loc, categories_of(x))) if isinstance(x, pd.DataFrame) else []
+        data = self._data(x, y, weights)
+        given = self.learning_rate, self.rounds or 0, 0.0
+        rate, rounds, pace = given if self.rounds else self._once(lambda: self._search(data, y))
+        # This fold may have less time than the one that searched.
+        while pace and rounds > _FEWEST_ROUNDS and rate < _FASTEST_RATE and not self._has_time(pace * rounds):
+            rate, rounds = 1.25 * rate, round(rounds / 1.25)
+        self._train(data, y, Training(rate, rounds))
+
+    def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
+        """The rows as the library's own dataset type."""
+        raise NotImplementedError
+
+    def _train(self, data: Any, y: ndarray, training: Training) -> int:
+        """Sets `model_` and `training.ran`, and returns the best number of rounds."""
+        raise NotImplementedError
+
+    def _search(self, data: Any, y: ndarray) -> tuple[float, int, float]:
+        """The learning rate, rounds and seconds per round, by early stopping. Short of time, the rate rises."""
+        rate = max(self.learning_rate, min(_SEARCH_SPEEDUP * self.learning_rate, _FASTEST_RATE))
+        seconds, began = self._seconds_left(), time.monotonic()
+        keep = (1 - _SEARCH_SHARE) * seconds
+        patience, ran = int(np.clip(2.5 / rate, 15, 60)), 0
+        best: list[float] = []
+        for holdout in self._holdouts(y):
+            training = Training(rate, _MOST_ROUNDS, keep, holdout, patience)
+            found = self._train(data, y, training)
+            ran += training.ran
+            is_cut = not self._has_time(keep)
+            if not (is_cut and best):
+                best.append(found * (_UNFINISHED if is_cut and training.ran - found < patience / 3 else 1))
+            if is_cut:
+                break
+        if not best:
+            return self.learning_rate, _ROUNDS_WITHOUT_HOLDOUT, 0.0
+        distance = _MORE_ROUNDS * rate * float(np.mean(best))
+        pace = (time.monotonic() - began) / ran
+        rounds = max(_FEWEST_ROUNDS, min(distance / self.learning_rate, seconds / pace, _MOST_ROUNDS))
+        return min(distance / rounds, max(rate, _FASTEST_RATE)), round(rounds), pace
+
+    def _is_late(self, training: Training) -> bool:
+        """Counts a finished round, and says whether time is up."""
+        training.ran += 1
+        return training.ran > 5 and not self._has_time(training.keep)
+
+    def _min_delta(self, y: ndarray) -> float:
+        """Early stopping's min_delta. On separable data the loss would never stop falling."""
+        return 3e-5 * (1.0 if self.classifies_ else float(y.std()))
+
+    def _objective(self, squared: str, absolute: str, binary: str, multiclass: str) -> str:
+        if self.classifies_:
+            return binary if len(self.classes_) == 2 else multiclass
+        return absolute if metrics.traits(self.task.metric).absolute else squared
+
+    def _shaped(self, predicted: Any) -> ndarray:
+        predicted = np.asarray(predicted, float)
+        return np.column_stack([1 - predicted, predicted]) if self.classifies_ and predicted.ndim == 1 else predicted
+
+    def _on_gpu_or_cpu(self, cells: int, train: Any) -> Any:
+        """`train(on_gpu)`, on a GPU if one is there, is worth it and works."""
+        if cells >= BOOSTER_GPU_CELLS and machine.gpus():
+            try:
+                return train(True)
+            except Exception as error:
+                print(f"The GPU failed, so {type(self).__name__} uses the CPU: {error}", file=sys.stderr)
+        return train(False)
+
+
 class Booster(Boosted):
-    """LightGBM with a loss that matches the metric. Unless `rounds` is given, one fold finds them for all. It fits
-    itself into the fold's time. `params` go to the library.
+    """LightGBM, with an objective that matches the metric. Unless `rounds` is given, early stopping on one fold sets it
+    for all. It keeps to the fold's time limit, and takes categories and NaN. `params` go to LightGBM.
     """
 
-    _predicting = 0.5
+    _predict_cost = 0.5
 
     def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
         import lightgbm
 
         is_large = isinstance(x, pd.DataFrame) and len(x) >= MANY_ROWS
         numbers = (column.to_numpy(float) for _, column in x.items() if column.dtype.kind in "iuf") if is_large else ()
-        matrix = as_matrix(x, "float32" if is_large and all(map(survives_single, numbers)) else "float64")
+        matrix = as_matrix(x, "float32" if is_large and all(map(fits_float32, numbers)) else "float64")
         # The sample from which bins are made takes more memory than the matrix. Only rare categories need all of it.
         is_plain = is_large and all(len(x.iloc[:, at].cat.categories) < _BINNED_ROWS / 25 for at in self.categories_)
         self.binning_ = {"bin_construct_sample_cnt": _BINNED_ROWS} if is_plain else {}
         data = lightgbm.Dataset(
             matrix, y, weight=weights, categorical_feature=self.categories_, params=self._settings(y)
         )
-        # Once its values are binned, the matrix is let go.
+        # Binning now frees the matrix.
         return data.construct()
 
-    def _train(self, data: Any, y: ndarray, training: Training) -> tuple[int, int]:
+    def _train(self, data: Any, y: ndarray, training: Training) -> int:
         import lightgbm
 
-        ran = 0
-
         def clock(state: Any) -> None:
-            nonlocal ran
-            ran += 1
-            if self._is_late(ran, training):
+            if self._is_late(training):
                 raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list or [])
 
         callbacks: list[Any] = [clock]
-        checks = []
-        if training.checked is not None:
-            data, *checks = (_subset(data, rows) for rows in (~training.checked, training.checked))
-            callbacks.append(lightgbm.early_stopping(training.patience, verbose=False, min_delta=self._least_gain(y)))
+        holdouts = []
+        if training.holdout is not None:
+            data, *holdouts = (_subset(data, rows) for rows in (~training.holdout, training.holdout))
+            callbacks.append(lightgbm.early_stopping(training.patience, verbose=False, min_delta=self._min_delta(y)))
         settings = self._settings(y) | {"learning_rate": training.rate}
-        self.model_ = lightgbm.train(settings, data, training.rounds, checks, callbacks=callbacks)
-        return self.model_.best_iteration or ran, ran
+        self.model_ = lightgbm.train(settings, data, training.rounds, holdouts, callbacks=callbacks)
+        return self.model_.best_iteration or training.ran
 
     def _predict(self, x: Any) -> ndarray:
         def predicted(rows: Any) -> ndarray:
@@ -69,11 +173,10 @@ class Booster(Boosted):
         return self._shaped(np.concatenate([predicted(x.iloc[at : at + _PREDICTED_AT_ONCE]) for at in starts]))
 
     def _settings(self, y: ndarray) -> dict[str, Any]:
-        losses = {"squared": "l2", "absolute": "l1", "binary": "binary", "classes": "multiclass"}
         return {
-            "objective": losses[self._loss()],
-            "metric": "rmse" if self._loss() == "squared" else losses[self._loss()],
-            "num_class": len(self.classes_) if self._loss() == "classes" else 1,
+            "objective": self._objective("l2", "l1", "binary", "multiclass"),
+            "metric": self._objective("rmse", "l1", "binary", "multiclass"),
+            "num_class": len(self.classes_) if self.classifies_ and len(self.classes_) != 2 else 1,
             "num_leaves": int(np.clip(len(y) ** 0.5 / 5, 6, 127)),
             "min_data_in_leaf": int(np.clip(len(y) // 80, 2, 20)),
             "min_data_per_group": int(np.clip(len(y) // 50, 5, 100)),
@@ -92,26 +195,22 @@ class Booster(Boosted):
 
 
 def _subset(data: Any, rows: ndarray) -> Any:
-    """`subset` would make a Python number of each row, at ten times the memory."""
+    """`Dataset.subset` would make a Python int of each row number, at ten times the memory."""
     part = data.subset([0])
     part.used_indices = np.flatnonzero(rows).astype("int32")
     return part
 
 
 class CatBoost(Boosted):
-    """CatBoost, used as Booster is. Slower, and often better where there are many categories or few rows. It takes
-    a large table to a GPU.
+    """CatBoost, used like Booster. Slower, and often better with many categories or few rows. It uses a GPU on large
+    tables.
     """
 
-    def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
-        return self._pool(x, label=y, weight=weights)
-
-    def _train(self, data: Any, y: ndarray, training: Training) -> tuple[int, int]:
+    def _train(self, data: Any, y: ndarray, training: Training) -> int:
         import catboost
 
-        losses = {"squared": "RMSE", "absolute": "MAE", "binary": "Logloss", "classes": "MultiClass"}
         settings = {
-            "loss_function": losses[self._loss()],
+            "loss_function": self._objective("RMSE", "MAE", "Logloss", "MultiClass"),
             "depth": 4 if len(y) < 2000 else 6,
             "border_count": 48 if len(y) < 2000 else 128,
             "rsm": float(np.clip(16 / data.num_col(), 0.1, 1)),
@@ -127,73 +226,56 @@ class CatBoost(Boosted):
             "learning_rate": training.rate,
             "iterations": training.rounds,
         }
-        checks: dict[str, Any] = {}
-        if training.checked is not None:
-            checks = {
-                "eval_set": data.slice(np.flatnonzero(training.checked)),
-                "early_stopping_rounds": training.patience,
-            }
-            data = data.slice(np.flatnonzero(~training.checked))
-        clock = _CatClock(self, training, self._least_gain(y))
+        data, holdout = _split(data, training.holdout)
+        stopping = {} if holdout is None else {"eval_set": holdout, "early_stopping_rounds": training.patience}
+        min_delta = self._min_delta(y)
+
+        def goes_on(progress: Any) -> bool:
+            done, patience = training.ran + 1, training.patience
+            # CatBoost's own early stopping has no min_delta.
+            if patience and done > 2 * patience and done % patience == 0:
+                losses = next(iter(progress.metrics["validation"].values()))
+                if min(losses[: -2 * patience]) - min(losses) < 5 * min_delta:
+                    training.ran = done
+                    return False
+            return not self._is_late(training)
 
         def train(on_gpu: bool) -> Any:
-            # Folds share the GPU, where CatBoost takes neither callbacks nor a share of the columns.
+            # Folds share the GPU, where CatBoost supports neither callbacks nor column sampling.
             device = {"task_type": "GPU", "gpu_ram_part": 0.15, "rsm": 1} if on_gpu else {}
-            return catboost.CatBoost(settings | device).fit(data, callbacks=None if on_gpu else [clock], **checks)
+            callbacks = None if on_gpu else [SimpleNamespace(after_iteration=goes_on)]
+            return catboost.CatBoost(settings | device).fit(data, callbacks=callbacks, **stopping)
 
-        self.model_ = self._train_anywhere(data.num_row() * data.num_col(), train)
-        return self.model_.tree_count_, clock.ran or self.model_.tree_count_ + training.patience
+        self.model_ = self._on_gpu_or_cpu(data.num_row() * data.num_col(), train)
+        training.ran = training.ran or self.model_.tree_count_ + training.patience
+        return self.model_.tree_count_
 
     def _predict(self, x: Any) -> ndarray:
         form = "Probability" if self.classifies_ else "RawFormulaVal"
-        return self._shaped(self.model_.predict(self._pool(x), prediction_type=form, thread_count=self.task.threads))
+        return self._shaped(self.model_.predict(self._data(x), prediction_type=form, thread_count=self.task.threads))
 
-    def _pool(self, x: Any, **labels: Any) -> Any:
+    def _data(self, x: Any, y: ndarray | None = None, weights: ndarray | None = None) -> Any:
         import catboost
 
         rows = as_matrix(x)
         if self.categories_:
             codes = {at: np.nan_to_num(rows[:, at], nan=-1).astype(int) for at in self.categories_}
             rows = pd.DataFrame({at: codes.get(at, rows[:, at]) for at in range(rows.shape[1])})
-        return catboost.Pool(rows, cat_features=self.categories_, thread_count=self.task.threads, **labels)
-
-
-class _CatClock:
-    def __init__(self, model: CatBoost, training: Training, least_gain: float) -> None:
-        self.ran = 0
-        self._least_gain = least_gain
-        self._model = model
-        self._training = training
-
-    def after_iteration(self, progress: Any) -> bool:
-        self.ran += 1
-        if (patience := self._training.patience) and self.ran > 2 * patience and self.ran % patience == 0:
-            losses = next(iter(progress.metrics["validation"].values()))
-            if min(losses[: -2 * patience]) - min(losses) < 5 * self._least_gain:
-                return False
-        return not self._model._is_late(self.ran, self._training)
+        return catboost.Pool(rows, y, self.categories_, weight=weights, thread_count=self.task.threads)
 
 
 class XGBoost(Boosted):
-    """XGBoost, used as Booster is. It grows trees level by level, and takes a large table to a GPU. Needs the extra
-    `xgboost`.
-    """
+    """XGBoost, used like Booster. It uses a GPU on large tables. Needs the extra `xgboost`."""
 
     refuses = (INFINITE,)
 
-    def _data(self, x: Any, y: ndarray, weights: ndarray | None) -> Any:
-        return self._rows(x, label=y, weight=weights)
-
-    def _train(self, data: Any, y: ndarray, training: Training) -> tuple[int, int]:
+    def _train(self, data: Any, y: ndarray, training: Training) -> int:
         import xgboost
 
-        losses = {
-            "squared": "reg:squarederror", "absolute": "reg:absoluteerror", "binary": "binary:logistic",
-            "classes": "multi:softprob",
-        }  # fmt: skip
+        objective = self._objective("reg:squarederror", "reg:absoluteerror", "binary:logistic", "multi:softprob")
         settings = {
-            "objective": losses[self._loss()],
-            **({"num_class": len(self.classes_)} if self._loss() == "classes" else {}),
+            "objective": objective,
+            **({"num_class": len(self.classes_)} if objective == "multi:softprob" else {}),
             "max_depth": 4 if len(y) < 5000 else 6,
             "subsample": 0.8,
             "colsample_bytree": 0.5,
@@ -204,37 +286,36 @@ class XGBoost(Boosted):
             **(self.params or {}),
             "eta": training.rate,
         }
-        checks: dict[str, Any] = {}
-        if training.checked is not None:
-            checked = data.slice(np.flatnonzero(training.checked))
-            checks = {"evals": [(checked, "checked")]}
-            data = data.slice(np.flatnonzero(~training.checked))
+        data, holdout = _split(data, training.holdout)
+        evals = [] if holdout is None else [(holdout, "holdout")]
 
         def train(on_gpu: bool) -> Any:
-            clock = xgboost.callback.TrainingCallback()
-            vars(clock)["after_iteration"] = lambda _model, epoch, _log: self._is_late(epoch + 1, training)
-            device = {"device": "cuda" if on_gpu else "cpu"}
-            patience = xgboost.callback.EarlyStopping(rounds=training.patience, min_delta=self._least_gain(y))
+            training.ran, clock = 0, xgboost.callback.TrainingCallback()
+            vars(clock)["after_iteration"] = lambda *_: self._is_late(training)
+            stopping = xgboost.callback.EarlyStopping(rounds=training.patience, min_delta=self._min_delta(y))
+            params, callbacks = settings | {"device": "cuda" if on_gpu else "cpu"}, [stopping] if evals else []
             return xgboost.train(
-                settings | device,
-                data,
-                training.rounds,
-                callbacks=[patience, clock] if checks else [clock],
-                verbose_eval=False,
-                **checks,
+                params, data, training.rounds, evals=evals, callbacks=[*callbacks, clock], verbose_eval=False
             )
 
-        self.model_ = self._train_anywhere(data.num_row() * data.num_col(), train)
-        ran = self.model_.num_boosted_rounds()
-        return int(self.model_.attr("best_iteration") or ran - 1) + 1, ran
+        self.model_ = self._on_gpu_or_cpu(data.num_row() * data.num_col(), train)
+        training.ran = self.model_.num_boosted_rounds()
+        return int(self.model_.attr("best_iteration") or training.ran - 1) + 1
 
     def _predict(self, x: Any) -> ndarray:
-        return self._shaped(self.model_.predict(self._rows(x)))
+        return self._shaped(self.model_.predict(self._data(x)))
 
-    def _rows(self, x: Any, **labels: Any) -> Any:
+    def _data(self, x: Any, y: ndarray | None = None, weights: ndarray | None = None) -> Any:
         import xgboost
 
         types = ["c" if at in self.categories_ else "q" for at in range(x.shape[1])]
         return xgboost.DMatrix(
-            as_matrix(x), feature_types=types, enable_categorical=True, nthread=self.task.threads, **labels
+            as_matrix(x), y, weight=weights, feature_types=types, enable_categorical=True, nthread=self.task.threads
         )
+
+
+def _split(data: Any, holdout: ndarray | None) -> tuple[Any, Any]:
+    """The train and holdout rows of a Pool or DMatrix."""
+    if holdout is None:
+        return data, None
+    return data.slice(np.flatnonzero(~holdout)), data.slice(np.flatnonzero(holdout))

@@ -1,6 +1,6 @@
-"""Counts runs of characters by hashing them in numpy, several times faster than cutting them out one by one."""
+"""Character n-gram counts, hashed in numpy rather than sliced out one by one."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,22 +8,17 @@ from scipy import sparse
 from autokg.toolkit.parts import Transformer
 
 _LENGTHS = range(2, 6)
-# Few of the runs that are common enough to be kept share one of this many slots.
+# With 2**_BITS buckets, few of the frequent n-grams collide.
 _BITS = 23
 _TEXTS_AT_ONCE = 500
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class CharacterRuns(Transformer):
-    """A sparse matrix of counts, with a column for each run that at least `min_df` texts have."""
+    """A sparse count matrix of the character 2- to 5-grams that occur in at least `min_df` texts."""
 
-    def __init__(self, min_df: int, max_features: int) -> None:
-        self.min_df = min_df
-        self.max_features = max_features
-
-    def fit(self, texts: Any, y: Any = None) -> Self:
-        self.fit_transform(texts)
-        return self
+    min_df: int
+    max_features: int
 
     def fit_transform(self, texts: Any, y: Any = None) -> Any:
         counts = _counted(list(texts))

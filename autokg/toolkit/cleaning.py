@@ -1,4 +1,4 @@
-"""Cleaning a table of numbers and categories, such as TableFeatures gives. All of it is label-free."""
+"""Cleaning of TableFeatures' output. All of it is label-free."""
 
 import re
 from typing import Any, Self
@@ -13,7 +13,7 @@ _NUMBER = r"((?<!\w)-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<!\w)-\d+(?:\.\d+)?|\d+(?:\
 
 
 def without_duplicates(train: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """`train` without the rows that repeat an earlier one in every input and target. `task.added` follows."""
+    """Returns `train` without duplicate rows (equal in every input and target), and updates `task.added`."""
     compared = train[[name for name in train.columns if name != task.id_column or name in task.columns]]
     hashable = {name: column.map(repr) if column.dtype == object else column for name, column in compared.items()}
     kept = ~pd.DataFrame(hashable).duplicated().to_numpy()
@@ -23,7 +23,7 @@ def without_duplicates(train: pd.DataFrame, task: Task) -> pd.DataFrame:
 
 
 class Pruned(Transformer):
-    """Drops columns that are constant, that repeat another, or that are categories with a value for each row."""
+    """Drops constant columns, duplicate columns and id-like categories. Label-free."""
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         seen, self.kept_ = set(), []
@@ -42,7 +42,7 @@ class Pruned(Transformer):
 
 
 class Imputed(Transformer):
-    """Fills missing numbers with their median and categories with their commonest value, and flags where it did."""
+    """Median and mode imputation, with a missing-value indicator for each column that had gaps. Label-free."""
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.fillings_ = x[numbers_of(x)].median().fillna(0).to_dict()
@@ -56,10 +56,9 @@ class Imputed(Transformer):
 
 
 class Clipped(Transformer):
-    """Pulls outliers in: each number is held between its `share` and `1 - share` quantiles."""
+    """Winsorises: clips each numeric column to its `share` and `1 - share` quantiles. Label-free."""
 
-    def __init__(self, share: float = 0.005) -> None:
-        self.share = share
+    share: float = 0.005
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         numbers = x[numbers_of(x)].astype(float)
@@ -75,7 +74,7 @@ class Clipped(Transformer):
 
 
 class Numbers(Transformer):
-    """Adds the number that is written in a category's values, as in "$1,200" or "3.5 L", where most have one."""
+    """Adds the number parsed from a category's strings, such as "$1,200" or "3.5 L", if most have one. Label-free."""
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.values_ = {}

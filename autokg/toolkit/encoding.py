@@ -1,4 +1,4 @@
-"""Encodings of a table of numbers and categories, such as TableFeatures gives."""
+"""Encodings of TableFeatures' output."""
 
 from itertools import combinations
 from typing import Any, Self
@@ -18,20 +18,18 @@ _MOST_RAMPS = 400
 
 
 class Codes(Transformer):
-    """Adds a category beside each number whose values recur, at least `rows` times on average, so that encodings can
-    treat its exact values as codes. Label-free.
+    """Numbers as categories: adds a categorical copy of up to `most` numeric columns whose values occur `rows` times or
+    more on average, for TargetEncoding or Scaled to encode. Label-free.
     """
 
-    def __init__(self, rows: int = 8, most: int = 30) -> None:
-        self.rows = rows
-        self.most = most
+    rows: int = 8
+    most: int = 30
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         values = {name: pd.Index(np.unique(x[name].dropna())) for name in numbers_of(x)}
         recurring = [name for name in values if 6 < len(values[name]) <= len(x) / self.rows]
-        self.values_ = {
-            name: values[name] for name in sorted(recurring, key=lambda name: -len(values[name]))[: self.most]
-        }
+        richest = sorted(recurring, key=lambda name: -len(values[name]))
+        self.values_ = {name: values[name] for name in richest[: self.most]}
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
@@ -39,10 +37,9 @@ class Codes(Transformer):
 
 
 class Pairs(Transformer):
-    """Adds a category for each pair of the `most` categories with the most values. Label-free."""
+    """Feature crosses: adds a category for each pair of the `most` highest-cardinality categories. Label-free."""
 
-    def __init__(self, most: int = 9) -> None:
-        self.most = most
+    most: int = 9
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         rich = [name for name in categories_of(x) if x[name].nunique() < len(x) / 2]
@@ -56,10 +53,9 @@ class Pairs(Transformer):
 
 
 class Counts(Transformer):
-    """Adds how often each row's value occurs, for categories with at least `fewest` values. Label-free."""
+    """Count encoding: adds each value's frequency, for categories with at least `fewest` values. Label-free."""
 
-    def __init__(self, fewest: int = 10) -> None:
-        self.fewest = fewest
+    fewest: int = 10
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         names = [name for name in categories_of(x) if _size(x[name]) > self.fewest]
@@ -73,13 +69,12 @@ class Counts(Transformer):
 
 
 class GroupStatistics(Transformer):
-    """For each of the `groups` richest categories, adds the mean of up to `columns` numbers within the row's group and
-    the row's distance from it, and how many values each other category has there. Label-free.
+    """Group-by features: for each of the `groups` highest-cardinality categories, adds the group means of up to
+    `columns` numeric columns, the row's differences from them, and other categories' distinct counts. Label-free.
     """
 
-    def __init__(self, groups: int = 4, columns: int = 6) -> None:
-        self.groups = groups
-        self.columns = columns
+    groups: int = 4
+    columns: int = 6
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         distinct = x.nunique().sort_values(ascending=False, kind="stable")
@@ -90,9 +85,8 @@ class GroupStatistics(Transformer):
         for key in keys[: self.groups]:
             grouped, every = x.groupby(_codes(x[key])), range(_size(x[key]))
             self.means_[key] = grouped[amounts].mean().reindex(every)
-            self.varieties_[key] = (
-                grouped[[name for name in keys[: self.columns] if name != key]].nunique().reindex(every)
-            )
+            others = [name for name in keys[: self.columns] if name != key]
+            self.varieties_[key] = grouped[others].nunique().reindex(every)
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
@@ -108,15 +102,14 @@ class GroupStatistics(Transformer):
 
 
 class TargetEncoding(Transformer):
-    """Replaces categories with at least `fewest` values by their smoothed target means, cross-fitted on the train
-    rows. It uses labels, so it belongs in the model's pipeline and not in `features`.
+    """Out-of-fold target encoding: replaces categories with at least `fewest` values by target means, shrunk to the
+    prior by `smoothing` rows. Uses labels: put it in the model's pipeline, not in `features`.
     """
 
-    def __init__(self, fewest: int = 0, smoothing: float = 5.0) -> None:
-        self.fewest = fewest
-        self.smoothing = smoothing
+    fewest: int = 0
+    smoothing: float = 5.0
 
-    def fit(self, x: pd.DataFrame, y: Any) -> Self:
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         target = target_columns(y)
         names = [name for name in categories_of(x) if _size(x[name]) > self.fewest]
         self.means_ = {name: self._means(_codes(x[name]), target, _size(x[name])) for name in names}
@@ -145,15 +138,14 @@ class TargetEncoding(Transformer):
 
 
 class Scaled(Transformer):
-    """A matrix for linear, kernel and neural models: numbers unskewed, filled in and standardised, and categories
-    one-hot. `knots` adds splines of each number, so that a linear model can bend, and `ramps` adds a ramp between
-    each two of its quantiles, so that a neural net can take sharp steps. Label-free.
+    """The input matrix for linear, kernel and neural models: numbers imputed, log-transformed if skewed and
+    standardised, and categories one-hot (values with at least `fewest_rows` rows). `knots` adds splines, for Linear;
+    `ramps` adds a piecewise-linear encoding with that many quantile bins, for NeuralNet. Label-free.
     """
 
-    def __init__(self, knots: int = 0, fewest_rows: int = 2, ramps: int = 0) -> None:
-        self.knots = knots
-        self.fewest_rows = fewest_rows
-        self.ramps = ramps
+    knots: int = 0
+    fewest_rows: int = 2
+    ramps: int = 0
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         numbers = x[numbers_of(x)]
@@ -164,7 +156,7 @@ class Scaled(Transformer):
         self.units_ = np.minimum(numbers[numbers > 0].quantile(0.1).fillna(1).to_numpy(), 1e30)
         values = self._unskewed(numbers.to_numpy(float))
         self.centres_, self.spreads_ = values.mean(axis=0), np.maximum(values.std(axis=0), 1e-12)
-        # Scaling a rare flag to unit variance would let it outweigh everything else.
+        # Scaling a rare 0/1 column to unit variance would let it outweigh everything else.
         flags = distinct <= 2
         self.spreads_[flags] = np.maximum(np.ptp(values[:, flags], axis=0) / 2, 1e-12)
         self.curved_ = (distinct > 4) & bool(self.knots)
@@ -192,7 +184,7 @@ class Scaled(Transformer):
         for at, edges in self.edges_.items():
             starts, widths = edges[:-1].astype("float32"), np.diff(edges).astype("float32").clip(1e-9)
             blocks.append(((values[:, [at]].astype("float32") - starts) / widths - 0.5).clip(-0.5, 0.5))
-        # Ramps make many columns, and are for a neural net, which needs no more than single precision.
+        # Ramps make many columns, and are for a neural net, which needs only float32.
         numbers = np.hstack(blocks, dtype="float32" if self.ramps else float)
         if self.dense_:
             return np.hstack([numbers, *(_codes(x[name])[:, None] == kept for name, kept in self.kept_.items())])
@@ -228,7 +220,7 @@ def _paired(x: pd.DataFrame, first: str, second: str) -> ndarray:
 
 
 def target_columns(y: Any) -> ndarray:
-    """The centred target: its value, or a flag for each of the commoner classes."""
+    """The centred target: its values, or one-hot columns of the most frequent classes."""
     y = np.asarray(y)
     if y.dtype.kind == "f" or y.ndim == 2:
         columns = y.reshape(len(y), -1)

@@ -1,6 +1,6 @@
-"""From a scikit-learn model to what an experiment returns."""
+"""Runs a scikit-learn model as an experiment."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,8 @@ from autokg.contest import metrics, splits
 from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
-from autokg.toolkit.parts import MANY_ROWS, ONLY_TRAINS, Transformer, categories_of, side_by_side
-from autokg.toolkit.sharing import made_once
-from autokg.toolkit.steps import predicted, steps_of, transformed
+from autokg.toolkit.parts import MANY_ROWS, TRAIN_ONLY, Transformer, categories_of, concat_columns
+from autokg.toolkit.steps import predicted, shared_features, steps_of, transformed
 from autokg.toolkit.table import TableFeatures
 
 _STEP = "the tables given to fit_and_predict"
@@ -27,61 +26,50 @@ def fit_and_predict(
     model: Any, train: pd.DataFrame, test: pd.DataFrame, task: Task, features: Any = None, ordinal: bool = False
 ) -> ndarray:
     """Fits any scikit-learn model or pipeline, and returns what fit_predict should. `features` is a label-free
-    transformer, fitted on train and test together (default: TableFeatures). It learns the log of the target where
-    the metric is relative, and one model for each target. `ordinal` regresses on ordered classes.
+    transformer, fitted on train and test together (default: TableFeatures). It log-transforms the target for log and
+    percentage metrics, and fits one model per target. `ordinal` regresses on ordered classes.
     """
     _check(train, test, task)
     added = _added(train, task)
     task.groups = _groups(train, added, task)
     table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
-    known, unknown = table[: len(train)], table[len(train) :]
+    x_train, x_test = table[: len(train)], table[len(train) :]
     if task.classes:
         classes = _class_numbers(train[task.targets[0]], task)
         if ordinal:
-            return between_classes(predicted(model, known, classes.astype(float), unknown, task), len(task.classes))
-        return _probabilities(model, known, classes, unknown, task, len(task.classes))
+            return between_classes(predicted(model, x_train, classes.astype(float), x_test, task), len(task.classes))
+        return _probabilities(model, x_train, classes, x_test, task, len(task.classes))
+    predict = _positive_probabilities if task.kind == "multilabel" else _values
     last = model[-1] if isinstance(model, Pipeline) else model
     if len(task.targets) > 1 and getattr(last, "takes_all_targets", False):
-        targets = train[task.targets].to_numpy(float)
-        if task.kind == "multilabel":
-            return predicted(model, known, targets.astype(int), unknown, task, probabilities=True)
-        return _values(model, known, targets, unknown, task)
+        return predict(model, x_train, train[task.targets].to_numpy(float), x_test, task)
     columns = []
     for done, name in enumerate(task.targets):
         task.fits_left = len(task.targets) - done
-        target = train[name].to_numpy()
-        if task.kind == "multilabel":
-            columns.append(_probabilities(model, known, target, unknown, task, 2)[:, 1])
-        else:
-            columns.append(_values(model, known, target.astype(float, copy=False), unknown, task))
+        columns.append(predict(model, x_train, train[name].to_numpy(), x_test, task))
     return np.column_stack(columns)
 
 
 class Joined(Transformer):
-    """The columns of several label-free `parts` side by side, which fuses a table with its text or images. The result
-    is a table if all give one, and otherwise a matrix.
+    """A feature union: concatenates the outputs of a list of label-free transformers, such as a table's and its text's.
+    It gives a DataFrame if all do, and otherwise a matrix; then end the table's pipeline with Scaled.
     """
 
-    def __init__(self, parts: list[Any]) -> None:
-        self.parts = parts
-
-    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        self.fit_transform(x)
-        return self
+    parts: list[Any]
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> Any:
         self.parts_ = [clone(part) for part in self.parts]
         blocks = [part.fit_transform(x) for part in self.parts_]
         for part, block in zip(self.parts_, blocks, strict=True):
             checks.rows_kept(f"{type(part).__name__} in Joined", x, block)
-        return _side_by_side(blocks)
+        return _concatenated(blocks)
 
     def transform(self, x: pd.DataFrame) -> Any:
-        return _side_by_side([part.transform(x) for part in self.parts_])
+        return _concatenated([part.transform(x) for part in self.parts_])
 
 
-def in_logs(metric: str) -> bool:
-    """Whether models learn the logarithm of a target that is never negative."""
+def uses_log_target(metric: str) -> bool:
+    """Whether a non-negative target is log-transformed for this metric."""
     traits = metrics.traits(metric)
     return traits.log_space or traits.relative
 
@@ -92,16 +80,15 @@ def _check(train: pd.DataFrame, test: pd.DataFrame, task: Task) -> None:
         if name not in train.columns:
             raise checks.CheckError(_STEP, f"train lacks the target {name}", "Leave it in, and out of test")
         if gaps := int(train[name].isna().sum()):
-            raise checks.CheckError(
-                _STEP, f"the target {name} is missing in {gaps:,} of train's rows", "Drop those rows"
-            )
+            fault = f"the target {name} is missing in {gaps:,} of train's rows"
+            raise checks.CheckError(_STEP, fault, "Drop those rows")
     unused = [name for name in train.columns if name not in test.columns and name not in task.targets]
     if unused and task.fold == 0:
         print(f"autokg: only train has {listing(unused)}, which the model therefore does not see.", flush=True)
 
 
 def _added(train: pd.DataFrame, task: Task) -> ndarray:
-    """`task.added` for these rows. Where the experiment has dropped or moved some, their index still tells."""
+    """`task.added` for these rows, matched by index if the experiment dropped or reordered some."""
     if task.added.any():
         index = train.index
         is_renumbered = index.equals(pd.RangeIndex(len(train))) or not index.isin(range(len(task.added))).all()
@@ -117,19 +104,19 @@ def _groups(train: pd.DataFrame, added: ndarray, task: Task) -> ndarray | None:
     groups = task.groups if task.groups is not None and len(task.groups) == len(train) else None
     if task.validation.scheme == "grouped" and task.validation.column in train.columns:
         groups = splits.groups(task.validation, train)
-    return np.where(added, ONLY_TRAINS, 0 if groups is None else groups) if added.any() else groups
+    return np.where(added, TRAIN_ONLY, 0 if groups is None else groups) if added.any() else groups
 
 
 def _features(features: Any, train: pd.DataFrame, test: pd.DataFrame, added: ndarray, task: Task) -> Any:
-    """What they make of the train rows, followed by the test rows."""
+    """The features of the train rows, followed by those of the test rows."""
     steps, rows = steps_of(features), len(train) + len(test)
-    # Told which rows are the competition's, a model can learn from the others without taking on their quirks.
+    # An indicator column lets a model learn from the added rows despite their distribution shift.
     if added.any() and TableFeatures in map(type, steps) and type(steps[0]).__module__.startswith("autokg."):
         train, test = train.assign(**{_ADDED: added}), test.assign(**{_ADDED: False})
     if rows >= MANY_ROWS and steps and type(steps[0]) is TableFeatures:
         columns = ((name, pd.concat([train[name], test[name]], ignore_index=True)) for name in test.columns)
         return transformed(steps[1:], steps[0].fit_columns(columns, pd.RangeIndex(rows)), task)
-    return made_once(features, pd.concat([train[list(test.columns)], test], ignore_index=True), task)
+    return shared_features(features, pd.concat([train[list(test.columns)], test], ignore_index=True), task)
 
 
 def _class_numbers(labels: pd.Series, task: Task) -> ndarray:
@@ -141,10 +128,10 @@ def _class_numbers(labels: pd.Series, task: Task) -> ndarray:
     return numbers[codes]
 
 
-def _side_by_side(blocks: list[Any]) -> Any:
+def _concatenated(blocks: list[Any]) -> Any:
     tables = [block for block in blocks if isinstance(block, pd.DataFrame)]
     if len(tables) == len(blocks):
-        return side_by_side(tables)
+        return concat_columns(tables)
     if any(map(categories_of, tables)):
         raise TypeError("Joined cannot put categories beside a matrix. End the table's part with Scaled()")
     if any(map(sparse.issparse, blocks)):
@@ -152,19 +139,25 @@ def _side_by_side(blocks: list[Any]) -> Any:
     return np.hstack(blocks)
 
 
-def _probabilities(model: Any, known: Any, classes: ndarray, unknown: Any, task: Task, count: int) -> ndarray:
+def _probabilities(model: Any, x_train: Any, classes: ndarray, x_test: Any, task: Task, count: int) -> ndarray:
     """A fold may lack a rare class, and its column is then 0."""
-    present, result = np.unique(classes), np.zeros((unknown.shape[0], count))
-    result[:, present] = predicted(model, known, classes, unknown, task, probabilities=True) if len(present) > 1 else 1
+    present, result = np.unique(classes), np.zeros((x_test.shape[0], count))
+    result[:, present] = predicted(model, x_train, classes, x_test, task, probabilities=True) if len(present) > 1 else 1
     return result
 
 
-def _values(model: Any, known: Any, target: ndarray, unknown: Any, task: Task) -> ndarray:
-    relative = metrics.traits(task.metric).relative
-    if not in_logs(task.metric) or (relative and target.min() < 0):
-        return predicted(model, known, target, unknown, task)
+def _positive_probabilities(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
+    if target.ndim == 2:
+        return predicted(model, x_train, target.astype(int), x_test, task, probabilities=True)
+    return _probabilities(model, x_train, target, x_test, task, 2)[:, 1]
+
+
+def _values(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
+    target, relative = target.astype(float, copy=False), metrics.traits(task.metric).relative
+    if not uses_log_target(task.metric) or (relative and target.min() < 0):
+        return predicted(model, x_train, target, x_test, task)
     shift = 0 if relative and target.min() > 0 else 1
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
-    values = predicted(model, known, logs, unknown, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
+    values = predicted(model, x_train, logs, x_test, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
     return np.exp(values) - shift

@@ -1,4 +1,4 @@
-"""Cheap features of images, which need no neural network."""
+"""Hand-crafted image features, which need no neural network."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy import ndarray
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from autokg.runtime.task import Task
-from autokg.toolkit.parts import Transformer
+from autokg.toolkit.parts import Transformer, path_of
 
 _SIDE = 32
 _DIRECTIONS = 8
@@ -18,10 +18,9 @@ _QUANTILES = (np.array([0.02, 0.25, 0.5, 0.75, 0.98]) * _SIDE**2).astype(int)
 
 
 class ImageFeatures(Transformer):
-    """Colour, texture and edge statistics of the images that a frame's first column names. Label-free."""
+    """Colour, edge and texture statistics of the image files named in a DataFrame's first column. Label-free."""
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    task: Task
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         return self
@@ -29,18 +28,12 @@ class ImageFeatures(Transformer):
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
         # Every fold sees the same names in another order, so sorting them lets the folds share the work.
         places, names = pd.factorize(x.iloc[:, 0].astype("str").fillna(""), sort=True)
-        described = self.task.cache(_described, [self._path(name) for name in names])
+        described = self.task.cache(_described, [path_of(self.task, name) for name in names])
         return pd.DataFrame(described[places], index=x.index).add_prefix("image ")
-
-    def _path(self, name: str) -> str:
-        try:
-            return str(self.task.path(name)) if name else ""
-        except FileNotFoundError:
-            return ""
 
 
 def _described(paths: list[str]) -> ndarray:
-    """A file that is missing or no image gives missing values."""
+    """A row of features for each path. A missing or unreadable file gives NaN."""
     batches = []
     for start in range(0, len(paths), _BATCH):
         pixels, sizes = zip(*(_opened(Path(path)) for path in paths[start : start + _BATCH]), strict=True)
@@ -56,7 +49,7 @@ def _opened(path: Path) -> tuple[ndarray, tuple[float, float]]:
             size = image.size
             image.draft("RGB", (2 * _SIDE, 2 * _SIDE))
             return np.asarray(image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)), size
-    except (OSError, UnidentifiedImageError, Image.DecompressionBombError):
+    except (OSError, Image.DecompressionBombError):
         return np.zeros((_SIDE, _SIDE, 3), "uint8"), (np.nan, np.nan)
 
 
@@ -66,11 +59,7 @@ def _statistics(images: ndarray) -> ndarray:
     blocks = [_pooled(grey, 8)]
     for plane in (grey, red - green, (red + green) / 2 - blue):
         flat = np.sort(plane.reshape(len(plane), -1))
-        blocks += [
-            flat[:, _QUANTILES],
-            flat.std(axis=1)[:, None],
-            _pooled(plane, 2),
-        ]
+        blocks += [flat[:, _QUANTILES], flat.std(axis=1)[:, None], _pooled(plane, 2)]
     for side in (_SIDE, _SIDE // 2):
         scaled = _pooled(grey, side).reshape(-1, side, side)
         down, across = (np.asarray(np.gradient(scaled, axis=axis)) for axis in (1, 2))
@@ -92,7 +81,7 @@ def _pooled(planes: ndarray, cells: int) -> ndarray:
 
 
 def _patterns(grey: ndarray) -> ndarray:
-    """How often each pattern of brighter and darker neighbours occurs, straight and diagonally."""
+    """Histograms of local binary patterns, over the straight and the diagonal neighbours."""
     centre, shares = grey[:, 1:-1, 1:-1], []
     for offsets in (((0, 1), (1, 0), (1, 2), (2, 1)), ((0, 0), (0, 2), (2, 0), (2, 2))):
         brighter = [grey[:, row : row + _SIDE - 2, column : column + _SIDE - 2] > centre for row, column in offsets]

@@ -1,4 +1,4 @@
-"""Models that differ from boosted trees, which is what makes them worth blending with those."""
+"""Models that add diversity to a blend of boosted trees."""
 
 import time
 import warnings
@@ -12,9 +12,8 @@ from sklearn import ensemble, linear_model, neighbors, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 
-from autokg.runtime.task import Task
 from autokg.toolkit.checks import INFINITE
-from autokg.toolkit.parts import Model, as_matrix, loss_of, outsiders, rows_of
+from autokg.toolkit.parts import Model, as_matrix, loss_of, rows_of, train_only_rows
 
 # Iterations are capped on purpose here: the last digits of a fit do not change its score.
 warnings.filterwarnings("ignore", category=ConvergenceWarning)
@@ -23,24 +22,23 @@ _EXACT_KERNEL_ROWS = 5000
 # On much more data than this, each tree is grown on a sample.
 _TREE_ROWS = 4000
 _TREES_AT_ONCE = 32
-# Newton steps of a logistic regression between two looks at the clock, and in all.
+# A logistic regression's Newton steps between two time checks, and in all.
 _STEPS, _MOST_STEPS = 3, 21
-# From here on single precision pays, since the time goes to reading the matrix.
+# From this size on float32 is faster, since the fit is bound by memory bandwidth.
 _MANY_CELLS = 2_000_000
 
 
 class Forest(Model):
-    """Extra trees, or with `extra=False` a random forest. It grows trees for as long as the fold's time allows."""
+    """Extra trees or, with `extra=False`, a random forest: up to `trees` trees, as time allows. `leaf` is
+    min_samples_leaf and `share` is max_features.
+    """
 
-    _predicting = 0.3
+    _predict_cost = 0.3
     refuses = (INFINITE,)
-
-    def __init__(self, task: Task, trees: int = 150, leaf: int = 3, share: float = 0.4, extra: bool = True) -> None:
-        self.task = task
-        self.trees = trees
-        self.leaf = leaf
-        self.share = share
-        self.extra = extra
+    trees: int = 150
+    leaf: int = 3
+    share: float = 0.4
+    extra: bool = True
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         name = ("ExtraTrees" if self.extra else "RandomForest") + ("Classifier" if self.classifies_ else "Regressor")
@@ -64,17 +62,15 @@ class Forest(Model):
 
 
 class Linear(Model):
-    """Logistic or ridge regression on a matrix, such as Scaled or Tfidf gives. With no `penalty`, one fold finds it
-    for all.
+    """Logistic or ridge regression on a Scaled or Tfidf matrix. `penalty` is the L2 strength (alpha, or 1/C); by
+    default it is tuned on one fold for all.
     """
 
-    def __init__(self, task: Task, penalty: float | None = None) -> None:
-        self.task = task
-        self.penalty = penalty
+    penalty: float | None = None
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         # RidgeCV would judge the penalty by added rows too.
-        is_small = not sparse.issparse(x) and x.size < 2e7 and not outsiders(self.task, len(y)).any()
+        is_small = not sparse.issparse(x) and x.size < 2e7 and not train_only_rows(self.task, len(y)).any()
         if not self.classifies_ and self.penalty is None and is_small:
             self.model_ = linear_model.RidgeCV(np.geomspace(0.03, 3000, 16)).fit(np.asarray(x, float), y, weights)
             return
@@ -86,15 +82,15 @@ class Linear(Model):
         self.model_ = self._solved(self._estimator(x), penalty, x, y, weights)
 
     def _best_penalty(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
-        """Loosen the penalty until held-out rows stop gaining."""
+        """Lowers the penalty until the holdout loss stops improving."""
         penalty = max(0.02, 0.1 * float(x.power(2).sum()) / len(y)) if sparse.issparse(x) else 256.0
         best = np.inf, penalty
-        checks = [(self._estimator(x), rows, rows_of(x, ~rows), rows_of(x, rows)) for rows in self._checks(y)]
-        while penalty > 0.01 and checks:
+        holdouts = [(self._estimator(x), rows, rows_of(x, ~rows), rows_of(x, rows)) for rows in self._holdouts(y)]
+        while penalty > 0.01 and holdouts:
             began, loss = time.monotonic(), 0.0
-            for self.model_, rows, fitted, checked in checks:
+            for self.model_, rows, fitted, holdout in holdouts:
                 self._solved(self.model_, penalty, fitted, y[~rows], rows_of(weights, ~rows))
-                loss += loss_of(self._predict(checked), y[rows], self.task.metric)
+                loss += loss_of(self._predict(holdout), y[rows], self.task.metric)
             if loss > 0.9995 * best[0]:
                 break
             best, penalty = (loss, penalty), penalty / 3
@@ -120,15 +116,13 @@ class Linear(Model):
 
 
 class Kernel(Model):
-    """An RBF-kernel model on a Scaled matrix: exact support vectors for a small regression, and otherwise a linear
-    model on `landmarks` kernel features. A larger `width` is smoother.
+    """An RBF-kernel model on a Scaled matrix: SVR for a small regression, and otherwise Linear on `landmarks` Nystroem
+    features. `width` is the bandwidth (larger is smoother), and `strength` acts as C.
     """
 
-    def __init__(self, task: Task, width: float = 2.0, strength: float = 1.0, landmarks: int = 400) -> None:
-        self.task = task
-        self.width = width
-        self.strength = strength
-        self.landmarks = landmarks
+    width: float = 2.0
+    strength: float = 1.0
+    landmarks: int = 400
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         few = x[:: len(y) // 2000 + 1]
@@ -148,11 +142,9 @@ class Kernel(Model):
 
 
 class Neighbours(Model):
-    """The mean of the `k` nearest train rows in a Scaled matrix."""
+    """k-nearest neighbours on a Scaled matrix, weighted by rank."""
 
-    def __init__(self, task: Task, k: int = 30) -> None:
-        self.task = task
-        self.k = k
+    k: int = 30
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.model_ = neighbors.NearestNeighbors(n_neighbors=min(self.k, max(1, len(y) // 4)), algorithm="brute").fit(x)
@@ -161,13 +153,13 @@ class Neighbours(Model):
 
     def _predict(self, x: Any) -> ndarray:
         nearest = self.model_.kneighbors(x, return_distance=False)
-        # The nearer count for more, by rank, which needs no scale.
+        # Weights fall with rank rather than distance, which needs no scale.
         votes = self.weights_[nearest] / np.sqrt(1 + np.arange(nearest.shape[1]))
         return np.einsum("rk,rk...->r...", votes / votes.sum(axis=1, keepdims=True), self.targets_[nearest])
 
 
 def _filled(x: Any) -> Any:
-    """Missing values as 0 beside their count, since trees fit far faster without NaN."""
+    """Fills NaN with 0 and adds each row's count of them, since forests fit far faster without NaN."""
     if not isinstance(x, pd.DataFrame):
         return x
     matrix = as_matrix(x)

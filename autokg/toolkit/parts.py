@@ -1,9 +1,10 @@
-"""What the toolkit's transformers and models share."""
+"""Base classes and array functions for the toolkit's transformers and models."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -15,34 +16,51 @@ from autokg.runtime.task import Task
 from autokg.toolkit.checks import INFINITE, MISSING
 
 T = TypeVar("T")
-# From here on memory counts for more than the last digits, and numbers are kept in single precision.
+# From this many rows on, memory matters more than precision, and numbers are kept as float32.
 MANY_ROWS = 100_000
-# In `task.groups`, the rows that only ever train.
-ONLY_TRAINS = -1
+# In `task.groups`, marks the rows that are never held out.
+TRAIN_ONLY = -1
 
-_PARTS = 5
-# Held-out rows beyond this many tell a model little more about its own settings.
+_HOLDOUT_FOLDS = 5
+# More holdout rows than this hardly improve a choice of hyperparameters.
 _ENOUGH_ROWS = 2500
 
 
-class Transformer(TransformerMixin, BaseEstimator):
+@dataclass_transform(eq_default=False)
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator whose annotated fields are its constructor's arguments, as in a dataclass."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # An experiment's own subclass keeps the constructor that it defines or inherits.
+        if cls.__module__.startswith(f"{__package__}."):
+            dataclass(eq=False, repr=False)(cls)
+
+
+class Transformer(TransformerMixin, Estimator):
+    """A subclass defines `transform`, and either `fit` or `fit_transform`."""
+
+    def fit(self, x: Any, y: Any = None) -> Self:
+        self.fit_transform(x, y)
+        return self
+
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
 
-class Model(BaseEstimator):
-    """Classifies where the target holds whole class numbers, as `fit_and_predict` passes them, and else regresses."""
+class Model(Estimator):
+    """A classifier if the target has an integer dtype, and otherwise a regressor. A subclass defines `_fit`."""
 
     task: Task
-    # What predicting a row costs, where fitting one costs 1.
-    _predicting = 0.15
-    # The values that it cannot take.
-    refuses: tuple[str, ...] = (MISSING, INFINITE)
+    # The time to predict a row, relative to the time to fit one.
+    _predict_cost = 0.15
+    # The input values that the model cannot handle.
+    refuses: ClassVar[tuple[str, ...]] = (MISSING, INFINITE)
 
     def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
         self.classifies_ = y.dtype.kind != "f"
-        share = 0.92 * len(y) / (len(y) + self._predicting * len(self.task.real_test))
+        share = 0.92 * len(y) / (len(y) + self._predict_cost * len(self.task.real_test))
         self._reserve = self.task.seconds_left * (1 - share / self.task.fits_left)
         if self.classifies_ and y.ndim == 1:
             self.classes_, y = np.unique(y, return_inverse=True)
@@ -62,63 +80,67 @@ class Model(BaseEstimator):
         return self.model_.predict_proba(x) if self.classifies_ else self.model_.predict(x)
 
     def _once(self, find: Callable[[], T]) -> T:
-        """A setting that one fold finds for all."""
-        return self.task.once(f"{type(self).__name__} of {self._description()}", find, each=True)
-
-    def _description(self) -> str:
+        """A hyperparameter that one fold finds for all."""
         plain = int | float | str | tuple | dict
-        return repr([value for value in self.get_params(deep=False).values() if isinstance(value, plain)])
+        arguments = [value for value in self.get_params(deep=False).values() if isinstance(value, plain)]
+        return self.task.once(f"{type(self).__name__} of {arguments!r}", find, each=True)
 
-    def _checks(self, y: ndarray, most: int = 4) -> list[ndarray]:
-        """Masks of rows for the model's own checks: several where one would be too small to trust."""
-        # With few folds to share what is found, more checks would cost as much as the fits.
-        own = max(1, len(y) - int(outsiders(self.task, len(y)).sum()))
-        most = min(most, 2 * self.task.validation.repeats, math.ceil(_ENOUGH_ROWS * _PARTS / own))
-        return list(islice(held_out(self.task, y), most))
+    def _holdouts(self, y: ndarray, most: int = 4) -> list[ndarray]:
+        """Holdout masks for early stopping and tuning: several where one would be too small to trust."""
+        # With few folds to share the result, more holdouts would cost as much as the fits.
+        own = max(1, len(y) - int(train_only_rows(self.task, len(y)).sum()))
+        most = min(most, 2 * self.task.validation.repeats, math.ceil(_ENOUGH_ROWS * _HOLDOUT_FOLDS / own))
+        return list(islice(holdout_masks(self.task, y), most))
 
     def _has_time(self, seconds: float = 0) -> bool:
         return self.task.has_time(self._reserve + seconds)
 
     def _seconds_left(self) -> float:
-        """Only for use within `_once`. An export could not repeat anything else that went by it."""
+        """For use within `_once` only, since an export cannot repeat other choices that depend on the time."""
         return max(0.0, self.task.seconds_left - self._reserve)
 
 
-def held_out(task: Task, y: ndarray) -> Iterator[ndarray]:
-    """Masks of a fifth of the rows each, spread over the target. Groups stay whole, and each class keeps a row. Added
-    rows are in none: settings must suit the competition's own.
-    """
-    dice, key = np.random.RandomState(task.seed), y.reshape(len(y), -1)[:, 0]
-    order = np.lexsort((dice.rand(len(y)), key))
-    own = ~outsiders(task, len(y))
+def holdout_masks(task: Task, y: ndarray) -> Iterator[ndarray]:
+    """Stratified 5-fold masks. Groups stay whole, each class keeps a train row, and added rows are never held out."""
+    rng, key = np.random.RandomState(task.seed), y.reshape(len(y), -1)[:, 0]
+    order = np.lexsort((rng.rand(len(y)), key))
+    own = ~train_only_rows(task, len(y))
     part = np.full(len(y), -1, "int8")
-    part[order[own[order]]] = np.arange(own.sum(), dtype="int32") % _PARTS
+    part[order[own[order]]] = np.arange(own.sum(), dtype="int32") % _HOLDOUT_FOLDS
     if task.groups is not None and len(task.groups) == len(y):
         names, groups = np.unique(task.groups[own], return_inverse=True)
-        if len(names) >= 2 * _PARTS:
-            part[own] = dice.permutation(len(names))[groups] % _PARTS
+        if len(names) >= 2 * _HOLDOUT_FOLDS:
+            part[own] = rng.permutation(len(names))[groups] % _HOLDOUT_FOLDS
     if y.dtype.kind != "f":
         part[order[np.searchsorted(key[order], np.unique(key))]] = -1
-    return (part == number for number in range(_PARTS) if 0 < (part == number).sum() < len(y) - 1)
+    return (part == number for number in range(_HOLDOUT_FOLDS) if 0 < (part == number).sum() < len(y) - 1)
 
 
-def outsiders(task: Task, rows: int) -> ndarray:
-    """Which of the rows that a model is being fitted to are not the competition's own."""
+def train_only_rows(task: Task, rows: int) -> ndarray:
+    """A mask of the training rows that are added or pseudo-labelled."""
     if task.groups is not None and len(task.groups) == rows:
-        return task.groups == ONLY_TRAINS
+        return task.groups == TRAIN_ONLY
     return task.added if len(task.added) == rows else np.zeros(rows, bool)
 
 
 def loss_of(predicted: ndarray, y: ndarray, metric: str) -> float:
-    """A smooth stand-in for the metric, for class numbers or for values."""
+    """A smooth surrogate of the metric: log loss for classes, absolute or squared error for values."""
     if y.dtype.kind != "f":
         return float(-np.log(predicted[np.arange(len(y)), y] + 1e-9).mean())
     return float((np.abs(predicted - y) ** (1 if metrics.traits(metric).absolute else 2)).mean())
 
 
 def rows_of(values: Any, rows: ndarray) -> Any:
-    """Of a table, a matrix, or weights that may be None."""
+    """Selects rows of a DataFrame or an array, and passes None through."""
     return None if values is None else values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows]
+
+
+def path_of(task: Task, name: str) -> str:
+    """The path of the file that a cell names, or "" if there is no such file."""
+    try:
+        return str(task.path(name)) if name else ""
+    except FileNotFoundError:
+        return ""
 
 
 def categories_of(table: pd.DataFrame) -> list[str]:
@@ -132,15 +154,15 @@ def numbers_of(table: pd.DataFrame) -> list[str]:
     return list(types)
 
 
-def survives_single(values: ndarray) -> bool:
-    """Whether single precision still tells these numbers apart. It does not for a few hours of timestamps."""
+def fits_float32(values: ndarray) -> bool:
+    """Whether float32 still tells these values apart. It does not for a few hours of timestamps."""
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     size = max(-low, high)
     return bool(not low < high or 1e-30 < size < min(1e30, 1000 * (high - low)))
 
 
 def as_matrix(x: Any, dtype: str = "float64") -> Any:
-    """Plain numbers, with categories as their codes. Boosters refuse many of the column names that people use."""
+    """A numeric matrix, with categories as their codes. Boosters reject many common column names."""
     if not isinstance(x, pd.DataFrame):
         return x
     matrix = np.empty(x.shape, dtype, order="F")
@@ -153,17 +175,12 @@ def as_matrix(x: Any, dtype: str = "float64") -> Any:
     return matrix
 
 
-def category_places(x: Any) -> list[int]:
-    types = x.dtypes if isinstance(x, pd.DataFrame) else []
-    return [at for at, dtype in enumerate(types) if isinstance(dtype, pd.CategoricalDtype)]
-
-
 def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:
-    return side_by_side([table, pd.DataFrame(added, index=table.index)]) if added else table
+    return concat_columns([table, pd.DataFrame(added, index=table.index)]) if added else table
 
 
-def side_by_side(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """The data may have a column of the very name that a part gives to one of its own."""
+def concat_columns(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenates columns, renaming any that clash."""
     table = pd.concat(tables, axis=1)
     return table if table.columns.is_unique else table.set_axis(unique_names(table.columns), axis=1)
 

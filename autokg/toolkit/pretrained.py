@@ -1,4 +1,4 @@
-"""Embeddings from pretrained networks. Their libraries are extras, and only the fold that does the work loads them."""
+"""Embeddings from pretrained networks. Their libraries are extras."""
 
 import importlib.util
 import os
@@ -19,12 +19,12 @@ from PIL import Image, ImageOps
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
 from autokg.runtime.task import Task
-from autokg.toolkit.parts import Transformer
+from autokg.toolkit.parts import Transformer, path_of
 
 Embed = Callable[[list[str]], ndarray]
 
-# Work is stored a part at a time, so that an experiment that runs out of time leaves its parts to the next.
-_PART = 1024
+# Embeddings are cached in chunks, so that an experiment that times out leaves its work to the next.
+_CHUNK = 1024
 _HUB_SECONDS = 15
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 224
 _PIXELS_A_BATCH = 2**18
@@ -73,9 +73,9 @@ class _Embeddings(Transformer):
             return network()(part).astype("float32")
 
         def parts() -> list[ndarray]:
-            return [self.task.cache(embed, key, cells[at : at + _PART]) for at in range(0, len(cells), _PART)]
+            return [self.task.cache(embed, key, cells[at : at + _CHUNK]) for at in range(0, len(cells), _CHUNK)]
 
-        # One fold does all the parts while the others wait here. Taking turns, each would load the network.
+        # One fold embeds all the chunks while the others wait here. Taking turns, each would load the network.
         self.task.cache(lambda *_: len(parts()), key, cells)
         return np.vstack(parts())
 
@@ -108,18 +108,15 @@ class _Embeddings(Transformer):
 
 
 class ImageEmbeddings(_Embeddings):
-    """What a pretrained timm network (a hub name or a folder) sees in the images of each file column. With no `side`
-    in pixels it picks one. Label-free, and computed once if passed as `features`. Needs the extra `images`.
+    """Embeddings of each file column's images from a pretrained timm `model` (a hub name or a folder), at `side` pixels
+    (default: from the images). Label-free, and cached if passed as `features`. Needs the extra `images`.
 
-    A file that is missing or no image gives missing values.
+    A missing or unreadable file gives NaN.
     """
 
     _types, _package = ("file",), "timm"
-
-    def __init__(self, task: Task, model: str | Path = "timm/resnet18.a1_in1k", side: int | None = None) -> None:
-        self.task = task
-        self.model = model
-        self.side = side
+    model: str | Path = "timm/resnet18.a1_in1k"
+    side: int | None = None
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         super().fit(x)
@@ -131,13 +128,7 @@ class ImageEmbeddings(_Embeddings):
         return self._embedded(x, self.side_)
 
     def _cells(self, column: pd.Series) -> pd.Series:
-        return column.astype("str").fillna("").map(self._path)
-
-    def _path(self, name: str) -> str:
-        try:
-            return str(self.task.path(name)) if name else ""
-        except FileNotFoundError:
-            return ""
+        return column.astype("str").fillna("").map(partial(path_of, self.task))
 
     def _load(self, source: Path | str, setting: int, device: str, *, download: bool) -> Embed:
         import timm
@@ -162,18 +153,13 @@ class ImageEmbeddings(_Embeddings):
 
 
 class TextEmbeddings(_Embeddings):
-    """What a pretrained sentence encoder (a hub name or a folder) makes of the first `tokens` of each text and list
-    column. Label-free, and computed once if passed as `features`. Needs the extra `text`.
+    """Embeddings of each text and list column's first `tokens` from a sentence-transformers `model` (a hub name or a
+    folder). Label-free, and cached if passed as `features`. Needs the extra `text`.
     """
 
     _types, _package = ("text", "list"), "sentence-transformers"
-
-    def __init__(
-        self, task: Task, model: str | Path = "sentence-transformers/all-MiniLM-L6-v2", tokens: int = 128
-    ) -> None:
-        self.task = task
-        self.model = model
-        self.tokens = tokens
+    model: str | Path = "sentence-transformers/all-MiniLM-L6-v2"
+    tokens: int = 128
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
         return self._embedded(x, self.tokens)
@@ -265,7 +251,7 @@ def _opened(path: str, size: tuple[int, int]) -> tuple[ndarray, bool]:
 
 
 def _pooled_stages(net: Any, images: Any) -> list[Any]:
-    """The last stage knows its training set's objects. Earlier ones add textures, which carry over to any picture."""
+    """Pooled features of every stage. The earlier ones hold textures, which transfer better than objects."""
     if not hasattr(net, "forward_intermediates"):
         return [net(images)]
     last, stages = net.forward_intermediates(images)

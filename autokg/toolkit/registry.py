@@ -46,9 +46,9 @@ _TEXT, _DATE, _FILE = ("text", "list"), ("date",), ("file",)
 
 # In the catalogue's order, with each module's parts together.
 PARTS = {part.name: part for part in (
-    Part("Joined", "fitting"),
     Part("fit_and_predict", "fitting"),
-    Part("checked", "checking"),
+    Part("Joined", "fitting"),
+    Part("checked", "checks"),
     Part("TableFeatures", "table"),
     Part("Aggregates", "aggregation", r"(?:side|other|extra) tables?"),
     Part("Clipped", "cleaning", r"outliers?"),

@@ -1,4 +1,4 @@
-"""Bayesian search over settings, with Optuna. It keeps no state: the caller has the trials."""
+"""Stateless hyperparameter search with Optuna's TPE. The caller keeps the trials."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

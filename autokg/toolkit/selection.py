@@ -1,4 +1,4 @@
-"""Fewer columns, or columns weighed by what they tell."""
+"""Feature selection, weighting and PCA."""
 
 from typing import Any, Self
 
@@ -15,12 +15,12 @@ from autokg.toolkit.parts import Transformer, as_matrix, numbers_of, rows_of, wi
 _RANKING_ROWS = 4000
 
 
-def usefulness(x: Any, y: Any) -> ndarray:
-    """Each column's share of what a small forest learns from a sample. The shares sum to 1."""
+def importances(x: Any, y: Any) -> ndarray:
+    """The feature importances of a small extra-trees model on a sample of rows. They sum to 1."""
     rows = np.arange(0, x.shape[0], x.shape[0] // _RANKING_ROWS + 1)
     few, y = rows_of(x, rows), np.asarray(y)[rows]
     if isinstance(few, pd.DataFrame):
-        # A category's code means nothing to a tree, and the target's mean for it does.
+        # Target-encode the categories, whose codes have no meaningful order.
         means = TargetEncoding().fit_transform(few, y)
         few = pd.DataFrame({name: means.get(name, means.get(f"{name}: mean 0")) for name in few.columns})
         few = as_matrix(few.fillna(few.median()).fillna(0))
@@ -31,13 +31,14 @@ def usefulness(x: Any, y: Any) -> ndarray:
 
 
 class Selected(Transformer):
-    """Keeps the most useful `share` of a table's columns. It uses labels, so it belongs in the model's pipeline."""
+    """Feature selection: keeps the top `share` of columns by extra-trees importance. Uses labels: put it in the model's
+    pipeline.
+    """
 
-    def __init__(self, share: float = 0.6) -> None:
-        self.share = share
+    share: float = 0.6
 
-    def fit(self, x: Any, y: Any) -> Self:
-        self.places_ = np.sort(np.argsort(-usefulness(x, y))[: max(1, round(self.share * x.shape[1]))])
+    def fit(self, x: Any, y: Any = None) -> Self:
+        self.places_ = np.sort(np.argsort(-importances(x, y))[: max(1, round(self.share * x.shape[1]))])
         return self
 
     def transform(self, x: Any) -> Any:
@@ -45,15 +46,14 @@ class Selected(Transformer):
 
 
 class Weighed(Transformer):
-    """Stretches each column of a Scaled matrix by its usefulness, so that distances go by what matters. For Kernel
-    and Neighbours. It uses labels, so it belongs in the model's pipeline.
+    """Feature weighting for Kernel, Neighbours and NeuralNet: multiplies each column of a Scaled matrix by its
+    extra-trees importance to the `power`. Uses labels: put it in the model's pipeline.
     """
 
-    def __init__(self, power: float = 0.35) -> None:
-        self.power = power
+    power: float = 0.35
 
-    def fit(self, x: Any, y: Any) -> Self:
-        self.weights_ = (usefulness(x, y) * x.shape[1]) ** self.power
+    def fit(self, x: Any, y: Any = None) -> Self:
+        self.weights_ = (importances(x, y) * x.shape[1]) ** self.power
         return self
 
     def transform(self, x: Any) -> Any:
@@ -61,12 +61,9 @@ class Weighed(Transformer):
 
 
 class Components(Transformer):
-    """PCA. To a table it adds the first `count` components of its numbers, and a matrix it replaces with them.
-    Label-free.
-    """
+    """PCA: appends `count` components to a DataFrame, or replaces a matrix with them. Label-free."""
 
-    def __init__(self, count: int = 8) -> None:
-        self.count = count
+    count: int = 8
 
     def fit(self, x: Any, y: Any = None) -> Self:
         self.scaled_ = self.model_ = None

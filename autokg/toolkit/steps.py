@@ -1,10 +1,12 @@
-"""Runs a pipeline a step at a time, with the checks between its steps."""
+"""Runs a pipeline step by step, with checks between the steps, and shares label-free features between folds."""
 
+import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy import ndarray
 from sklearn.base import clone
@@ -12,55 +14,61 @@ from sklearn.pipeline import Pipeline
 
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
-from autokg.toolkit.parts import Model, unique_names
+from autokg.toolkit.parts import Model, rows_of, unique_names
 
-# How scikit-learn, SciPy and XGBoost refuse such values. Whether another library's part will is known only by trying.
+# How scikit-learn, SciPy and XGBoost reject such values. Only a failed fit shows that a third-party step does.
 _REFUSALS = {checks.MISSING: r"contains? (infs or )?NaN", checks.INFINITE: r"contains? `?inf"}
-_PARTICULAR_LIBRARIES = ("lightgbm", "xgboost")
+_STRICT_ABOUT_NAMES = ("lightgbm", "xgboost")
+# On a larger table, reading the features back takes as long as making them.
+_MOST_CELLS = 600_000
+# The parts of these modules ignore row order, and have no cache of their own.
+_MODULES = {f"autokg.toolkit.{name}" for name in ("table", "cleaning", "encoding", "arithmetic", "selection", "trend")}
 
 
 def steps_of(pipeline: Any) -> list[Any]:
-    """A subclass, or a pipeline with a memory, has its own way of running, and counts as one step."""
+    """The flattened steps. A Pipeline subclass, or one with `memory`, runs in its own way and counts as one."""
     if type(pipeline) is not Pipeline or pipeline.memory:
         return [pipeline]
     return [inner for _, step in pipeline.steps if step not in (None, "passthrough") for inner in steps_of(step)]
 
 
 def transformed(steps: list[Any], x: Any, task: Task) -> Any:
-    """Fits label-free steps, and returns what they make."""
+    """Fits label-free steps, and returns their output."""
     for step in steps:
         x = _fit_transform(step, x, None, None, task)
     return x
 
 
-def predicted(model: Any, known: Any, y: ndarray, unknown: Any, task: Task, *, probabilities: bool = False) -> ndarray:
-    """Fits a copy of the model to the known rows, and predicts the unknown ones."""
+def predicted(model: Any, x_train: Any, y: ndarray, x_test: Any, task: Task, *, probabilities: bool = False) -> ndarray:
+    """Fits a clone of the model, and predicts the test rows."""
     *steps, last = steps_of(clone(model))
-    names = getattr(known, "columns", None)
+    names = getattr(x_train, "columns", None)
     for step in steps:
-        known = _fit_transform(step, known, y, names, task)
-        before = _as_it_is(unknown)
-        with _explained(step, unknown, "test", names):
-            unknown = step.transform(unknown)
-        checks.rows_kept(_name(step), before, unknown, task.id_column)
-        checks.same_columns(_name(step), known, unknown)
+        x_train = _fit_transform(step, x_train, y, names, task)
+        before = _snapshot(x_test)
+        with _explained(step, x_test, "test", names):
+            x_test = step.transform(x_test)
+        checks.rows_kept(_name(step), before, x_test, task.id_column)
+        checks.same_columns(_name(step), x_train, x_test)
         # A scaler gives a bare matrix, whose columns are still the same.
-        names = getattr(known, "columns", names if names is not None and len(names) == checks.width_of(known) else None)
+        names = getattr(
+            x_train, "columns", names if names is not None and len(names) == checks.width_of(x_train) else None
+        )
     inner = last
     while isinstance(inner, Model) and isinstance(getattr(inner, "model", None), Model):
         inner = inner.model
-    for side, rows in (("train", known), ("test", unknown)):
-        checks.no_gaps(_name(inner), rows, inner.refuses if isinstance(inner, Model) else (), side, names)
-    if type(last).__module__.startswith(_PARTICULAR_LIBRARIES) and isinstance(known, pd.DataFrame):
-        known, unknown = (_plainly_named(rows) for rows in (known, unknown))
-    with _explained(last, known, "train", names):
-        last.fit(known, y)
-    with _explained(last, unknown, "test", names):
-        return last.predict_proba(unknown) if probabilities else last.predict(unknown)
+    for side, rows in (("train", x_train), ("test", x_test)):
+        checks.no_nan_or_inf(_name(inner), rows, inner.refuses if isinstance(inner, Model) else (), side, names)
+    if type(last).__module__.startswith(_STRICT_ABOUT_NAMES) and isinstance(x_train, pd.DataFrame):
+        x_train, x_test = (_plainly_named(rows) for rows in (x_train, x_test))
+    with _explained(last, x_train, "train", names):
+        last.fit(x_train, y)
+    with _explained(last, x_test, "test", names):
+        return last.predict_proba(x_test) if probabilities else last.predict(x_test)
 
 
 def _fit_transform(step: Any, x: Any, y: ndarray | None, names: Any, task: Task) -> Any:
-    before = _as_it_is(x)
+    before = _snapshot(x)
     with _explained(step, x, "train" if y is not None else "the table", names):
         made = step.fit_transform(x, y) if hasattr(step, "fit_transform") else step.fit(x, y).transform(x)
     checks.rows_kept(_name(step), before, made, task.id_column)
@@ -71,8 +79,8 @@ def _fit_transform(step: Any, x: Any, y: ndarray | None, names: Any, task: Task)
     return made
 
 
-def _as_it_is(x: Any) -> Any:
-    """A step may change the table that it is given."""
+def _snapshot(x: Any) -> Any:
+    """A shallow copy, since a step may change its input in place."""
     return x.copy(deep=False) if isinstance(x, pd.DataFrame) else x
 
 
@@ -82,7 +90,7 @@ def _explained(step: Any, x: Any, side: str, names: Any) -> Iterator[None]:
         yield
     except ValueError as error:
         refused = tuple(kind for kind, words in _REFUSALS.items() if re.search(words, str(error)))
-        checks.no_gaps(_name(step), x, refused, side, names)
+        checks.no_nan_or_inf(_name(step), x, refused, side, names)
         raise
 
 
@@ -92,5 +100,24 @@ def _name(step: Any) -> str:
 
 
 def _plainly_named(table: pd.DataFrame) -> pd.DataFrame:
-    """These libraries' own estimators refuse marks that are common in names, and in all that the toolkit makes."""
+    """LightGBM's and XGBoost's own estimators reject punctuation that the toolkit's column names contain."""
     return table.set_axis(unique_names(re.sub(r'[\s\[\]{}<>":,]', "_", str(name)) for name in table.columns), axis=1)
+
+
+def shared_features(features: Any, inputs: pd.DataFrame, task: Task) -> Any:
+    """`features.fit_transform(inputs)`, cached across folds, which have the same rows in another order."""
+    steps = steps_of(features)
+    is_shared = task.validation.scheme != "time" and all(type(step).__module__ in _MODULES for step in steps)
+    digests = None
+    # Lists cannot be hashed.
+    with suppress(TypeError):
+        if is_shared and inputs.size <= _MOST_CELLS:
+            digests = pd.util.hash_pandas_object(inputs, index=False).to_numpy()
+    if digests is None:
+        return transformed(steps, inputs, task)
+    order = np.argsort(digests, kind="stable")
+    settings = [(type(step).__name__, step.get_params(deep=False) | {"task": None}) for step in steps]
+    key = repr((settings, list(inputs.dtypes.items()), task.columns)), hashlib.sha256(digests[order]).hexdigest()
+    made = task.cache(lambda _: transformed(steps, inputs.iloc[order].reset_index(drop=True), task), key, keep=False)
+    made = rows_of(made, np.argsort(order))
+    return made.reset_index(drop=True) if isinstance(made, pd.DataFrame) else made

@@ -1,7 +1,7 @@
-"""Sums up a side table for each row that asks.
+"""Point-in-time aggregates of a side table.
 
-The table is sorted by key and time, so that what a row may see is one stretch of it. Each statistic is kept running
-within a key, and read off at the end of the row's stretch. No row's figures depend on anything that comes after it.
+The table is sorted by key and time, so that the records that a row may see are one contiguous window. Each statistic is
+cumulative within a key, and read at the window's end, so no later record can leak into it.
 """
 
 from collections.abc import Iterator
@@ -27,26 +27,26 @@ _FEWEST_NAMES = 50
 def of(
     title: str, facts: pd.DataFrame, keys: ndarray, moments: pd.Series | None, asked: ndarray, now: pd.Series | None
 ) -> pd.DataFrame:
-    """A row for each of the keys `asked`. With the `moments` of the facts, each sees only those before its `now`."""
+    """A row of aggregates for each key in `asked`. With `moments`, each sees only the records before its `now`."""
     dates = [name for name, dtype in facts.dtypes.items() if dtype.kind == "M"]
     order = moments if moments is not None else facts[dates[0]] if dates else None
-    stretches = _Stretches(keys, order, asked, None if moments is None else now)
+    windows = _Windows(keys, order, asked, None if moments is None else now)
     today = clock(now) if now is not None and now.dtype.kind == "M" else None
-    is_plain = is_unique(keys)
-    made = {f"{title}: rows": stretches.counts.astype(float)}
-    if moments is not None and today is not None and not is_plain:
-        made |= {f"{title}: rows in {days} days": stretches.since(today - days) for days in _RECENT_DAYS}
+    is_one_to_one = is_unique(keys)
+    made = {f"{title}: rows": windows.counts.astype(float)}
+    if moments is not None and today is not None and not is_one_to_one:
+        made |= {f"{title}: rows in {days} days": windows.since(today - days) for days in _RECENT_DAYS}
     for at, (name, column) in enumerate(facts.items()):
         if column.dtype.kind == "M" or (moments is not None and name == moments.name):
             own = clock(now) if now is not None and column.dtype.kind != "M" else today
-            parts = _recency(stretches, clock(column), own, is_plain)
-        elif _is_amount(str(name), column):
+            parts = _recency(windows, clock(column), own, is_one_to_one)
+        elif _is_numeric(str(name), column):
             values = column.to_numpy(float, na_value=np.nan)
-            parts = _joined(stretches, values) if is_plain else _statistics(stretches, values, order is not None)
+            parts = _statistics(windows, values, order is not None, is_one_to_one)
         elif column.dtype == object and pd.api.types.infer_dtype(column) not in ("boolean", "string"):
             continue
         else:
-            parts = _kinds(stretches, column, is_plain)
+            parts = _category_statistics(windows, column, is_one_to_one)
         for part, values in parts:
             is_single = len(asked) >= MANY_ROWS and values.dtype == float
             made[f"{name} in {title}{part and ': '}{part}"] = values.astype("float32") if is_single else values
@@ -59,7 +59,7 @@ def is_unique(keys: ndarray) -> bool:
     return np.bincount(keys[keys >= 0], minlength=1).max() <= 1
 
 
-class _Stretches:
+class _Windows:
     def __init__(self, keys: ndarray, order: pd.Series | None, asked: ndarray, now: pd.Series | None) -> None:
         # A fact with no time is never known to have come before, and a row with none has no past.
         moments = np.zeros(len(keys)) if order is None else np.nan_to_num(clock(order), nan=np.inf)
@@ -80,11 +80,11 @@ class _Stretches:
         return values[self._order]
 
     def running(self, how: str, values: ndarray) -> ndarray:
-        """Over sorted values, starting again with each key."""
+        """A cumulative statistic of sorted values, within each key."""
         return pd.Series(values, copy=False).groupby(self.keys, sort=False).transform(how).to_numpy()
 
     def last(self, values: ndarray, empty: float = np.nan) -> ndarray:
-        """Of sorted values, the one at the end of each row's stretch."""
+        """The sorted value at the end of each row's window."""
         return np.append(values, empty)[np.where(self.counts > 0, self._ends - 1, -1)]
 
     def total(self, values: ndarray) -> ndarray:
@@ -95,64 +95,58 @@ class _Stretches:
         return np.where(np.isinf(found), np.nan, found)
 
     def _place_of(self, moments: ndarray) -> ndarray:
-        """NaN comes after every moment."""
-        return np.searchsorted(
-            self._places, self._asked * (len(self._moments) + 1) + self._moments.searchsorted(moments)
-        )
+        """The sorted index at which each row's key reaches this time. NaN comes after all times."""
+        return self._places.searchsorted(self._asked * (len(self._moments) + 1) + self._moments.searchsorted(moments))
 
 
-def _is_amount(name: str, column: pd.Series) -> bool:
+def _is_numeric(name: str, column: pd.Series) -> bool:
     is_name = column.dtype.kind != "b" and words(name) & {"id", "code"} and (column.dropna() % 1 == 0).all()
     return False if is_name else column.dtype.kind in "biuf"
 
 
-def _joined(stretches: _Stretches, values: ndarray) -> Made:
-    yield "", stretches.last(stretches.sorted(values))
-
-
-def _statistics(stretches: _Stretches, values: ndarray, has_order: bool) -> Made:
-    values = stretches.sorted(np.where(np.abs(values) < 1e30, values, np.nan))
+def _statistics(windows: _Windows, values: ndarray, has_order: bool, is_one_to_one: bool) -> Made:
+    if is_one_to_one:
+        yield "", windows.last(windows.sorted(values))
+        return
+    values = windows.sorted(np.where(np.abs(values) < 1e30, values, np.nan))
     present = ~np.isnan(values)
-    count, total = stretches.total(present), stretches.total(np.where(present, values, 0))
+    count, total = windows.total(present), windows.total(np.where(present, values, 0))
     count[count == 0] = np.nan
     yield "mean", total / count
     yield "sum", total
-    yield "min", -stretches.highest(-values)
-    yield "max", stretches.highest(values)
+    yield "min", -windows.highest(-values)
+    yield "max", windows.highest(values)
     # Measured from the key's first value, so that the squares of large numbers do not swallow their differences.
-    steps = np.where(present, values - stretches.running("first", values), 0)
-    squares = stretches.total(steps**2) - stretches.total(steps) ** 2 / count
+    steps = np.where(present, values - windows.running("first", values), 0)
+    squares = windows.total(steps**2) - windows.total(steps) ** 2 / count
     yield "std", np.sqrt(squares.clip(0) / np.where(count > 1, count - 1, np.nan))
     if has_order:
-        yield "last", stretches.last(stretches.running("ffill", values))
+        yield "last", windows.last(windows.running("ffill", values))
 
 
-def _recency(stretches: _Stretches, moments: ndarray, now: ndarray | None, is_plain: bool) -> Made:
-    """Where the row has no time of its own, from the column's latest."""
-    moments, until = stretches.sorted(moments), np.fmax.reduce(moments, initial=-np.inf) if now is None else now
-    yield "since" if is_plain else "since the last", until - stretches.highest(moments)
-    if not is_plain:
-        yield "since the first", until + stretches.highest(-moments)
+def _recency(windows: _Windows, moments: ndarray, now: ndarray | None, is_one_to_one: bool) -> Made:
+    """The time since the first and last record. Without `now`, it counts from the column's latest value."""
+    moments, until = windows.sorted(moments), np.fmax.reduce(moments, initial=-np.inf) if now is None else now
+    yield "since" if is_one_to_one else "since the last", until - windows.highest(moments)
+    if not is_one_to_one:
+        yield "since the first", until + windows.highest(-moments)
 
 
-def _kinds(stretches: _Stretches, column: pd.Series, is_plain: bool) -> Made:
+def _category_statistics(windows: _Windows, column: pd.Series, is_one_to_one: bool) -> Made:
     codes, distinct = pd.factorize(column, sort=True)
-    # With a value for nearly each row, it names the rows and says nothing of them.
+    # A column with a value for nearly each row is an id.
     if len(distinct) > max(_FEWEST_NAMES, 0.9 * len(column)) or not len(distinct):
         return
-    codes, size, names = stretches.sorted(codes), len(distinct), pd.Index(distinct)
-    if is_plain:
-        yield "", pd.Categorical.from_codes(stretches.last(codes, -1), names)
+    codes, size, names = windows.sorted(codes), len(distinct), pd.Index(distinct)
+    if is_one_to_one:
+        yield "", pd.Categorical.from_codes(windows.last(codes, -1), names)
         return
-    seen = np.where(
-        codes < 0, 0, pd.Series(codes).groupby(stretches.keys * (size + 1) + codes, sort=False).cumcount() + 1
-    )
+    earlier = pd.Series(codes).groupby(windows.keys * (size + 1) + codes, sort=False).cumcount()
+    seen = np.where(codes < 0, 0, earlier + 1)
     # The count comes first in this number, and among equals the earlier value wins.
-    best = stretches.last(stretches.running("cummax", seen * size + (size - 1 - codes.clip(0))), 0)
+    best = windows.last(windows.running("cummax", seen * size + (size - 1 - codes.clip(0))), 0)
     yield "mode", pd.Categorical.from_codes(np.where(best < size, -1, size - 1 - best % size), names)
-    yield "values", stretches.total(seen == 1)
+    yield "values", windows.total(seen == 1)
+    rows = np.where(windows.counts, windows.counts, np.nan)
     for code in range(size) if size <= _MOST_SHARES else []:
-        yield (
-            f"share of {names[code]}",
-            stretches.total(codes == code) / np.where(stretches.counts, stretches.counts, np.nan),
-        )
+        yield f"share of {names[code]}", windows.total(codes == code) / rows

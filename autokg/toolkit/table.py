@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from autokg.contest.splits import clock
 from autokg.runtime.task import Task
 from autokg.toolkit.images import ImageFeatures
-from autokg.toolkit.parts import MANY_ROWS, Transformer, survives_single
+from autokg.toolkit.parts import MANY_ROWS, Transformer, fits_float32
 
 _SEPARATORS = r"[\s/_\-:|,;]+"
 _MOST_PARTS = 4
@@ -20,19 +20,13 @@ _MARKS = {"capitals": "[A-Z]", "digits": r"\d", "commas": ",", "stops": r"[.!?]"
 
 
 class TableFeatures(Transformer):
-    """The first step, which the other table parts need.
-    Any inputs as a DataFrame of numbers and categories: calendar fields for dates, lengths and common words for
-    text, items for lists, ImageFeatures for images. Columns that you added are taken by their dtype. `parts` also
-    splits strings such as "B/12/P" or a structured id.
+    """The first step, which the other table parts need. It turns any inputs into a DataFrame of numbers and categories:
+    calendar fields for dates, lengths and common words for text, multi-hot items for lists, ImageFeatures for images.
+    Columns that you added go by their dtype. `parts` also splits strings such as "B/12/P". Label-free.
     """
 
-    def __init__(self, task: Task, parts: bool = False) -> None:
-        self.task = task
-        self.parts = parts
-
-    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        self.fit_transform(x)
-        return self
+    task: Task
+    parts: bool = False
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
         return self.fit_columns(x.items(), x.index)
@@ -60,7 +54,7 @@ class TableFeatures(Transformer):
             if kind in ("number", "category"):
                 yield str(name), column
             elif kind == "code":
-                yield str(name), _spelled(column)
+                yield str(name), _as_category(column)
             derived = {"date": _calendar, "text": self._text, "list": self._items, "file": self._images}.get(kind)
             if self.parts and kind in ("category", "id") and column.dtype == "str":
                 derived = self._parts
@@ -151,8 +145,8 @@ def _varies(column: pd.Series) -> bool:
     return column.head(100).nunique(dropna=False) > 1 or column.nunique(dropna=False) > 1
 
 
-def _spelled(column: pd.Series) -> pd.Series:
-    """Numbers as names. Each is spelled once, however many rows have it."""
+def _as_category(column: pd.Series) -> pd.Series:
+    """Numeric codes as a category of strings, converting each distinct value once."""
     codes, distinct = pd.factorize(column)
     names = pd.Series(distinct).astype("str").str.removesuffix(".0")
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
@@ -161,10 +155,10 @@ def _spelled(column: pd.Series) -> pd.Series:
 def _dtype(name: str, column: pd.Series) -> Any:
     if not pd.api.types.is_numeric_dtype(column):
         return pd.CategoricalDtype(sorted(column.dropna().unique(), key=str))
-    # Seasons reads the hour from the clock, and large whole numbers may be names.
+    # Timestamps and large integers, which may be ids, need float64.
     if len(column) >= MANY_ROWS and not name.endswith(": days"):
         values = _typed(column, float)
-        if survives_single(values) and not (np.abs(values) > 2**24).any():
+        if fits_float32(values) and not (np.abs(values) > 2**24).any():
             return np.float32
     return float
 

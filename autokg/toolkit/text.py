@@ -1,4 +1,4 @@
-"""Bags of words and of characters."""
+"""Bags of words and of character n-grams."""
 
 from typing import Any, Self
 
@@ -20,66 +20,60 @@ _MOST_TERMS = 200_000
 _MOST_CHARACTERS = 5000
 
 
-class Tfidf(Transformer):
-    """A sparse TF-IDF matrix of text and list columns, over `"words"` (with pairs) or `"characters"`. Label-free."""
+class _Vectoriser(Transformer):
+    """A subclass defines `_fit_texts`, which gives a vectoriser and its matrix, and `_joined`, for all columns."""
 
-    def __init__(self, task: Task, unit: str = "words") -> None:
-        self.task = task
-        self.unit = unit
-
-    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        self.fit_transform(x)
-        return self
+    task: Task
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> Any:
         self.vectorisers_, blocks = {}, []
         for name in (name for name in x.columns if self.task.columns.get(name) in ("text", "list")):
             # Every fold sees the same texts in another order, so sorting them lets the folds share the work.
             places, texts = pd.factorize(_cleaned(x[name]), sort=True)
-            self.vectorisers_[name], matrix = self._learnt(list(texts))
+            self.vectorisers_[name], matrix = self._fit_texts(list(texts))
             blocks.append(matrix[places])
         if not blocks:
             raise ValueError("Tfidf found no text column. `autokg task --type COLUMN=text` makes one")
-        return self._joined(blocks)
+        return self._joined(blocks, x.index)
 
     def transform(self, x: pd.DataFrame) -> Any:
-        return self._joined([one.transform(_cleaned(x[name])) for name, one in self.vectorisers_.items()])
+        return self._joined([one.transform(_cleaned(x[name])) for name, one in self.vectorisers_.items()], x.index)
 
-    def _learnt(self, texts: list[str]) -> tuple[Any, Any]:
+
+class Tfidf(_Vectoriser):
+    """Sparse TF-IDF of the raw text and list columns, over `"words"` (1- and 2-grams) or `"characters"` (2- to
+    5-grams). Use it in place of TableFeatures. Label-free.
+    """
+
+    unit: str = "words"
+
+    def _fit_texts(self, texts: list[str]) -> tuple[Any, Any]:
         return self.task.cache(_vectorised, texts, self.unit)
 
-    def _joined(self, blocks: list[Any]) -> Any:
+    def _joined(self, blocks: list[Any], index: pd.Index) -> Any:
         return sparse.hstack(blocks, format="csr")
 
 
-class Topics(Tfidf):
-    """A table of `count` numbers for each text column, the main directions of its Tfidf. Trees and neural nets can
-    use them, and Joined puts them beside the other columns. Label-free.
+class Topics(_Vectoriser):
+    """LSA: a DataFrame of `count` SVD components of each raw text column's TF-IDF, for trees and neural nets. Use
+    Joined to put it beside TableFeatures. Label-free.
     """
 
-    def __init__(self, task: Task, count: int = 64) -> None:
-        self.task = task
-        self.count = count
+    count: int = 64
 
-    def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
-        return pd.DataFrame(super().fit_transform(x), index=x.index).add_prefix("topic ")
+    def _fit_texts(self, texts: list[str]) -> tuple[Any, Any]:
+        return self.task.cache(_lsa, texts, self.count)
 
-    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(super().transform(x), index=x.index).add_prefix("topic ")
-
-    def _learnt(self, texts: list[str]) -> tuple[Any, Any]:
-        return self.task.cache(_condensed, texts, self.count)
-
-    def _joined(self, blocks: list[Any]) -> Any:
-        return np.hstack(blocks)
+    def _joined(self, blocks: list[Any], index: pd.Index) -> pd.DataFrame:
+        return pd.DataFrame(np.hstack(blocks), index=index).add_prefix("topic ")
 
 
 class Telling(Transformer):
-    """Scales each term of a Tfidf matrix by how unevenly the classes use it, which gives a Linear model naive Bayes'
-    head start. It uses labels, so it belongs in the model's pipeline.
+    """NB-SVM weighting for a Linear classifier: binarises a Tfidf matrix, and scales each term by its naive Bayes
+    log-count ratio. Uses labels: put it in the model's pipeline.
     """
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Any, y: Any = None) -> Self:
         logs = MultinomialNB(alpha=1.0).fit(x > 0, y).feature_log_prob_
         self.weights_ = sparse.diags(np.sqrt(np.ptp(logs, axis=0)), format="csr")
         return self
@@ -89,15 +83,13 @@ class Telling(Transformer):
 
 
 class NaiveBayes(Model):
-    """Multinomial naive Bayes on a Tfidf matrix, with its confidence set right on a part of the train rows."""
+    """Multinomial naive Bayes (alpha is `smoothing`) on a Tfidf matrix, temperature-scaled on a holdout."""
 
-    def __init__(self, task: Task, smoothing: float = 0.03) -> None:
-        self.task = task
-        self.smoothing = smoothing
+    smoothing: float = 0.03
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.sharpness_ = 1.0
-        for rows in self._checks(y, most=1):
+        for rows in self._holdouts(y, most=1):
             model = MultinomialNB(alpha=self.smoothing).fit(x[~rows], y[~rows], rows_of(weights, ~rows))
             logs, truth = model.predict_log_proba(x[rows]), (np.arange(rows.sum()), y[rows])
             tried = np.geomspace(0.1, 5, 30)
@@ -123,7 +115,7 @@ def _vectorised(texts: list[str], unit: str) -> tuple[Any, Any]:
     return vectoriser, vectoriser.fit_transform(texts)
 
 
-def _condensed(texts: list[str], count: int) -> tuple[Any, ndarray]:
+def _lsa(texts: list[str], count: int) -> tuple[Any, ndarray]:
     vectoriser, matrix = _vectorised(texts, "words")
     directions = TruncatedSVD(max(1, min(count, min(matrix.shape) - 1)), n_iter=3, random_state=0)
     return make_pipeline(vectoriser, directions), directions.fit_transform(matrix.astype("float32"))

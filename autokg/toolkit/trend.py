@@ -1,26 +1,25 @@
-"""Forecasting. Trees cannot go beyond the values they have seen, so a linear model carries trend and seasons."""
+"""Forecasting. Trees cannot extrapolate, so a linear model fits the trend and seasonality."""
 
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy import ndarray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from autokg.runtime.task import Task
-from autokg.toolkit.fitting import in_logs
-from autokg.toolkit.parts import Transformer, categories_of, with_columns
+from autokg.toolkit.fitting import uses_log_target
+from autokg.toolkit.parts import Estimator, Transformer, categories_of, with_columns
 
 _MOST_SERIES = 30
 
 
 class Seasons(Transformer):
-    """Adds to TableFeatures' calendar fields what a linear model needs: yearly waves, also for each value of the
-    smaller categories, and the weekday and the hour of the week as categories. Label-free.
+    """Seasonal features for a linear model, after TableFeatures: `waves` yearly Fourier terms, also crossed with small
+    categories, and the weekday and hour of the week as categories. Label-free.
     """
 
-    def __init__(self, waves: int = 3) -> None:
-        self.waves = waves
+    waves: int = 3
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.dates_ = [name.removesuffix(": days") for name in x.columns if name.endswith(": days")]
@@ -43,19 +42,18 @@ class Seasons(Transformer):
                     for series in self.series_ if wave <= 2 else []:
                         for value in x[series].cat.categories:
                             added[f"{title}, {series} {value}"] = added[title] * (x[series] == value).to_numpy()
-        # These would let a linear model take a step at each new year or month for a trend.
+        # A linear model would mistake the steps of the year and month columns for a trend.
         steps = [f"{name}: {part}" for name in self.dates_ for part in ("year", "month")]
         return with_columns(x.drop(columns=steps, errors="ignore"), added)
 
 
 class Trend(Transformer):
-    """Says how far a trend is trusted. After the last train day the clock runs at `carry` times its speed. With None,
-    which suits trees, the clock is dropped, as it is where one year of rows cannot tell a trend from Seasons' waves.
-    It must see only train rows, so it belongs in the model's pipeline.
+    """A damped trend: past the last train date, the time index advances at `carry` times its speed. None drops the
+    index, which suits trees; it is also dropped beside Seasons' terms with under 1.5 years of data. It must see only
+    train rows: put it in the model's pipeline.
     """
 
-    def __init__(self, carry: float | None = 1.0) -> None:
-        self.carry = carry
+    carry: float | None = 1.0
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.ends_: dict[str, float] = {}
@@ -74,12 +72,11 @@ class Trend(Transformer):
         return x.drop(columns=self.dropped_).assign(**slowed)
 
 
-class Residuals(BaseEstimator):
-    """A regression in two steps: `second` learns what `first` leaves over. Put a Linear first, to extrapolate."""
+class Residuals(Estimator):
+    """Two-stage regression: `second` fits the residuals of `first`. Put a Linear first, to extrapolate."""
 
-    def __init__(self, first: Any, second: Any) -> None:
-        self.first = first
-        self.second = second
+    first: Any
+    second: Any
 
     def fit(self, x: Any, y: Any) -> Self:
         self.first_ = clone(self.first).fit(x, y)
@@ -90,30 +87,31 @@ class Residuals(BaseEstimator):
         return self.first_.predict(x) + self.second_.predict(x)
 
 
-class Shares(BaseEstimator):
-    """Forecasts many series through their common level: `model` learns the mean of each date, and each series keeps
-    the share of it that it has had lately. `memory` is the days after which a share counts half. Takes a table.
+class Shares(Estimator):
+    """Top-down forecasting of many series, on TableFeatures' output: `model` forecasts their common level per date, and
+    each series gets its recent share of it, weighted with a half-life of `memory` days.
     """
 
-    def __init__(self, task: Task, model: Any, memory: float = 365) -> None:
-        self.task = task
-        self.model = model
-        self.memory = memory
+    task: Task
+    model: Any
+    memory: float = 365
 
     def fit(self, x: pd.DataFrame, y: Any) -> Self:
-        clocks = [name for name in x.columns if name.endswith(": days")]
-        if not clocks:
+        time_columns = [name for name in x.columns if name.endswith(": days")]
+        if not time_columns:
             raise ValueError("Shares needs a date column, and TableFeatures before it")
-        self.clock_ = next((name for name in clocks if name == f"{self.task.validation.column}: days"), clocks[0])
+        self.clock_ = next(
+            (name for name in time_columns if name == f"{self.task.validation.column}: days"), time_columns[0]
+        )
         days, y = x[self.clock_].fillna(x[self.clock_].min()).to_numpy(), pd.Series(np.asarray(y, float))
         within_a_date = x.groupby(days).nunique().mean()
         self.series_ = [name for name in categories_of(x) if within_a_date[name] > max(1, x[name].nunique() / 2)]
         self.common_ = [name for name in x.columns if within_a_date[name] <= 1]
         # Where the metric is relative, `y` holds logarithms, in which a share is a difference.
-        self.multiplies_ = not in_logs(self.task.metric) and y.min() >= 0 and y.mean() > 0
+        self.multiplies_ = not uses_log_target(self.task.metric) and y.min() >= 0 and y.mean() > 0
 
         series = self._series(x)
-        # Series come and go, so the level is found from what is left once each one's usual size is taken out.
+        # Series come and go, so the level is measured relative to each series' own mean.
         usual = y.groupby(series).transform("mean")
         if self.multiplies_:
             level = y.groupby(days).transform("sum") / usual.groupby(days).transform("sum").clip(lower=1e-12)

@@ -1,7 +1,7 @@
-"""Ways to get more out of any model or pipeline. Each wraps one, and is a model itself."""
+"""Meta-estimators. Each wraps any model or pipeline."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,51 +13,43 @@ from sklearn.pipeline import Pipeline
 
 from autokg.runtime.task import Task
 from autokg.toolkit import search
-from autokg.toolkit.parts import ONLY_TRAINS, Model, loss_of, outsiders, rows_of
+from autokg.toolkit.parts import TRAIN_ONLY, Model, loss_of, rows_of, train_only_rows
 
 # Far from the seeds of the other folds.
 _SEED_STEP = 1000
 
 
 class _Wrapper(Model):
-    # That is for the model within to say.
+    model: Any
+    # The wrapped model decides.
     refuses = ()
 
 
 class Seeds(_Wrapper):
-    """The mean of up to `count` fits with different seeds, as many as the fold's time allows."""
+    """Seed averaging: the mean of up to `count` fits with different seeds, as time allows."""
 
-    def __init__(self, task: Task, model: Any, count: int = 3) -> None:
-        self.task = task
-        self.model = model
-        self.count = count
+    count: int = 3
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.models_: list[Any] = []
-        seed, before = self.task.seed, self._seconds_left()
-        try:
-            while len(self.models_) < self.count:
-                self.task.seed = seed + _SEED_STEP * len(self.models_)
-                seeded = {name: self.task.seed for name in self.model.get_params() if name.endswith("random_state")}
+        before = self._seconds_left()
+        for seed in range(self.task.seed, self.task.seed + _SEED_STEP * self.count, _SEED_STEP):
+            seeded = {name: seed for name in self.model.get_params() if name.endswith("random_state")}
+            with _overridden(self.task, "seed", seed):
                 self.models_.append(_fitted(clone(self.model).set_params(**seeded), x, y, weights))
-                if not self._has_time((before - self._seconds_left()) / len(self.models_)):
-                    break
-        finally:
-            self.task.seed = seed
+            if not self._has_time((before - self._seconds_left()) / len(self.models_)):
+                break
 
     def _predict(self, x: Any) -> ndarray:
         return np.mean([_predicted(model, x, self.classifies_) for model in self.models_], axis=0)
 
 
 class Balanced(_Wrapper):
-    """Class weights: each class counts the same in the loss, or nearer to that the closer `power` is to 1. The
-    probabilities then overstate rare classes, which suits balanced metrics and not log loss.
+    """Class weights, as class frequency to the power `-power`. The probabilities then overstate rare classes, which
+    suits balanced metrics but not log loss.
     """
 
-    def __init__(self, task: Task, model: Any, power: float = 1.0) -> None:
-        self.task = task
-        self.model = model
-        self.power = power
+    power: float = 1.0
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         if not self.classifies_:
@@ -67,86 +59,79 @@ class Balanced(_Wrapper):
 
 
 class Calibrated(_Wrapper):
-    """Sharpens or softens a model's probabilities, by as much as held-out rows of one fold ask for."""
-
-    def __init__(self, task: Task, model: Any) -> None:
-        self.task = task
-        self.model = model
+    """Calibrates a classifier by temperature scaling, fitted on a holdout of one fold."""
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         if not self.classifies_:
             raise ValueError("Calibrated corrects probabilities, and this target is a number")
-        self.sharpness_ = self._once(lambda: self._sharpness(x, y, weights))
+        self.sharpness_ = self._once(lambda: self._inverse_temperature(x, y, weights))
         self.model_ = _fitted(clone(self.model), x, y, weights)
 
-    def _sharpness(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
-        checks = self._checks(y, most=2)
-        with _sharing(self.task, len(checks) + 1):
-            found = [(_checked(self.task, self.model, x, y, weights, rows), y[rows]) for rows in checks]
+    def _inverse_temperature(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
+        holdouts = self._holdouts(y, most=2)
+        with _time_shared(self.task, len(holdouts) + 1):
+            found = [(_holdout_predictions(self.task, self.model, x, y, weights, rows), y[rows]) for rows in holdouts]
         tried = [1.0, *np.geomspace(0.1, 5, 41)]
-        return min(tried, key=lambda by: sum(loss_of(_sharpened(one, by), truth, "") for one, truth in found))
+        return min(tried, key=lambda by: sum(loss_of(_temperature_scaled(one, by), truth, "") for one, truth in found))
 
     def _predict(self, x: Any) -> ndarray:
-        return _sharpened(self.model_.predict_proba(x), self.sharpness_)
+        return _temperature_scaled(self.model_.predict_proba(x), self.sharpness_)
 
 
 class PseudoLabels(_Wrapper):
-    """Fits again with the `share` of the rows to be predicted that the first fit is surest of, in each class. Their
-    labels come from this fold's own model, so no validation label can reach them.
+    """Pseudo-labelling: refits with the most confident `share` of the test rows in each class. The labels come from
+    this fold's own model, so no validation label leaks.
     """
 
-    def __init__(self, task: Task, model: Any, share: float = 0.5) -> None:
-        self.task = task
-        self.model = model
-        self.share = share
+    share: float = 0.5
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.known_ = x, y, weights
-        with _sharing(self.task, 3):
+        with _time_shared(self.task, 3):
             self.model_ = _fitted(clone(self.model), x, y, weights)
 
     def _predict(self, x: Any) -> ndarray:
-        known, y, weights = self.known_
+        x_train, y, weights = self.known_
         first = super()._predict(x)
         labels = first.argmax(axis=1) if self.classifies_ else first
-        # A value has no confidence, so a regression takes its rows at random.
-        dice = np.random.RandomState(self.task.seed)
-        sureness = pd.Series(first.max(axis=1) if self.classifies_ else dice.rand(len(first)))
-        ranks = (sureness.groupby(labels) if self.classifies_ else sureness).rank(method="first", pct=True)
+        # A regressor gives no confidence, so its rows are drawn at random.
+        rng = np.random.RandomState(self.task.seed)
+        confidence = pd.Series(first.max(axis=1) if self.classifies_ else rng.rand(len(first)))
+        ranks = (confidence.groupby(labels) if self.classifies_ else confidence).rank(method="first", pct=True)
         rows = np.flatnonzero(ranks > 1 - self.share)
         stack = pd.concat if isinstance(x, pd.DataFrame) else sparse.vstack if sparse.issparse(x) else np.vstack
         weights = None if weights is None else np.append(weights, np.ones(len(rows)))
-        with _grouped(self.task, len(y), lambda groups: np.append(groups, np.full(len(rows), ONLY_TRAINS))):
-            again = _fitted(clone(self.model), stack([known, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
+        with _grouped(self.task, len(y), lambda groups: np.append(groups, np.full(len(rows), TRAIN_ONLY))):
+            again = _fitted(clone(self.model), stack([x_train, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
         return _predicted(again, x, self.classifies_)
 
 
 class Tuned(_Wrapper):
-    """Bayesian tuning with Optuna, by one fold for all, in up to `trials` fits and half of its time. `space` maps
-    each setting to a list of choices or a (low, high) range, as in `{"params.num_leaves": (4, 64)}`.
+    """Hyperparameter search with Optuna, on one fold for all, in up to `trials` fits and half of its time. `space` maps
+    each name to a list of choices or a (low, high) range, as in `{"params.num_leaves": (4, 64)}`.
     """
 
-    def __init__(self, task: Task, model: Any, space: search.Space, trials: int = 30) -> None:
-        self.task = task
-        self.model = model
-        self.space = space
-        self.trials = trials
+    space: search.Space
+    trials: int = 30
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.settings_ = search.restored(self.space, self._once(lambda: self._search(x, y, weights)))
         self.model_ = _fitted(self._with(self.settings_), x, y, weights)
 
     def _search(self, x: Any, y: ndarray, weights: ndarray | None) -> search.Settings:
-        keep, checks = self._seconds_left() / 2, self._checks(y, most=2)
+        keep, holdouts = self._seconds_left() / 2, self._holdouts(y, most=2)
 
         def loss(settings: search.Settings) -> float:
-            with _sharing(self.task, 4 * len(checks)):
-                found = [(_checked(self.task, self._with(settings), x, y, weights, rows), y[rows]) for rows in checks]
+            with _time_shared(self.task, 4 * len(holdouts)):
+                found = [
+                    (_holdout_predictions(self.task, self._with(settings), x, y, weights, rows), y[rows])
+                    for rows in holdouts
+                ]
             return sum(loss_of(predicted, truth, self.task.metric) for predicted, truth in found)
 
-        # The model as it came is the one to beat.
+        # The first trial is the untuned model.
         trials: list[search.Trial] = [({}, loss({}))]
-        while checks and len(trials) < self.trials and self._has_time(keep):
+        while holdouts and len(trials) < self.trials and self._has_time(keep):
             settings = search.suggest(self.space, trials[1:], self.task.seed + len(trials))
             trials.append((settings, loss(settings)))
         return min(trials, key=lambda trial: trial[1])[0]
@@ -169,35 +154,35 @@ def _predicted(model: Any, x: Any, classifies: bool) -> ndarray:
     return model.predict_proba(x) if classifies else model.predict(x)
 
 
-def _checked(task: Task, model: Any, x: Any, y: ndarray, weights: ndarray | None, rows: ndarray) -> ndarray:
-    """Predictions for `rows`, from a fit on the others."""
+def _holdout_predictions(task: Task, model: Any, x: Any, y: ndarray, weights: ndarray | None, rows: ndarray) -> ndarray:
+    """Predictions for the holdout `rows`, from a fit on the others."""
     with _grouped(task, len(y), lambda groups: groups[~rows]):
         fitted = _fitted(clone(model), rows_of(x, ~rows), y[~rows], rows_of(weights, ~rows))
     return _predicted(fitted, rows_of(x, rows), y.dtype.kind != "f")
 
 
-def _sharpened(probabilities: ndarray, by: float) -> ndarray:
+def _temperature_scaled(probabilities: ndarray, by: float) -> ndarray:
     return special.softmax(by * np.log(probabilities + 1e-4), axis=1)
 
 
-@contextmanager
-def _grouped(task: Task, rows: int, change: Callable[[ndarray], ndarray]) -> Iterator[None]:
-    """A model fitted within, to fewer rows or more, still knows which of them were added."""
-    before = task.groups
-    if (added := outsiders(task, rows)).any():
-        task.groups = change(before if before is not None and len(before) == rows else np.where(added, ONLY_TRAINS, 0))
-    try:
-        yield
-    finally:
-        task.groups = before
+def _grouped(task: Task, rows: int, change: Callable[[ndarray], ndarray]) -> AbstractContextManager[None]:
+    """Keeps the mask of added rows aligned while an inner model is fitted on fewer or more rows."""
+    groups = task.groups
+    if (added := train_only_rows(task, rows)).any():
+        groups = change(groups if groups is not None and len(groups) == rows else np.where(added, TRAIN_ONLY, 0))
+    return _overridden(task, "groups", groups)
+
+
+def _time_shared(task: Task, fits: int) -> AbstractContextManager[None]:
+    """Limits each inner model to its share of the time."""
+    return _overridden(task, "fits_left", task.fits_left * max(1, fits))
 
 
 @contextmanager
-def _sharing(task: Task, fits: int) -> Iterator[None]:
-    """A model fitted within takes no more than its share of the time."""
-    before = task.fits_left
-    task.fits_left *= max(1, fits)
+def _overridden(task: Task, name: str, value: Any) -> Iterator[None]:
+    before = getattr(task, name)
+    setattr(task, name, value)
     try:
         yield
     finally:
-        task.fits_left = before
+        setattr(task, name, before)

@@ -1,7 +1,6 @@
 """The toolkit's catalogue, from its docstrings. The source is parsed, not imported, which would take seconds."""
 
 import ast
-from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -22,8 +21,9 @@ def page() -> str:
     """The whole catalogue, under a heading for each module. `python -m autokg.views.catalogue` prints it."""
     sections = []
     for module, parts in groupby(PARTS.values(), key=lambda part: part.module):
-        about = " ".join((ast.get_docstring(_parsed(module)) or "").split("\n\n")[0].split())
-        sections.append("\n".join([f"### {module.capitalize()}", "", about, "", *map(_line, parts)]))
+        sections.append(
+            "\n".join([f"### {module.capitalize()}", "", _summary(_parsed(module)), "", *map(_line, parts)])
+        )
     return "\n\n".join(sections)
 
 
@@ -32,38 +32,33 @@ def _parsed(module: str) -> ast.Module:
     return ast.parse((_TOOLKIT / f"{module}.py").read_text(encoding="utf-8"))
 
 
-def _defined(module: str, name: str) -> Definition:
-    """A class or function of that module, or one that it imports from another of the toolkit's."""
-    for node in _parsed(module).body:
-        if isinstance(node, Definition) and node.name == name:
-            return node
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("autokg.toolkit."):
-            if any(alias.name == name for alias in node.names):
-                return _defined((node.module or "").rpartition(".")[2], name)
-    raise LookupError(name)
+def _defined(module: str, name: str) -> Definition | None:
+    """A class or function of that module or, as a base class may be, of another in the toolkit."""
+    nodes = (node for one in (module, "parts", *(part.module for part in PARTS.values())) for node in _parsed(one).body)
+    return next((node for node in nodes if isinstance(node, Definition) and node.name == name), None)
 
 
-def _maker(module: str, node: Definition) -> ast.FunctionDef | None:
-    """The function whose arguments a caller gives: a class's own __init__, or its base's."""
+def _defaults(module: str, node: Definition | None) -> dict[str, ast.expr | None]:
+    """Each argument's default. A class's arguments are its annotated fields, after those that it inherits."""
     if isinstance(node, ast.FunctionDef):
-        return node
-    for item in node.body:
-        if isinstance(item, ast.FunctionDef) and item.name == "__init__":
-            return item
-    with suppress(LookupError):
-        return _maker(module, _defined(module, ast.unparse(node.bases[0])))
-    return None
+        names = [argument.arg for argument in node.args.args]
+        return dict.fromkeys(names) | dict(zip(reversed(names), reversed(node.args.defaults), strict=False))
+    if node is None or not node.bases:
+        return {}
+    fields = (item for item in node.body if isinstance(item, ast.AnnAssign))
+    own = {ast.unparse(one.target): one.value for one in fields if "ClassVar" not in ast.unparse(one.annotation)}
+    return _defaults(module, _defined(module, ast.unparse(node.bases[0]))) | own
 
 
 def _line(part: Part) -> str:
     node = _defined(part.module, part.name)
-    function = _maker(part.module, node)
-    for argument in ast.walk(function.args) if function else []:
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    signature = ast.unparse(function.args).removeprefix("self").removeprefix(", ") if function else ""
-    first_paragraph = (ast.get_docstring(node) or "").split("\n\n")[0]
-    return f"- `{node.name}({signature})`: {' '.join(first_paragraph.split())}"
+    defaults = _defaults(part.module, node).items()
+    signature = ", ".join(f"{name}={ast.unparse(value)}" if value else name for name, value in defaults)
+    return f"- `{part.name}({signature})`: {_summary(node)}"
+
+
+def _summary(node: Definition | ast.Module | None) -> str:
+    return " ".join(((node and ast.get_docstring(node)) or "").split("\n\n")[0].split())
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 from samples import labelled, understood, write
 from side_samples import shop
 
-from autokg.agents.autopilot import other_tables
+from autokg.agents.autopilot import side_tables
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
@@ -23,7 +23,7 @@ def found(folder, **more):
     for name, make in more.items():
         make(train, test).to_csv(folder / f"{name}.csv", index=False)
     data = understood(folder)
-    move = other_tables.trial(Workspace(data.files.folder.parent.parent), data.competition, {})
+    move = side_tables.trial(Workspace(data.files.folder.parent.parent), data.competition, {})
     return set(move.features[:-1]) if move else None
 
 

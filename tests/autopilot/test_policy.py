@@ -11,9 +11,9 @@ import samples
 import side_samples
 
 import cbr
-from autokg.agents.autopilot import developer, outside_rows, planner, policy, recipe, reviewer, source, wishes
+from autokg.agents.autopilot import added_rows, developer, directives, planner, policy, recipe, reviewer, source
 from autokg.agents.autopilot.moves import BASELINE, sized
-from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
@@ -45,10 +45,10 @@ class Run:
     def plan(self):
         self.round += 1
         statefile.write(self.workspace.comments, {"comments": self.comments})
-        planner.play(Position(self.workspace, self.round))
+        planner.run(RunState(self.workspace, self.round))
         self.comments = [comment | {"read": True} for comment in self.comments]
         self.text = (self.workspace.round(self.round) / "plan.md").read_text()
-        known = Position(self.workspace, self.round).playbook.moves
+        known = RunState(self.workspace, self.round).playbook.moves
         return [known[name] for name in self.text.split("**")[1::2]]
 
     def play(self, best, **options):
@@ -85,7 +85,7 @@ def test_diverse_models_come_first_and_then_features_and_tuning_build_on_the_lea
     )
     assert len({json.dumps(move.settings) for move in trials}) == len(trials)
     for move in later:
-        compile(source.written(move, recipe.Shape(run.competition)), move.name, "exec")
+        compile(source.written(move, recipe.TaskProfile(run.competition)), move.name, "exec")
 
 
 @pytest.mark.parametrize("winner", ["neural_net", "catboost"])
@@ -103,10 +103,10 @@ def test_with_little_time_only_quick_moves_are_planned(run, monkeypatch):
 
 
 def test_the_case_base_moves_a_winner_up(run):
-    position = Position(run.workspace, 1)
-    cold = [move.name for move in policy.choose(position)]
-    position.advice = {"kernel": cbr.Advice("kernel", 0.45, 1, ["case"])}
-    assert [move.name for move in policy.choose(position)].index("kernel") < [*cold, "kernel"].index("kernel")
+    state = RunState(run.workspace, 1)
+    cold = [move.name for move in policy.choose(state)]
+    state.advice = {"kernel": cbr.Advice("kernel", 0.45, 1, ["case"])}
+    assert [move.name for move in policy.choose(state)].index("kernel") < [*cold, "kernel"].index("kernel")
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_smoke_runs_and_imports_are_not_its_moves_and_a_rejected_one_comes_again
     run.finish("booster_enriched", None, status="rejected", error="its predictions were changed")
     assert {"neural_net", "catboost", "booster_enriched"} <= {move.name for move in run.plan()}
     run.finish("booster_enriched", None, status="rejected", error="its predictions were changed")
-    reviewer.play(Position(run.workspace, run.round))
+    reviewer.run(RunState(run.workspace, run.round))
     assert "was rejected: its predictions" in (run.workspace.round(run.round) / "review.md").read_text()
     assert "booster_enriched" not in [move.name for move in run.plan()]
 
@@ -167,9 +167,9 @@ def test_after_a_change_of_the_folds_it_builds_on_what_was_requeued(run):
     run.finish("booster_shallow", 0.7, rushed=True, request={"budget": 5, "deadline": None})
     run.finish("linear", 0.9)
     records.add(run.workspace, "neural_net", round=run.round)
-    position = Position(run.workspace, run.round + 1)
-    assert [move.name for move in position.leaders] == ["linear", "booster_shallow"]
-    names = {move.name for move in policy.open_moves(position, [])}
+    state = RunState(run.workspace, run.round + 1)
+    assert [move.name for move in state.leaders] == ["linear", "booster_shallow"]
+    names = {move.name for move in policy.open_moves(state, [])}
     assert {"booster", "catboost", "booster_shallow"} <= names and not names & {"linear", "neural_net"}
     assert run.plan()[0].name == "booster"
 
@@ -179,41 +179,41 @@ def test_after_a_change_of_the_folds_it_builds_on_what_was_requeued(run):
 def test_the_best_model_is_tried_the_other_way_and_later_moves_follow_the_better(run, were_there, gain):
     tables = [{"name": "original", "digest": "abc", "rows": 9, "purpose": added_tables.purpose(run.competition)}]
     run.play("none")
-    run.finish("catboost", 0.9, request={added_tables.FIELD: tables if were_there else []})
+    run.finish("catboost", 0.9, request={"added_tables": tables if were_there else []})
     added_tables.save(run.workspace, tables)
     trial, other, *_ = run.plan()
-    position = Position(run.workspace, run.round)
+    state = RunState(run.workspace, run.round)
     assert (trial.parent, trial.model) == ("catboost", "CatBoost")
-    assert outside_rows.are_wanted(position, trial) != were_there and outside_rows.are_wanted(position, other)
+    assert added_rows.are_wanted(state, trial) != were_there and added_rows.are_wanted(state, other)
     run.finish(trial.name, 0.9 + gain, gain=gain, gain_se=0.01)
-    assert outside_rows.are_wanted(position, other) == ((gain > 0) != were_there)
+    assert added_rows.are_wanted(state, other) == ((gain > 0) != were_there)
     assert not any("_rows_" in move.name and not move.is_final for move in run.plan())
 
 
 @pytest.mark.parametrize(("cv", "help_"), [(0.5, True), (0.9, False)])
 def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, help_):
     run = Run(tmp_path / "shop", samples.understood(side_samples.shop(tmp_path / "shop/download", dated=True)))
-    position = Position(run.workspace, 0)
-    assert [move.name for move in developer._moves(position)] == ["side_tables"]
-    position.playbook.add([position.side_tables])
+    state = RunState(run.workspace, 0)
+    assert [move.name for move in developer._moves(state)] == ["side_tables"]
+    state.playbook.add([state.side_tables])
     run.finish("side_tables", cv, gain=0.8 - cv)
     run.finish("trend_booster", 0.4)
-    moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
+    moves = {move.name: move for move in policy.open_moves(RunState(run.workspace, 1), [])}
     assert ("Aggregates" in moves["neural_net"].parts) == help_ and "Aggregates" not in moves["shares"].parts
     assert {"Aggregates", "Seasons"} <= moves["side_tables_forecast"].parts
     run.competition.validation.seed = 1
     run.competition.save(run.workspace)
     records.add(run.workspace, "side_tables", round=0)
-    moves = {move.name: move for move in policy.open_moves(Position(run.workspace, 1), [])}
+    moves = {move.name: move for move in policy.open_moves(RunState(run.workspace, 1), [])}
     assert ("Aggregates" in moves["neural_net"].parts) == help_
     run.comment("No side tables")
     assert not any("Aggregates" in move.parts for move in run.plan())
 
 
 def test_the_baseline_takes_longer_steps_on_a_large_table(run):
-    assert sized(BASELINE, recipe.Shape(run.competition)) == BASELINE
+    assert sized(BASELINE, recipe.TaskProfile(run.competition)) == BASELINE
     run.competition.train_rows = 2_000_000
-    assert sized(BASELINE, recipe.Shape(run.competition)).arguments == {"learning_rate": 0.24}
+    assert sized(BASELINE, recipe.TaskProfile(run.competition)).arguments == {"learning_rate": 0.24}
 
 
 @pytest.mark.parametrize("damage", ["{", '{"version": 1, "moves": [{"name": 3}]}', '{"version": 1, "moves": 4}'])
@@ -230,4 +230,4 @@ def test_a_damaged_playbook_costs_no_round(run, damage):
      ("no boosting", set(), {"Booster", "CatBoost", "XGBoost"}), ("fine-tune BERT", set(), set())],
 )  # fmt: skip
 def test_comments_that_name_parts(comment, wanted, unwanted):
-    assert wishes.of(comment) == (wanted, unwanted)
+    assert directives.of(comment) == (wanted, unwanted)

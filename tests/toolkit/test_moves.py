@@ -8,9 +8,9 @@ import pytest
 from samples import understood, write
 from toolkit_tasks import TASKS, first_fold, random, sales
 
-from autokg.agents.autopilot import refinements, source, tuning
+from autokg.agents.autopilot import refinements, source
 from autokg.agents.autopilot.moves import BASELINE, MOVES
-from autokg.agents.autopilot.recipe import Shape, uninstalled
+from autokg.agents.autopilot.recipe import TaskProfile, uninstalled
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
 from autokg.toolkit.registry import PARTS, having
@@ -23,7 +23,7 @@ LEFT_OUT = uninstalled() | having("downloads")
 def played(move, data, folder, **options):
     train, test, task, truth = first_fold(data, folder, **options)
     module = {}
-    exec(source.written(move, Shape(data.competition)), module)
+    exec(source.written(move, TaskProfile(data.competition)), module)
     return data.form.check(module["fit_predict"](train, test, task), len(test)), task, truth
 
 
@@ -48,14 +48,14 @@ def assert_each_beats_a_constant(moves, data, folder):
         assert score(values, truth) > score(data.form.constant(data.truth, len(truth)), truth), move.name
 
 
-def refined(shape, *, alone):
+def refined(profile, *, alone):
     leader = piled = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.2 if alone else 0.9})
     for addition in refinements.ADDITIONS:
-        piled = replace(addition.to(piled, shape), name="piled")
-    moves = [piled, *refinements.polishes(leader, shape)]
+        piled = replace(addition.to(piled, profile), name="piled")
+    moves = [piled, *refinements.final_refinements(leader, profile)]
     if alone:
-        moves += [addition.to(leader, shape) for addition in refinements.ADDITIONS]
-        moves += refinements.polishes(BY_NAME["neural_net_deep"], shape)
+        moves += [addition.to(leader, profile) for addition in refinements.ADDITIONS]
+        moves += refinements.final_refinements(BY_NAME["neural_net_deep"], profile)
     return moves
 
 
@@ -63,7 +63,7 @@ def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
     left = list(MOVES)
     for name in ("awkward", "texts", "sales", "codes", "pictures", "recurring"):
         data = TASKS[name](tmp_path / name / "download")
-        suited = [move for move in left if move.suits(Shape(data.competition))]
+        suited = [move for move in left if move.suits(TaskProfile(data.competition))]
         left = [move for move in left if move not in suited]
         assert_each_beats_a_constant(suited if BASELINE in suited else [BASELINE, *suited], data, tmp_path / name)
     assert left == []
@@ -78,7 +78,7 @@ def test_trees_and_a_net_learn_each_kind_of_target(tmp_path, name):
 @pytest.mark.parametrize("name", TASKS)
 def test_every_move_that_suits_a_task_beats_a_constant(tmp_path, name):
     data = TASKS[name](tmp_path / "download")
-    moves = [move for move in MOVES if move.suits(Shape(data.competition))]
+    moves = [move for move in MOVES if move.suits(TaskProfile(data.competition))]
     # The large one is there for the moves that need many rows.
     moves = [move for move in moves if move.cost <= 1.5] if name == "recurring" else moves
     assert_each_beats_a_constant(moves, data, tmp_path)
@@ -86,14 +86,61 @@ def test_every_move_that_suits_a_task_beats_a_constant(tmp_path, name):
 
 def test_the_additions_beat_a_constant_on_top_of_each_other_and_so_does_each_polish(tmp_path):
     data = TASKS["awkward"](tmp_path / "download")
-    assert_each_beats_a_constant(refined(Shape(data.competition), alone=False), data, tmp_path)
+    assert_each_beats_a_constant(refined(TaskProfile(data.competition), alone=False), data, tmp_path)
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", ["awkward", "two values"])
 def test_every_refinement_beats_a_constant_alone_and_on_top_of_the_others(tmp_path, name):
     data = TASKS[name](tmp_path / "download")
-    assert_each_beats_a_constant(refined(Shape(data.competition), alone=True), data, tmp_path)
+    assert_each_beats_a_constant(refined(TaskProfile(data.competition), alone=True), data, tmp_path)
+
+
+def planted(folder, signal):
+    """A regression whose signal trees struggle to find without one particular kind of feature."""
+    rows = 1600
+    table = pd.DataFrame({"id": range(rows), **{name: random.uniform(0.2, 2, rows) for name in "abcdef"}})
+    shop, item = random.randint(12, size=(2, rows))
+    if signal == "ratios":
+        y = np.sin(6 * np.log(table.a / table.b)) + 2 * np.log(table.a / table.b)
+    elif signal == "codes":
+        code = random.randint(100, size=rows)
+        table["a"], y = code / 7, random.normal(size=100)[code]
+    elif signal == "groups":
+        group = random.randint(200, size=rows)
+        level = 3 * random.normal(size=200)[group]
+        table["shop"], table["a"], y = [f"s{n}" for n in group], level + table.a, table.a
+    elif signal == "pairs":
+        table["shop"], table["item"] = [f"s{n}" for n in shop], [f"i{n}" for n in item]
+        y = random.normal(size=(12, 12))[shop, item]
+    else:
+        y = random.normal(size=rows)
+        table[list("abcdef")] = y[:, None] + 0.7 * random.normal(size=(rows, 6))
+        y = table[list("abcdef")].mean(axis=1)
+    return understood(write(folder, table.assign(y=y + 0.01 * random.normal(size=rows)), overview="RMSE"))
+
+
+@pytest.mark.parametrize("name", ["ratios", "codes", "groups", "pairs", "components"])
+def test_an_addition_finds_the_signal_that_it_is_for(tmp_path, name):
+    data = planted(tmp_path / "download", name)
+    leader = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.3, "rounds": 25})
+    addition = next(addition for addition in refinements.ADDITIONS if addition.name == name)
+    errors = []
+    for move in (leader, addition.to(leader, TaskProfile(data.competition))):
+        values, _, truth = played(move, data, tmp_path / move.name)
+        errors.append(np.mean((values[: len(truth)] - truth) ** 2))
+    print(name, errors)
+    assert errors[1] < 0.6 * errors[0]
+
+
+def test_every_refinement_changes_its_leaders_predictions(tmp_path):
+    data = TASKS["awkward"](tmp_path / "download")
+    profile = TaskProfile(data.competition)
+    leader = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.3, "rounds": 10})
+    moves = [addition.to(leader, profile) for addition in refinements.ADDITIONS]
+    plain = played(leader, data, tmp_path / "leader")[0]
+    for move in (*moves, *refinements.final_refinements(leader, profile)):
+        assert np.abs(played(move, data, tmp_path / move.name)[0] - plain).max() > 0.01, move.name
 
 
 def odd(folder, classes):
@@ -121,9 +168,9 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
     number = next(number for number in range(folds.count) if (0 in folds.rows(number)[0]) == has_it)
     moves = [BY_NAME[name] for name in ("booster_enriched", "linear", "words_bayes")]
     if every:
-        moves = [move for move in MOVES if move.suits(Shape(data.competition)) or "Pairs" in move.parts]
+        moves = [move for move in MOVES if move.suits(TaskProfile(data.competition)) or "Pairs" in move.parts]
         moves += [
-            *refined(Shape(data.competition), alone=True),
+            *refined(TaskProfile(data.competition), alone=True),
             replace(BASELINE, name="plain_xgboost", model="XGBoost"),
         ]
     for move in (move for move in moves if not move.parts & LEFT_OUT):
@@ -134,7 +181,7 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
 def test_a_trial_of_each_models_tuning_runs(tmp_path):
     leaders = {move.model: move for move in reversed(MOVES) if PARTS[move.model].space and not move.setup}
     assert leaders.keys() == {name for name, part in PARTS.items() if part.space}
-    trials = [tuning.suggested(tuning.next_trial(leader, 1), []) for leader in leaders.values()]
+    trials = [refinements.suggested(refinements.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
     tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend"}]
     assert_each_beats_a_constant(tables, TASKS["ordinal"](tmp_path / "download"), tmp_path)

@@ -1,6 +1,8 @@
 """What each of the toolkit's parts promises."""
 
+import inspect
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
-from autokg.toolkit import boosting, characters, parts, search, sharing
+from autokg.toolkit import boosters, characters, parts, search, steps
 from autokg.views import catalogue
 
 TRANSFORMERS = [
@@ -99,6 +102,79 @@ def test_group_statistics():
     assert list(made["price: from mean by shop"][:4]) == [-1, 1, -5, 5]
 
 
+def test_codes_pairs_and_counts():
+    size, shop = np.arange(80) % 8 / 2, pd.Categorical(["a"] * 60 + ["b"] * 20)
+    table = pd.DataFrame({"size": size, "rare": np.arange(80.0), "shop": shop, "item": pd.Categorical(["x", "y"] * 40)})
+    coded = tk.Codes().fit_transform(table)
+    assert list(coded["size: code"].cat.codes) == list(2 * size) and "rare: code" not in coded
+    assert list(tk.Pairs().fit_transform(table)["shop & item"].value_counts()) == [30, 30, 10, 10]
+    assert list(tk.Counts(fewest=2).fit_transform(table)["shop: count"]) == [60] * 60 + [20] * 20
+
+
+def test_ratios_combine_the_most_important_columns():
+    table = pd.DataFrame(random.uniform(1, 2, (400, 4)), columns=list("abcd"))
+    made = tk.Ratios(top=2).fit_transform(table, 2 * table.b + table.d)
+    b, d = table.b / table.b.std(), table.d / table.d.std()
+    expected = pd.DataFrame({"b / d": b / d, "b * d": b * d, "b + d": b + d, "b - d": b - d})
+    pd.testing.assert_frame_equal(made.iloc[:, 4:], expected)
+
+
+def test_row_totals():
+    flags = pd.DataFrame(random.randint(2, size=(100, 3)), columns=list("abc"))
+    amounts = pd.DataFrame(random.normal(size=(100, 2)).clip(0), columns=list("de"))
+    made = tk.RowTotals().fit_transform(flags.join(amounts).assign(gaps=[np.nan, 5] * 50))
+    expected = [[1, 0] * 50, flags.sum(axis=1), amounts.sum(axis=1), (amounts > 0).sum(axis=1)]
+    np.testing.assert_allclose(made[["row: missing", "row: flags", "row: total", "row: amounts"]].T, expected)
+
+
+def test_the_first_component_is_the_common_factor():
+    factor = random.normal(size=300)
+    table = pd.DataFrame(factor[:, None] + 0.3 * random.normal(size=(300, 5))).add_prefix("x")
+    assert abs(np.corrcoef(tk.Components(2).fit_transform(table)["component 0"], factor)[0, 1]) > 0.98
+    assert tk.Components(2).fit_transform(table.to_numpy()).shape == (300, 2)
+
+
+@pytest.mark.parametrize("curves", [{"knots": 5}, {"ramps": 8}])
+def test_scaled_standardises_and_its_curves_let_a_linear_model_bend(curves):
+    table = pd.DataFrame({"x": random.uniform(-50, 50, 300), "shop": pd.Categorical(list("abc") * 100)})
+    plain, curved, y = tk.Scaled().fit_transform(table), tk.Scaled(**curves).fit_transform(table), table.x**2
+    np.testing.assert_allclose(plain[:, 0], (table.x - table.x.mean()) / table.x.std(ddof=0))
+    np.testing.assert_array_equal(plain[:, 1:], pd.get_dummies(table.shop))
+    assert Ridge().fit(plain, y).score(plain, y) < 0.1 and Ridge().fit(curved, y).score(curved, y) > 0.9
+
+
+def test_telling_weighs_a_term_by_how_well_it_separates_the_classes():
+    y = np.arange(200) % 2
+    terms = sparse.csr_matrix(np.column_stack([y, 1 - y, np.ones(200)]))
+    separating, _, common = tk.Telling().fit_transform(terms, y).toarray()[1]
+    assert separating > 0.99 and common < 0.01
+
+
+def test_seasons_let_a_linear_model_follow_the_year_and_the_week():
+    days = pd.DataFrame({"day: days": np.arange(1000.0)})
+    y = np.sin(2 * np.pi * days["day: days"] / 365.25) + (days["day: days"] % 7 == 5)
+    assert make_pipeline(tk.Seasons(), tk.Scaled(), Ridge()).fit(days, y).score(days, y) > 0.99
+
+
+def test_residuals_add_a_step_to_an_extrapolated_line():
+    x = np.column_stack([np.arange(300.0), np.arange(300) % 3])
+    y = x[:, 0] + 10 * (x[:, 1] == 1)
+    model = tk.Residuals(Ridge(), DecisionTreeRegressor(max_depth=2)).fit(x[:201], y[:201])
+    assert model.predict(x[201:]) == pytest.approx(y[201:], abs=0.5)
+
+
+def test_an_experiments_subclass_keeps_its_own_constructor(task):
+    class Slow(tk.Booster):
+        def __init__(self, task, patience=3):
+            super().__init__(task, 0.01)
+            self.patience = patience
+
+    class Slower(Slow):
+        note: str = "not an argument"
+
+    assert clone(Slower(task, 5)).get_params() == {"task": task, "patience": 5}
+
+
 def test_selection_keeps_what_tells():
     table = pd.DataFrame(random.normal(size=(500, 6))).add_prefix("x").assign(town=pd.Categorical(np.arange(500) % 9))
     y = (table.x4 + 2.0 * (table.town.cat.codes % 2)).to_numpy()
@@ -134,25 +210,25 @@ def test_forward_folds_share_no_setting(tmp_path):
     assert [task.once("rows", lambda task=task: task.fold) for task in tasks] == [1, 0]
 
 
-def test_a_models_own_checks_keep_groups_whole(task):
+def test_a_models_own_holdouts_keep_groups_whole(task):
     task.groups = np.arange(300) // 10
-    masks = list(parts.held_out(task, random.rand(300)))
+    masks = list(parts.holdout_masks(task, random.rand(300)))
     assert len(masks) == 5 and not any(set(task.groups[mask]) & set(task.groups[~mask]) for mask in masks)
 
 
-def test_added_rows_are_in_none_of_a_models_own_checks(data, tmp_path, monkeypatch):
+def test_added_rows_are_in_none_of_a_models_own_holdouts(data, tmp_path, monkeypatch):
     train, test, task, _ = first_fold(data, tmp_path)
     task.added = np.arange(len(train) + 300) >= len(train)
     # Only they have a negative target, so any model can tell whether it is checked on them.
     train = pd.concat([train, train.sample(300, replace=True, random_state=0).assign(y=-1.0)], ignore_index=True)
-    checked, real = [], parts.Model._checks
+    checked, real = [], parts.Model._holdouts
 
     def checks(model, y, most=4):
         masks = real(model, y, most)
         checked.extend((type(model), y[mask].min()) for mask in masks)
         return masks
 
-    monkeypatch.setattr(parts.Model, "_checks", checks)
+    monkeypatch.setattr(parts.Model, "_holdouts", checks)
     booster, scaled = tk.Booster(task, 0.5), make_pipeline(tk.TableFeatures(task), tk.Scaled(knots=5))
     predicted = tk.fit_and_predict(tk.Linear(task), train, test, task, scaled)
     assert predicted.mean() == pytest.approx(train.y[~task.added].mean(), rel=0.15)
@@ -177,8 +253,8 @@ def test_a_large_table_is_kept_in_single_precision_where_that_loses_nothing(tmp_
 
 
 def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
-    monkeypatch.setattr(boosting, "has_gpu", lambda: True)
-    monkeypatch.setattr(boosting, "BOOSTER_GPU_CELLS", 0)
+    monkeypatch.setattr(boosters.machine, "gpus", lambda: ["0"])
+    monkeypatch.setattr(boosters, "BOOSTER_GPU_CELLS", 0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     x, y = noisy_classes(200)
     assert (tk.CatBoost(task, rounds=20).fit(x, y).predict(x) == y).mean() > 0.6
@@ -256,6 +332,14 @@ def test_the_catalogue_has_every_part_that_the_task_can_use():
     assert "CatBoost(task, learning_rate=0.05" in plain and "Tfidf(" not in plain and "Embeddings(" not in plain
 
 
+def test_the_catalogue_gives_each_parts_real_signature():
+    page = catalogue.page()
+    for name in tk.__all__:
+        arguments = inspect.signature(getattr(tk, name)).parameters.values()
+        signature = ", ".join(str(argument.replace(annotation=argument.empty)) for argument in arguments)
+        assert re.search(rf"- `{name}\({re.escape(signature)}\)`: \w", page), name
+
+
 def test_the_manual_has_todays_catalogue():
     manual = Path(__file__).parents[2] / "docs/toolkit.md"
     assert catalogue.page() in manual.read_text(), "replace it with what `python -m autokg.views.catalogue` prints"
@@ -267,7 +351,7 @@ def test_folds_share_their_features_only_while_their_inputs_are_the_same(data, t
     for number, shift in enumerate((0, 0, 1)):
         train, test, task, _ = first_fold(data, tmp_path, number=number)
         inputs = pd.concat([train[test.columns], test.assign(height=test.height + shift)], ignore_index=True)
-        made = sharing.made_once(make_pipeline(tk.TableFeatures(task), tk.Counts()), inputs, task)
+        made = steps.shared_features(make_pipeline(tk.TableFeatures(task), tk.Counts()), inputs, task)
         pd.testing.assert_frame_equal(made, tk.TableFeatures(task).fit_transform(inputs))
     assert len(fits) == 2
 

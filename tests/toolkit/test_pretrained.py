@@ -115,7 +115,7 @@ def test_a_scan_of_16_bits_keeps_its_shades(tmp_path):
 @each_part
 def test_all_folds_and_experiments_share_one_pass(data, tmp_path, monkeypatch, part, tiny):
     model = tiny(tmp_path / "model")
-    monkeypatch.setattr(pretrained, "_PART", 32)
+    monkeypatch.setattr(pretrained, "_CHUNK", 32)
     for number in range(2):
         train, test, task, truth = one_fold(data, tmp_path, number)
         features = clone(make_pipeline(part(task, model=model), tk.Scaled()))
@@ -126,7 +126,7 @@ def test_all_folds_and_experiments_share_one_pass(data, tmp_path, monkeypatch, p
 
 @each_part
 def test_new_rows_get_what_they_would_have_got_among_the_old(data, tmp_path, monkeypatch, part, tiny):
-    monkeypatch.setattr(pretrained, "_PART", 16)
+    monkeypatch.setattr(pretrained, "_CHUNK", 16)
     train, test, task, _ = one_fold(data, tmp_path)
     fitted = part(task, model=str(tiny(tmp_path / "model"))).fit(train)
     whole, few = fitted.transform(test), fitted.transform(test.iloc[[9, 5, 9]])

@@ -6,7 +6,7 @@ It takes from the workspace's files what a model would take from the prompt.
 import os
 from importlib import import_module
 
-from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot.state import RunState
 from autokg.base.config import ROLES
 from autokg.base.errors import UserError, reported
 from autokg.base.workspace import Workspace
@@ -15,4 +15,4 @@ with reported():
     role = os.environ.get("AUTOKG_ROLE")
     if role not in ROLES:
         raise UserError("autopilot is called by the loop.", "Start it with: autokg run --agent autopilot")
-    import_module(f"{__package__}.{role}").play(Position(Workspace.find(), int(os.environ.get("AUTOKG_ROUND", "0"))))
+    import_module(f"{__package__}.{role}").run(RunState(Workspace.find(), int(os.environ.get("AUTOKG_ROUND", "0"))))

@@ -1,4 +1,4 @@
-"""Finds how other tables join to the competition's rows, from the values that their columns share."""
+"""Detects the join keys of side tables, from the values that their columns share with train and test."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,23 +13,24 @@ from autokg.contest import side_tables
 from autokg.contest.dataset import Dataset
 from autokg.contest.reading import tables
 
-# The share of the train rows, and of the test rows, for which a table must have something to say. Labels
-# under another name are only for the first, and a submission is only for the second.
+# A table must match this share of both train and test rows. Renamed labels or a submission match only one.
 _LEAST_COVER = 0.02
-# A further key must leave this much of the cover.
+# An extra key column must keep this share of the matches.
 _KEPT_COVER = 0.8
 _MOST_KEYS = 4
-_GLANCE = 20_000
-# This many different words in common are no accident, whatever their columns are called.
-_TELLING_WORDS = 20
+_SAMPLE_ROWS = 20_000
+# String columns with this many distinct values may be joined by their values, whatever their names.
+_FEWEST_STRINGS = 20
 
 
 def find(data: Dataset, paths: dict[str, Path]) -> list[Json]:
     """The arguments of Aggregates for each table that joins, directly or through another."""
-    rows = [side[data.test.columns].sample(min(len(side), _GLANCE), random_state=0) for side in (data.train, data.test)]
+    rows = [
+        side[data.test.columns].sample(min(len(side), _SAMPLE_ROWS), random_state=0) for side in (data.train, data.test)
+    ]
     found: list[tuple[Json, pd.DataFrame]] = []
     apart = []
-    for names, table in _wholes(data, paths):
+    for names, table in _concatenated(data, paths):
         if on := _keys(rows, table, PurePosixPath(names[0]).stem, data.competition.id_column):
             if table.shape[1] > len(on) or table.duplicated().any():
                 found.append(({"table": names, "on": on}, table))
@@ -44,14 +45,14 @@ def find(data: Dataset, paths: dict[str, Path]) -> list[Json]:
     return [link for link, _ in found] + further
 
 
-def _wholes(data: Dataset, paths: dict[str, Path]) -> Iterator[tuple[list[str], pd.DataFrame]]:
-    """Files with the same columns are parts of one table, as one for the train rows and one for the test rows are."""
+def _concatenated(data: Dataset, paths: dict[str, Path]) -> Iterator[tuple[list[str], pd.DataFrame]]:
+    """Concatenates files with the same columns, such as a table's train and test halves."""
     parts: dict[frozenset[str], dict[str, pd.DataFrame]] = {}
     for name, path in paths.items():
         # One that cannot be read is no side table.
         with suppress(UserError, OSError):
             table = side_tables.read(path, data)
-            if len(table) and not _is_twin(data, table):
+            if len(table) and not _is_copy(data, table):
                 parts.setdefault(frozenset(map(tables.key, table.columns)), {})[name] = table
     for same in parts.values():
         spelling = {tables.key(name): name for name in next(iter(same.values())).columns}
@@ -59,8 +60,8 @@ def _wholes(data: Dataset, paths: dict[str, Path]) -> Iterator[tuple[list[str], 
         yield list(same), pd.concat(renamed, ignore_index=True)
 
 
-def _is_twin(data: Dataset, table: pd.DataFrame) -> bool:
-    """Whether it holds labels or predictions, or is more of the same rows."""
+def _is_copy(data: Dataset, table: pd.DataFrame) -> bool:
+    """Whether the table holds labels or predictions, or is a copy of the inputs."""
     competition = data.competition
     if any(tables.match(name, table.columns) for name in (*competition.targets, *competition.submission.headers)):
         return True
@@ -73,12 +74,12 @@ def _is_twin(data: Dataset, table: pd.DataFrame) -> bool:
         return False
     # A table of events may have an amount, as train has, but not train's very amounts.
     theirs = _hashed(table[[tables.match(name, table.columns) for name in shared]])
-    is_like_train = np.isin(_hashed(data.train[shared].head(_GLANCE)), theirs).mean() > 0.5
+    is_like_train = np.isin(_hashed(data.train[shared].head(_SAMPLE_ROWS)), theirs).mean() > 0.5
     return is_like_train or all(tables.match(name, data.train.columns) for name in table.columns)
 
 
 def _keys(rows: list[pd.DataFrame], table: pd.DataFrame, title: str, identity: str) -> dict[str, str]:
-    """The finest key that covers enough, with those others that divide it further and cost little of its cover."""
+    """The highest-cardinality key that matches enough rows, plus columns that refine it and lose few matches."""
 
     def covers(keys: dict[str, str]) -> list[float]:
         known = _hashed(table[list(keys.values())].drop_duplicates().dropna())
@@ -107,14 +108,14 @@ def _keys(rows: list[pd.DataFrame], table: pd.DataFrame, title: str, identity: s
 
 
 def _pairs(rows: pd.DataFrame, table: pd.DataFrame, title: str) -> Iterator[tuple[str, str]]:
-    """Columns of one name, `shop_id` and the `id` of `shops`, or words that both have."""
+    """Candidate keys: columns of one name, `shop_id` and the `id` of `shops`, or columns with the same strings."""
     keys = [name for name in table.columns if _may_be_key(table[name])]
     prefixes = {tables.key(title), tables.key(title).removesuffix("s"), tables.key(title).removesuffix("es")}
     titled = {prefix + tables.key(name): name for name in keys for prefix in prefixes}
     claimed = {ours: titled[tables.key(ours)] for ours in rows.columns if tables.key(ours) in titled}
     for ours in (name for name in rows.columns if _may_be_key(rows[name])):
         theirs = claimed.get(ours) or tables.match(ours, (name for name in keys if name not in claimed.values()))
-        if not theirs and rows[ours].dtype == "str" and len(words := rows[ours].dropna().unique()) >= _TELLING_WORDS:
+        if not theirs and rows[ours].dtype == "str" and len(words := rows[ours].dropna().unique()) >= _FEWEST_STRINGS:
             worded = (name for name in keys if table[name].dtype == "str" and not tables.match(name, rows.columns))
             theirs = next((name for name in worded if pd.Series(words).isin(table[name].unique()).mean() > 0.5), None)
         if theirs:
@@ -122,15 +123,13 @@ def _pairs(rows: pd.DataFrame, table: pd.DataFrame, title: str) -> Iterator[tupl
 
 
 def _bridge(between: pd.DataFrame, table: pd.DataFrame) -> str | None:
-    """A column that both have, and that names the rows of one."""
+    """A column that joins the two tables and is unique in one of them."""
     for name in between.columns:
         if (other := tables.match(name, table.columns)) and _may_be_key(between[name]) and _may_be_key(table[other]):
             near, far = between[name].dropna(), table[other].dropna()
             if near.dtype.kind != "M" and (near.is_unique or far.is_unique) and near.nunique() > 1:
-                if (
-                    np.isin(_hashed(near.head(_GLANCE).to_frame()), _hashed(far.drop_duplicates().to_frame())).mean()
-                    > 0.2
-                ):
+                found = np.isin(_hashed(near.head(_SAMPLE_ROWS).to_frame()), _hashed(far.drop_duplicates().to_frame()))
+                if found.mean() > 0.2:
                     return str(name)
     return None
 
@@ -146,6 +145,6 @@ def _count(table: pd.DataFrame, keys: dict[str, str]) -> int:
 
 
 def _hashed(keys: pd.DataFrame) -> np.ndarray:
-    """The same for equal keys, whatever their dtypes."""
+    """Row hashes that are equal for equal keys, whatever their dtypes."""
     plain = [key.dt.as_unit("us") if key.dtype.kind == "M" else tables.as_text(key) for _, key in keys.items()]
     return pd.util.hash_pandas_object(pd.concat(plain, axis=1, ignore_index=True), index=False).to_numpy()

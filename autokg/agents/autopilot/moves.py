@@ -1,8 +1,8 @@
-"""Autopilot's first moves: what each tries, where it applies, and what it is expected to gain and to cost."""
+"""The table of moves: what each tries, which tasks it suits, and its expected gain and cost."""
 
 from dataclasses import replace
 
-from autokg.agents.autopilot.recipe import Move, Shape
+from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _TABLE = "TableFeatures(task, parts=True)"
 _ENRICHED = (_TABLE, "Numbers()", "Counts()", "RowTotals()")
@@ -12,13 +12,13 @@ _RAMPED = (*_PLAIN, "Scaled(fewest_rows=10, ramps=16)")
 _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
-_NO_CLOCK = ("Trend(None)",)
-# The same as Trend(). With the default left out, memory takes the full and the damped forecast for twins.
+_NO_TIME_INDEX = ("Trend(None)",)
+# Spelled out, or the case base would take the full and the damped trend for duplicates.
 _FULL_TREND = "Trend(carry=1.0)"
 _LARGE, _FASTEST_RATE = 250_000, 0.35
 
 
-def _after_a_line(*steps: str) -> str:
+def _after_linear(*steps: str) -> str:
     return f"Residuals(make_pipeline({''.join(f'tk.{step}, ' for step in steps)}tk.Scaled(), tk.Linear(task)), model)"
 
 
@@ -28,7 +28,7 @@ def _beside_the_table(part: str) -> str:
 
 BASELINE = Move(
     "booster", "Boosted trees on the columns as they come set the bar for everything else.",
-    "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda shape: True,
+    "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda profile: True,
 )  # fmt: skip
 
 _TABLES = (
@@ -42,14 +42,14 @@ _TABLES = (
     Move("booster_shallow", "Shallow trees suit a target that is mostly a sum of single effects.",
          "Booster", {"learning_rate": 0.08, "params": {"max_depth": 3, "feature_fraction": 0.3}}, _ENRICHED,
          _MANY_VALUES, parent="booster_enriched", family="booster", gain=0.9, cost=1.5),
-    Move("linear", "A linear model on smooth curves of each column errs on other rows than trees do.",
+    Move("linear", "A linear model on splines of each column errs on other rows than trees do.",
          "Linear", features=(*_PLAIN, "Scaled(knots=5, fewest_rows=3)"), gain=0.6),
     Move("extra_trees", "Averaged random trees overfit less than boosted ones where the labels are noisy.",
          "Forest", features=_ENRICHED, steps=("TargetEncoding()",), gain=0.7, cost=2.5),
     Move("kernel", "Similar rows have similar targets, which a kernel uses in all columns at once.",
          "Kernel", features=_SCALED, steps=("Weighed()",), gain=0.6, cost=3,
          suits=lambda s: s.table and s.rows <= 100_000 and not s.forecast),
-    Move("neural_net_deep", "A second layer, and inputs weighed by their use, let a net find subtler interactions.",
+    Move("neural_net_deep", "A second layer, and inputs scaled by importance, let a net find subtler interactions.",
          "NeuralNet", {"layers": (128, 128), "decay": 0.2, "dropout": 0.05}, _RAMPED, ("Weighed(0.5)",),
          parent="neural_net", gain=0.9, cost=3),
     Move("codes_linear", "Where numbers recur, a weight for each exact value can learn what no curve does.",
@@ -66,8 +66,8 @@ _TABLES = (
     Move("neighbours", "The nearest rows' targets are a view of the data that no fitted model shares.",
          "Neighbours", features=_SCALED, steps=("Weighed()",), gain=0.2, cost=1.5,
          suits=lambda s: s.table and s.rows <= 30_000 and not s.mostly_categories),
-    Move("linear_booster", "A linear model takes the plain slopes, and leaves the trees only what bends.",
-         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_a_line(),), parent="booster_enriched",
+    Move("linear_booster", "A linear model fits the linear effects, and the trees fit its residuals.",
+         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
          gain=0.5, cost=2.5, suits=lambda s: s.table and not s.classes and not s.dates),
 )  # fmt: skip
 
@@ -88,69 +88,69 @@ _TEXTS = (
          "NaiveBayes", features=_WORDS, gain=8, cost=0.5, suits=lambda s: s.text and not s.regression),
     Move("words_linear", "A linear model weighs words and their pairs against each other, as counting cannot.",
          "Linear", features=_WORDS, gain=8, cost=2, suits=lambda s: s.text),
-    Move("characters_bayes", "Runs of characters catch spelling, endings and style that whole words miss.",
+    Move("characters_bayes", "Character n-grams catch spelling, endings and style that whole words miss.",
          "NaiveBayes", features=_CHARACTERS, gain=6, suits=lambda s: s.mostly_text and not s.regression),
-    Move("characters_linear", "A linear model on runs of characters errs on other rows than one on words.",
+    Move("characters_linear", "A linear model on character n-grams errs on other rows than one on words.",
          "Linear", features=_CHARACTERS, gain=3, cost=4, suits=lambda s: s.mostly_text),
-    Move("words_telling", "Words that the classes use unevenly deserve a looser penalty than the rest.",
+    Move("words_telling", "Naive Bayes log-count ratios loosen the penalty on discriminative words.",
          "Linear", features=_WORDS, steps=("Telling()",), parent="words_linear", gain=4, cost=1.5,
-         suits=lambda s: s.prose and s.classes),
+         suits=lambda s: s.free_text and s.classes),
     Move("fused_linear", "Words and the other columns explain more together than apart.",
          "Linear", features=(f'Joined([tk.Tfidf(task, "words"), make_pipeline(tk.{_TABLE}, tk.Scaled())])',),
          parent="words_linear", gain=2, cost=4, suits=lambda s: s.text and s.mixed),
     Move("topics_booster", "A text's topics let trees combine it with everything else.",
          "Booster", {"learning_rate": 0.08}, (_beside_the_table("Topics(task)"), "Counts()"), _MANY_VALUES,
-         parent="booster", gain=2, cost=4, suits=lambda s: s.prose),
+         parent="booster", gain=2, cost=4, suits=lambda s: s.free_text),
     Move("topics_neural_net", "A neural net can mix a text's topics more smoothly than trees can.",
          "NeuralNet", features=(_beside_the_table("Topics(task, count=200)"), "Scaled(fewest_rows=10)"), cost=4,
-         suits=lambda s: s.prose),
+         suits=lambda s: s.free_text),
     Move("meaning_linear", "A pretrained encoder knows which words mean the same, which these rows cannot teach.",
          "Linear", features=(_beside_the_table("TextEmbeddings(task)"), "Scaled(fewest_rows=10)"), gain=6, cost=2,
-         setup=0.02, suits=lambda s: s.prose),
+         setup=0.02, suits=lambda s: s.free_text),
     Move("meaning_neural_net", "A neural net can combine a text's meaning with the other columns.",
          "NeuralNet", features=(_beside_the_table("TextEmbeddings(task)"), "Scaled(fewest_rows=10)"),
-         parent="meaning_linear", gain=2, cost=4, setup=0.02, suits=lambda s: s.prose),
+         parent="meaning_linear", gain=2, cost=4, setup=0.02, suits=lambda s: s.free_text),
 )  # fmt: skip
 
 _FORECASTS = (
     Move("seasons_linear", "The test rows lie in the future, where a trend and seasons carry on and trees cannot.",
          "Linear", features=_SEASONAL, steps=("Trend()", "Scaled()"), gain=8, cost=0.5, suits=lambda s: s.forecast),
     Move("trend_booster", "Trees can learn the special days that a linear trend and seasons leave over.",
-         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line(_FULL_TREND),),
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_TIME_INDEX, (_after_linear(_FULL_TREND),),
          parent="seasons_linear", gain=10, cost=1.5, suits=lambda s: s.forecast),
     Move("damped_booster", "Trends seldom last, so one that fades may be the better guess.",
-         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_CLOCK, (_after_a_line("Trend(carry=0.3)"),),
+         "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_TIME_INDEX, (_after_linear("Trend(carry=0.3)"),),
          parent="trend_booster", gain=3, cost=1.5, suits=lambda s: s.forecast),
-    Move("calendar_booster", "With no clock, trees cannot take the last few days for all the future.",
-         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_CLOCK, *_MANY_VALUES), parent="booster", gain=5,
+    Move("calendar_booster", "With no time index, trees cannot overfit to the last few days.",
+         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_TIME_INDEX, *_MANY_VALUES), parent="booster", gain=5,
          cost=1.5, suits=lambda s: s.forecast),
     Move("seasons_booster", "After a linear trend and seasons, trees can follow the level from period to period.",
-         "Booster", features=_SEASONAL, wrappers=(_after_a_line("Trend()"),), gain=4, cost=2,
+         "Booster", features=_SEASONAL, wrappers=(_after_linear("Trend()"),), gain=4, cost=2,
          suits=lambda s: s.regression and s.dates),
     Move("shares", "The series move together, and their common level is easier to forecast than each of them.",
-         "Booster", features=_SEASONAL, steps=_NO_CLOCK, wrappers=(_after_a_line(_FULL_TREND), "Shares(task, model)"),
+         "Booster", features=_SEASONAL, steps=_NO_TIME_INDEX, wrappers=(_after_linear(_FULL_TREND), "Shares(task, model)"),
          parent="trend_booster", gain=2, cost=0.5, suits=lambda s: s.forecast),
     Move("shares_level", "The latest level and shares may say more than the whole history.",
          "Booster", features=_SEASONAL, wrappers=("Shares(task, model, memory=60)",), parent="shares", gain=2,
          cost=0.5, suits=lambda s: s.forecast),
 )  # fmt: skip
 
-_SEEN = (_beside_the_table("ImageEmbeddings(task)"), "Scaled(fewest_rows=10)")
+_EMBEDDED = (_beside_the_table("ImageEmbeddings(task)"), "Scaled(fewest_rows=10)")
 _IMAGES = (
     Move("backbone_linear", "A pretrained network already knows the shapes that tell these images apart.",
-         "Linear", features=_SEEN, gain=12, setup=0.005, suits=lambda s: s.images),
+         "Linear", features=_EMBEDDED, gain=12, setup=0.005, suits=lambda s: s.images),
     Move("backbone_kernel", "Images that look alike to a pretrained network have like targets.",
-         "Kernel", features=_SEEN, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
+         "Kernel", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
     Move("backbone_neural_net", "A neural net can combine what a pretrained one sees with the other columns.",
-         "NeuralNet", features=_SEEN, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
+         "NeuralNet", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
 )  # fmt: skip
 
 MOVES = (BASELINE, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
 
 
-def sized(move: Move, shape: Shape) -> Move:
-    """More rows bear more rounds. The baseline takes longer steps instead, so that its time grows only as the rows."""
-    if move.arguments != BASELINE.arguments or shape.rows <= _LARGE:
+def sized(move: Move, profile: TaskProfile) -> Move:
+    """Raises the baseline's learning rate on a large table, so that its time grows linearly with the rows."""
+    if move.arguments != BASELINE.arguments or profile.rows <= _LARGE:
         return move
-    rate = move.arguments["learning_rate"] * (shape.rows / _LARGE) ** (1 / 3)
+    rate = move.arguments["learning_rate"] * (profile.rows / _LARGE) ** (1 / 3)
     return replace(move, arguments={"learning_rate": round(min(rate, _FASTEST_RATE), 2)})

@@ -1,53 +1,51 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import policy, wishes
-from autokg.agents.autopilot.position import Position
+from autokg.agents.autopilot import directives, policy
 from autokg.agents.autopilot.recipe import Move
+from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing, one_line
 from autokg.toolkit.registry import PARTS
 
 
-def play(position: Position) -> None:
-    moves = policy.choose(position)
-    asked, playbook = wishes.asked(position.comments), position.playbook
-    playbook.round, playbook.requested = position.round, [move.name for move in moves if move.parts & asked]
+def run(state: RunState) -> None:
+    moves = policy.choose(state)
+    asked, playbook = directives.asked(state.comments), state.playbook
+    playbook.round, playbook.requested = state.round, [move.name for move in moves if move.parts & asked]
     playbook.add(moves)
-    answers = [_answer(position, comment, moves) for comment in position.comments if not comment["read"]]
-    lines = [f"# Plan for round {position.round}", ""]
-    if (best := position.entry) and best["cv"] is not None:
-        lines += [f"The entry to beat: {position.competition.metric} {figure(best['cv'], best['se'])}.", ""]
+    answers = [_answer(state, comment, moves) for comment in state.comments if not comment["read"]]
+    lines = [f"# Plan for round {state.round}", ""]
+    if (best := state.entry) and best["cv"] is not None:
+        lines += [f"The entry to beat: {state.competition.metric} {figure(best['cv'], best['se'])}.", ""]
     if answers:
         lines += ["## Comments", "", *answers, ""]
     lines += ["## Hypotheses", ""]
     for place, move in enumerate(moves, 1):
-        parent = row.id if (row := position.scored.get(move.parent or "")) else None
+        parent = row.id if (row := state.scored.get(move.parent or "")) else None
         parent = parent or next((earlier.name for earlier in moves[: place - 1] if earlier.name == move.parent), None)
         lines += [f"{place}. **{move.name}** ({f'improve; parent: {parent}' if parent else 'new approach'})"]
-        advice = position.advice.get(move.name)
+        advice = state.advice.get(move.name)
         record = f" It did well on similar tasks (case {advice.cases[0]})." if advice and advice.score > 0 else ""
         lines += [f"   {move.hypothesis}{record}"]
     if not moves:
         lines.append("None: every move that suits this task has been tried.")
-        statefile.write(position.workspace.answer, {"exhausted": True})
-    statefile.write_text(position.folder / "plan.md", "\n".join(lines) + "\n")
+        statefile.write(state.workspace.answer, {"exhausted": True})
+    statefile.write_text(state.folder / "plan.md", "\n".join(lines) + "\n")
     print(*answers, f"Plan: {', '.join(move.name for move in moves) or 'nothing is left'}", sep="\n")
 
 
-def _answer(position: Position, comment: Json, moves: list[Move]) -> str:
-    wanted, unwanted = wishes.of(comment["text"])
+def _answer(state: RunState, comment: Json, moves: list[Move]) -> str:
+    wanted, unwanted = directives.of(comment["text"])
     planned = [move for move in moves if move.parts & wanted]
     said = [f"Leaving out {listing(sorted(unwanted))} from now on."] if unwanted else []
     said += [f"Trying {listing(move.name for move in planned)}."] if planned else []
     for part in sorted(wanted.difference(*(move.parts for move in planned))):
-        if part in position.unusable:
+        if part in state.unusable:
             said.append(f"{part} needs the package {PARTS[part].library}, which is missing here or has failed.")
         else:
             said.append(f"No untried move with {part} suits this task.")
-    if wishes.ENSEMBLES.search(comment["text"]):
+    if directives.ENSEMBLES.search(comment["text"]):
         said.append("The referee blends after every round, and stacks where that is better beyond noise.")
-    reply = (
-        " ".join(said) or "Autopilot cannot follow this: it understands only the names of its models and techniques."
-    )
-    return f'- {comment["id"]}: "{one_line(comment["text"], 80)}" {reply}'
+    said = said or ["Autopilot cannot follow this: it understands only the names of its models and techniques."]
+    return f'- {comment["id"]}: "{one_line(comment["text"], 80)}" {" ".join(said)}'

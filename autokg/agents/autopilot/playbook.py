@@ -28,9 +28,7 @@ class Playbook:
     def add(self, moves: list[Move]) -> None:
         self.saved |= {move.name: move for move in moves}
         self.moves |= self.saved
-        records = [
-            {key: value for key, value in asdict(move).items() if key != "suits"} for move in self.saved.values()
-        ]
+        records = [{key: one for key, one in asdict(move).items() if key != "suits"} for move in self.saved.values()]
         statefile.write(self._path, {"round": self.round, "requested": self.requested, "moves": records}, compact=True)
 
 

@@ -1,4 +1,4 @@
-"""What a move is, and the shape of task that decides which moves suit."""
+"""A move, which is the recipe of one experiment, and the task profile that decides which moves apply."""
 
 import ast
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from autokg.contest.competition import Competition
 from autokg.toolkit.registry import PARTS, Trait, having
 
 
-class Shape:
+class TaskProfile:
     def __init__(self, competition: Competition) -> None:
         types = list(competition.columns.values())
         self.rows = competition.train_rows
@@ -20,16 +20,16 @@ class Shape:
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
         self.images = "file" in types
-        self.prose = "text" in types
-        self.text = self.prose or "list" in types
-        self.mostly_text = self.prose and len(types) - types.count("text") <= 3
+        self.free_text = "text" in types
+        self.text = self.free_text or "list" in types
+        self.mostly_text = self.free_text and len(types) - types.count("text") <= 3
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
         self.classes = not self.regression and not self.ordinal
-        self.rare_classes_count = competition.scoring.macro
-        self.probabilities_count = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
+        self.macro_metric = competition.scoring.macro
+        self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
         self.table = not self.mostly_text
 
@@ -41,23 +41,23 @@ class Move:
     # The toolkit's estimator, and its arguments after `task`.
     model: str
     arguments: dict[str, Any] = field(default_factory=dict)
-    # Label-free steps, the steps that see labels or belong with the model, and what is then put around `model`.
+    # Toolkit calls as source: the label-free features, the model's pipeline steps, and the wrappers around it.
     features: tuple[str, ...] = ("TableFeatures(task)",)
     steps: tuple[str, ...] = ()
     wrappers: tuple[str, ...] = ()
     parent: str | None = None
-    # Moves of a family compete to be the one that is refined and tuned. By default a move founds its own.
+    # Moves of a family compete to be the one that is refined and tuned. By default a move starts its own.
     family: str = ""
-    # What it is expected to add to the entry, where a good model of a new kind adds 1. At 0 it runs only on request.
+    # The expected gain to the blend, where a good model of a new kind has 1. At 0 the move runs only on request.
     gain: float = 0.5
-    # Its time, where the baseline's is 1, and the core seconds for each row that the first use of its features takes.
+    # Run time relative to the baseline's, and the core seconds per row to compute its features the first time.
     cost: float = 1.0
     setup: float = 0.0
-    # For a trial of tuning, the settings that were suggested.
+    # A tuning trial's hyperparameters.
     settings: dict[str, Any] | None = None
-    # Whether it only polishes its parent, so that nothing should build on it.
+    # Whether it is a final refinement, on which no later move builds.
     is_final: bool = False
-    suits: Callable[[Shape], bool] = field(default=lambda shape: shape.table, compare=False)
+    suits: Callable[[TaskProfile], bool] = field(default=lambda profile: profile.table, compare=False)
 
     def __post_init__(self) -> None:
         self.family = self.family or self.name

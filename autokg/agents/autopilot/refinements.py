@@ -1,12 +1,19 @@
-"""Moves that build on the leaders: one more kind of feature for the best trees, or a last polish for any model."""
+"""Moves that build on each family's best: extra features for the best booster, final refinements, and tuning."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from autokg.agents.autopilot.moves import BASELINE
-from autokg.agents.autopilot.recipe import Move, Shape
+from autokg.agents.autopilot.recipe import Move, TaskProfile
+from autokg.toolkit import search
+from autokg.toolkit.registry import PARTS
 
 _SLOWER = 3
+_TRIALS_A_SETTING = 10
+_TRIAL_GAIN = 0.55
+# After this many trials, the next is expected to gain half as much as the first.
+_HALF_LIFE = 4
 
 
 @dataclass
@@ -18,13 +25,13 @@ class Addition:
     cost: float = 1.5
     features: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
-    # Where it can be made at all, and where it is worth making unasked.
-    suits: Callable[[Shape], bool] = lambda shape: True
-    pays: Callable[[Shape], bool] = lambda shape: True
+    # The tasks on which it can run, and those on which it runs without being requested.
+    suits: Callable[[TaskProfile], bool] = lambda profile: True
+    pays: Callable[[TaskProfile], bool] = lambda profile: True
 
-    def to(self, leader: Move, shape: Shape) -> Move:
-        # The baseline is about to be beaten, so it is no place to try these unasked.
-        gain = self.gain if self.pays(shape) and leader.name != BASELINE.name else 0
+    def to(self, leader: Move, profile: TaskProfile) -> Move:
+        # The baseline will soon be beaten, so it gets these only on request.
+        gain = self.gain if self.pays(profile) and leader.name != BASELINE.name else 0
         features, steps = (*leader.features, *self.features), (*self.steps, *leader.steps)
         return replace(
             leader, name=self.name, hypothesis=self.hypothesis, features=features, steps=steps, parent=leader.name,
@@ -52,35 +59,50 @@ ADDITIONS = (
 )  # fmt: skip
 
 
-def additions(leader: Move, shape: Shape) -> Iterator[Move]:
-    return (addition.to(leader, shape) for addition in ADDITIONS if addition.suits(shape))
+def final_refinements(leader: Move, profile: TaskProfile) -> Iterator[Move]:
+    """The final refinements of a leader. Each is named after it, so that a new leader gets its own."""
 
-
-def polishes(leader: Move, shape: Shape) -> Iterator[Move]:
-    """Each is named after the leader, so that a new leader gets its own."""
-
-    def wrapped(name: str, hypothesis: str, wrapper: str, gain: float, cost: float) -> Move:
-        wrappers = (*leader.wrappers, f"{wrapper}(task, model)")
-        return replace(polished(name, hypothesis, gain, cost), wrappers=wrappers)
-
-    def polished(name: str, hypothesis: str, gain: float, cost: float) -> Move:
+    def refined(name: str, hypothesis: str, gain: float, cost: float, wrapper: str = "") -> Move:
         return replace(
             leader, name=f"{leader.name}_{name}", hypothesis=hypothesis, parent=leader.name, cost=cost * leader.cost,
             gain=0 if leader.name == BASELINE.name else gain, settings=None, is_final=True,
+            wrappers=(*leader.wrappers, f"{wrapper}(task, model)") if wrapper else leader.wrappers,
         )  # fmt: skip
 
     if leader.has("boosted"):
         rate = round(leader.arguments.get("learning_rate", 0.05) / _SLOWER, 3)
-        slow = polished("slow", "Smaller steps take longer, and end nearer the best that these trees can do.", 0.4, 2.6)
+        slow = refined("slow", "A lower learning rate with more rounds usually scores a little better.", 0.4, 2.6)
         yield replace(slow, arguments=leader.arguments | {"learning_rate": rate})
     if leader.has("boosted") or leader.has("high_variance"):
         gain = 0.6 if leader.has("high_variance") else 0.1
-        yield wrapped("seeds", "The mean of several seeds has less of any one fit's luck.", "Seeds", gain, 3)
+        yield refined("seeds", "Averaging over seeds reduces the variance of one fit.", gain, 3, "Seeds")
     if not leader.wrappers:
-        hypothesis = "The surest predictions of the unlabelled rows can teach a second fit."
-        yield wrapped("pseudo_labels", hypothesis, "PseudoLabels", 0.05 * shape.classes, 2.5)
-    if shape.classes:
-        hypothesis = "Rare classes are learnt better when each class counts the same."
-        yield wrapped("balanced", hypothesis, "Balanced", 1.0 * shape.rare_classes_count, 1.1)
-        gain = 0.3 * (shape.probabilities_count and leader.has("miscalibrated"))
-        yield wrapped("calibrated", "Its probabilities may be too timid or too bold.", "Calibrated", gain, 1.4)
+        hypothesis = "Confident predictions for the unlabelled rows can serve as pseudo-labels."
+        yield refined("pseudo_labels", hypothesis, 0.05 * profile.classes, 2.5, "PseudoLabels")
+    if profile.classes:
+        hypothesis = "Balanced class weights help the model to learn rare classes."
+        yield refined("balanced", hypothesis, 1.0 * profile.macro_metric, 1.1, "Balanced")
+        gain = 0.3 * (profile.needs_calibration and leader.has("miscalibrated"))
+        yield refined("calibrated", "Its probabilities may be under- or overconfident.", gain, 1.4, "Calibrated")
+
+
+def next_trial(leader: Move, number: int) -> Move | None:
+    """A family's tuning trial, without its hyperparameters yet. Each is an experiment, so a loser can still blend."""
+    space = PARTS[leader.model].space if leader.model in PARTS else {}
+    if number > _TRIALS_A_SETTING * len(space):
+        return None
+    gain = _TRIAL_GAIN * min(1, len(space) / 4) / (1 + (number - 1) / _HALF_LIFE)
+    hypothesis = f"Other hyperparameters of {leader.name} may suit this data better."
+    # The cost does not compound from trial to trial.
+    cost = leader.cost * (1.3 if leader.settings is None else 1)
+    name = f"{leader.family}_{number}"
+    return replace(leader, name=name, hypothesis=hypothesis, parent=leader.name, gain=gain, cost=cost, settings={})
+
+
+def suggested(trial: Move, earlier: list[search.Trial]) -> Move:
+    settings = search.suggest(PARTS[trial.model].space, earlier, zlib.crc32(trial.name.encode()))
+    kept = {name: value for name, value in trial.arguments.items() if name != "params"}
+    # A limit on the depth would hide what the number of leaves does.
+    if params := {name: value for name, value in trial.arguments.get("params", {}).items() if name != "max_depth"}:
+        kept["params"] = params
+    return replace(trial, arguments=search.applied(kept, settings), settings=settings)

@@ -2,21 +2,22 @@
 
 import json
 
-from autokg.agents.autopilot.recipe import Move, Shape
+from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _WIDTH = 116
 
 
-def written(move: Move, shape: Shape) -> str:
+def written(move: Move, profile: TaskProfile) -> str:
     arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
     model = f"tk.{move.model}(task{arguments})"
-    lines = [_assignment("features", [f"tk.{step}" for step in move.features])]
-    lines += [_dictionary("params", params)] if params else []
-    lines.append(_assignment("model", [*(f"tk.{step}" for step in move.steps), model]))
+    lines = [_pipeline("features", [f"tk.{step}" for step in move.features])]
+    if params:
+        lines.append(_wrapped("params = {", [f"{_literal(key)}: {_literal(one)}" for key, one in params.items()], "}"))
+    lines.append(_pipeline("model", [*(f"tk.{step}" for step in move.steps), model]))
     lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
-    ordinal = ", ordinal=True" if shape.ordinal and not move.has("classifier_only") else ""
+    ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
     body = "\n".join([*lines, f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})"])
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
     return (
@@ -25,21 +26,15 @@ def written(move: Move, shape: Shape) -> str:
     )
 
 
-def _assignment(name: str, steps: list[str]) -> str:
-    line = f"    {name} = " + (steps[0] if len(steps) == 1 else f"make_pipeline({', '.join(steps)})")
-    if len(line) <= _WIDTH or len(steps) == 1:
+def _pipeline(name: str, steps: list[str]) -> str:
+    return f"    {name} = {steps[0]}" if len(steps) == 1 else _wrapped(f"{name} = make_pipeline(", steps, ")")
+
+
+def _wrapped(opening: str, items: list[str], closing: str) -> str:
+    """One line if that fits, and otherwise a line for each item."""
+    if len(line := f"    {opening}{', '.join(items)}{closing}") <= _WIDTH:
         return line
-    return f"    {name} = make_pipeline(\n" + "".join(f"        {step},\n" for step in steps) + "    )"
-
-
-def _dictionary(name: str, values: dict[str, object]) -> str:
-    items = [f"{json.dumps(key)}: {_literal(value)}" for key, value in values.items()]
-    line = f"    {name} = {{{', '.join(items)}}}"
-    return (
-        line
-        if len(line) <= _WIDTH
-        else f"    {name} = {{\n" + "".join(f"        {item},\n" for item in items) + "    }"
-    )
+    return "\n".join([f"    {opening}", *(f"        {item}," for item in items), f"    {closing}"])
 
 
 def _literal(value: object) -> str:

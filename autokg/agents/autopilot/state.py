@@ -1,4 +1,4 @@
-"""What autopilot knows when it is called."""
+"""The state of the run as autopilot sees it, read from the workspace at each call."""
 
 import math
 import time
@@ -8,10 +8,10 @@ from functools import cached_property
 
 import cbr
 from autokg import memory
-from autokg.agents.autopilot import other_tables, wishes
+from autokg.agents.autopilot import directives, side_tables
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.playbook import Playbook
-from autokg.agents.autopilot.recipe import Move, Shape, uninstalled
+from autokg.agents.autopilot.recipe import Move, TaskProfile, uninstalled
 from autokg.base import config, machine, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
@@ -27,7 +27,7 @@ from autokg.toolkit.registry import PARTS, having
 _FAR_MORE = 12
 
 
-class Position:
+class RunState:
     def __init__(self, workspace: Workspace, round_number: int) -> None:
         self.workspace = workspace
         self.round = round_number
@@ -36,8 +36,7 @@ class Position:
         self.entry = entry.read(workspace, self.competition)
         self.comments = statefile.read(workspace.comments, {}).get("comments", [])
         self.rows = self.current_rows()
-        # By name. One that someone cancelled may be run again. So may one that was rejected, once: the fault will have
-        # been someone else's, who changed its files.
+        # A cancelled move may run again. So may a rejected one, once, since someone else must have changed its files.
         rejections = Counter(row.name for row in self.rows if row.status == "rejected")
         self.tried = {
             row.name: row
@@ -47,7 +46,10 @@ class Position:
             and (row.status != "rejected" or rejections[row.name] > 1)
         }
         self.scored = {name: row for name, row in self.tried.items() if row.status == "scored"}
-        self.shape = Shape(self.competition)
+        self.profile = TaskProfile(self.competition)
+        self.playbook = Playbook(workspace)
+        self.pending, self.scored_moves = self._moves("queued"), self._moves("scored")
+        self.folds = self.competition.validation.folds * self.competition.validation.repeats
 
     def current_rows(self) -> list[Summary]:
         """The ledger as it is now, without smoke runs and what ran on other data, folds or metric."""
@@ -56,7 +58,7 @@ class Position:
 
     @cached_property
     def added(self) -> list[Json]:
-        """The tables whose rows train."""
+        """The tables from `autokg data add` that are in use."""
         with suppress(UserError, KeyError, TypeError):
             return added_tables.fitting(self.workspace, added_tables.listed(self.workspace))
         return []
@@ -64,12 +66,12 @@ class Position:
     @cached_property
     def side_tables(self) -> Move | None:
         """The move that tries the other tables, if any join."""
-        return other_tables.trial(self.workspace, self.competition, self.playbook.saved)
+        return side_tables.trial(self.workspace, self.competition, self.playbook.saved)
 
     @cached_property
     def side_tables_help(self) -> bool:
         tables = self.side_tables
-        if not tables or "Aggregates" in self.barred:
+        if not tables or "Aggregates" in self.excluded:
             return False
         if tables.name in self.scored and BASELINE.name in self.scored:
             return self.loss_of(tables) < self.loss_of(BASELINE)
@@ -78,12 +80,8 @@ class Position:
         return bool(gains) and gains[0] > 0 and not self.has_failed(tables.name)
 
     @cached_property
-    def playbook(self) -> Playbook:
-        return Playbook(self.workspace)
-
-    @cached_property
     def done(self) -> set[str]:
-        """The names not to run again. An experiment that was rushed gets a second go once there is far more time."""
+        """The names of moves not to run again. A rushed one is retried once there is far more time."""
 
         def deserves_more(row: Summary) -> bool:
             if row.status != "queued" and self.seconds_left > _FAR_MORE * (row.seconds or 0):
@@ -97,28 +95,20 @@ class Position:
         return {name for name, row in self.tried.items() if name == BASELINE.name or not deserves_more(row)}
 
     @cached_property
-    def under_way(self) -> list[Move]:
-        return self._moves("queued")
-
-    @cached_property
-    def timed(self) -> list[Move]:
-        return self._moves("scored")
-
-    @cached_property
-    def judged(self) -> list[Move]:
-        """Moves that have had their chance to join the entry."""
+    def finished(self) -> list[Move]:
+        """Finished moves, whose weight in the blend is therefore known."""
         return [move for move in self._moves("scored", "cancelled", "failed", "rejected") if move.name in self.done]
 
     @cached_property
-    def barred(self) -> set[str]:
+    def excluded(self) -> set[str]:
         """Parts that the user has ruled out, or whose library is missing."""
-        return wishes.refused(self.comments) | self.unusable
+        return directives.refused(self.comments) | self.unusable
 
     @cached_property
     def unusable(self) -> set[str]:
         """Parts whose library is not installed, or that have only ever failed."""
-        worked = {part for move in self.timed for part in move.parts}
-        # A polish that was requeued for another kind of target fails by no fault of its library's.
+        worked = {part for move in self.scored_moves for part in move.parts}
+        # A final refinement that was requeued for another kind of target can fail with a sound library.
         failures = [move for move in self._moves("failed") if not move.is_final]
         failed = {name for name, part in PARTS.items() if part.library and any(name in move.parts for move in failures)}
         return uninstalled() | (failed - worked - having("reliable"))
@@ -127,20 +117,20 @@ class Position:
     def leaders(self) -> list[Move]:
         """The best move of each family that can be built on, best first."""
         best: dict[str, Move] = {}
-        for move in sorted(self.timed, key=self.loss_of):
-            if not move.is_final and wishes.without(move, self.barred):
+        for move in sorted(self.scored_moves, key=self.loss_of):
+            if not move.is_final and directives.without(move, self.excluded):
                 best.setdefault(move.family, move)
         return list(best.values())
 
     def trials(self, family: str) -> list[search.Trial]:
         """A family's tuning so far. A trial that gave no score counts as the worst."""
-        tuned = [move for move in self.judged if move.family == family and move.settings]
+        tuned = [move for move in self.finished if move.family == family and move.settings]
         losses = {move.name: self.loss_of(move) for move in tuned if move.name in self.scored}
         worst = max(losses.values(), default=0)
         return [(move.settings or {}, losses.get(move.name, worst)) for move in tuned]
 
     def loss_of(self, move: Move) -> float:
-        """Less is better. A metric that counts decisions is too noisy to rank by, so its smooth loss stands in."""
+        """A loss to rank moves by. Threshold metrics are too noisy, so their smooth surrogate stands in."""
         row, metric = self.scored[move.name], self.competition.scoring
         if metric.is_stepped:
             with suppress(UserError):
@@ -151,12 +141,12 @@ class Position:
     def has_failed(self, name: str) -> bool:
         return name in self.tried and self.tried[name].status == "failed"
 
-    def share_of(self, move: Move) -> float:
-        """Of the entry."""
+    def blend_weight(self, move: Move) -> float:
+        """The move's weight in the current blend."""
         return (self.entry or {}).get("weights", {}).get(self.tried[move.name].id, 0)
 
     def seconds_of(self, move: Move) -> float:
-        """How long it kept the machine busy."""
+        """The move's run time, had it had the machine to itself."""
         row = self.scored[move.name]
         return min(row.seconds or 0, (row.core_seconds or math.inf) / min(self.cores, self.folds))
 
@@ -164,17 +154,13 @@ class Position:
     def cores(self) -> int:
         return self.settings.experiment.cores or machine.cores()
 
-    @property
-    def folds(self) -> int:
-        return self.competition.validation.folds * self.competition.validation.repeats
-
     def _moves(self, *statuses: str) -> list[Move]:
         known = self.playbook.moves
         return [known[name] for name, row in self.tried.items() if name in known and row.status in statuses]
 
     @cached_property
     def settings(self) -> config.Config:
-        """The loop has already named a mistake in the file, and holds to the earlier settings."""
+        """The configuration, or the defaults if it is invalid, which the loop has already reported."""
         with suppress(UserError):
             return config.load(self.workspace)
         return config.Config()
@@ -193,5 +179,5 @@ class Position:
 
 
 def is_imported(row: Summary) -> bool:
-    """Someone's predictions, which took no time here, and are no move of autopilot's whatever their name."""
+    """Whether the row is imported predictions, which are never a move, whatever their name."""
     return row.audit == "unverified" or (row.status == "scored" and not row.seconds)

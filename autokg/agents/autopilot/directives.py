@@ -1,4 +1,4 @@
-"""What a comment asks for and rules out, as names of the toolkit's parts."""
+"""Directives in the user's comments: the toolkit parts that they ask for or rule out."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from autokg.agents.autopilot.recipe import Move, parts_in
 from autokg.base.statefile import Json
 from autokg.toolkit.registry import PARTS, having
 
-# The referee does these by itself.
+# The referee blends and stacks unasked.
 ENSEMBLES = re.compile(r"(?i)\b(?:stack|blend|ensembl)\w*")
 
 _REFUSAL = re.compile(r"(?i)\b(?:no|not|don.?t|never|avoid|skip|stop|without|instead of|rather than)\b")
@@ -27,12 +27,12 @@ def of(comment: str) -> tuple[set[str], set[str]]:
 
 
 def asked(comments: Iterable[Json]) -> set[str]:
-    """By the comments that no plan has answered yet."""
+    """The parts requested by comments that no plan has answered yet."""
     return {part for comment in comments if not comment["read"] for part in of(comment["text"])[0]}
 
 
 def refused(comments: Iterable[Json]) -> set[str]:
-    """A refusal holds until it is withdrawn, or a later comment asks for the thing."""
+    """The parts ruled out. A refusal holds until it is withdrawn, or a later comment asks for the part."""
     found: set[str] = set()
     for comment in comments:
         if not comment.get("withdrawn"):

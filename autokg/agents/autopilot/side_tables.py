@@ -1,4 +1,4 @@
-"""Moves for the tables beside train and test. How they join is found once, and kept in .autokg/links.json."""
+"""Moves that use side tables. Their join keys are detected once, and kept in .autokg/links.json."""
 
 import json
 import os
@@ -30,7 +30,7 @@ _DEEPEST = 3
 
 
 def trial(workspace: Workspace, competition: Competition, saved: dict[str, Move]) -> Move | None:
-    """The baseline with all the tables that join, so that its gain is theirs alone."""
+    """The baseline plus every table that joins, so that its gain measures the tables alone."""
     links = _links(workspace, competition)
     if not links:
         return None
@@ -42,7 +42,7 @@ def trial(workspace: Workspace, competition: Competition, saved: dict[str, Move]
 
 
 def with_tables(move: Move, tables: Move) -> Move:
-    """The move with the side tables of `tables`, where it starts from the inputs as a table."""
+    """Prepends the Aggregates steps of `tables` to a move that starts with TableFeatures."""
     if not move.features[0].startswith("TableFeatures("):
         return move
     return replace(move, features=(*tables.features[: -len(BASELINE.features)], *move.features))
@@ -81,7 +81,7 @@ def _links(workspace: Workspace, competition: Competition) -> list[Json]:
 
 
 def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Path]:
-    """By the names that `task.table` takes. Neither the task's own tables, nor those in another form."""
+    """Table files by the name that `task.table` takes, without train, test and copies in other formats."""
     files = competition.files
     taken = {Path(name).with_suffix("") for name in (files.train, files.test, files.sample, files.labels) if name}
     found = {}
