@@ -26,24 +26,24 @@ def gather(workspace: Workspace) -> Json:
         "experiments": [row.as_json() for row in ranked],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
-        "submissions": _placed([row for row in sent if row["status"] != "waiting"], now, sign),
+        "submissions": _with_ranks([row for row in sent if row["status"] != "waiting"], now, sign),
         "waiting": [row for row in sent if row["status"] == "waiting"],
         "standing": _standing(top, now, competition) if top is not None and now.scores else None,
         "warning": agreement.warning(sent, competition),
-        "deadline": task.moment(standing.deadline(workspace, competition)),
+        "deadline": task.format_utc(standing.deadline(workspace, competition)),
     }
 
 
-def _placed(rows: list[Json], now: standing.Standing, sign: int) -> list[Json]:
-    """Ranks are those on the latest board, since a score sinks as others improve."""
-    placed, earlier = [], None
+def _with_ranks(rows: list[Json], now: standing.Standing, sign: int) -> list[Json]:
+    """Add each submission's trend and its rank on the latest leaderboard, since ranks fall as other teams improve."""
+    ranked_rows, earlier = [], None
     for row in rows:
         place = now.place(row["board"], sign)
-        placed.append(
+        ranked_rows.append(
             {**row, **place, "rank": place["rank"] or row["rank"], "trend": agreement.trend(row, earlier, sign)}
         )
         earlier = earlier if row["board"] is None else row
-    return placed
+    return ranked_rows
 
 
 def _standing(top: float, now: standing.Standing, competition: Competition) -> Json:
@@ -55,7 +55,7 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
         **place,
         "next_medal": {"medal": ahead[-1][0], "board": now.scores[ahead[-1][1] - 1]} if ahead else None,
         "awards_medals": (competition.host or {}).get("medals") == "yes",
-        "at": task.moment(now.at),
+        "at": task.format_utc(now.at),
     }
 
 
@@ -94,7 +94,7 @@ def render(facts: Json, most: int | None) -> str:
 
 
 def submissions(rows: list[Json]) -> str:
-    """A table, less the columns that are empty, and below it what went wrong or holds a row up."""
+    """A table of submissions without its empty columns, followed by their errors and pending details."""
     cells = [
         {
             "submission": f"{row['number']}. {row['id']}",
@@ -130,5 +130,5 @@ def _standing_lines(now: Json | None) -> str:
 def _deadline(text: str | None) -> str:
     if text is None:
         return ""
-    is_past = text < (task.moment(time.time()) or "")
+    is_past = text < (task.format_utc(time.time()) or "")
     return f"The deadline was {text}: late submissions are scored, but not ranked." if is_past else f"Deadline: {text}"
