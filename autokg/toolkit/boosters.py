@@ -49,7 +49,7 @@ class Training:
 
 
 class Boosted(Model):
-    refuses = ()
+    refuses: tuple[str, ...] = ()
     learning_rate: float = 0.05
     rounds: int | None = None
     params: dict[str, Any] | None = None

@@ -128,7 +128,8 @@ _FORECASTS = (
          "Booster", features=_SEASONAL, wrappers=(_after_linear("Trend()"),), gain=4, cost=2,
          suits=lambda s: s.regression and s.dates),
     Move("shares", "The series move together, and their common level is easier to forecast than each of them.",
-         "Booster", features=_SEASONAL, steps=_NO_TIME_INDEX, wrappers=(_after_linear(_FULL_TREND), "Shares(task, model)"),
+         "Booster", features=_SEASONAL, steps=_NO_TIME_INDEX,
+         wrappers=(_after_linear(_FULL_TREND), "Shares(task, model)"),
          parent="trend_booster", gain=2, cost=0.5, suits=lambda s: s.forecast),
     Move("shares_level", "The latest level and shares may say more than the whole history.",
          "Booster", features=_SEASONAL, wrappers=("Shares(task, model, memory=60)",), parent="shares", gain=2,
@@ -142,7 +143,8 @@ _IMAGES = (
     Move("backbone_kernel", "Images that look alike to a pretrained network have like targets.",
          "Kernel", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
     Move("backbone_neural_net", "A neural net can combine what a pretrained one sees with the other columns.",
-         "NeuralNet", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
+         "NeuralNet", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005,
+         suits=lambda s: s.images),
 )  # fmt: skip
 
 MOVES = (BASELINE, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
