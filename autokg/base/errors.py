@@ -18,6 +18,10 @@ class UserError(Exception):
         self.remedy = remedy
 
 
+class DamagedFile(UserError):
+    """One of the competition's files cannot be what its host wrote, so no task file would help."""
+
+
 class NewerFormat(UserError):
     """A file that a later release wrote. It is no damage, so it must be neither skipped nor written over."""
 

@@ -1,6 +1,7 @@
 """The paths of a workspace, and of the files that ship with autokg."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from autokg.base import statefile
@@ -33,7 +34,16 @@ class Workspace:
         self.src = root / "src"
         self.models = root / "models"
         self.submissions = root / "submissions"
-        self.best = self.submissions / "best.csv"
+
+    @property
+    def best(self) -> Path:
+        """The entry's file. It has the suffix of the file that the host wants, which only a task file can change."""
+        name = "submission.csv"
+        with suppress(UserError, LookupError, TypeError):
+            task = statefile.read(self.tasks / "current.json")
+            name = task["files"]["sample"] or name if task["kind"] == "unknown" else task["task_file"]["submission"]
+        suffixes = Path(name).suffixes
+        return self.submissions / "".join(["best", *suffixes[-2 if name.endswith(".tar.gz") else -1 :]])
 
     @classmethod
     def find(cls) -> "Workspace":

@@ -26,6 +26,7 @@ def command(
     spec: Annotated[Path | None, typer.Option(metavar="FILE", help="The overview, if it is not in the data.")] = None,
     answers: Annotated[Path | None, typer.Option(metavar="FILE", help="Test labels, to score submissions.")] = None,
     agent: Annotated[str | None, typer.Option(metavar="TOOL", help="The agent to write into the config.")] = None,
+    task: options.TaskFile = None,
     targets: options.Target = None,
     id_column: options.Id = None,
     metric: options.Metric = None,

@@ -14,7 +14,7 @@ from autokg.base import schema
 from autokg.base.errors import UserError
 from autokg.base.text import decode, printable
 from autokg.contest.competition import ColumnType, Direction, Overrides
-from autokg.contest.metrics import Kind
+from autokg.contest.kinds import TableKind
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Target = Annotated[list[str] | None, typer.Option("--target", metavar="COLUMN", help="A target. May be repeated.")]
@@ -37,7 +37,9 @@ Sample = Annotated[str | None, typer.Option("--sample", metavar="FILE", help="Th
 Group = Annotated[str | None, typer.Option("--group", metavar="COLUMN", help="Keep its groups whole in the folds.")]
 Time = Annotated[str | None, typer.Option("--time", metavar="COLUMN", help="Validate forward in time.")]
 Stratified = Annotated[bool, typer.Option("--stratified", help="Use plain stratified folds.")]
-Folds = Annotated[int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds.")]
+Folds = Annotated[
+    int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds. 1 is a holdout.")
+]
 Seed = Annotated[
     int | None, typer.Option("--seed", metavar="N", min=0, max=10**9, help="For the folds and task.seed. Default: 0.")
 ]
@@ -47,7 +49,11 @@ Types = Annotated[
 ]
 
 
-_LONGEST_METRIC = 200_000
+TaskFile = Annotated[
+    str | None, typer.Option("--task", metavar="FILE.py", help="A task file, for any shape. `none` drops it.")
+]
+
+_MAX_CODE_BYTES = 200_000
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
@@ -60,10 +66,13 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
         changes = {"group": None, "time": None, "stratified": False, **changes}
     if schemes or "folds" in changes:
         changes["fold_file"] = None
-    schema.convert(Kind | None, flags.get("kind"), "--kind")
+    schema.convert(TableKind | None, flags.get("kind"), "--kind")
     schema.convert(Direction | None, flags.get("direction"), "--direction")
     if "metric" in changes:
         changes = {"direction": None, **changes, **_metric(changes["metric"])}
+    if given := flags.get("task"):
+        advice = "Give --task a Python file. `autokg task --example` shows some."
+        changes["task_name"], changes["task_source"] = (None, None) if given == "none" else _code(given, advice)
     if "types" in changes:
         pairs = (pair.rpartition("=") for pair in changes["types"])
         key = "the TYPE of --type COLUMN=TYPE"
@@ -74,14 +83,16 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
 def _metric(name_or_path: str) -> dict[str, str | None]:
     if not name_or_path.lower().endswith(".py"):
         return {"metric_source": None}
-    path = Path(name_or_path).expanduser()
-    if not path.is_file() or path.stat().st_size > _LONGEST_METRIC:
-        raise UserError(
-            f"{name_or_path} is no file of up to {_LONGEST_METRIC // 1000} kB.",
-            "Give --metric a Python file that defines score(solution, submission, row_id_column_name).",
-        )
-    name = re.sub(r"[^\w.-]+", "_", path.name)[-40:]
-    return {"metric": name, "metric_source": decode(path.read_bytes()).replace("\r\n", "\n")}
+    advice = "Give --metric a Python file that defines score(solution, submission, row_id_column_name)."
+    return dict(zip(("metric", "metric_source"), _code(name_or_path, advice), strict=True))
+
+
+def _code(given: str, advice: str) -> tuple[str, str]:
+    """A Python file's name and source."""
+    path = Path(given).expanduser()
+    if not path.is_file() or path.stat().st_size > _MAX_CODE_BYTES:
+        raise UserError(f"{given} is no file of up to {_MAX_CODE_BYTES // 1000} kB.", advice)
+    return re.sub(r"[^\w.-]+", "_", path.name)[-40:], decode(path.read_bytes()).replace("\r\n", "\n")
 
 
 def _is_given(value: object) -> bool:

@@ -14,6 +14,7 @@ from autokg.views import task as task_view
 
 
 def command(
+    task: options.TaskFile = None,
     targets: options.Target = None,
     id_column: options.Id = None,
     metric: options.Metric = None,

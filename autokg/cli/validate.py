@@ -19,12 +19,14 @@ def command(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: opti
 
     data = Dataset.load(workspace)
     try:
-        submission.read(data.competition, data.ids, file)
+        submission.check(data, file)
     except submission.InvalidSubmission as error:
         if as_json:
             options.show_json({"valid": False, "problems": error.problems})
         raise
     if as_json:
         options.show_json({"valid": True, "problems": []})
+    elif data.competition.task_file:
+        options.show(f"{file} is valid, as far as the task file and the sample submission can tell.")
     else:
         options.show(f"{file} is valid: {len(data.ids):,} rows, with the right header, ids and values.")

@@ -89,12 +89,11 @@ def export(
     if file and (file.is_dir() or not file.parent.is_dir() or file.resolve().is_relative_to(workspace.raw.resolve())):
         raise UserError(f"{file} cannot be written.", "Name a file in a folder that exists, outside data/raw.")
     from autokg.contest import fold_files
-    from autokg.contest.dataset import Dataset
+    from autokg.contest.dataset import Dataset, read_sources
     from autokg.contest.folds import Folds
-    from autokg.contest.reading import sources
 
     data = Dataset.load(workspace)
-    ids = fold_files.train_ids(data.competition, sources.read(workspace.raw, data.competition.files))
+    ids = fold_files.train_ids(data.competition, read_sources(data.competition, workspace.raw))
     folds = Folds.load(workspace, data)
     text = fold_files.table(ids, folds.assignment, folds.forward).to_csv(index=False, lineterminator="\n")
     if file is None:

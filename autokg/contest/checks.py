@@ -18,17 +18,19 @@ _MIN_ROWS = 10
 
 def run(data: Dataset) -> str:
     """Raises StageError, or returns a summary. Files and ids were checked while `data` was built."""
+    if data.competition.task_file:
+        return data.competition.evidence["checks"]
     with stage("inputs and targets"):
         inputs(data)
     with stage("metric"):
-        best, baseline = _metric(data)
+        best, baseline = known_metric(data)
     with stage("submission"), tempfile.TemporaryDirectory() as folder:
         submission.write(data, constant_answers(data), Path(folder) / "constant.csv")
     return f"perfect predictions score {figure(best)}, constant ones {figure(baseline)}, and a constant entry validates"
 
 
 def constant_answers(data: Dataset) -> np.ndarray:
-    return data.form.answers(data.form.constant(data.truth, len(data.test)))
+    return data.form.answers(data.baseline(data.test))
 
 
 def inputs(data: Dataset) -> None:
@@ -44,7 +46,8 @@ def inputs(data: Dataset) -> None:
         raise UserError(f"only {len(data.train)} train rows have a target.", f"At least {_MIN_ROWS} are needed.")
 
 
-def _metric(data: Dataset) -> tuple[float, float]:
+def known_metric(data: Dataset) -> tuple[float, float]:
+    """The scores of perfect and of constant predictions."""
     form, truth, metric = data.form, data.truth, data.competition.scoring
     if metric.log_space and truth.min() < 0:
         raise UserError(

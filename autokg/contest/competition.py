@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal
 
 from autokg.base import schema, statefile
@@ -10,7 +11,7 @@ from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
 from autokg.base.workspace import Workspace
 from autokg.contest import metrics
-from autokg.contest.kinds import KINDS, Kind
+from autokg.contest.kinds import KINDS, Kind, KindInfo, TableKind
 from autokg.contest.metrics import Metric, Needs
 
 ColumnType = Literal["number", "category", "code", "date", "text", "list", "file"]
@@ -19,7 +20,7 @@ Direction = Literal["maximize", "minimize"]
 
 @dataclass
 class Files:
-    """Paths under data/raw. `train` and `test` may be folders of images."""
+    """Paths under data/raw. `train` and `test` may be folders of images. A task file's are in its items folder."""
 
     train: str
     # None where the sample submission is the only list of the test rows.
@@ -44,7 +45,8 @@ class Format:
 
 @dataclass
 class Validation:
-    scheme: Literal["stratified", "grouped", "time", "file"] = "stratified"
+    scheme: Literal["stratified", "grouped", "time", "file", "none"] = "stratified"
+    # Outside forward folds, 1 is a single holdout.
     folds: Annotated[int, POSITIVE] = 5
     repeats: Annotated[int, POSITIVE] = 1
     column: str | None = None
@@ -71,6 +73,36 @@ class MetricFile:
 
 
 @dataclass
+class CutTable:
+    """A shared table of which each fold sees only some rows."""
+
+    name: str
+    column: str
+    by: Literal["key", "time"]
+    # How far the table reaches past the first test item's time. None where it ends before that.
+    overhang: float | None = None
+
+
+@dataclass
+class TaskFile:
+    """A frozen task file, and what its trials found."""
+
+    name: str
+    digest: str
+    source: str
+    # The name of the file that the host wants.
+    submission: str
+    # The layout for which autokg wrote it. None where a person or a model did.
+    layout: str | None
+    file_columns: list[str]
+    cut: list[CutTable]
+    time: str | None
+    # The submission's columns of numbers, and whether it must have the sample's rows.
+    numeric: list[str] = field(default_factory=list)
+    has_fixed_rows: bool = False
+
+
+@dataclass
 class Change:
     """A change of the data, targets, metric or folds."""
 
@@ -91,7 +123,7 @@ class Overrides:
     targets: list[str] = field(default_factory=list)
     id_column: str | None = None
     metric: str | None = None
-    kind: Kind | None = None
+    kind: TableKind | None = None
     train: str | None = None
     test: str | None = None
     sample: str | None = None
@@ -105,6 +137,8 @@ class Overrides:
     direction: Direction | None = None
     # The name of the fold file's frozen copy in data/folds.
     fold_file: str | None = None
+    task_name: str | None = None
+    task_source: str | None = None
 
 
 @dataclass
@@ -136,12 +170,26 @@ class Competition:
     changes: list[Change] = field(default_factory=list)
     # The overrides that an agent set. The others are the user's, which no agent may change.
     set_by_agents: list[str] = field(default_factory=list)
+    task_file: TaskFile | None = None
+
+    @property
+    def traits(self) -> KindInfo:
+        return KINDS[self.kind]
+
+    @property
+    def is_known(self) -> bool:
+        """False until there is a task file, where the task could not be inferred."""
+        return self.kind != "unknown"
+
+    def data_folder(self, raw: Path) -> Path:
+        """Where the files lie that experiments read."""
+        return items_folder(raw, self.data_hash) if self.task_file else raw
 
     @property
     def scoring(self) -> Metric:
         if own := self.metric_file:
             return metrics.custom(self.metric, self.kind, own.needs, own.higher_is_better, own.k, own.like)
-        return metrics.named(self.metric)
+        return metrics.named(self.metric) if self.traits.is_scored else metrics.traits(self.metric)
 
     @property
     def direction(self) -> str:
@@ -150,7 +198,9 @@ class Competition:
     @property
     def width(self) -> int:
         """How many columns a prediction has."""
-        return len(self.classes if KINDS[self.kind].column_per_class else self.targets)
+        if self.traits.form == "opaque":
+            return 1
+        return len(self.classes if self.traits.column_per_class else self.targets)
 
     @property
     def hash(self) -> str:
@@ -168,7 +218,8 @@ class Competition:
     def _scoring_parts(self) -> list[object]:
         """A metric file is identified by its content, so renaming it keeps the results."""
         metric = asdict(self.metric_file) if self.metric_file else self.metric
-        return [self.data_hash, self.kind, self.targets, self.classes, metric]
+        code = [self.task_file.digest] if self.task_file else []
+        return [self.data_hash, self.kind, self.targets, self.classes, metric, *code]
 
     def as_json(self) -> statefile.Json:
         return {**asdict(self), "direction": self.direction}
@@ -187,6 +238,10 @@ class Competition:
             return schema.convert(cls, content, "")
         except UserError as error:
             raise UserError(f"{workspace.competition}: {error.cause}", error.remedy) from None
+
+
+def items_folder(raw: Path, data_hash: str) -> Path:
+    return raw.with_name(f"items-{data_hash[:8]}")
 
 
 def _digest(parts: list[object]) -> str:

@@ -1,16 +1,11 @@
 """Scores with a metric file in Kaggle's form: `score(solution, submission, row_id_column_name)`."""
 
 import contextlib
-import hashlib
 import inspect
-import io
 import math
 import sys
-import traceback
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 import pandas as pd
@@ -18,20 +13,13 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing, one_line
-from autokg.contest import forms
+from autokg.contest import forms, user_code
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.metrics import kaggle_utilities
+from autokg.contest.user_code import CodeFailed
 
 _SIGNATURE = "score(solution, submission, row_id_column_name)"
-
-
-class MetricFailed(UserError):
-    """The file's function raised, or returned no number."""
-
-
-def digest(source: str) -> str:
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 class CustomMetric:
@@ -40,7 +28,7 @@ class CustomMetric:
     def __init__(self, competition: Competition, truth: ndarray, ids: pd.Series, table: pd.DataFrame) -> None:
         """`table` has the further columns that the solution needs, for the rows of `truth` and `ids`."""
         source, frozen = competition.overrides.metric_source or "", competition.metric_file
-        if frozen is None or digest(source) != frozen.digest:
+        if frozen is None or user_code.digest(source) != frozen.digest:
             raise UserError(
                 f"the copy of {competition.metric} in competition.json has been changed since it was frozen.",
                 f"Give the file again: autokg task --metric {competition.metric}",
@@ -64,17 +52,17 @@ class CustomMetric:
         submission = pd.DataFrame({self._id: solution[self._id], **cells}, copy=True)
         columns = listing(solution.columns, 12)
         remedy = f"Its solution had the columns {columns}. It also gets any train column that the file names."
-        with _contained(self._competition.metric, remedy):
+        with user_code.contained(self._competition.metric, remedy):
             value = self._function(solution, submission, self._id)
         try:
             return float(value)
         except (TypeError, ValueError):
             cause = f"{self._competition.metric} returned {one_line(repr(value), 60)}, not a number."
-            raise MetricFailed(cause, "Have `score` return one float.") from None
+            raise CodeFailed(cause, "Have `score` return one float.") from None
 
     def score_leniently(self, rows: ndarray, answers: ndarray) -> float:
         """Adds small noise where the metric is undefined, as a correlation is for constant predictions."""
-        with contextlib.suppress(MetricFailed):
+        with contextlib.suppress(CodeFailed):
             if math.isfinite(score := self.score(rows, answers)):
                 return score
         return self.score(rows, self._form.jitter(answers))
@@ -86,9 +74,7 @@ class CustomMetric:
 @cache
 def load(name: str, source: str) -> Callable[..., Any]:
     sys.modules["kaggle_metric_utilities"] = kaggle_utilities
-    module = sys.modules["autokg_metric"] = ModuleType("autokg_metric")
-    with _contained(name, "Mend it. It is frozen by itself, so it can import only installed packages."):
-        exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+    module = user_code.load(name, source)
     if not callable(function := getattr(module, "score", None)):
         raise UserError(f"{name} defines no function `score`.", f"Write it in Kaggle's form: {_SIGNATURE}.")
     try:
@@ -97,15 +83,3 @@ def load(name: str, source: str) -> Callable[..., Any]:
         remedy = "Give each further argument the competition's value as its default."
         raise UserError(f"{name} cannot be called as {_SIGNATURE}: {error}.", remedy) from None
     return function
-
-
-@contextlib.contextmanager
-def _contained(name: str, remedy: str) -> Iterator[None]:
-    """What the file prints would end up in someone's JSON."""
-    try:
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            yield
-    except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
-        where = f" at line {lines[-1]}" if lines else ""
-        raise MetricFailed(f"{name} failed{where}: {type(error).__name__}: {one_line(str(error))}", remedy) from None

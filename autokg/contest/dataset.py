@@ -1,16 +1,21 @@
 """The competition's tables, typed and ready for experiments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from autokg.base.errors import UserError
+from autokg.base.errors import DamagedFile, UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
 from autokg.contest import forms
 from autokg.contest.competition import ColumnType, Competition
+from autokg.contest.items import folder as items_layout
+from autokg.contest.items import prepared
 from autokg.contest.reading import columns, dates, limits, sources
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources, joined
@@ -35,6 +40,27 @@ class Dataset:
     ids: pd.Series
     order: np.ndarray
     files: FileIndex
+    # What the task file's `perfect` and `blank` give, by item, for a replay that lacks the files to call them.
+    precomputed: dict[str, dict[int, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def items(self) -> prepared.Prepared:
+        """Only a task file has them."""
+        return prepared.Prepared(self.competition, self.raw, self.files.folder)
+
+    @property
+    def raw(self) -> Path:
+        return self.files.folder.with_name("raw") if self.competition.task_file else self.files.folder
+
+    def numbers(self, table: pd.DataFrame) -> np.ndarray:
+        """The numbers of the items in some rows of `train` or `test`."""
+        return table[self.competition.id_column].to_numpy()
+
+    def baseline(self, table: pd.DataFrame) -> np.ndarray:
+        """The predictions for these rows that need no model: a constant, or the task file's blank ones."""
+        if self.form.is_numeric:
+            return self.form.constant(self.truth, len(table))
+        return self.items.blank(self.numbers(table))
 
     @property
     def form(self) -> forms.Form:
@@ -43,14 +69,18 @@ class Dataset:
     @classmethod
     def load(cls, workspace: Workspace, competition: Competition | None = None) -> "Dataset":
         competition = competition or Competition.load(workspace)
+        require_known(competition)
         with stage("files"):
-            tables = sources.read(workspace.raw, competition.files, [competition.id_column, *competition.targets])
-            if sources.fingerprint(workspace.raw, competition.files) != competition.data_hash:
+            tables = read_sources(competition, workspace.raw)
+            if (
+                not competition.task_file
+                and sources.fingerprint(workspace.raw, competition.files) != competition.data_hash
+            ):
                 raise UserError(
                     "the tables in data/raw have changed since init.",
                     "Put the originals back, or take on the new ones with `autokg task --refresh`.",
                 )
-        data = cls.build(competition, tables, FileIndex(workspace.raw))
+        data = cls.build(competition, tables, FileIndex(competition.data_folder(workspace.raw)))
         # The worker forks next, and the reader's buffers would count towards each fork's memory.
         del tables
         pa.default_memory_pool().release_unused()
@@ -67,7 +97,12 @@ class Dataset:
             form = forms.of(competition)
             truth = form.encode(tables.train[competition.targets])
             labelled = form.is_labelled(truth)
-            train, test = _typed(competition, tables, ids, files, labelled)
+            train, test = (
+                _as_prepared(competition, tables) if competition.task_file else _typed(competition, tables, ids, files)
+            )
+            if not labelled.all():
+                for name, cells in train.items():
+                    train[name] = cells[labelled].reset_index(drop=True)
             truth = truth[labelled]
             train |= {name: column.copy() for name, column in form.target_columns(truth).items()}
         in_order = {
@@ -77,10 +112,26 @@ class Dataset:
         return cls(competition, next(frames), next(frames), truth, ids, order, files)
 
 
+def require_known(competition: Competition) -> None:
+    if not competition.is_known:
+        raise UserError(
+            "the task is not known yet, so nothing can be run or scored.",
+            "Give a task file with `autokg task --task FILE.py`, or let a model write one with `autokg run`.",
+        )
+
+
+def read_sources(competition: Competition, raw: Path) -> Sources:
+    if not competition.task_file:
+        return sources.read(raw, competition.files, [competition.id_column, *competition.targets])
+    folder = prepared.ensure(competition, raw)
+    train, test = (items_layout.read_table(folder / name) for name in (items_layout.TRAIN, items_layout.TEST))
+    return Sources(train, test, None)
+
+
 def require_intact(ids: pd.Series, where: str) -> None:
     rounded = ids[ids.str.contains("+", regex=False)]
     if len(rounded := rounded[rounded.str.fullmatch(ROUNDED_ID)]):
-        raise UserError(
+        raise DamagedFile(
             f"{where} has ids that a spreadsheet has rounded, such as {rounded.iloc[0]!r}, and their digits are lost.",
             "Use the file as it was downloaded. A spreadsheet keeps long ids only in a column imported as text.",
         )
@@ -119,7 +170,7 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
 
 
 def _typed(
-    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex, labelled: np.ndarray
+    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """Both tables are converted as one, so that a column has the same dtype in each."""
     rows, id_column = len(tables.train), competition.id_column
@@ -144,9 +195,29 @@ def _typed(
         if is_input:
             cells = both[rows:].reset_index(drop=True)
             test[name] = files.unambiguous(cells, "test") if kind == "file" else cells
-    if not labelled.all():
-        for name, cells in train.items():
-            train[name] = cells[labelled].reset_index(drop=True)
+    return train, test
+
+
+def _as_prepared(competition: Competition, tables: Sources) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
+    """A task file's cells keep their values. A column has the same dtype on both sides, and one that suits its type."""
+    rows, train, test = len(tables.train), {}, {}
+    for name, cells in tables.train.items():
+        kind = competition.columns.get(name) or competition.train_only.get(name)
+        both = pd.concat([cells, tables.test[name]], ignore_index=True) if name in tables.test else cells
+        if isinstance(both.dtype, pd.CategoricalDtype):
+            both = pd.Series(both.tolist(), name=name)
+        is_text = both.dtype == "str"
+        needs_conversion = {
+            "date": True,
+            "category": not is_text,
+            "text": not is_text,
+            "number": both.dtype.kind not in "iuf",
+        }
+        if kind and (needs_conversion.get(kind) or name in competition.overrides.types):
+            both = converted(name, both, kind, competition.date_formats.get(name, dates.ISO))
+        train[name] = both[:rows]
+        if name in tables.test:
+            test[name] = both[rows:].reset_index(drop=True)
     return train, test
 
 

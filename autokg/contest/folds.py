@@ -13,10 +13,11 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest import fold_files, splits
-from autokg.contest.dataset import Dataset
-from autokg.contest.reading import sources
+from autokg.contest.dataset import Dataset, read_sources
 
 BLOCKS = 20
+# A single holdout is one of this many folds.
+_HOLDOUT_FOLDS = 5
 
 
 @dataclass
@@ -29,11 +30,13 @@ class Folds:
 
     @property
     def per_repeat(self) -> int:
-        return int(self.assignment.max()) + 1
+        return int(self.assignment.max(initial=-1)) + 1
 
     @property
     def count(self) -> int:
-        """The number of fits in an experiment. Forward-chaining folds end with a refit on all rows."""
+        """The number of fits in an experiment. Forward-chaining folds end with a refit on all rows, which is the only
+        fit where nothing is validated.
+        """
         return self.per_repeat * len(self.assignment) + self.forward
 
     @property
@@ -53,7 +56,7 @@ class Folds:
     def load(cls, workspace: Workspace, data: Dataset) -> "Folds":
         """Stored folds that do not match their checksum are made again, and must then match it."""
         path, checksum = workspace.state / "folds" / f"{data.competition.hash}.npz", None
-        stored = cls._stored(path, data.competition.validation.scheme == "time")
+        stored = cls._stored(path, data.competition.validation.scheme in ("time", "none"))
         with suppress(UserError):
             checksum = statefile.read(path.with_suffix(".json")).get("checksum")
         if stored and stored.checksum == checksum:
@@ -79,7 +82,7 @@ class Folds:
         competition = data.competition
         if not competition.validation.file:
             return cls.make(data)
-        given, _ = fold_files.assignment(workspace.raw, competition, sources.read(workspace.raw, competition.files))
+        given, _ = fold_files.assignment(workspace.raw, competition, read_sources(competition, workspace.raw))
         if competition.validation.scheme == "time":
             return _with_time_blocks(given[0], splits.clock(data.train[competition.validation.column]))
         rng, strata = np.random.RandomState(competition.validation.seed), data.form.strata(data.truth)
@@ -89,12 +92,19 @@ class Folds:
     def make(cls, data: Dataset) -> "Folds":
         """From the task's scheme alone, ignoring any fold file, so that it also serves an export's new rows."""
         validation = data.competition.validation
+        if validation.scheme == "none":
+            return cls(np.full((1, len(data.train)), -1, "int16"), np.zeros(len(data.train), "int16"), forward=True)
         if validation.scheme in ("grouped", "time") and validation.column not in data.train.columns:
             raise UserError(f"the folds go by {validation.column}, which is no column.", "Run `autokg task --refresh`.")
         if validation.scheme == "time":
             return _forward_folds(splits.clock(data.train[validation.column]), validation.span or 1, validation.folds)
         groups, rng, strata = _groups(data), np.random.RandomState(validation.seed), data.form.strata(data.truth)
-        assignment = [_group_kfold(groups, strata, max(2, validation.folds), rng) for _ in range(validation.repeats)]
+        if validation.folds == 1 and not validation.file:
+            assignment = [-np.sign(_group_kfold(groups, strata, min(_HOLDOUT_FOLDS, groups.max() + 1), rng))]
+        else:
+            assignment = [
+                _group_kfold(groups, strata, max(2, validation.folds), rng) for _ in range(validation.repeats)
+            ]
         return cls(np.array(assignment), _group_kfold(groups, strata, BLOCKS, rng), forward=False)
 
     @property

@@ -43,7 +43,9 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
         units = len(train) if validation.scheme == "stratified" else len(np.unique(groups(validation, train)))
         validation.folds = told.folds or min(_FOLDS, units)
         validation.repeats = 3 if len(train) < 1000 else 2 if len(train) < 2500 else 1
-        if not 2 <= validation.folds <= units:
+        if told.folds == 1:
+            validation.repeats = 1
+        if max(2, validation.folds) > units:
             raise UserError(
                 f"{units} rows or groups cannot make {validation.folds} folds.", "Check --folds and --group."
             )

@@ -6,11 +6,16 @@ from typing import Literal
 
 from autokg.base.errors import UserError
 
-Stage = Literal["files", "ids", "inputs and targets", "metric", "validation", "submission"]
+Stage = Literal[
+    "files", "ids", "inputs and targets", "metric", "validation", "submission",
+    "task file", "prepare", "repeat", "blank", "render", "perfect", "score", "combine",
+]  # fmt: skip
 
 
 class StageError(UserError):
-    pass
+    def __init__(self, name: Stage, error: UserError) -> None:
+        super().__init__(f"set-up failed at the stage '{name}': {error.cause}", error.remedy)
+        self.error = error
 
 
 @contextmanager
@@ -20,4 +25,4 @@ def stage(name: Stage) -> Iterator[None]:
     except StageError:
         raise
     except UserError as error:
-        raise StageError(f"set-up failed at the stage '{name}': {error.cause}", error.remedy) from None
+        raise StageError(name, error) from None

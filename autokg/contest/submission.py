@@ -7,11 +7,16 @@ import pandas as pd
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.text import counted, encoding, listing
 from autokg.contest import forms
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import ROUNDED_ID, Dataset
 from autokg.contest.forms.validation import Cells
+from autokg.contest.items import rendered
+from autokg.contest.user_code import CodeFailed
+
+_MEND_RENDER = "Compare it with the sample. Where a submission need not have the sample's rows, set FREE_ROWS = True."
 
 
 class InvalidSubmission(UserError):
@@ -21,8 +26,15 @@ class InvalidSubmission(UserError):
         self.problems = problems
 
 
-def write(data: Dataset, answers: np.ndarray, path: Path) -> None:
+def write(data: Dataset, answers: np.ndarray, path: Path, knobs: Json | None = None) -> None:
     """The file appears only once it has passed validation."""
+    if frozen := data.competition.task_file:
+        content = rendered.as_bytes(data.items.render(data.numbers(data.test), answers, knobs), frozen.submission)
+        with statefile.replacing(path) as draft:
+            draft.write_bytes(content)
+            if problems := _problems_of_rendered(data, draft):
+                raise CodeFailed(f"`render` gives no valid {frozen.submission}: {'; '.join(problems)}.", _MEND_RENDER)
+        return
     layout = data.competition.submission
     table = pd.DataFrame(dict(zip(layout.headers, data.form.to_cells(answers), strict=True)))
     if layout.id_header:
@@ -30,6 +42,23 @@ def write(data: Dataset, answers: np.ndarray, path: Path) -> None:
     with statefile.replacing(path) as draft:
         table[layout.order].iloc[data.order].to_csv(draft, index=False, lineterminator="\n")
         read(data.competition, data.ids, draft)
+
+
+def check(data: Dataset, path: Path) -> None:
+    """Raises InvalidSubmission with all that is wrong. A puzzle's solution must be feasible too."""
+    competition = data.competition
+    if not competition.task_file:
+        read(competition, data.ids, path)
+        return
+    _require_file(path)
+    problems = _problems_of_rendered(data, path)
+    if not problems and competition.traits.is_scored and not competition.traits.is_validated:
+        try:
+            data.items.score_file(data.items.test.reset_index(drop=True), path)
+        except CodeFailed as error:
+            problems.append(f"it is infeasible: {error.cause}")
+    if problems:
+        raise InvalidSubmission(path, problems)
 
 
 def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
@@ -48,10 +77,31 @@ def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     return answers if in_order else answers[pd.Index(table[layout.id_header]).get_indexer(ids)]
 
 
-def _read_strictly(path: Path) -> pd.DataFrame:
-    """Reads plain UTF-8 CSV only, as a host does. `tables.read` would accept semicolons or a title line."""
+def _problems_of_rendered(data: Dataset, path: Path) -> list[str]:
+    competition, frozen = data.competition, data.competition.task_file
+    assert frozen
+    if not frozen.submission.endswith(".csv"):
+        return rendered.problems_of_file(path, frozen.submission)
+    table, header = _read_strictly(path), competition.submission.order
+    if sorted(table.columns) != sorted(header):
+        return [_header_problem(list(table.columns), header)]
+    problems = rendered.problems_of_numbers(table, frozen)
+    if frozen.has_fixed_rows and competition.files.sample:
+        ids = rendered.sample_ids(data.raw / competition.files.sample)
+        problems += _id_problems(table[header[0]], ids) if ids.is_unique else []
+        if len(table) != len(ids):
+            problems.insert(0, f"it has {counted(len(table), 'row')}, and the sample {len(ids):,}")
+    return problems
+
+
+def _require_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give the path of a submission, such as submissions/best.csv.")
+
+
+def _read_strictly(path: Path) -> pd.DataFrame:
+    """Reads plain UTF-8 CSV only, as a host does. `tables.read` would accept semicolons or a title line."""
+    _require_file(path)
     with path.open("rb") as file:
         start = file.read(1 << 16)
     if encoding(start).startswith(("utf_16", "utf_32")):

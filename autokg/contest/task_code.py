@@ -16,7 +16,7 @@ from autokg.contest import user_code
 from autokg.contest.competition import Competition
 from autokg.items import Item, Items
 
-_MOST_SETTINGS = 64
+_MAX_SETTINGS = 64
 
 
 class TaskCode:
@@ -57,8 +57,8 @@ class TaskCode:
         if not all(isinstance(one, str | int | float | None) for values in options.values() for one in values):
             raise UserError("the values of KNOBS must be numbers or text.", "Let `render` make the rest from those.")
         grid = [dict(zip(options, values, strict=True)) for values in product(*options.values())]
-        if len(grid) > _MOST_SETTINGS:
-            raise UserError(f"KNOBS has {len(grid)} combinations.", f"Keep to {_MOST_SETTINGS}: each one is scored.")
+        if len(grid) > _MAX_SETTINGS:
+            raise UserError(f"KNOBS has {len(grid)} combinations.", f"Keep to {_MAX_SETTINGS}: each one is scored.")
         return sorted(grid, key=lambda setting: setting != middle)
 
     def _wanted(self, function: str, folders: dict[str, Path]) -> dict[str, Path]:
@@ -68,14 +68,14 @@ class TaskCode:
 
 
 def of(competition: Competition) -> TaskCode:
-    frozen, source = competition.task_file, competition.overrides.task_source or ""
+    frozen = competition.task_file
     assert frozen
-    if user_code.digest(source) != frozen.digest:
+    if user_code.digest(frozen.source) != frozen.digest:
         raise UserError(
             f"the copy of {frozen.name} in competition.json has been changed since it was frozen.",
             f"Give the file again: autokg task --task {frozen.name}",
         )
-    return _loaded(frozen.name, source)
+    return _loaded(frozen.name, frozen.source)
 
 
 def copied(value: Any) -> Any:

@@ -101,11 +101,11 @@ class ExperimentFolder:
         return self.oof(), self.test()
 
     def save_predictions(self, oof: "ndarray", test: "ndarray") -> None:
-        import numpy as np
+        from autokg.contest.forms import storage
 
         for name, values in zip(PREDICTIONS, (oof, test), strict=True):
             with statefile.replacing(self.path / name) as draft:
-                np.save(draft, values)
+                storage.save(draft, values)
 
     def choices(self) -> dict[int, FoldChoices]:
         """What each fold chose, as far as that is on record."""
@@ -118,11 +118,11 @@ class ExperimentFolder:
         statefile.write(self.path / CHOICES, {"folds": [one and asdict(one) for one in folds]}, compact=True)
 
     def _load(self, name: str) -> "ndarray":
-        import numpy as np
+        from autokg.contest.forms import storage
 
         try:
-            return np.load(self.path / name)
-        except (OSError, ValueError, EOFError):
+            return storage.load(self.path / name)
+        except (OSError, ValueError, EOFError, TypeError):
             cause = f"the predictions of {self.id} have been removed or damaged."
             raise UserError(cause, f"To make them again: {self.rerun_command}") from None
 

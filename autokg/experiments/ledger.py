@@ -49,6 +49,13 @@ def rank(known: list[Summary], competition: Competition) -> list[Summary]:
     return sorted((row for row in known if row.is_scored_on(current)), key=lambda row: -sign * row.score)
 
 
+def contenders(known: list[Summary], competition: Competition) -> list[Summary]:
+    """What may be the entry: the ranked experiments or, for an unscored task, the finished ones, newest first."""
+    if competition.traits.is_scored:
+        return rank(known, competition)
+    return [row for row in reversed(known) if row.has_predictions_for(competition.hash)]
+
+
 def record(workspace: Workspace, identity: str) -> Record:
     return ExperimentFolder.of(workspace, identity).record()
 

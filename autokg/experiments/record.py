@@ -8,9 +8,10 @@ from typing import Any, Literal, Self, TypedDict, Union, get_args, get_origin
 
 from autokg.base.statefile import Json
 
-Status = Literal["queued", "scored", "failed", "cancelled", "rejected"]
-# How it passed its audit. Imported predictions, and stacks on them, are unverified.
-Verdict = Literal["replayed", "partial", "trusted", "unverified"]
+# An experiment of a task that only the host can score ends as `unscored`.
+Status = Literal["queued", "scored", "unscored", "failed", "cancelled", "rejected"]
+# How it passed its audit. Imported predictions, and stacks on them, are unverified. A puzzle's score is exact.
+Verdict = Literal["replayed", "partial", "trusted", "unverified", "exact"]
 # How the error begins where the referee pruned an experiment.
 CUT_SHORT = "cut short"
 
@@ -69,6 +70,9 @@ class Summary:
 
     def is_scored_on(self, task_hash: str) -> bool:
         return self.status == "scored" and self.hash == task_hash
+
+    def has_predictions_for(self, task_hash: str) -> bool:
+        return self.status in ("scored", "unscored") and self.hash == task_hash
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:

@@ -4,14 +4,22 @@ from contextlib import suppress
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
-from autokg.experiments import seal
+from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.experiments import ledger, seal
 from autokg.experiments.folder import ExperimentFolder, ids
 from autokg.experiments.record import Record, number_of
+from autokg.runtime.task import BEST, NothingYet
 
 
 def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
     """The id for an id, a number or a name. A name means the latest scored experiment of that name."""
     models, own = asker.path.parent, number_of(asker.id)
+    if ref == BEST:
+        workspace = Workspace(models.parent)
+        if not (rows := ledger.contenders(ledger.rows(workspace), Competition.load(workspace))):
+            raise NothingYet
+        ref = rows[0].id
     known = ids(models)
     # Later experiments only stand in for earlier ones, as their reruns do after a change of the folds.
     others = [*(one for one in known[::-1] if number_of(one) < own), *(one for one in known if number_of(one) > own)]
@@ -34,7 +42,7 @@ def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
         if record.status == "queued":
             remedy = f"Run this again after `autokg experiment wait {record.id}`."
             raise UserError(f"task.oof: {record.id} has no score yet.", remedy)
-        if record.is_scored_on(task_hash):
+        if record.has_predictions_for(task_hash):
             return _intact(ExperimentFolder(models / record.id), record)
     raise _refusal(ExperimentFolder(models / meant[0].id), meant[0])
 

@@ -21,7 +21,7 @@ from autokg.contest.folds import Folds
 from autokg.experiments.folder import ExperimentFolder
 from autokg.export import Bundle
 from autokg.referee import entry
-from autokg.referee.scorer import Scorer
+from autokg.referee.item_scorer import scorer_for
 from autokg.runtime import packages
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.
@@ -101,6 +101,6 @@ def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, 
         return "submissions/best.csv", submission.read(data.competition, data.ids, workspace.best)
     if not (workspace.models / identity).is_dir():
         raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
-    scorer = Scorer(data, Folds.load(workspace, data))
-    answers = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
+    scorer = scorer_for(data, Folds.load(workspace, data))
+    answers, _ = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
     return f"the scored predictions of {identity}", answers

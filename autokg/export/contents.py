@@ -20,6 +20,7 @@ from autokg.export import closure, membership
 from autokg.export.closure import Module
 from autokg.export.membership import Member
 from autokg.referee import entry as entries
+from autokg.referee.item_scorer import scorer_for
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
 
@@ -73,7 +74,7 @@ def gather(workspace: Workspace, what: str) -> Contents:
     folds = Folds.load(workspace, data)
     members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
     if "rule" not in entry:
-        entry["rule"] = asdict(_rule(workspace, Scorer(data, folds), entry))
+        entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
     imports = [MAIN, *(name for member in members for name in member.imports)]
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]

@@ -16,11 +16,12 @@ from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import local
 from autokg.contest.inference import overview
-from autokg.contest.inference.understanding import understand
+from autokg.contest.inference.understanding import NotUnderstood, understand, unknown
 from autokg.contest.reading import archives
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.stages import stage
 from autokg.lifecycle import practice
+from autokg.referee import entry
 
 
 @dataclass
@@ -58,23 +59,31 @@ def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides
                 assert origin.data
                 archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
             text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
-        data = understand(name, draft.raw, text, overrides, origin.host)
-        data.competition.warnings += origin.warnings + notes
+        try:
+            data = understand(name, draft.raw, text, overrides, origin.host)
+            competition = data.competition
+        except NotUnderstood as why:
+            if origin.table:
+                raise
+            data, competition = None, unknown(name, draft.raw, overrides, origin.host, why)
+        competition.warnings += origin.warnings + notes
         if origin.table:
             # A practice competition defines these itself, so they are not inferred.
             for topic in ("id", "submission"):
-                del data.competition.evidence[topic]
+                del competition.evidence[topic]
         _add_templates(draft, text, tool)
         if origin.rules:
             statefile.write_text(draft.research / "rules.md", origin.rules)
         moves = _moves(draft.root, workspace.root)
-        if answers:
-            data.competition.host = local.create(data, answers)
+        if answers and data:
+            competition.host = local.create(data, answers)
         for source, target in moves:
             source.rename(target)
     # Written last, since this is what makes the folder a workspace.
-    data.competition.save(workspace)
-    return data.competition
+    competition.save(workspace)
+    if not competition.is_known:
+        entry.keep_sample(workspace, competition)
+    return competition
 
 
 def revised(workspace: Workspace, before: Competition, overrides: Overrides) -> Dataset:

@@ -1,6 +1,7 @@
 """The record of what submissions/best.csv holds, kept in .autokg/entry.json."""
 
 import hashlib
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # Begins the id of an entry that is kept from before a change of the task. It has no weights and no CV.
 CARRIED = "earlier-"
+UNSCORED: Json = {"weights": {}, "cv": None, "se": None, "fold_scores": [], "left_out": []}
 
 
 def read(workspace: Workspace, competition: Competition) -> Json | None:
@@ -42,14 +44,16 @@ def write(workspace: Workspace, competition: Competition, entry: Json, considere
     return entry
 
 
-def write_file(workspace: Workspace, data: "Dataset", answers: "ndarray", *, forget: bool = False) -> None:
+def write_file(
+    workspace: Workspace, data: "Dataset", answers: "ndarray", knobs: Json | None = None, *, forget: bool = False
+) -> None:
     """The one writer of best.csv. With `forget`, the old record goes first, so no crash leaves it on the new file."""
     from autokg.contest import submission
 
     draft = workspace.submissions / ".next.csv"
     for leftover in workspace.submissions.glob(f".*{draft.name}"):
         leftover.unlink(missing_ok=True)
-    submission.write(data, answers, draft)
+    submission.write(data, answers, draft, knobs)
     if forget:
         (workspace.state / "entry.json").unlink(missing_ok=True)
     draft.replace(workspace.best)
@@ -57,7 +61,7 @@ def write_file(workspace: Workspace, data: "Dataset", answers: "ndarray", *, for
 
 def current(workspace: Workspace, competition: Competition, rows: list[Summary] | None = None) -> Json | None:
     """The entry, if it has weighed all that has passed an audit and best.csv is still its file."""
-    entry, ranked = read(workspace, competition), ledger.rank(rows or ledger.rows(workspace), competition)
+    entry, ranked = read(workspace, competition), ledger.contenders(rows or ledger.rows(workspace), competition)
     return entry if entry and has_considered(entry, ranked) and entry["file"] == digest(workspace.best) else None
 
 
@@ -67,6 +71,8 @@ def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[s
     Replays that would run past `deadline` are left for later. `say` hears of those, and of rejections.
     """
     competition, rows = Competition.load(workspace), ledger.rows(workspace)
+    if not competition.is_known:
+        return keep_sample(workspace, competition)
     if not pending.due(workspace, competition, rows) and (entry := current(workspace, competition, rows)):
         return entry
     entry = queue.ask(workspace, "settle", deadline=deadline)
@@ -75,9 +81,17 @@ def settle(workspace: Workspace, deadline: float | None = None, say: Callable[[s
     return entry
 
 
+def keep_sample(workspace: Workspace, competition: Competition) -> Json:
+    """Until the task is known, the sample submission is the entry."""
+    if (sample := competition.files.sample) and digest(workspace.raw / sample) not in (None, digest(workspace.best)):
+        with statefile.replacing(workspace.best) as draft:
+            shutil.copyfile(workspace.raw / sample, draft)
+    return write(workspace, competition, {"id": "sample" if sample else "none", **UNSCORED}, [])
+
+
 def has_considered(entry: Json, ranked: list[Summary]) -> bool:
     """Whether it has weighed all of these that have passed their audit."""
-    return entry.get("considered") == _names([row for row in ranked if row.audit])
+    return entry.get("considered") == _names([row for row in ranked if row.audit or row.status == "unscored"])
 
 
 def digest(path: Path) -> str | None:

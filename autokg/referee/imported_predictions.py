@@ -22,6 +22,7 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.referee import prediction_files
+from autokg.referee.item_scorer import scorer_for
 from autokg.referee.prediction_files import ImportedFile
 from autokg.referee.scorer import Scorer
 
@@ -45,7 +46,7 @@ def add(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None)
             "Ask for the code, and score it with `autokg experiment run FILE`.",
         )
     data = Dataset.load(workspace, competition)
-    scorer = Scorer(data, Folds.load(workspace, data))
+    scorer = scorer_for(data, Folds.load(workspace, data))
     oof, test = prediction_files.out_of_fold(oof_path, scorer), prediction_files.for_test(test_path, scorer)
     ranked = ledger.ranked(workspace, competition)
     for folder in (ExperimentFolder.of(workspace, row.id) for row in ranked if row.audit == "unverified"):

@@ -40,7 +40,7 @@ class ItemScorer(Scorer):
         return self.of_choice(oof, self.rule(oof).knobs, self.by_setting(oof), errors)
 
     def of_choice(self, oof: ndarray, knobs: Json, rivals: ndarray, errors: list[str] | None = None) -> Score:
-        """The score of the best of some `rivals`, less what choosing it gained by luck. Each is a row of block scores."""
+        """The best rival's score, less what choosing it gained by luck. Each rival is a row of block scores."""
         answers = [self.form.answers(self.form.widened(repeat)) for repeat in oof]
         whole = float(np.mean([self._score(slice(None), one, knobs, errors) for one in answers]))
         if not math.isfinite(whole):
@@ -143,7 +143,9 @@ class SolutionScorer(Scorer):
         return Score(cv=None, se=None, fold_scores=[], left_out=[])
 
     def scored(self, record: Record, oof: ndarray, errors: list[str] | None = None) -> Record:
-        return replace(record, status="scored", **self.score(oof, errors))
+        return replace(
+            record, status="scored" if self.competition.traits.is_scored else "unscored", **self.score(oof, errors)
+        )
 
     def baseline(self) -> ndarray:
         return self.data.baseline(self.data.test)[None]

@@ -6,6 +6,7 @@ import numpy as np
 
 from autokg.contest import splits
 from autokg.contest.folds import Folds
+from autokg.referee.item_scorer import scorer_for
 from autokg.referee.scorer import Scorer
 
 _TRAIN_ROWS, _TEST_ROWS = 5000, 500
@@ -16,6 +17,8 @@ _ROWS_A_CLASS = 10
 
 def sampled(whole: Scorer) -> Scorer:
     data, folds, rng = whole.data, whole.folds, np.random.RandomState(0)
+    if not data.competition.traits.is_validated:
+        return whole
     most = _FILES if "file" in data.competition.columns.values() else _TRAIN_ROWS
     if folds.forward:
         # The last validated window and the fit on all rows. Lags need the rows on both sides of its start.
@@ -34,4 +37,4 @@ def sampled(whole: Scorer) -> Scorer:
         test=data.test.iloc[test].reset_index(drop=True), ids=data.ids.iloc[test].reset_index(drop=True),
         order=np.arange(len(test)),
     )  # fmt: skip
-    return Scorer(sample, Folds(assignment[None, rows], folds.blocks[rows], folds.forward))
+    return scorer_for(sample, Folds(assignment[None, rows], folds.blocks[rows], folds.forward))

@@ -14,6 +14,7 @@ from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
 from autokg.contest.forms.losses import Loss
 from autokg.contest.metrics import formulas, jackknife
+from autokg.contest.user_code import CodeFailed
 from autokg.experiments import noise
 from autokg.experiments.record import Record, Score
 
@@ -35,7 +36,7 @@ class Scorer:
         self.blocks = np.unique(folds.blocks[folds.validated], return_inverse=True)[1]
         self._rows = folds.validated
         # Here, so that a metric file that cannot be used is named before any fold is trained.
-        self._custom_metric = custom_metric.CustomMetric.of(data) if self.metric.is_custom else None
+        self._custom_metric = custom_metric.CustomMetric.of(data) if self.competition.overrides.metric_source else None
 
     def parts(self) -> Iterator[ndarray]:
         """Masks for nested CV: whatever is fitted to out-of-fold predictions is scored on a part that it never saw."""
@@ -68,8 +69,17 @@ class Scorer:
         blocks = range(self.blocks.max() + 1)
         return [_finite(statistic(self.blocks != block)) for block in blocks] if len(blocks) > 1 else []
 
-    def test_answers(self, oof: ndarray, test: ndarray) -> ndarray:
-        return self.form.answers(test.astype(float), self.rule(oof))
+    def losses(self, oof: ndarray, rows: ndarray) -> ndarray:
+        """The surrogate loss of each of these rows, in one repeat's predictions."""
+        return self.loss.row_losses(oof[None])[rows]
+
+    def baseline(self) -> ndarray:
+        """Out-of-fold predictions that need no model."""
+        return np.stack([self.data.baseline(self.data.train.iloc[self._rows])] * len(self.folds.assignment))
+
+    def test_answers(self, oof: ndarray, test: ndarray) -> tuple[ndarray, Rule]:
+        rule = self.rule(oof)
+        return self.form.answers(self.form.widened(test), rule), rule
 
     def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> Rule:
         """The decision rule that is best on these rows, or on a sample if they are many."""
@@ -107,7 +117,7 @@ class Scorer:
             if (answers == answers[0]).all():
                 return self._custom_metric.score_leniently(rows, answers)
             return self._custom_metric.score(rows, answers)
-        except custom_metric.MetricFailed as error:
+        except CodeFailed as error:
             errors.append(error.cause)
             return math.nan
 

@@ -19,11 +19,13 @@ class Aligner:
     def align(self, oof: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Predictions for the fold's train rows; and for its validation rows followed by the real test rows."""
         folds, validated = self._folds, self._folds.validated
+        if not len(validated):
+            return np.full((len(self._data.train), 1), np.nan), test
         rows, test_rows = np.arange(len(self._data.train)), np.arange(len(self._data.test))
         if (oof.shape[1], len(test)) != (len(validated), len(test_rows)):
             validated, rows, test_rows = self._sample_rows
         # The same repeat, so that no prediction for a validation row comes from a model that has seen any of them.
-        spread = np.full((max(rows.max(), validated.max()) + 1, oof.shape[2]), np.nan)
+        spread = np.full((max(rows.max(), validated.max()) + 1, oof.shape[2]), np.nan, np.result_type(oof, float))
         spread[validated] = oof[folds.repeat_of(self._fold)]
         fitted, held_out = (spread[rows[part]] for part in folds.rows(self._fold))
         return fitted, np.vstack([held_out, test[test_rows]])

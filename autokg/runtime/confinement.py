@@ -23,8 +23,9 @@ _EVENTS = {"open", "os.listdir", "os.scandir"}
 class Confinement:
     def __init__(self, data: Dataset, fitted: ndarray, validated: ndarray) -> None:
         frozen, folder = data.competition.task_file, data.files.folder.absolute()
-        self._validation, self._time = data.train.iloc[validated], frozen and frozen.time
-        self._cut = {str(folder / one.name): one for one in (frozen.cut if frozen else ())}
+        self._validation, self._time = data.train.iloc[validated], frozen.time if frozen else None
+        self.cuts = {str(folder / one.name): one for one in (frozen.cut if frozen else ())}
+        self.own_items = data.numbers(data.train)[fitted] if frozen else fitted
         self._own = {str(folder / name) for name in label_files(data, fitted)}
         self._reasons: dict[str, str] = {}
         self._is_lifted = False
@@ -32,7 +33,7 @@ class Confinement:
             given = "Use the `train` and `test` that the fold is given, and task.path for the files that they name"
             closed = (folder.with_name("raw"), folder / layout.TRAIN, folder / layout.REFEREE, folder / layout.LABELS)
             self._reasons = dict.fromkeys(map(str, closed), f"it may hold the validation items' labels. {given}")
-            self._reasons |= dict.fromkeys(self._cut, "it is cut for each fold. Read it with task.table")
+            self._reasons |= dict.fromkeys(self.cuts, "it is cut for each fold. Read it with task.table")
 
     def begin(self) -> None:
         """For the rest of this process."""
@@ -54,11 +55,15 @@ class Confinement:
         finally:
             self._is_lifted = before
 
-    def cut(self, path: Path, table: pd.DataFrame) -> pd.DataFrame | None:
-        """The rows of a shared table that this fold may see. None where the task file has it cut in no way."""
-        if not (cut := self._cut.get(os.path.abspath(path))):
-            return None
-        return table[cutting.visible(cut, table, self._validation, self._time)].reset_index(drop=True)
+    def is_cut(self, path: Path) -> bool:
+        return os.path.abspath(path) in self.cuts
+
+    def cut(self, path: Path, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of a shared table that this fold may see."""
+        return table[self.visible(path, table)].reset_index(drop=True)
+
+    def visible(self, path: Path, table: pd.DataFrame) -> ndarray:
+        return cutting.visible(self.cuts[os.path.abspath(path)], table, self._validation, self._time)
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS and isinstance(arguments[0], str | bytes | os.PathLike):

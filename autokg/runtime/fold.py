@@ -45,6 +45,7 @@ class FoldRun:
         self._conditions = Conditions(spec.resources.threads, spec.seconds, gpu=spec.resources.gpu)
         self._task = self._inputs.task(spec.seconds)
         _seed(self._task)
+        self._inputs.confinement.begin()
         self._module = loading.load(spec.folder / SOURCE, spec.root / "src")
 
     def run(self) -> FoldResult:

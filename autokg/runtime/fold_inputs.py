@@ -11,6 +11,7 @@ from autokg.contest.external import added_rows
 from autokg.contest.folds import Folds
 from autokg.runtime import base_predictions
 from autokg.runtime.choices import FoldChoices
+from autokg.runtime.confinement import Confinement
 from autokg.runtime.hooks import Hooks
 from autokg.runtime.spec import FoldSpec
 from autokg.runtime.task import Agree, Task
@@ -22,6 +23,8 @@ Part = Literal["real", "validation"]
 def frames(data: Dataset, folds: Folds, fold: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The `train` and `test` of a fold. Validation rows come first in `test`, with only the real test's columns."""
     fitted, validated = folds.rows(fold)
+    if not len(validated) and not len(fitted):
+        return data.train.copy(), data.test.copy()
     held_out = data.train[list(data.test.columns)].iloc[validated]
     return data.train.iloc[fitted].reset_index(drop=True), pd.concat([held_out, data.test], ignore_index=True)
 
@@ -29,7 +32,8 @@ def frames(data: Dataset, folds: Folds, fold: int) -> tuple[pd.DataFrame, pd.Dat
 class FoldInputs:
     def __init__(self, spec: FoldSpec, data: Dataset, folds: Folds, hooks: Hooks) -> None:
         self._spec, self._data, self._hooks = spec, data, hooks
-        validated = folds.rows(spec.fold)[1]
+        fitted, validated = folds.rows(spec.fold)
+        self.confinement = Confinement(data, fitted, validated)
         self.train, self.test = frames(data, folds, spec.fold)
         self._added = np.zeros(len(self.train), bool)
         if spec.added_tables:
@@ -55,9 +59,10 @@ class FoldInputs:
                 # All folds get the same experiment, even if another of that name is scored between two of them.
                 self.choices.stacked[ref] = agree(f"task.oof {ref}", lambda: self._hooks.find_base(ref))
             identity = self.choices.stacked[ref]
-            for_train, for_test = self._bases.align(*self._hooks.read_base(identity))
+            with self.confinement.lifted():
+                for_train, for_test = self._bases.align(*self._hooks.read_base(identity))
             self.stacked_on.add(identity)
-            with_added = np.full((len(self._added), for_train.shape[1]), np.nan)
+            with_added = np.full((len(self._added), for_train.shape[1]), np.nan, for_train.dtype)
             with_added[~self._added] = for_train
             return with_added, for_test[mask]
 
@@ -66,7 +71,7 @@ class FoldInputs:
             threads=spec.resources.threads, seconds=seconds, folder=spec.folder, shared=spec.shared,
             cache_dir=spec.cache_dir, earlier=spec.earlier and (spec.earlier.calls.get(part) if part else spec.earlier),
             added=self._added.copy(), window_start=self._window_start, stacked=stacked, agree=self._hooks.agree,
-            on_path=self._hooks.on_path,
+            on_path=self._hooks.on_path, confinement=self.confinement,
         )  # fmt: skip
         if part:
             self.choices.calls[part] = task.choices

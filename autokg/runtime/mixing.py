@@ -16,10 +16,5 @@ def combine(form: Form, entry: Json, predictions: Mapping[str, ndarray]) -> ndar
         return form.from_logits(total + np.array(stack["bias"]))
     weights = entry["weights"]
     if len(weights) == 1:
-        return predictions[next(iter(weights))].astype(float)
-    return average(form, [predictions[name] for name in weights], list(weights.values()))
-
-
-def average(form: Form, members: list[ndarray], weights: list[float]) -> ndarray:
-    total = sum(weight * form.to_linear(member) for weight, member in zip(weights, members, strict=True))
-    return form.from_linear(np.asarray(total))
+        return form.widened(predictions[next(iter(weights))])
+    return form.average([predictions[name] for name in weights], list(weights.values()))

@@ -14,19 +14,26 @@ import numpy as np
 import pandas as pd
 
 from autokg.base import statefile
-from autokg.contest import side_tables
+from autokg.contest import side_tables, task_code
 from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
 from autokg.runtime.choices import Choices, Recorder
+from autokg.runtime.confinement import Confinement
 from autokg.runtime.spec import ARTIFACTS
 
 T = TypeVar("T")
 # Gives all folds the text that the first of them finds under a name.
 Agree = Callable[[str, Callable[[], str]], str]
 IDLE = ".idle"
+# Asks `stacked` for the best experiment so far.
+BEST = "(best)"
 _LONGEST_SETTING = 1000
+
+
+class NothingYet(LookupError):
+    """No experiment has finished that `task.best` could give."""
 
 
 class Task:
@@ -47,6 +54,7 @@ class Task:
         stacked: Callable[[str, Agree], tuple[np.ndarray, np.ndarray]] | None = None,
         agree: Agree | None = None,
         on_path: Callable[[Path], object] | None = None,
+        confinement: Confinement | None = None,
     ) -> None:
         """`shared` is a folder for this experiment's folds, and `cache_dir` one for the toolkit's work in all
         experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
@@ -82,6 +90,7 @@ class Task:
         self._stacked = stacked
         self._agree = agree or self._agree_on_disk
         self._on_path = on_path
+        self._confinement = confinement or Confinement(data, np.arange(len(data.train)), np.arange(0))
         self._labelled = {competition.files.train, competition.files.labels}
         self._folder = folder
         self._shared = shared
@@ -132,6 +141,7 @@ class Task:
     def path(self, name: str) -> Path:
         """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""
         path = self._find(name)
+        self._confinement.require(path)
         if self._on_path:
             self._on_path(path)
         return path
@@ -141,16 +151,46 @@ class Task:
 
         In a forward fold, a table that stops where the train rows stop ends before the validation rows begin.
         """
-        path, data = self._table_path(name), self._data
+        with self._confinement.lifted():
+            path, data = self._table_path(name), self._data
+        if not self._confinement.is_cut(path):
+            self._confinement.require(path)
         if path.resolve() in {(self._files.folder / labelled).resolve() for labelled in self._labelled if labelled}:
             raise ValueError(f"{name} holds the validation rows' labels. Use the `train` that fit_predict is given.")
         if path.parent == self._files.folder.with_name("external") / added_tables.FOLDER:
             raise ValueError(f"{name} was added to the train rows. Use train[task.added].")
         competition, facts = data.competition, path.stat()
         typing = competition.data_hash, competition.date_formats, repr(list(data.train.dtypes.items())), len(data.train)
-        table = self.cache(lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing)
+        with self._confinement.lifted():
+            table = self.cache(
+                lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing
+            )
+        if self._confinement.is_cut(path):
+            return self._confinement.cut(path, table)
         visible = side_tables.visible(data, table, self._window_start)
         return table if visible is None else visible
+
+    def perfect(self, rows: pd.DataFrame) -> list[Any]:
+        """For each of some rows of `train`, the task file's prediction that its labels imply, such as a mask."""
+        if (
+            self._data.competition.task_file
+            and not np.isin(self._data.numbers(rows), self._confinement.own_items).all()
+        ):
+            raise ValueError("task.perfect takes only rows of `train`: the others' labels are withheld.")
+        return self._from_task_file("perfect", rows)
+
+    def blank(self, rows: pd.DataFrame) -> list[Any]:
+        """For each of some rows of `train` or `test`, the task file's prediction that needs no model."""
+        return self._from_task_file("blank", rows)
+
+    def best(self) -> list[Any]:
+        """For a puzzle, the best solution so far, to start from; for an unscored task, the latest predictions."""
+        if self._data.competition.traits.is_validated or self._stacked is None:
+            raise ValueError("task.best is for puzzles and unscored tasks. Build on other experiments with task.oof.")
+        try:
+            return [*map(task_code.copied, self._stacked(BEST, self._agree)[1].flat)]
+        except NothingYet:
+            return self.blank(self._data.test)
 
     def oof(self, ids: str | int | Iterable[str | int]) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Other experiments' predictions, as one table for `train` and one for `test`. Each one, given by its id,
@@ -177,6 +217,17 @@ class Task:
         identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
         folder = self._cache_dir if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
         return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+
+    def _from_task_file(self, function: str, rows: pd.DataFrame) -> list[Any]:
+        data = self._data
+        if data.form.is_numeric:
+            raise ValueError(f"task.{function} is for a task file that defines it. Here the labels are in `train`.")
+        # So that a replay is given what it cannot compute.
+        self._recorder.value(f"task.{function}", lambda: True)
+        if function in data.precomputed:
+            return [task_code.copied(data.precomputed[function][number]) for number in data.numbers(rows)]
+        with self._confinement.lifted():
+            return list(getattr(data.items, function)(data.numbers(rows)).flat) if len(rows) else []
 
     def _find(self, name: str) -> Path:
         raw, name = self._files.folder, str(name)

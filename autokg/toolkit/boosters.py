@@ -7,7 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ class Training:
 
 
 class Boosted(Model):
-    refuses: tuple[str, ...] = ()
+    refuses: ClassVar[tuple[str, ...]] = ()
     learning_rate: float = 0.05
     rounds: int | None = None
     params: dict[str, Any] | None = None

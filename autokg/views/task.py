@@ -10,7 +10,6 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.hosts import kaggle
-from autokg.contest.kinds import KINDS
 from autokg.views import layout
 
 
@@ -23,6 +22,8 @@ def describe(
     def with_evidence(value: str, why: str | None) -> str:
         return f"{value}\n({why})" if why and not bare else value
 
+    if not competition.is_known:
+        return layout.fields([("Task", with_evidence(competition.traits.title, evidence.get("unknown")))])
     classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
     direction = "higher" if metric.higher_is_better else "lower"
     rows = [
@@ -30,7 +31,7 @@ def describe(
         ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
         ("Id", with_evidence(competition.id_column, evidence.get("id"))),
         ("Target", with_evidence(listing(competition.targets, most + 4), evidence.get("targets"))),
-        ("Task", KINDS[competition.kind].title + classes),
+        ("Task", competition.traits.title + classes),
         ("Metric", with_evidence(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
         ("Submission", with_evidence(_submission(competition), evidence.get("submission"))),
         ("Validation", with_evidence(validation(competition), evidence.get("validation"))),
@@ -80,6 +81,8 @@ def validation(competition: Competition) -> str:
     scheme = competition.validation
     is_date = competition.columns.get(scheme.column or "") == "date"
     span = f"{scheme.span or 0:g} {'days' if is_date else 'steps'}"
+    if scheme.scheme == "none":
+        return "none"
     if scheme.scheme == "time":
         length = "from a file," if scheme.file else f"of {span}"
         return f"{counted(scheme.folds, 'forward fold')} {length} by {scheme.column}, then a fit on all rows"

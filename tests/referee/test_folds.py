@@ -7,7 +7,7 @@ from autokg.contest.folds import Folds
 from autokg.experiments import noise
 from autokg.referee.blending.blend import Blender
 from autokg.referee.scorer import Scorer
-from autokg.runtime import fold_inputs, mixing
+from autokg.runtime import fold_inputs
 
 
 def test_small_data_gets_repeated_stratified_folds_that_never_change(tmp_path):
@@ -90,4 +90,4 @@ def test_a_blend_of_noise_gains_nothing_from_its_own_weights(tmp_path):
     judge, random = scorer(tmp_path, "regression", "rmse", rows=80), np.random.RandomState(0)
     members = [judge.truth.mean() + 0.5 * random.normal(size=(1, *judge.truth.shape)).repeat(3, 0) for _ in range(40)]
     weights, held_out = blended(judge, members)
-    assert judge.score(held_out)["cv"] > 1.1 * judge.score(mixing.average(judge.form, members, weights))["cv"]
+    assert judge.score(held_out)["cv"] > 1.1 * judge.score(judge.form.average(members, weights))["cv"]

@@ -7,4 +7,4 @@ from autokg.contest.forms.form import Form
 
 
 def of(competition: Competition) -> Form:
-    return import_module(f"{__name__}.{competition.kind}").FORM(competition)
+    return import_module(f"{__name__}.{competition.traits.form}").FORM(competition)

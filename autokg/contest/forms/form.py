@@ -1,7 +1,7 @@
 """The base class of the forms. Its defaults suit labels that are a column of numbers for each target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,6 +27,8 @@ class Rule:
     cuts: list[float] = field(default_factory=list)
     # A multiplier for each class's probability.
     weights: list[float] = field(default_factory=list)
+    # The setting of a task file's KNOBS, with which its `render` decides.
+    knobs: dict[str, Any] = field(default_factory=dict)
 
 
 # The metric's score under a rule, signed so that higher is better.
@@ -45,6 +47,8 @@ class Form(ABC):
     # Whether `truth` is one class index per row, and whether it holds real values. Only inference and exploration ask.
     has_classes = False
     is_continuous = False
+    # False where only the task file understands a prediction.
+    is_numeric = True
     storage_dtype = "float32"
     import_advice = "Give probabilities, not labels."
 
@@ -130,6 +134,18 @@ class Form(ABC):
     def stored(self, predictions: ndarray) -> ndarray:
         return predictions.astype(self.storage_dtype, copy=False)
 
+    def widened(self, predictions: ndarray) -> ndarray:
+        """Stored predictions at full precision."""
+        return predictions.astype(float)
+
+    def is_close(self, first: ndarray, second: ndarray) -> bool:
+        """Whether two runs predicted the same, up to rounding."""
+        return bool(np.allclose(first, second, rtol=1e-5, atol=1e-5 * second.std()))
+
+    def mean(self, members: Sequence[ndarray]) -> ndarray:
+        """One experiment's predictions, from those of its folds."""
+        return np.asarray(sum(member.astype(float) / len(members) for member in members))
+
     def constant(self, truth: ndarray, rows: int) -> ndarray:
         """The constant baseline: the best prediction that uses no feature."""
         return np.tile(truth.mean(axis=0), (rows, 1))
@@ -158,6 +174,11 @@ class Form(ABC):
     @abstractmethod
     def loss(self, truth: ndarray) -> Loss:
         """The smooth surrogate of the metric, to which blends and stacks are fitted."""
+
+    def average(self, members: Sequence[ndarray], weights: Sequence[float]) -> ndarray:
+        """A blend. The weights sum to 1."""
+        total = sum(weight * self.to_linear(member) for weight, member in zip(weights, members, strict=True))
+        return self.from_linear(np.asarray(total))
 
     def to_linear(self, predictions: ndarray) -> ndarray:
         """The scale on which a blend averages."""

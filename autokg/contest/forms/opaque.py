@@ -81,7 +81,9 @@ def _plain(value: Any) -> Any:
     """A value in the types that can be stored. A Path stands for its file's bytes, or for its folder's files."""
     if isinstance(value, pd.Series | pd.Index):
         value = value.to_numpy()
-    if isinstance(value, np.generic) or (isinstance(value, ndarray) and (value.dtype.kind not in "biuf" or not value.ndim)):
+    if isinstance(value, np.generic) or (
+        isinstance(value, ndarray) and (value.dtype.kind not in "biuf" or not value.ndim)
+    ):
         value = value.tolist()
     if isinstance(value, float | ndarray) and not np.isfinite(value).all():
         raise InvalidPredictions("a prediction is not finite (NaN or infinite)")

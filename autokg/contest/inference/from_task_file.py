@@ -62,7 +62,9 @@ def understand(
             manifest.file_columns, manifest.cut, manifest.time,
         )  # fmt: skip
         with stage("files"):
-            files = Files(layout.TRAIN, layout.TEST, sources.find_sample(FileIndex(raw), told.sample or code.get("SAMPLE")))
+            files = Files(
+                layout.TRAIN, layout.TEST, sources.find_sample(FileIndex(raw), told.sample or code.get("SAMPLE"))
+            )
         competition = Competition(
             name, "unscored", manifest.id_column, manifest.labels, [], "none", files, Format(None, [], False, []),
             Validation("none", 1), columns={}, train_only={}, date_formats={}, train_rows=0, test_rows=0,
@@ -103,7 +105,9 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
 
 def _require(code: TaskCode, *functions: str, why: str = "") -> None:
     if lacking := [f"`{name}`" for name in functions if not code.has(name)]:
-        raise UserError(f"{code.name} defines no {listing(lacking)}{why}.", "`autokg task --example` shows whole files.")
+        raise UserError(
+            f"{code.name} defines no {listing(lacking)}{why}.", "`autokg task --example` shows whole files."
+        )
 
 
 def _repeat(file: str, source: str, raw: Path, manifest: Manifest) -> None:
@@ -143,7 +147,9 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
     told, no_files = competition.overrides.types, FileIndex(Path())
     no_files.paths = []
     if unknown := [name for name in told if name not in tables.train]:
-        raise UserError(f"--type names {listing(unknown)}, which the items lack.", f"They have {listing(tables.train)}.")
+        raise UserError(
+            f"--type names {listing(unknown)}, which the items lack.", f"They have {listing(tables.train)}."
+        )
     for name in tables.train.columns.drop([competition.id_column, *competition.targets]):
         cells = pd.concat([side[name] for side in (tables.train, tables.test) if name in side], ignore_index=True)
         kind: ColumnType
@@ -159,7 +165,9 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
         (competition.columns if name in tables.test else competition.train_only)[name] = kind
         if kind == "date" and formats:
             competition.date_formats[name] = formats[0]
-    nested = [name for name in competition.targets if tables.train[name].map(lambda one: isinstance(one, list | dict)).any()]
+    nested = [
+        name for name in competition.targets if tables.train[name].map(lambda one: isinstance(one, list | dict)).any()
+    ]
     if not has_opaque_labels and (odd := nested or {*competition.targets} & {*competition.task_file.file_columns}):
         raise UserError(
             f"the label {listing(odd)} holds neither numbers nor classes.", "Define `blank`, `perfect` and `score` too."
@@ -167,14 +175,21 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
 
 
 def _assign_metric(
-    competition: Competition, train: pd.DataFrame, overview: str, code: TaskCode, level: Kind | None, direction: Direction | None
+    competition: Competition,
+    train: pd.DataFrame,
+    overview: str,
+    code: TaskCode,
+    level: Kind | None,
+    direction: Direction | None,
 ) -> str:
     """Returns the evidence."""
     told, frozen = competition.overrides, competition.task_file
     assert frozen
-    if told.metric_source or (told.metric and level):
-        raise UserError("--metric cannot go with this task file.", "Change its `score`.")
-    has_own = code.has("score") and not told.metric
+    if told.metric_source:
+        raise UserError("a metric file cannot go with a task file.", "Put the metric in the task file's `score`.")
+    if told.metric and level:
+        competition.warnings.append(f"--metric {told.metric} has no effect: only the task file can score these items.")
+    has_own = code.has("score") and bool(level or not told.metric)
     if len(code.settings) > 1 and not (has_own and level in (None, "opaque")):
         raise UserError("KNOBS are fitted by the file's own `score` on held-out items.", "Define one, or drop them.")
     if level == "puzzle" and not direction:
@@ -191,7 +206,9 @@ def _assign_metric(
             goal = next(one for one in goals if one.metric.needs in ("values", "probabilities"))
         else:
             named = replace(told, metric=told.metric or code.get("score"))
-            goal, doubt = host_metric.goal((competition.host or {}).get("metric", ""), train, wanted, None, overview, named)
+            goal, doubt = host_metric.goal(
+                (competition.host or {}).get("metric", ""), train, wanted, None, overview, named
+            )
             evidence = f"`score` in {code.name}" if named.metric != told.metric else goal.evidence
             competition.warnings += filter(None, [doubt])
         per_class = goal.kind == "multiclass" and goal.metric.needs == "probabilities"
@@ -215,7 +232,7 @@ def _assign_folds(data: Dataset, manifest: Manifest, tables: sources.Sources) ->
     if not is_told and (manifest.group or manifest.time):
         evidence = "as the task file says"
     if told.fold_file:
-        given = fold_files.assignment(data.files.folder, competition, tables)
+        given = fold_files.assignment(data.raw, competition, tables)
         evidence = splits.take(competition, data.train, *given)
     by_time = [cut.name for cut in manifest.cut if cut.by == "time"]
     if by_time and (competition.validation.scheme, competition.validation.column) != ("time", manifest.time):

@@ -12,15 +12,15 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.items import folder as layout
 from autokg.contest.reading import tables
 
-_MOST_ITEMS, _FEWEST_ITEMS, _MOST_FILES = 2000, 10, 20
+_MAX_ITEMS, _MIN_ITEMS, _MAX_FILES = 2000, 10, 20
 _NEARLY_ALL = 0.99
-_LARGEST_TABLE_BYTES = 300 << 20
+_MAX_TABLE_BYTES = 300 << 20
 
 
 def check(data: Dataset) -> None:
     competition, frozen = data.competition, data.competition.task_file
     assert frozen
-    train = data.train.iloc[np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MOST_ITEMS])]
+    train = data.train.iloc[np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MAX_ITEMS])]
     for label in competition.targets:
         for name in competition.columns:
             if {label, name} <= {*frozen.file_columns}:
@@ -38,7 +38,7 @@ def check(data: Dataset) -> None:
                 if _gives_away(joined[name], train[label]):
                     raise UserError(
                         f"the shared {path} gives the label {label} away, in {name} by {key}.",
-                        "Give it a key or time column in `shared`, so that it is cut for each fold, or do not share it.",
+                        "Give it a key or time column in `shared`, to cut it for each fold, or do not share it.",
                     )
 
 
@@ -47,11 +47,11 @@ def _gives_away(cells: pd.Series, labels: pd.Series) -> bool:
     is_known = (cells.notna() & labels.notna()).to_numpy()
     given, wanted = _text(cells[is_known]), _text(labels[is_known])
     is_unusual = wanted != (wanted.mode().iloc[0] if len(wanted) else "")
-    if is_known.mean() < 0.5 or is_unusual.sum() < _FEWEST_ITEMS / 2:
+    if is_known.mean() < 0.5 or is_unusual.sum() < _MIN_ITEMS / 2:
         return False
     if (given == wanted)[is_unusual].mean() > _NEARLY_ALL and (given == wanted).mean() > _NEARLY_ALL:
         return True
-    if wanted.nunique() > len(wanted) / _FEWEST_ITEMS:
+    if wanted.nunique() > len(wanted) / _MIN_ITEMS:
         are_numbers = cells.dtype.kind in "iuf" and labels.dtype.kind in "iuf"
         return are_numbers and given.nunique() > 1 and abs(cells.corr(labels, method="spearman")) > 1 - 1e-6
     if given.nunique() == wanted.nunique() == (given + "\0" + wanted).nunique():
@@ -63,8 +63,8 @@ def _gives_away(cells: pd.Series, labels: pd.Series) -> bool:
 
 
 def _have_the_same_files(data: Dataset, labels: pd.DataFrame, inputs: pd.DataFrame) -> bool:
-    pairs = zip(*(layout.files_in(side.head(_MOST_FILES)) for side in (labels, inputs)), strict=False)
-    same = [filecmp.cmp(*(data.files.folder / name for name in pair), shallow=False) for pair in pairs]
+    pairs = zip(*(layout.files_in(side.head(_MAX_FILES)) for side in (labels, inputs)), strict=False)
+    same = [filecmp.cmp(data.files.folder / one, data.files.folder / other, shallow=False) for one, other in pairs]
     return bool(same) and all(same)
 
 
@@ -77,12 +77,18 @@ def _shared_rows(data: Dataset, train: pd.DataFrame) -> Iterator[tuple[str, str,
         if name in skipped or name.startswith(f"{layout.INPUTS}/") or not name.lower().endswith(tables.SUFFIXES):
             continue
         with suppress(UserError):
-            table = tables.read(path) if path.stat().st_size < _LARGEST_TABLE_BYTES else pd.DataFrame()
+            table = tables.read(path) if path.stat().st_size < _MAX_TABLE_BYTES else pd.DataFrame()
             common = [column for column in table.columns if column in data.competition.columns]
             for keys in {*((column,) for column in common), tuple(common)} - {()}:
-                theirs, ours = (pd.MultiIndex.from_arrays([_text(side[key]) for key in keys]) for side in (table, train))
+                theirs, ours = (
+                    pd.MultiIndex.from_arrays([_text(side[key]) for key in keys]) for side in (table, train)
+                )
                 if theirs.is_unique and ours.nunique() > 0.7 * len(ours):
-                    yield name, " and ".join(keys), table.drop(columns=common).set_axis(theirs).reindex(ours).set_axis(train.index)
+                    yield (
+                        name,
+                        " and ".join(keys),
+                        table.drop(columns=common).set_axis(theirs).reindex(ours).set_axis(train.index),
+                    )
 
 
 def _text(cells: pd.Series) -> pd.Series:

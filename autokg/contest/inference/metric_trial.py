@@ -11,11 +11,12 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import custom_metric, metrics
+from autokg.contest import custom_metric, metrics, user_code
 from autokg.contest.competition import MetricFile
 from autokg.contest.dataset import Dataset
 from autokg.contest.inference.kinds import Goal
 from autokg.contest.metrics import formulas
+from autokg.contest.user_code import CodeFailed
 
 _MOST_ROWS = 10_000
 _PROBES = 24
@@ -59,7 +60,7 @@ def choose(goals: list[Goal], build: Callable[[Goal], Dataset]) -> tuple[Dataset
             f"--direction is {told}, but {data.competition.metric} scores perfect predictions {way} than a constant.",
             "Mend the file, or leave out --direction.",
         )
-    frozen.like = _stand_in(data)
+    frozen.like = stand_in(data, custom_metric.CustomMetric.of(data).score)
     notes = [
         f"your file, frozen as {frozen.digest[:8]}",
         "direction from --direction" if told else "direction by trial",
@@ -77,9 +78,7 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
     rows, refusals = _rows(data), []
     truth = data.truth[rows]
     for columns in _further_columns(data, source):
-        competition.metric_file = MetricFile(
-            custom_metric.digest(source), True, goal.metric.needs, goal.metric.k, columns
-        )
+        competition.metric_file = MetricFile(user_code.digest(source), True, goal.metric.needs, goal.metric.k, columns)
         try:
             judge = custom_metric.CustomMetric.of(data)
             form = data.form
@@ -87,7 +86,7 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
                 judge.score_leniently(rows, form.answers(predictions))
                 for predictions in (form.perfect(truth), form.constant(truth, len(truth)), form.simulate(truth))
             )
-        except custom_metric.MetricFailed as error:
+        except CodeFailed as error:
             refusals.append(error)
             continue
         if not all(map(math.isfinite, (best, plain, fair))) or best == plain:
@@ -115,14 +114,15 @@ def _further_columns(data: Dataset, source: str) -> list[list[str]]:
     return [list(choice) for choice in dict.fromkeys(choices)]
 
 
-def _stand_in(data: Dataset) -> str | None:
-    competition, rows, judge = data.competition, _rows(data), custom_metric.CustomMetric.of(data)
+def stand_in(data: Dataset, judge: Callable[[ndarray, ndarray], float]) -> str | None:
+    """The known metric that ranks models as `judge` does, which scores the answers for some train rows."""
+    competition, rows = data.competition, _rows(data)
     truth, metric = data.truth[rows], competition.scoring
     form, rng = data.form, np.random.RandomState(0)
     probes = [form.answers(form.simulate_errors(truth, rng, seed)) for seed in range(_PROBES)]
     try:
-        own = pd.Series([metric.sign * judge.score(rows, answers) for answers in probes]).rank()
-    except custom_metric.MetricFailed:
+        own = pd.Series([metric.sign * judge(rows, answers) for answers in probes]).rank()
+    except CodeFailed:
         return None
     likeness = {}
     for name in _STAND_INS[metric.needs]:

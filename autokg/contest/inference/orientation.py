@@ -12,7 +12,7 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.forms import storage
 from autokg.contest.user_code import CodeFailed
 
-_MOST_IMAGES, _FEWEST_IMAGES = 120, 8
+_MAX_IMAGES, _MIN_IMAGES = 120, 8
 _STANDARD_ERRORS = 4
 _REMEDY = 'Run lengths usually go down the columns first: use order="F" in both `perfect` and `render`.'
 
@@ -28,9 +28,9 @@ def check(data: Dataset, rows: ndarray, perfect: ndarray, merit: Callable[[ndarr
     for name in (name for name, kind in data.competition.columns.items() if kind == "file"):
         pairs = zip(data.train[name].iloc[rows], masks, strict=True)
         drawn = [(cell, mask) for cell, mask in pairs if isinstance(cell, str) and mask.min() != mask.max()]
-        gains = np.array([_gain(data.files.folder / cell, mask) for cell, mask in drawn[:_MOST_IMAGES]])
+        gains = np.array([_gain(data.files.folder / cell, mask) for cell, mask in drawn[:_MAX_IMAGES]])
         gains = gains[~np.isnan(gains)]
-        if len(gains) >= _FEWEST_IMAGES and gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std():
+        if len(gains) >= _MIN_IMAGES and gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std():
             raise UserError(f"the masks of `perfect` fit the images of {name} better when transposed.", _REMEDY)
 
 

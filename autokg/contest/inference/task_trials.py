@@ -22,7 +22,7 @@ from autokg.contest.reading import tables
 from autokg.contest.stages import stage
 from autokg.contest.user_code import CodeFailed
 
-_MOST_ITEMS, _MOST_OPAQUE_ITEMS = 10_000, 500
+_MAX_ITEMS, _MAX_OPAQUE_ITEMS = 10_000, 500
 # A sample of up to this many rows may only show the form.
 _SHORT_SAMPLE = 20
 
@@ -41,13 +41,13 @@ def run(data: Dataset, direction: Direction | None) -> str:
         blank = checks.constant_answers(data)
     with stage("render"), tempfile.TemporaryDirectory() as folder:
         _note_form(data, data.items.render(data.numbers(data.test), blank))
-        submission.write(data, blank, Path(folder) / "blank", is_scored=False)
+        submission.write(data, blank, Path(folder) / "blank")
     if not competition.traits.is_scored:
         return "the blank entry can be written"
     if not competition.traits.is_validated:
         with stage("score"):
             return f"the blank solution is feasible, and scores {figure(_feasible(data, blank))}"
-    most = _MOST_ITEMS if data.form.is_numeric else _MOST_OPAQUE_ITEMS
+    most = _MAX_ITEMS if data.form.is_numeric else _MAX_OPAQUE_ITEMS
     rows = np.sort(np.random.RandomState(0).permutation(len(data.train))[:most])
     numbers, form = data.numbers(data.train)[rows], data.form
     with stage("perfect"):

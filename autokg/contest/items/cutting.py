@@ -18,8 +18,11 @@ def plan(
     """None where every fold may see the whole table."""
     if column is None or not len(train):
         return None
-    if not path.is_file() or path.suffix.lower() not in tables.SUFFIXES:
-        raise UserError(f"the shared {name} is no table, so it cannot be cut by {column}.", "Give it None.")
+    if not path.is_file() or path.suffix.lower() not in tables.WRITABLE:
+        raise UserError(
+            f"the shared {name} is no CSV, Parquet or Feather file, so it cannot be cut by {column}.",
+            "Convert it in `prepare`, and write it into `out`.",
+        )
     table = tables.read(path)
     if column not in table.columns:
         raise UserError(f"the shared {name} has no column {column}.", f"It has {listing(table.columns, 20)}.")

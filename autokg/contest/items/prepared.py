@@ -16,7 +16,7 @@ from autokg.contest import forms, task_code
 from autokg.contest.competition import Competition
 from autokg.contest.forms.validation import InvalidPredictions
 from autokg.contest.items import folder as layout
-from autokg.contest.items import preparing
+from autokg.contest.items import preparing, rendered
 from autokg.contest.user_code import CodeFailed
 
 
@@ -42,7 +42,10 @@ class Prepared:
         return table.loc[numbers].reset_index(drop=True)
 
     def inputs(self, numbers: ndarray) -> pd.DataFrame:
-        return self.labelled(numbers)[list(self.test.columns)]
+        """These may be train and test items together."""
+        sides = (self.train[list(self.test.columns)], self.test)
+        parts = [side.loc[own] for side in sides if len(own := numbers[np.isin(numbers, side.index)])]
+        return (parts[0] if len(parts) == 1 else pd.concat(parts).loc[numbers]).reset_index(drop=True)
 
     def blank(self, numbers: ndarray) -> ndarray:
         return self._predicted("blank", self.inputs(numbers))
@@ -52,7 +55,8 @@ class Prepared:
 
     def render(self, numbers: ndarray, answers: ndarray, knobs: Json | None = None) -> Any:
         """Numbers and classes are handed over as the columns that a plain submission would have."""
-        form, given = forms.of(self._competition), Any
+        form = forms.of(self._competition)
+        given: pd.DataFrame | list[Any]
         if form.is_numeric:
             headers = self._competition.submission.headers
             given = pd.DataFrame(dict(zip(headers, form.to_cells(answers, typed=True), strict=True)), copy=True)
@@ -62,6 +66,15 @@ class Prepared:
 
     def score(self, numbers: ndarray, answers: ndarray, knobs: Json | None = None) -> float:
         return self.score_submission(self.labelled(numbers), self.render(numbers, answers, knobs))
+
+    def score_file(self, items: pd.DataFrame, path: Path) -> float:
+        """The score of a submission's file, for test items with whatever labels are known of them."""
+        numbers, form = self.test.index.to_numpy(), forms.of(self._competition)
+        blank = np.full((len(numbers), form.width), 1 / form.width) if form.is_numeric else self.blank(numbers)
+        like = self.render(numbers, form.answers(blank))
+        with self.code.running():
+            submission = rendered.from_bytes(path.read_bytes(), self._frozen.submission, like)
+        return self.score_submission(items, submission)
 
     def score_submission(self, items: pd.DataFrame, submission: Any) -> float:
         value = self.code.call("score", self.folders, items, submission)
@@ -94,7 +107,7 @@ def ensure(competition: Competition, raw: Path) -> Path:
     folder = competition.data_folder(raw)
     if not preparing.manifest(folder):
         name = task_code.of(competition).name
-        if preparing.prepare(name, competition.overrides.task_source or "", raw)[0] != folder:
+        if preparing.prepare(name, competition.task_file.source, raw)[0] != folder:
             raise UserError(
                 f"data/{folder.name} has been changed or removed, and {name} now prepares other items from data/raw.",
                 "Put the original data back, or take on the new items with `autokg task --refresh`.",

@@ -133,7 +133,7 @@ class _Files:
 
     def digests(self) -> list[object]:
         """What `prepare` wrote counts by its content, and a file of the download, which may be huge, by its size."""
-        made = [path for path in visible_files(self._roots["out"])]
+        made = visible_files(self._roots["out"])
         sizes = [(name, self._source(name).stat().st_size) for name in sorted(self.inputs | self.labels)]
         return [_digest_of_files(made), sizes]
 
@@ -176,7 +176,7 @@ def _checked(items: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     for role, names in (named | {"time": _names(items.time), "test": list(test.columns)}).items():
         if lacking := [name for name in names if name not in train.columns]:
             raise UserError(
-                f"`{role}` names {listing(lacking)}, which the train items lack. They have {listing(train.columns, 20)}.",
+                f"`{role}` names {listing(lacking)}, and the train items have only {listing(train.columns, 20)}.",
                 "Each column of the test items must be in the train items too, since those stand in for them in CV.",
             )
     if leaked := [name for name in named["labels"] if name in test.columns]:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 import pyarrow as pa
 
-from autokg.base.errors import UserError
+from autokg.base.errors import DamagedFile, UserError
 from autokg.base.text import listing
 from autokg.contest.competition import Files, Overrides
 from autokg.contest.reading import media, numerals, tables
@@ -36,9 +36,7 @@ class Sources:
 def locate(index: FileIndex, told: Overrides) -> Files:
     found = [path for path in index.paths if path.lower().endswith(tables.SUFFIXES)]
     found = [path for path in found if not path.lower().endswith(".txt") or _words(path) <= _TRAIN | _TEST]
-    samples = [
-        path for path in found if _words(path) & _SAMPLE or _words(path) & {"sample", *_TRAIN, *_TEST} == {"sample"}
-    ]
+    samples = [*filter(_is_named_like_a_sample, found)]
     labels = [path for path in found if _words(path) & _LABELS and not _words(path) & _TEST and path not in samples]
     trains = [path for path in found if _on_side(path, _TRAIN, found) and path not in samples + labels]
     tests = [path for path in found if _on_side(path, _TEST, found) and path not in samples + trains]
@@ -70,6 +68,13 @@ def locate(index: FileIndex, told: Overrides) -> Files:
     return Files(train, test, sample, min(apart, key=_plainness, default=None))
 
 
+def find_sample(index: FileIndex, told: str | None) -> str | None:
+    """The sample submission, which need not be a table."""
+    named = [path for path in index.paths if path.count("/") < 3 and _is_named_like_a_sample(path)]
+    named = [path for path in named if path.lower().endswith(tables.SUFFIXES) or _words(path) & _SAMPLE]
+    return _named(index, told, "--sample") or min(named, key=_sample_rank, default=None)
+
+
 def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources:
     """The columns in `spelled` keep their spelling, as do those that may turn out to be the id or a target."""
     notes: list[str] = []
@@ -95,7 +100,7 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
         train = _with_labels(train, _read_side(raw / files.labels, notes), files.labels)
     for name, table in ((files.train, train), (files.test or files.sample, test)):
         if table.empty:
-            raise UserError(f"{name} has no rows.", "Download it again.")
+            raise DamagedFile(f"{name} has no rows.", "Download it again.")
     return Sources(train, test, sample, notes)
 
 
@@ -140,6 +145,10 @@ def _words(path: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", stem.lower())) or {stem}
 
 
+def _is_named_like_a_sample(path: str) -> bool:
+    return bool(_words(path) & _SAMPLE) or _words(path) & {"sample", *_TRAIN, *_TEST} == {"sample"}
+
+
 def _on_side(path: str, side: set[str], found: list[str]) -> bool:
     """By its own name or, as in train/data.csv, by a folder that holds no other table."""
     folder = PurePosixPath(path).parent
@@ -149,7 +158,8 @@ def _on_side(path: str, side: set[str], found: list[str]) -> bool:
 
 
 def _plainness(path: str) -> tuple[int, int, int]:
-    return len(_words(path)), path.count("/"), tables.SUFFIXES.index(PurePosixPath(path).suffix.lower())
+    suffix = PurePosixPath(path).suffix.lower()
+    return len(_words(path)), path.count("/"), (*tables.SUFFIXES, suffix).index(suffix)
 
 
 def _sample_rank(path: str) -> tuple[bool, tuple[int, int, int]]:
@@ -185,7 +195,15 @@ def _read_side(
 ) -> pd.DataFrame:
     if not path.exists():
         raise UserError(f"{path} is missing.", "Put it back, or start a new workspace.")
-    return media.folder_table(path, labelled=labelled) if path.is_dir() else tables.read(path, notes, is_input)
+    if path.is_dir():
+        return media.folder_table(path, labelled=labelled)
+    try:
+        return tables.read(path, notes, is_input)
+    except UserError as error:
+        # JSON and plain text may be whole, and hold something other than a table.
+        if path.suffix.lower().startswith((".json", ".ndjson", ".txt")):
+            raise
+        raise DamagedFile(error.cause, error.remedy) from None
 
 
 def _pair_file_columns(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

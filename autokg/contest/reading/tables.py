@@ -18,6 +18,7 @@ from autokg.base.text import decode, listing, one_line
 from autokg.contest.reading import delimited, layout, limits, numerals, workbooks
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".feather", ".json", ".jsonl", ".ndjson", ".xlsx")
+WRITABLE = (".csv", ".tsv", ".parquet", ".pq", ".feather")
 
 _ID_WORDS = {"id", "index", "key", "uid", "uuid", "unnamed"}
 # Beyond this, a float no longer tells one whole number from the next.
@@ -47,6 +48,17 @@ def read(path: Path, notes: list[str] | None = None, is_input: Callable[[str], b
     limits.require_columns(path.name, table.shape[1])
     pa.default_memory_pool().release_unused()
     return _with_clean_header(table, path)
+
+
+def copy_rows(path: Path, table: pd.DataFrame, rows: Any, target: Path) -> None:
+    """Writes some rows of a `WRITABLE` file, in its format. `table` is what `read` gave for it."""
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        table.iloc[rows].to_csv(target, index=False, sep="\t" if suffix == ".tsv" else ",")
+    elif suffix == ".feather":
+        pd.read_feather(path).iloc[rows].reset_index(drop=True).to_feather(target)
+    else:
+        pd.read_parquet(path).iloc[rows].to_parquet(target)
 
 
 @lru_cache(maxsize=2 * limits.COLUMNS)

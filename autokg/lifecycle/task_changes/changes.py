@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from autokg.contest.dataset import Dataset
 
 USER = "user"
+_OF_TABLES = ("targets", "id_column", "train", "test", "kind", "metric_source", "direction", "fold_file")
 
 
 @dataclass
@@ -32,7 +33,15 @@ class Edit:
 
     def applied_to(self, overrides: Overrides) -> Overrides:
         types = {**overrides.types, **self.overrides.get("types", {})}
-        return schema.convert(Overrides, {**asdict(overrides), **self.overrides, "types": types}, "")
+        earlier = asdict(overrides)
+        if "task_source" in self.overrides:
+            # A task file replaces what was said about the tables.
+            earlier |= {name: getattr(Overrides(), name) for name in _OF_TABLES}
+            earlier["metric"], types = (
+                None if overrides.metric_source else overrides.metric,
+                self.overrides.get("types", {}),
+            )
+        return schema.convert(Overrides, {**earlier, **self.overrides, "types": types}, "")
 
 
 @dataclass
@@ -72,6 +81,7 @@ def make(workspace: Workspace, edit: Edit) -> Result:
     """Applies a change. It is idempotent, and also finishes an earlier change that a crash interrupted."""
     from autokg.contest.folds import Folds
     from autokg.contest.hosts import local
+    from autokg.contest.items import preparing
     from autokg.referee.blending import carry_over
 
     with statefile.locked(workspace.lock("task")):
@@ -93,12 +103,17 @@ def make(workspace: Workspace, edit: Edit) -> Result:
             reruns.plan(workspace, before, after)
             news.append(f"Changed: {what}. Results from before are kept, but no longer ranked.")
         after.save(workspace)
+        for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
+            preparing.discard(folder)
         if reruns.is_due(workspace):
             news += carry_over.keep_an_entry(workspace, data) + reruns.follow_up(workspace)
     return Result(after, news)
 
 
 def difference(before: Competition, after: Competition) -> str:
+    if after.task_file and after.task_file.digest != (before.task_file and before.task_file.digest):
+        return f"the task file to {after.task_file.name} ({after.task_file.digest[:8]})"
+
     def metric(task: Competition) -> str:
         return f"{task.metric} ({task.metric_file.digest[:8]})" if task.metric_file else task.metric
 

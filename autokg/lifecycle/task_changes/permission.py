@@ -10,12 +10,22 @@ from autokg.contest.competition import Competition, Overrides
 # After round 0, and until the user makes a change.
 _MAX_CHANGES = 3
 
-_FLAGS = {"targets": "target", "id_column": "id", "metric_source": "metric", "fold_file": "file"}
+_FLAGS = {
+    "targets": "target",
+    "id_column": "id",
+    "metric_source": "metric",
+    "fold_file": "file",
+    "task_name": "task",
+    "task_source": "task",
+}
 _REMEDY = "If you think that it is wrong, say why in your plan or review, where the user will read it."
 
 
 def check_overrides(before: Competition, overrides: Overrides) -> None:
     wanted = _explicit(overrides)
+    if not before.is_known and overrides.task_source:
+        # Flags that made no sense of the files must not stand in the way of a task file.
+        wanted = _explicit(before.overrides)
     if undone := [
         name for name, value in _explicit(before.overrides).items()
         if name not in before.set_by_agents and wanted.get(name) != value
@@ -27,14 +37,15 @@ def check_overrides(before: Competition, overrides: Overrides) -> None:
 
 
 def check_change(before: Competition, after: Competition, round_number: int, reason: str) -> None:
-    if after.files == before.files and after.data_hash != before.data_hash:
+    is_same_code = (after.task_file and after.task_file.digest) == (before.task_file and before.task_file.digest)
+    if after.files == before.files and is_same_code and after.data_hash != before.data_hash:
         raise UserError("the tables in data/raw have changed, and only the user may take on new ones.", _REMEDY)
     if after.hash == before.hash:
         return
     latest = before.changes[::-1]
     if any(change.hash == after.hash and change.by == "user" for change in latest):
         raise UserError("the user has left this very task behind, and an agent may not go back to it.", _REMEDY)
-    if round_number == 0:
+    if round_number == 0 or not before.is_known:
         return
     made = [change for change in takewhile(lambda change: change.by != "user", latest) if change.round > 0]
     if len(made) >= _MAX_CHANGES or any(change.round == round_number for change in made):

@@ -63,7 +63,7 @@ class _Auditor:
             integrity.check_task(self._workspace, record)
         elif record.status == "scored" and not record.audit:
             integrity.rescore(self._workspace, self._scorer, record)
-            if not record.is_trusted:
+            if not self._verdict_without_replay(record):
                 replay_queue.request(self._workspace, identity)
             return record
         return None
@@ -71,8 +71,14 @@ class _Auditor:
     def _verdict(self, record: Record) -> Verdict:
         """A stack is no better verified than its base experiments."""
         bases = [self._verdict_of_base(base) for base in record.stacked_on or []]
-        own = "trusted" if record.is_trusted else self._await_replay(record.id)
+        own = self._verdict_without_replay(record) or self._await_replay(record.id)
         return next((weak for weak in _WEAK_VERDICTS if weak in bases), own)
+
+    def _verdict_without_replay(self, record: Record) -> Verdict | None:
+        """Where nothing is held out, no label can leak."""
+        if not self._scorer.competition.traits.is_validated:
+            return "exact"
+        return "trusted" if record.is_trusted else None
 
     def _verdict_of_base(self, base: str) -> Verdict:
         try:

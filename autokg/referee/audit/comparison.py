@@ -18,7 +18,7 @@ _MANY_ROWS = 30
 
 class Comparison:
     def __init__(self, scorer: Scorer, oof: ndarray, fold: int) -> None:
-        self._loss = scorer.loss
+        self._scorer = scorer
         self._oof = oof[scorer.folds.repeat_of(fold)]
         self._rows = np.searchsorted(scorer.folds.validated, scorer.folds.rows(fold)[1])
         self.recorded = self._oof[self._rows]
@@ -27,10 +27,10 @@ class Comparison:
         """The surrogate loss of each of the fold's validation rows."""
         oof = self._oof.copy()
         oof[self._rows] = values
-        return self._loss.row_losses(oof[None])[self._rows]
+        return self._scorer.losses(oof, self._rows)
 
     def is_same(self, values: ndarray) -> bool:
-        return bool(np.allclose(values, self.recorded, rtol=1e-5, atol=1e-5 * self.recorded.std()))
+        return self._scorer.form.is_close(values, self.recorded)
 
     def is_irreproducible(self, values: ndarray | None, replay: Callable[[], ndarray | None]) -> bool:
         """Whether the recorded loss beats every replay's, by more than the replays' own spread."""

@@ -24,13 +24,12 @@ _MIN_LEVELS = 32
 # The factor by which the loss must rise, if the rise is significant and if it is not.
 _RISE, _STEEP_RISE = 2, 30
 _ROW = "\0row"
-_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".feather")
 
 
 def check_side_tables(scorer: Scorer, replay: Replay, comparison: Comparison, accessed: list[Path]) -> None:
     """Replays with the side tables truncated as `task.table` does, in case the experiment reads their files itself."""
     begins = side_tables.window_start(scorer.data, scorer.folds.rows(replay.fold)[1])
-    folders = (replay.workspace.raw, replay.workspace.external)
+    folders = (scorer.data.files.folder, replay.workspace.external)
     paths = (path for path in accessed if any(map(path.is_relative_to, folders)))
     cuts = {path: write for path in paths if (write := _truncated(scorer.data, path, begins))}
     if not cuts:
@@ -49,7 +48,7 @@ def check_later_rows(scorer: Scorer, replay: Replay, comparison: Comparison) -> 
     data, validated = scorer.data, scorer.folds.rows(replay.fold)[1]
     times = splits.clock(data.train[data.competition.validation.column])
     distinct = np.unique(times[validated])
-    if len(distinct) < 3 or not (names := _measurements(data, times)):
+    if not data.form.is_numeric or len(distinct) < 3 or not (names := _measurements(data, times)):
         return
     cutoff = distinct[(len(distinct) - 1) // 2]
     later, train = validated[times[validated] > cutoff], data.train.copy(deep=False)
@@ -87,8 +86,7 @@ def _measurements(data: Dataset, times: np.ndarray) -> list[str]:
 
 def _truncated(data: Dataset, path: Path, begins: float | None) -> Callable[[Path], None] | None:
     """A function that writes the file without the rows that the fold may not see, or None if it may see them all."""
-    suffix = path.suffix.lower()
-    if suffix not in _SUFFIXES or not path.is_file() or path.parent.name == added_tables.FOLDER:
+    if path.suffix.lower() not in tables.WRITABLE or not path.is_file() or path.parent.name == added_tables.FOLDER:
         return None
     try:
         table = tables.read(path)
@@ -96,13 +94,4 @@ def _truncated(data: Dataset, path: Path, begins: float | None) -> Callable[[Pat
             return None
     except UserError:
         return None
-
-    def write(target: Path) -> None:
-        if suffix in (".csv", ".tsv"):
-            visible.drop(columns=_ROW).to_csv(target, index=False, sep="\t" if suffix == ".tsv" else ",")
-        elif suffix == ".feather":
-            pd.read_feather(path).iloc[visible[_ROW]].reset_index(drop=True).to_feather(target)
-        else:
-            pd.read_parquet(path).iloc[visible[_ROW]].to_parquet(target)
-
-    return write
+    return partial(tables.copy_rows, path, table, visible[_ROW].to_numpy())

@@ -6,15 +6,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
+from autokg.contest.reading import tables
 from autokg.contest.reading.archives import visible_files
 from autokg.experiments.folder import CHOICES, FOLDS, LOG, OOF, PREDICTIONS, REQUEST, RESULT
 from autokg.experiments.record import Record
+from autokg.runtime.choices import FoldChoices
+from autokg.runtime.confinement import Confinement, label_files
 from autokg.runtime.spec import ARTIFACTS
 
 _RECORDS = (REQUEST, RESULT, *PREDICTIONS)
@@ -24,6 +28,8 @@ _OUTPUTS = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
 def labelled_files(data: Dataset) -> set[Path]:
     """The train table and the table of labels, in each format that data/raw has them, such as csv and parquet."""
     files = data.competition.files
+    if data.competition.task_file:
+        return {data.files.folder / files.train}
     stems = {_stem(name) for name in (files.train, files.labels) if name and (data.files.folder / name).is_file()}
     return {data.files.folder / name for name in data.files.paths if _stem(name) in stems and name != files.test}
 
@@ -35,8 +41,37 @@ def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> 
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError, FileExistsError):
             _link(path.resolve(), target, workspace.root)
-    for folder in (workspace.raw, workspace.external, workspace.src, workspace.state):
+    for folder in (data.files.folder, workspace.external, workspace.src, workspace.state):
         (mirror / folder.relative_to(workspace.root)).mkdir(parents=True, exist_ok=True)
+
+
+def add_fold_files(workspace: Workspace, data: Dataset, rows: tuple[np.ndarray, np.ndarray], mirror: Path) -> None:
+    """What a task file gives only to the fold with these train and validation rows: label files, and cut tables."""
+    folder, confinement = mirror / data.files.folder.relative_to(workspace.root), Confinement(data, *rows)
+    for name in set(label_files(data, rows[0])):
+        named = data.files.folder / name
+        for path in visible_files(named) if named.is_dir() else [named]:
+            (target := folder / path.relative_to(data.files.folder)).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                _link(path.resolve(), target, workspace.root)
+    for path in map(Path, confinement.cuts):
+        (target := folder / path.relative_to(data.files.folder)).unlink()
+        table = tables.read(path)
+        tables.copy_rows(path, table, confinement.visible(path, table), target)
+
+
+def precomputed(data: Dataset, fitted: np.ndarray, choices: FoldChoices | None) -> dict[str, dict[int, Any]]:
+    """What a fold took from `task.perfect` and `task.blank`, which a replay lacks the files to compute."""
+    asked = {name for call in (choices, *choices.calls.values()) for name in call.values} if choices else set()
+    if not data.competition.task_file:
+        return {}
+    train = data.numbers(data.train)
+    wanted = {"perfect": train[fitted], "blank": np.r_[train, data.numbers(data.test)]}
+    return {
+        function: dict(zip(numbers, getattr(data.items, function)(numbers).flat, strict=True))
+        for function, numbers in wanted.items()
+        if f"task.{function}" in asked
+    }
 
 
 def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
@@ -53,7 +88,7 @@ def without_labels(data: Dataset, folds: Folds, fold: int) -> Dataset:
 def _visible(workspace: Workspace, data: Dataset, record: Record) -> Iterator[Path]:
     folder, labelled = workspace.models / record.id, labelled_files(data)
     yield workspace.competition
-    yield from (path for name in data.files.paths if (path := workspace.raw / name) not in labelled)
+    yield from (path for name in data.files.paths if (path := data.files.folder / name) not in labelled)
     yield from (workspace.state / "folds").glob("*")
     yield from (workspace.models / other / name for other in record.stacked_on or [] for name in _RECORDS)
     for path in folder.iterdir():

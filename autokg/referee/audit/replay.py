@@ -19,6 +19,7 @@ from autokg.base import processes
 from autokg.base.workspace import Workspace, home
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
+from autokg.contest.forms import storage
 from autokg.contest.reading.media import FileIndex
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
@@ -79,13 +80,15 @@ class Replay:
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as name:
             copy = Workspace(Path(name).resolve())
             mirror.build(self.workspace, data, self.record, copy.root)
+            mirror.add_fold_files(self.workspace, data, folds.rows(self.fold), copy.root)
             for path, write in (overrides or {}).items():
                 (place := copy.root / path.relative_to(self.workspace.root)).unlink(missing_ok=True)
                 write(place)
             seen = self.workspace if self.bubblewrap else copy
-            files = FileIndex(seen.raw)
+            files = FileIndex(data.competition.data_folder(seen.raw))
             files.paths = data.files.paths
             given = replace(mirror.without_labels(data, folds, self.fold), files=files)
+            given.precomputed = mirror.precomputed(data, folds.rows(self.fold)[0], self.choices)
             code = self._execute(copy, (self._guard(data, seen), self._spec(seen), given, folds))
             result = self._result(copy, code, len(folds.rows(self.fold)[1]))
             if not self.is_alone and (result.out_of_resources or (code is None and not self.is_sample)):
@@ -106,7 +109,8 @@ class Replay:
 
     def _guard(self, data: Dataset, seen: Workspace) -> FileGuard:
         real = self.workspace
-        forbidden = [*mirror.labelled_files(data), home(), *([] if self.bubblewrap else [real.models, real.state])]
+        private = [real.models, real.state, *([real.raw, data.files.folder] if data.competition.task_file else [])]
+        forbidden = [*mirror.labelled_files(data), home(), *([] if self.bubblewrap else private)]
         allowed = [home() / "packages", real.cache, _mirrors(real)]
         denials, exceptions = ([str(path.resolve()) for path in paths] for paths in (forbidden, allowed))
         return FileGuard(seen.state / _ACCESS_LOG, denials, exceptions, "arrow" in self.source.text)
@@ -139,7 +143,7 @@ class Replay:
     def _result(self, copy: Workspace, code: int | None, rows: int) -> ReplayResult:
         spec = self._spec(copy)
         if spec.output.exists():
-            return ReplayResult(np.load(spec.output)[:rows])
+            return ReplayResult(storage.load(spec.output)[:rows])
         if code is None:
             return ReplayResult()
         if not (copy.state / _ACCESS_LOG).exists():

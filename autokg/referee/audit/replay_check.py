@@ -99,10 +99,18 @@ class ReplayCheck:
             raise Rejected(self._denied(result.denied))
 
     def _check_lookups(self, result: ReplayResult) -> None:
+        if not self._scorer.form.is_numeric:
+            return
         workspace, leaks = self._workspace, LabelLeaks(self._scorer, self._fold)
         named = {Path(text).name for text in self._source.strings if len(text) < 1000}
         kept = [path for path in (*workspace.external.glob("*"), *workspace.src.glob("*")) if path.name in named]
-        own = (workspace.raw, workspace.external / added_tables.FOLDER, workspace.state, workspace.models, home())
+        own = (
+            self._scorer.data.files.folder,
+            workspace.external / added_tables.FOLDER,
+            workspace.state,
+            workspace.models,
+            home(),
+        )
         files = [path for path in dict.fromkeys(result.accessed + kept) if not any(map(path.is_relative_to, own))]
         sources = [(self._named([path]), partial(lookups.in_file, path)) for path in files if path.is_file()]
         sources.append(("a dictionary in its source", partial(lookups.within, self._source.dictionaries)))

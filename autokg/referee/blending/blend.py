@@ -8,7 +8,6 @@ from numpy import ndarray
 
 from autokg.contest.forms.losses import Loss
 from autokg.referee.scorer import Scorer
-from autokg.runtime import mixing
 
 _LEAST_WEIGHT = 0.01
 # An L2 penalty that pulls the weights towards equal ones, and matters less the more rows there are.
@@ -55,7 +54,7 @@ class Blender:
         for split, own in zip(self.splits[1:], weights[1:], strict=True):
             rows = np.flatnonzero(~split)
             members = [oof(name).take(rows, axis=1) for name in own]
-            mixed[:, rows] = mixing.average(self._scorer.form, members, list(own.values()))
+            mixed[:, rows] = self._scorer.form.average(members, list(own.values()))
         return mixed
 
     def sample(self, most_cells: int) -> ndarray:

@@ -14,7 +14,7 @@ from autokg.contest.folds import Folds
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import entry
-from autokg.referee.scorer import Scorer
+from autokg.referee.item_scorer import scorer_for
 from autokg.runtime import mixing
 
 
@@ -38,7 +38,9 @@ def carried(workspace: Workspace, data: Dataset) -> Json | None:
         origin = last.get("carried") or {name: last.get(name) for name in ("id", "hash", "weights", "stack")}
         stored = statefile.read(workspace.tasks / f"{origin['hash']}.json")
         before = schema.convert(Competition, {name: stored[name] for name in stored.keys() - {"direction"}}, "")
-        if not origin["weights"] or before.targets != competition.targets or before.hash == competition.hash:
+        # A task file may name the same labels otherwise.
+        is_alike = before.targets == competition.targets or before.task_file or competition.task_file
+        if not origin["weights"] or not is_alike or before.hash == competition.hash:
             return None
         if (before.data_hash, before.kind, before.classes) == (
             competition.data_hash, competition.kind, competition.classes,
@@ -50,11 +52,13 @@ def carried(workspace: Workspace, data: Dataset) -> Json | None:
                 for side in (0, 1)
             )
             folds = Folds.load(workspace, replace(data, competition=before))
-            entry.write_file(workspace, data, Scorer(data, folds).test_answers(oof, test))
+            answers, rule = scorer_for(data, folds).test_answers(oof, test)
+            entry.write_file(workspace, data, answers, rule.knobs)
         elif last["file"] == entry.digest(workspace.best):
-            submission.read(competition, data.ids, workspace.best)
+            submission.check(data, workspace.best)
         else:
             return None
-        blank: Json = {"weights": {}, "cv": None, "se": None, "fold_scores": [], "left_out": []}
-        return entry.write(workspace, competition, {"id": entry.CARRIED + origin["id"], "carried": origin, **blank}, [])
+        return entry.write(
+            workspace, competition, {"id": entry.CARRIED + origin["id"], "carried": origin, **entry.UNSCORED}, []
+        )
     return None

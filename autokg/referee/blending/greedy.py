@@ -9,7 +9,6 @@ from numpy import ndarray
 from autokg.experiments.record import Score, Summary
 from autokg.referee.blending.blend import Reader, Weights
 from autokg.referee.item_scorer import ItemScorer
-from autokg.runtime import mixing
 
 _LEADERS, _NEWEST, _STEPS = 4, 2, 4
 # After this, no further blend is tried.
@@ -27,7 +26,7 @@ def blend(scorer: ItemScorer, oof: Reader, rows: list[Summary]) -> tuple[Weights
         return None
 
     def mixed(shares: Counter[str]) -> ndarray:
-        return mixing.average(scorer.form, [*map(oof, shares)], [share / shares.total() for share in shares.values()])
+        return scorer.form.average([*map(oof, shares)], [share / shares.total() for share in shares.values()])
 
     ends, knobs = time.monotonic() + _SECONDS, scorer.rule(oof(names[0])).knobs
     tried, scores = [Counter(names[:1])], [scorer.block_scores(oof(names[0]), knobs)]

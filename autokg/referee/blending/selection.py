@@ -2,18 +2,18 @@
 
 from dataclasses import asdict, dataclass
 
-import numpy as np
 from numpy import ndarray
 
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest import checks
 from autokg.experiments import ledger, noise
-from autokg.experiments.record import Summary
+from autokg.experiments.record import Score, Summary
 from autokg.referee import entry
-from autokg.referee.blending import carry_over, shortlists, stack
+from autokg.referee.blending import carry_over, greedy, shortlists, stack
 from autokg.referee.blending.blend import Blender, Weights
 from autokg.referee.blending.oof_cache import OofCache
+from autokg.referee.item_scorer import ItemScorer
 from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
 
@@ -31,39 +31,79 @@ class _Candidate:
 
 def choose(workspace: Workspace, scorer: Scorer, afresh: bool = False) -> Json:
     """Weighs new experiments against the last blend's shortlists, and all of them now and then, or if `afresh`."""
-    competition, blender, stored = scorer.competition, Blender(scorer), OofCache(workspace, scorer)
-    rows = ledger.audited(workspace, competition)
+    competition, stored = scorer.competition, OofCache(workspace, scorer)
+    if not scorer.form.is_numeric:
+        return _choose_opaque(workspace, scorer, stored)
+    rows, blender = ledger.audited(workspace, competition), Blender(scorer)
     drawn = shortlists.draw(workspace, scorer, blender, stored, rows, afresh)
     if not drawn.lists[0]:
         return (not rows and carry_over.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
-
     weights = blender.fit(stored.oof, drawn.lists)
     candidates = _challengers(scorer, blender, stored, drawn.lists, weights, rows)
-    known, audited = entry.read(workspace, competition), {row.id for row in rows}
-    is_intact = known and known["weights"] and known["file"] == entry.digest(workspace.best)
-    if known and is_intact and all(name in audited and stored.has(name) for name in known["weights"]):
-        candidates.insert(0, _Candidate(known))
-    chosen = candidates[0]
-    for challenger in candidates[1:]:
-        if _is_better(scorer, challenger.record, chosen.record):
-            chosen = challenger
-
-    unverified = [row.id for row in rows if row.audit == "unverified" and row.id in chosen.record["weights"]]
-    record = {**chosen.record, "weighed_all": drawn.are_of_all, "unverified": unverified}
-    if chosen.predictions:
-        rule, test = scorer.rule(chosen.predictions[0]), chosen.predictions[1].astype(float)
-        record["rule"] = asdict(rule)
-        entry.write_file(workspace, scorer.data, scorer.form.answers(test, rule), forget=True)
-    record = entry.write(workspace, competition, record, rows)
+    record = _enter_best(
+        workspace, scorer, [*_incumbent(workspace, scorer, stored, rows), *candidates], rows, drawn.are_of_all
+    )
     shortlists.keep(workspace, competition, drawn, weights, rows)
     return record
 
 
+def _choose_opaque(workspace: Workspace, scorer: Scorer, stored: OofCache) -> Json:
+    """The blank entry competes too, since a weak model may lose to it. Without scores, the newest file is the entry."""
+    competition = scorer.competition
+    rows = [row for row in ledger.contenders(ledger.rows(workspace), competition) if row.audit or row.cv is None]
+    if not (top := next((row.id for row in rows if stored.has(row.id)), None)):
+        return (not rows and carry_over.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
+
+    def candidate(name: str, weights: Weights, oof: ndarray, score: Score) -> _Candidate:
+        test = mixing.combine(scorer.form, {"weights": weights}, {member: stored.test(member) for member in weights})
+        return _Candidate({"id": name, "weights": weights, **score}, (oof, test))
+
+    candidates = [candidate(top, {top: 1.0}, stored.oof(top), scorer.score(stored.oof(top)))]
+    if isinstance(scorer, ItemScorer) and (
+        blend := greedy.blend(scorer, stored.oof, [row for row in rows if stored.has(row.id)])
+    ):
+        candidates.append(candidate(f"blend-{max(row.number for row in rows):04d}", *blend))
+    if competition.traits.is_scored:
+        candidates[:0] = _incumbent(workspace, scorer, stored, rows) or [_constant(scorer)]
+    return _enter_best(workspace, scorer, candidates, rows, weighed_all=True)
+
+
+def _incumbent(workspace: Workspace, scorer: Scorer, stored: OofCache, rows: list[Summary]) -> list[_Candidate]:
+    """The entry so far, if its file and its members are still sound."""
+    known, audited = entry.read(workspace, scorer.competition), {row.id for row in rows}
+    is_intact = known and known["weights"] and known["file"] == entry.digest(workspace.best)
+    if known and is_intact and all(name in audited and stored.has(name) for name in known["weights"]):
+        return [_Candidate(known)]
+    return []
+
+
+def _enter_best(
+    workspace: Workspace, scorer: Scorer, candidates: list[_Candidate], rows: list[Summary], weighed_all: bool
+) -> Json:
+    chosen = candidates[0]
+    for challenger in candidates[1:]:
+        if _is_better(scorer, challenger.record, chosen.record):
+            chosen = challenger
+    unverified = [row.id for row in rows if row.audit == "unverified" and row.id in chosen.record["weights"]]
+    record = {**chosen.record, "weighed_all": weighed_all, "unverified": unverified}
+    if chosen.predictions:
+        answers, rule = scorer.test_answers(*chosen.predictions)
+        record["rule"] = asdict(rule)
+        entry.write_file(workspace, scorer.data, answers, rule.knobs, forget=True)
+    return entry.write(workspace, scorer.competition, record, rows)
+
+
+def _constant(scorer: Scorer) -> _Candidate:
+    oof = scorer.baseline()
+    return _Candidate(
+        {"id": "constant", "weights": {}, **scorer.score(oof)}, (oof, scorer.data.baseline(scorer.data.test))
+    )
+
+
 def _enter_constant(workspace: Workspace, scorer: Scorer, rows: list[Summary]) -> Json:
-    constant = scorer.form.constant(scorer.data.truth, len(scorer.truth))
-    score = scorer.score(np.stack([constant] * len(scorer.folds.assignment)))
+    record = _constant(scorer).record
     entry.write_file(workspace, scorer.data, checks.constant_answers(scorer.data), forget=True)
-    return entry.write(workspace, scorer.competition, {"id": "constant", "weights": {}, **score}, rows)
+    return entry.write(workspace, scorer.competition, record, rows)
 
 
 def _challengers(

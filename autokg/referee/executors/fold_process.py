@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from autokg.base import statefile
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
+from autokg.contest.forms import storage
 from autokg.experiments import stacking
 from autokg.experiments.folder import ExperimentFolder
 from autokg.runtime import failures, packages
@@ -62,4 +61,4 @@ def run(
         return
     statefile.write(spec.report, asdict(Report(sum(os.times()[:4]), result.choices, result.stacked_on)))
     with statefile.replacing(spec.output) as draft:
-        np.save(draft, result.predictions)
+        storage.save(draft, result.predictions)

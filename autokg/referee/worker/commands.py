@@ -79,6 +79,6 @@ def _study(workspace: Workspace, scorer: Scorer) -> Json:
 
 
 def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:
-    answers = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
-    submission.write(scorer.data, answers, Path(path))
+    answers, rule = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
+    submission.write(scorer.data, answers, Path(path), rule.knobs)
     return {}

@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from autokg.base import statefile
 from autokg.base.config import Experiment
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import duration
 from autokg.base.workspace import Workspace
+from autokg.contest.forms import storage
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import CUT_SHORT, Status
@@ -65,7 +64,7 @@ class ExperimentJob(Job):
         self._given_seconds: dict[int, float] = {}
         self._noted = -1, 0.0
         self._last_took = 0.0
-        self._may_be_pruned = request.cut_short and not scorer.folds.forward
+        self._may_be_pruned = request.cut_short and not scorer.folds.forward and scorer.form.is_numeric
 
     @property
     def has_ended(self) -> bool:
@@ -124,7 +123,7 @@ class ExperimentJob(Job):
             self._may_be_pruned = False
             # If its files are gone, that is for `finish` to report.
             with suppress(OSError, ValueError):
-                outputs = {fold: np.load(self._spec(fold).output) for fold in done}
+                outputs = {fold: storage.load(self._spec(fold).output) for fold in done}
                 if pruning.would_harm_entry(self._workspace, self._scorer, outputs):
                     reason = f"after {len(done)} of {count} folds: any share of it would harm the entry"
                     self._status, self.failure = "cancelled", Failure(None, f"{CUT_SHORT} {reason}")

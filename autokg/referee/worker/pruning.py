@@ -26,7 +26,7 @@ def would_harm_entry(workspace: Workspace, scorer: Scorer, outputs: dict[int, nd
     for fold, values in outputs.items():
         rows = np.searchsorted(folds.validated, folds.rows(fold)[1])
         tried[folds.repeat_of(fold), rows], seen[rows] = values[: len(rows)], True
-    mixed = mixing.average(scorer.form, [current, tried], [1 - _WEIGHT, _WEIGHT])
+    mixed = scorer.form.average([current, tried], [1 - _WEIGHT, _WEIGHT])
     harm = (scorer.loss.row_losses(mixed) - scorer.loss.row_losses(current))[seen]
     return len(harm) >= _MIN_ROWS and bool(harm.mean() > _STANDARD_ERRORS * harm.std() / np.sqrt(len(harm)))
 

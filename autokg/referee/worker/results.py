@@ -1,10 +1,15 @@
 """Assembles an experiment's finished folds, and scores them."""
 
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+
+from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.contest import submission
 from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
@@ -21,17 +26,31 @@ def scored(
     outputs, errors = {spec.fold: spec.output for spec in specs}, list[str]()
     oof = assembly.out_of_fold(scorer.data, scorer.folds, outputs)
     result = scorer.scored(record, oof, errors)
-    if result.cv is None:
+    if result.status == "scored" and result.cv is None:
         why = f": {errors[-1]}" if errors else ""
         return replace(record, status="failed", stage="format", error=f"{scorer.metric} is undefined for them{why}")
     result.stacked_on = sorted({identity for report in reports for identity in report.stacked_on})
     if record.smoke:
         return result
+    test = assembly.test(scorer.data, scorer.folds, outputs)
+    if scorer.competition.task_file and (error := _unwritable(scorer, oof, test)):
+        return replace(record, status="failed", stage="format", error=error)
     folder = ExperimentFolder.of(workspace, record.id)
-    folder.save_predictions(oof, assembly.test(scorer.data, scorer.folds, outputs))
+    folder.save_predictions(oof, test)
     folder.save_choices([report.choices for report in reports])
     with suppress(UserError):
         if record.parent and (parent := ledger.record(workspace, record.parent)).is_scored_on(scorer.competition.hash):
             result.gain = scorer.metric.sign * (result.score - parent.score)
             result.gain_se = noise.paired_error(result.left_out, parent.left_out)
     return result
+
+
+def _unwritable(scorer: Scorer, oof: ndarray, test: ndarray) -> str | None:
+    """Why a task file cannot render these test predictions, which would otherwise show only once they led."""
+    answers, rule = scorer.test_answers(oof, test)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            submission.write(scorer.data, answers, Path(folder) / "submission", rule.knobs)
+    except UserError as error:
+        return f"its test predictions make no submission: {error.cause}"
+    return None

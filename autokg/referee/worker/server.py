@@ -29,6 +29,7 @@ from autokg.referee.audit import replay, replay_queue
 from autokg.referee.executors import Executor, logs
 from autokg.referee.executors.cluster import Cluster
 from autokg.referee.executors.local import Local
+from autokg.referee.item_scorer import scorer_for
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker import commands, preloading, scheduling
 from autokg.referee.worker.experiment_job import ExperimentJob
@@ -113,7 +114,7 @@ class Worker:
                 self._jobs.pop(job.identity).stop()
             self._scorer = None
             data = Dataset.load(self._workspace, competition)
-            self._scorer = Scorer(data, Folds.load(self._workspace, data))
+            self._scorer = scorer_for(data, Folds.load(self._workspace, data))
             # Otherwise each fork's first collection would touch, and so copy, all that it inherited.
             gc.freeze()
         return self._scorer
