@@ -149,5 +149,5 @@ def _report(workspace: Workspace, records: list[Record], as_json: bool, as_list:
     else:
         for record in records:
             options.show(experiment_view.details(workspace, record))
-    if any(record.status not in ("scored", "queued") for record in records):
+    if any(record.status not in ("scored", "unscored", "queued") for record in records):
         raise typer.Exit(1)

@@ -92,7 +92,7 @@ class Dataset:
             ids, order = _test_ids(competition, tables)
         with stage("inputs and targets"):
             limits.require_classes(
-                competition.targets[0], len(competition.classes), len(tables.train) + len(tables.test)
+                listing(competition.targets), len(competition.classes), len(tables.train) + len(tables.test)
             )
             form = forms.of(competition)
             truth = form.encode(tables.train[competition.targets])

@@ -17,6 +17,7 @@ _AUDITS = {
     "replayed": "audited: the score was recomputed, and a fold replayed without its labels",
     "partial": "partly audited: the score was recomputed, but no whole fold was replayed, as for a long job",
     "unverified": "unverified: it was imported, or stacks on what was, so nobody has checked how it was made",
+    "exact": "exact: the solution is feasible, and its score was recomputed",
 }
 
 
@@ -52,6 +53,8 @@ def details(workspace: Workspace, record: Record) -> str:
     identity, status = record.id, record.status
     if status == "queued":
         return f"{identity}: {client.progress(workspace, identity)}. To wait: autokg experiment wait {identity}"
+    if status == "unscored":
+        return f"{identity}: a valid file, in {seconds(record)}. Only the host can score it."
     if status != "scored":
         return failure(workspace, record)
     competition = Competition.load(workspace)

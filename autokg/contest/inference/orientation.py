@@ -17,13 +17,13 @@ _STANDARD_ERRORS = 4
 _REMEDY = 'Run lengths usually go down the columns first: use order="F" in both `perfect` and `render`.'
 
 
-def check(data: Dataset, rows: ndarray, perfect: ndarray, merit: Callable[[ndarray], float]) -> None:
-    """`perfect` is for these train `rows`, and more `merit` is better."""
+def check(data: Dataset, rows: ndarray, perfect: ndarray, is_best: Callable[[ndarray], bool]) -> None:
+    """`perfect` is for these train `rows`. `is_best` says whether predictions beat both perfect and blank ones."""
     if not all(isinstance(mask, ndarray) and mask.ndim in (2, 3) for mask in perfect.flat):
         return
     masks = list(perfect.flat)
     with suppress(CodeFailed):
-        if masks[0].ndim == 2 and merit(storage.cells([mask.T for mask in masks])) > merit(perfect):
+        if masks[0].ndim == 2 and is_best(storage.cells([mask.T for mask in masks])):
             raise UserError("the masks of `perfect` score better when they are transposed.", _REMEDY)
     for name in (name for name, kind in data.competition.columns.items() if kind == "file"):
         pairs = zip(data.train[name].iloc[rows], masks, strict=True)

@@ -143,7 +143,7 @@ def _check_score(
     found = f"perfect predictions score {figure(best)}, and blank ones {figure(worst)}"
     if not data.form.is_numeric and math.isfinite(best + worst):
         sign = 1 if direction == "maximize" or (not direction and best > worst) else -1
-        orientation.check(data, rows, perfect, lambda predictions: sign * judge(predictions))
+        orientation.check(data, rows, perfect, lambda masks: sign * judge(masks) > max(sign * best, sign * worst))
     if not math.isfinite(best + worst) or best == worst:
         raise UserError(f"{found}.", "Both must be finite, and differ. Check `score`, `perfect` and `render`.")
     if direction and (direction == "maximize") != (best > worst):
