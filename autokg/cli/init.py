@@ -41,6 +41,11 @@ def command(
     folds: options.Folds = None,
     seed: options.Seed = None,
     types: options.Types = None,
+    time_units: options.TimeUnits = None,
+    drop: options.Drop = None,
+    keep: options.Keep = None,
+    positive: options.Positive = None,
+    weight: options.Weight = None,
 ) -> None:
     """Make the current folder a workspace. The task is inferred from the files; flags override what is inferred.
 

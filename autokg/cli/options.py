@@ -12,8 +12,8 @@ import typer
 
 from autokg.base import schema
 from autokg.base.errors import UserError
-from autokg.base.text import decode, printable
-from autokg.contest.competition import ColumnType, Direction, Overrides
+from autokg.base.text import decode, listing, printable
+from autokg.contest.competition import ColumnSetting, Direction, Overrides, TimeUnit
 from autokg.contest.kinds import TableKind
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -47,13 +47,26 @@ Types = Annotated[
     list[str] | None,
     typer.Option("--type", metavar="COLUMN=TYPE", help="number, category, code, date, text, list or file."),
 ]
-
+TimeUnits = Annotated[
+    list[str] | None,
+    typer.Option("--time-unit", metavar="COLUMN=UNIT", help="s, ms, us, ns or days since 1970, or serial."),
+]
+Drop = Annotated[list[str] | None, typer.Option("--drop", metavar="COLUMN", help="Leave it out. May be repeated.")]
+Keep = Annotated[list[str] | None, typer.Option("--keep", metavar="COLUMN", help="Use a column that was left out.")]
+Positive = Annotated[
+    str | None, typer.Option("--positive", metavar="CLASS", help="The class whose probability or F1 is asked for.")
+]
+Weight = Annotated[
+    str | None,
+    typer.Option("--weight", metavar="COLUMN", help="The rows' weights in the metric; or COLUMN=VALUE:5, or none."),
+]
 
 TaskFile = Annotated[
     str | None, typer.Option("--task", metavar="FILE.py", help="A task file, for any shape. `none` drops it.")
 ]
 
 _MAX_CODE_BYTES = 200_000
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds", "d": "days"}
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
@@ -73,11 +86,22 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     if given := flags.get("task"):
         advice = "Give --task a Python file. `autokg task --example` shows some."
         changes["task_name"], changes["task_source"] = (None, None) if given == "none" else _code(given, advice)
-    if "types" in changes:
-        pairs = (pair.rpartition("=") for pair in changes["types"])
-        key = "the TYPE of --type COLUMN=TYPE"
-        changes["types"] = {name: schema.convert(ColumnType, kind, key) for name, _, kind in pairs}
+    if settings := _column_settings(flags):
+        changes["types"] = settings
     return changes
+
+
+def _column_settings(flags: dict[str, Any]) -> dict[str, str]:
+    settings = {}
+    for name, _, kind in (pair.rpartition("=") for pair in flags.get("types") or []):
+        settings[name] = schema.convert(ColumnSetting, kind, "the TYPE of --type COLUMN=TYPE")
+    for name, _, unit in (pair.rpartition("=") for pair in flags.get("time_units") or []):
+        if not name:
+            raise UserError(f"--time-unit {unit} names no column.", "Write it as in --time-unit timestamp=ms.")
+        settings[name] = schema.convert(TimeUnit, _UNITS.get(unit, unit), "the UNIT of --time-unit COLUMN=UNIT")
+    if both := {*(flags.get("drop") or [])} & {*(flags.get("keep") or [])}:
+        raise UserError(f"--drop and --keep both name {listing(both)}.", "Give one of them.")
+    return settings | dict.fromkeys(flags.get("keep") or [], "kept") | dict.fromkeys(flags.get("drop") or [], "dropped")
 
 
 def _metric(name_or_path: str) -> dict[str, str | None]:

@@ -49,15 +49,11 @@ def inputs(data: Dataset) -> None:
 def known_metric(data: Dataset) -> tuple[float, float]:
     """The scores of perfect and of constant predictions."""
     form, truth, metric = data.form, data.truth, data.competition.scoring
-    if metric.log_space and truth.min() < 0:
-        raise UserError(
-            f"{metric} takes logarithms, and the target goes down to {truth.min():g}.", "Use --metric rmse."
-        )
 
     def score(answers: np.ndarray) -> float:
         if metric.is_custom:
             return custom_metric.CustomMetric.of(data).score_leniently(np.arange(len(truth)), answers)
-        return formulas.score(metric, truth, answers)
+        return formulas.score(metric, truth, answers, data.weights)
 
     best, baseline = (score(form.answers(one)) for one in (form.perfect(truth), form.constant(truth, len(truth))))
     if not (math.isfinite(best) and math.isfinite(baseline) and metric.sign * (best - baseline) > 0):

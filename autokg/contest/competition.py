@@ -15,6 +15,9 @@ from autokg.contest.kinds import KINDS, Kind, KindInfo, TableKind
 from autokg.contest.metrics import Metric, Needs
 
 ColumnType = Literal["number", "category", "code", "date", "text", "list", "file"]
+TimeUnit = Literal["serial", "days", "seconds", "milliseconds", "microseconds", "nanoseconds"]
+# What a flag can say of a column: its type, how its dates are written, or whether it is an input.
+ColumnSetting = Literal[ColumnType, "dmy", "mdy", TimeUnit, "dropped", "kept"]
 Direction = Literal["maximize", "minimize"]
 
 
@@ -28,6 +31,8 @@ class Files:
     sample: str | None = None
     # A separate table of the targets, if the train table does not hold them.
     labels: str | None = None
+    # Where `train` holds the test rows too: the target, which is empty in those.
+    split_by: str | None = None
 
 
 @dataclass
@@ -41,6 +46,25 @@ class Format:
     per_class: bool
     # Every header, the id's included, in the file's order.
     order: list[str]
+    # The headers that repeat a column of the test table, each with that column.
+    copied: dict[str, str] = field(default_factory=dict)
+    # Where neither the test table nor a sample has ids, the number of the first row.
+    first_id: int = 0
+    has_header_row: bool = True
+
+
+@dataclass
+class Weighting:
+    """How much each row counts in the metric."""
+
+    column: str
+    # The weight of some of the column's values, where any other has 1. Empty where it holds the weights themselves.
+    values: dict[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        """As --weight spells it."""
+        pairs = ",".join(f"{value}:{weight:g}" for value, weight in self.values.items())
+        return f"{self.column}={pairs}" if pairs else self.column
 
 
 @dataclass
@@ -61,7 +85,7 @@ class Validation:
 
 @dataclass
 class MetricFile:
-    """A custom metric's measured properties. Its source is `Overrides.metric_source`. Every field is hashed."""
+    """A custom metric's measured properties. Its source is `Overrides.metric_source`."""
 
     digest: str
     higher_is_better: bool
@@ -70,6 +94,8 @@ class MetricFile:
     # The train columns that its solution gets beside the id and the targets.
     columns: list[str]
     like: str | None = None
+    # Whether its solution has the targets as the train table names them, in place of the submission's columns.
+    has_train_names: bool = False
 
 
 @dataclass
@@ -132,13 +158,15 @@ class Overrides:
     stratified: bool = False
     folds: int | None = None
     seed: int | None = None
-    types: dict[str, ColumnType] = field(default_factory=dict)
+    types: dict[str, ColumnSetting] = field(default_factory=dict)
     metric_source: str | None = None
     direction: Direction | None = None
     # The name of the fold file's frozen copy in data/folds.
     fold_file: str | None = None
     task_name: str | None = None
     task_source: str | None = None
+    positive: str | None = None
+    weight: str | None = None
 
 
 @dataclass
@@ -147,7 +175,7 @@ class Competition:
     kind: Kind
     id_column: str
     targets: list[str]
-    # Spelled as in the data. For several yes-or-no targets, the spellings of no and yes.
+    # Spelled as in the data. Of two, the positive one is the second. For several yes-or-no targets, no and yes.
     classes: list[str]
     metric: str
     files: Files
@@ -171,6 +199,11 @@ class Competition:
     # The overrides that an agent set. The others are the user's, which no agent may change.
     set_by_agents: list[str] = field(default_factory=list)
     task_file: TaskFile | None = None
+    weight: Weighting | None = None
+    # Columns of both tables that are no inputs, each with the reason.
+    dropped: dict[str, str] = field(default_factory=dict)
+    # Whether exactly one of several yes-or-no targets holds in each row, which makes them classes.
+    is_one_hot: bool = False
 
     @property
     def traits(self) -> KindInfo:
@@ -208,7 +241,8 @@ class Competition:
         folds = {name: value for name, value in asdict(self.validation).items() if value is not None}
         # jq and editors may write 60.0 as 60.
         folds |= {"span": float(folds["span"])} if "span" in folds else {}
-        return _digest([*self._scoring_parts(), folds])
+        # A result that could use a column must not outlast the decision to leave it out.
+        return _digest([*self._scoring_parts(), folds, *sorted(self.dropped)])
 
     @property
     def scoring_hash(self) -> str:
@@ -217,9 +251,14 @@ class Competition:
 
     def _scoring_parts(self) -> list[object]:
         """A metric file is identified by its content, so renaming it keeps the results."""
-        metric = asdict(self.metric_file) if self.metric_file else self.metric
-        code = [self.task_file.digest] if self.task_file else []
-        return [self.data_hash, self.kind, self.targets, self.classes, metric, *code]
+        metric: object = self.metric
+        if self.metric_file:
+            metric = {name: value for name, value in asdict(self.metric_file).items() if name != "has_train_names"}
+        more = [self.task_file.digest] if self.task_file else []
+        more += [f"weighted by {self.weight}"] if self.weight else []
+        # The formula of log loss has always scaled each row to sum to 1.
+        more += ["one-hot"] if self.is_one_hot and self.metric != "log_loss" else []
+        return [self.data_hash, self.kind, self.targets, self.classes, metric, *more]
 
     def as_json(self) -> statefile.Json:
         return {**asdict(self), "direction": self.direction}

@@ -12,7 +12,7 @@ import pyarrow as pa
 from autokg.base.errors import DamagedFile, UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
-from autokg.contest import forms
+from autokg.contest import forms, weights
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.items import folder as items_layout
 from autokg.contest.items import prepared
@@ -47,6 +47,12 @@ class Dataset:
     def items(self) -> prepared.Prepared:
         """Only a task file has them."""
         return prepared.Prepared(self.competition, self.raw, self.files.folder)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """The train rows' weights in the metric, if it has any."""
+        weighting = self.competition.weight
+        return weights.of(weighting, self.train[weighting.column]) if weighting else None
 
     @property
     def raw(self) -> Path:

@@ -33,6 +33,7 @@ class Scorer:
         self.form = data.form
         self.metric = data.competition.scoring
         self.truth = data.truth[folds.validated]
+        self.weights = None if data.weights is None else data.weights[folds.validated]
         self.blocks = np.unique(folds.blocks[folds.validated], return_inverse=True)[1]
         self._rows = folds.validated
         # Here, so that a metric file that cannot be used is named before any fold is trained.
@@ -59,7 +60,10 @@ class Scorer:
 
     @cached_property
     def loss(self) -> Loss:
-        return self.form.loss(self.truth)
+        loss = self.form.loss(self.truth)
+        if self.weights is not None:
+            loss.weights = loss.weights * (self.weights / self.weights.mean())[:, None]
+        return loss
 
     @property
     def oof_shape(self) -> tuple[int, int, int]:
@@ -89,10 +93,12 @@ class Scorer:
         step = len(truth) // (_MOST_CUSTOM_ROWS if self._custom_metric else _MOST_ROWS) + 1
         truth, places, predictions = truth[::step], places[::step], np.concatenate(oof[:, rows])[::step].astype(float)
 
+        weights = None if self.data.weights is None else self.data.weights[places]
+
         def merit(rule: Rule) -> float:
             answers = self.form.answers(predictions, rule)
             if not self._custom_metric:
-                return self.metric.sign * formulas.score(self.metric, truth, answers)
+                return self.metric.sign * formulas.score(self.metric, truth, answers, weights)
             # One repeat at a time, since a metric file may count on each id coming once.
             starts = np.flatnonzero(np.diff(places) <= 0) + 1
             repeats = zip(np.split(places, starts), np.split(answers, starts), strict=True)
@@ -106,7 +112,7 @@ class Scorer:
 
     def _scores(self, answers: ndarray, places: ndarray, errors: list[str]) -> jackknife.Scores:
         if self._custom_metric is None:
-            return jackknife.scores(self.metric, self.truth, answers, self.blocks, places)
+            return jackknife.scores(self.metric, self.truth, answers, self.blocks, places, self.weights)
         return jackknife.plainly(
             lambda rows: self._custom(self._rows[rows], answers[rows], errors), self.blocks, places
         )

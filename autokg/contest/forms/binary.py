@@ -35,8 +35,9 @@ class Binary(Multiclass):
             return super().fit_rule(truth, predictions, score)
         cuts = np.quantile(predictions[:, 1], 1 - np.clip(truth.mean() * np.geomspace(0.3, 4, 41), 0, 1))
         rules = [Rule(cuts=[float(cut)]) for cut in cuts]
-        scores = [*map(score, rules)] if self.metric.is_custom else self._cut_scores(truth, predictions[:, 1], cuts)
-        return classification.best_rule(rules, scores)
+        if self.metric.is_custom or self.competition.weight:
+            return classification.best_rule(rules, [*map(score, rules)])
+        return classification.best_rule(rules, self._cut_scores(truth, predictions[:, 1], cuts))
 
     def to_cells(self, answers: ndarray, *, typed: bool = False) -> list[ndarray]:
         return [answers[:, 1]] if self._submits_one_probability else super().to_cells(answers, typed=typed)
@@ -54,7 +55,7 @@ class Binary(Multiclass):
         sides = [np.sort(positive[truth == side]) for side in (0, 1)]
         below = [np.searchsorted(side, cuts, "right") for side in sides]
         counts = np.column_stack([below[0], len(sides[0]) - below[0], below[1], len(sides[1]) - below[1]])
-        return [self.metric.sign * formulas.of_counts(self.metric, *np.divmod(np.arange(4), 2), row) for row in counts]
+        return [self.metric.sign * formulas.score(self.metric, *np.divmod(np.arange(4), 2), row) for row in counts]
 
 
 def _both(positive: ndarray) -> ndarray:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -52,6 +52,8 @@ class Loss(ABC):
 class SquaredError(Loss):
     # From predictions to the scale of `target`.
     project: Callable[[ndarray], ndarray]
+    # What has been taken from `target`. Beside a large common level, a solver could not see the errors.
+    level: ndarray | float = field(default=0.0, kw_only=True)
 
     @classmethod
     def standardised(cls, target: ndarray, project: Callable[[ndarray], ndarray]) -> "SquaredError":
@@ -59,13 +61,13 @@ class SquaredError(Loss):
         return cls(target, np.ones_like(target) / np.maximum(target.std(axis=0), 1e-12), project)
 
     def reduce(self, oof: ndarray, rows: ndarray) -> ndarray:
-        return self.project(oof.take(rows, axis=1))
+        return self.project(oof.take(rows, axis=1)) - self.level
 
     def curvature(self, cells: ndarray) -> ndarray:
         return np.broadcast_to(2.0 * self.weights, cells.shape)
 
     def of_logits(self, logits: ndarray) -> tuple[float, ndarray]:
-        losses, grad = self.with_grad(logits)
+        losses, grad = self.with_grad(logits - self.level)
         return float(losses.sum()), grad
 
     def _unweighted(self, cells: ndarray) -> tuple[ndarray, ndarray]:

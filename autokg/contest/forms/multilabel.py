@@ -41,14 +41,26 @@ class Multilabel(Classification):
     def from_logits(self, logits: ndarray) -> ndarray:
         return 1 / (1 + np.exp(-logits.clip(-50, 50)))
 
+    @property
+    def learns_rule(self) -> bool:
+        return super().learns_rule and not self.competition.is_one_hot
+
     def fit_rule(self, truth: ndarray, predictions: ndarray, score: RuleScore) -> Rule:
         """One threshold for all the targets."""
         rules = [Rule(cuts=[float(cut)] * self.width) for cut in np.linspace(0.05, 0.7, 27)]
         return classification.best_rule(rules, [*map(score, rules)])
 
     def answers(self, predictions: ndarray, rule: Rule | None = None) -> ndarray:
+        is_one_hot = self.competition.is_one_hot or self.competition.metric == "log_loss"
         if self.metric.needs == "probabilities":
-            return self._clip_probabilities(predictions, 2)
+            clipped = self._clip_probabilities(predictions, 2)
+            if not is_one_hot:
+                return clipped
+            # The offset keeps a row of zeros from being divided by 0.
+            odds = clipped.astype(float) + 1e-12
+            return odds / odds.sum(axis=1, keepdims=True)
+        if is_one_hot:
+            return np.eye(self.width)[predictions.argmax(axis=1)]
         return (predictions > ((rule and rule.cuts) or 0.5)).astype(float)
 
     def from_cells(self, cells: Cells) -> ndarray:

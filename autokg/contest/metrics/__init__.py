@@ -51,6 +51,8 @@ class Metric:
     unbounded: bool = False
     # The likeliest class is the best answer, so there is no threshold to tune.
     argmax_is_best: bool = False
+    # Of two classes, it scores how well the positive one is found, and so changes when they are swapped.
+    one_sided: bool = False
 
     @property
     def family(self) -> str:
@@ -84,7 +86,7 @@ def _values(name: str, title: str, spelled: str, higher: bool = False, **traits:
     return Metric(name, title, "values", higher, ("regression",), spelled, **traits)
 
 
-_F = r"f ?1?(?: score| measure)|f ?1"
+_F = r"f ?1? ?(?:score|measure)|f ?1"
 _AVERAGED = r"(?: averaged?)?"
 _LOSS = r"log(?:arithmic)? ?loss"
 _ROOT = r"root mean squared?"
@@ -95,11 +97,14 @@ _TABLE = (
             balanced=True, macro=True),
     _labels("accuracy", "accuracy", r"accuracy|(?:percentage|proportion|fraction) of (?:\w+ ){0,6}correct(?:ly)?",
             argmax_is_best=True),
-    _labels("f1_macro", "macro F1", rf"macro{_AVERAGED} (?:{_F})|(?:{_F}) (?:\w+ ){{0,3}}macro", macro=True),
-    _labels("f1_micro", "micro F1", rf"micro{_AVERAGED} (?:{_F})|(?:{_F}) (?:\w+ ){{0,3}}micro"),
+    _labels("f1_macro", "macro F1", rf"macro{_AVERAGED} (?:{_F})|(?:mean )?(?:{_F}) (?:\w+ ){{0,3}}(?:macro|classes)",
+            macro=True),
+    # Kaggle's "mean F-score" is a mean over the rows, which with one label in each is the micro average.
+    _labels("f1_micro", "micro F1", rf"micro{_AVERAGED} (?:{_F})|(?:{_F}) (?:\w+ ){{0,3}}micro|mean ?(?:{_F})"),
     _labels("f1_weighted", "weighted F1", rf"weighted{_AVERAGED} (?:{_F})|(?:{_F}) weighted"),
-    _labels("f2", "F2", r"f ?2(?: score)?", ("binary", "multilabel")),
-    _labels("f1", "F1", _F, ("binary", "multilabel")),
+    _labels("f2", "F2", r"f ?2(?: score)?", ("binary", "multilabel"), one_sided=True),
+    _labels("f0.5", "F0.5", r"f ?0 ?5(?: score)?", ("binary", "multilabel"), one_sided=True),
+    _labels("f1", "F1", _F, ("binary", "multilabel"), one_sided=True),
     _labels("mcc", "Matthews correlation", r"matthews? ?s? correlation|mcc", _CLASSES),
     _labels("qwk", "quadratic weighted kappa", r"(?:quadratic(?:ally)? )?weighted (?:cohen ?s? )?kappa|qwk", _CLASSES,
             ordinal=True),
@@ -109,7 +114,8 @@ _TABLE = (
     Metric("ndcg@k", "normalised discounted cumulative gain", "ranking", True, _CLASSES,
            r"(?:ndcg|normali[sz]ed discounted cumulative gain)(?: ?(?:@|at) ?(?:k|\d+))?", 5),
     Metric("average_precision", "area under the precision-recall curve", "probabilities", True, _ANY_CLASSES,
-           r"area under (?:the )?(?:precision recall|pr)|average precision|pr ?auc|auc ?pr|auprc", order_only=True),
+           r"area under (?:the )?(?:precision recall|pr)|average precision|pr ?auc|auc ?pr|auprc", order_only=True,
+           one_sided=True),
     Metric("auc", "area under the ROC curve", "probabilities", True, _ANY_CLASSES,
            r"area under (?:the )?(?:roc|receiver|curve)|roc ?auc|auc ?roc|auroc|auc", order_only=True),
     Metric("gini", "normalised Gini", "probabilities", True, ("binary", "regression"), r"(?:normali[sz]ed )?gini",
@@ -146,15 +152,14 @@ METRICS = {metric.name: metric for metric in _TABLE}
 
 def plain(text: str) -> str:
     """Text as `Metric.spelled` expects it."""
-    return re.sub(r"[^a-z0-9@]+", " ", text.lower().replace("²", "2")).strip()
+    return re.sub(r"[^a-z0-9@]+", " ", text.lower().replace("²", "2").replace("β", " beta ")).strip()
 
 
-def mentions(text: str) -> list[tuple[Metric, str]]:
-    """Each metric that a text names, in order, with the words that name it."""
+def mentions(words: str) -> list[tuple[Metric, re.Match[str]]]:
+    """Each metric that a `plain` text names, in order, with the place that names it."""
     pattern = "|".join(rf"\b({metric.spelled})\b" for metric in _TABLE)
-    words = plain(text)
     return [
-        (_with_k(_TABLE[(found.lastindex or 1) - 1], words[found.start() :]), found[0])
+        (_with_k(_TABLE[(found.lastindex or 1) - 1], words[found.start() :]), found)
         for found in re.finditer(pattern, words)
     ]
 
@@ -168,7 +173,8 @@ def named(name: str) -> Metric:
         if re.fullmatch(rf"(?:{metric.spelled})(?: score)?", plain(name)):
             return _with_k(metric, plain(name))
     raise UserError(
-        f"there is no metric called {name!r}.", f"Give --metric a FILE.py, or one of: {', '.join(METRICS)}."
+        f"there is no metric called {name!r}.",
+        f"Give --metric a FILE.py, or one of: {', '.join(METRICS)}. --weight COLUMN weights any of them.",
     )
 
 

@@ -17,14 +17,24 @@ _MOST_CLASSES = 100
 
 def plainly(score: Callable[[ndarray], float], blocks: ndarray, folds: ndarray) -> Scores:
     """`score` takes the numbers of rows. Blocks and folds count from 0, and have no gaps."""
-    left_out = [score(np.flatnonzero(blocks != block)) for block in range(blocks.max() + 1)] if blocks.any() else []
-    by_fold = [score(np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
-    return score(np.arange(len(blocks))), np.array(left_out), np.array(by_fold)
+    whole, each = score(np.arange(len(blocks))), range(blocks.max() + 1 if blocks.any() else 0)
+    left_out = np.array([score(np.flatnonzero(blocks != block)) for block in each])
+    by_fold = np.array([score(np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)])
+    if len(np.unique(left_out)) <= len(left_out) / 4 and len(np.unique(by_fold)) > 1:
+        # A median or a maximum hardly moves when a block is left out, so the blocks' own scores give its spread.
+        own = np.array([score(np.flatnonzero(blocks == block)) for block in each])
+        if np.isfinite(own).all():
+            left_out = whole - (own - own.mean()) / (len(own) - 1)
+    return whole, left_out, by_fold
 
 
-def scores(metric: Metric, truth: ndarray, answer: ndarray, blocks: ndarray, folds: ndarray) -> Scores:
+def scores(
+    metric: Metric, truth: ndarray, answer: ndarray, blocks: ndarray, folds: ndarray, weights: ndarray | None = None
+) -> Scores:
     """The same as `plainly` with the metric's formula."""
     family, is_classes = metric.family, truth.ndim == 1
+    if weights is not None:
+        return plainly(lambda rows: formulas.score(metric, truth[rows], answer[rows], weights[rows]), blocks, folds)
     with np.errstate(all="ignore"):
         if not blocks.any():
             pass
@@ -66,7 +76,7 @@ def _members(parts: ndarray) -> list[ndarray]:
 
 def _of_means(family: str, truth: ndarray, answer: ndarray, blocks: ndarray, folds: ndarray) -> Scores:
     def means(parts: ndarray) -> ndarray:
-        return np.array([formulas.FORMULAS[family](truth[rows], answer[rows]) for rows in _members(parts)])
+        return np.array([formulas.FORMULAS[family](truth[rows], answer[rows], None) for rows in _members(parts)])
 
     sizes = np.bincount(blocks)
     totals = means(blocks) * sizes
@@ -83,7 +93,7 @@ def _of_confusions(metric: Metric, truth: ndarray, answer: ndarray, blocks: ndar
         return np.bincount(parts * size**2 + cells, minlength=(parts.max() + 1) * size**2).reshape(-1, size**2)
 
     def each(rows: ndarray) -> ndarray:
-        return np.array([formulas.of_counts(metric, *classes, row) for row in rows])
+        return np.array([formulas.score(metric, *classes, row) for row in rows])
 
     by_block = counts(blocks)
     total = by_block.sum(axis=0)

@@ -126,7 +126,9 @@ def difference(before: Competition, after: Competition) -> str:
 
     old, new = (
         {"data": task.data_hash[:8], "target": listing(task.targets), "kind": task.kind, "metric": metric(task),
-         "folds": folds(task)} for task in (before, after)
+         "folds": folds(task), "weights": task.weight or "none", "columns left out": listing(task.dropped) or "none",
+         "positive class": task.classes[1] if len(task.classes) == len(after.classes) == len(before.classes) == 2 else ""}
+        for task in (before, after)
     )  # fmt: skip
     changed = [f"the {name} from {old[name]} to {new[name]}" for name in old if old[name] != new[name]]
     return "; ".join(changed) or ("the folds' details" if before.hash != after.hash else "")
