@@ -6,6 +6,8 @@ from cbr.cases import Problem, Scope
 
 # One column of text or of images shapes a solution as much as several of numbers.
 _WEIGHTS = {"text": 6.0, "file": 20.0, "date": 3.0}
+# Experiments of these kinds return what their task file defines, so they suit no other kind.
+_OWN_FORMS = {"opaque", "puzzle", "unscored"}
 _ALIASES = {"code": "category"}
 
 
@@ -18,6 +20,8 @@ def similarity(first: Problem, second: Problem) -> float:
     kind = 1.0 if first.kind == second.kind else 0.2 if "regression" in (first.kind, second.kind) else 0.7
     scoring = ((first.metric == second.metric) + 2 * (first.validation == second.validation)) / 3
     total = 0.25 * kind + 0.35 * data + 0.15 * rows + 0.1 * width + 0.15 * scoring
+    if first.kind != second.kind and _OWN_FORMS & {first.kind, second.kind}:
+        total *= 0.4
     # Little transfers between tabular, text and image tasks.
     return round(total if _modality(mine) == _modality(theirs) else 0.6 * total, 6)
 

@@ -25,7 +25,18 @@ checks_answer() {
 }
 
 # Round 0 has no developer to act on comments, so they are left for the plan of round 1.
-checks_study() { checks_file plan.md; }
+checks_study() { checks_task && checks_file plan.md; }
+
+# A task that is not known needs a task file, which the referee tries now, so that the planner hears the outcome.
+checks_task() {
+  clerk_require experiments "round=$STATE_ROUND"
+  [[ -z ${CLERK[is_known]} ]] || return 0
+  clerk_ask task.propose
+  changes_apply
+  clerk_require experiments "round=$STATE_ROUND"
+  [[ -n ${CLERK[is_known]} ]] ||
+    checks_fail "The task is still not known."$'\n'"${CHANGES_OUTCOME:-src/task.py is missing.}"
+}
 
 checks_plan() {
   local unanswered=''

@@ -31,10 +31,19 @@ round_step_of_set_up() {
     baseline)
       round_baseline
       if [[ -n ${SETTINGS[planner_reads_prompt]} ]]; then state_enter planning; else state_enter retain; fi ;;
-    planning) phase_run planner checks_study; state_enter retain ;;
-    retain) round_baseline; round_retain; state_enter 'done' ;;
+    planning) [[ -z ${SETTINGS[planner_reads_prompt]} ]] || phase_run planner checks_study; state_enter retain ;;
+    retain) round_require_task; round_baseline; round_retain; state_enter 'done' ;;
     *) round_unknown_phase ;;
   esac
+}
+
+# No round can do anything without a task. The next run begins round 0 again.
+round_require_task() {
+  clerk_require experiments "round=$STATE_ROUND"
+  [[ -z ${CLERK[is_known]} ]] || return 0
+  state_enter setup
+  [[ -z ${SETTINGS[planner_reads_prompt]} ]] || run_end 1 'the planner wrote no task file that passes its trials'
+  run_end 0 'the task is not known, and needs a model or a task file'
 }
 
 round_start() {
@@ -45,7 +54,7 @@ round_start() {
 # Does nothing where there is a score. A planner that corrects the task voids them all, and so gets a new baseline.
 round_baseline() {
   clerk_require experiments "round=$STATE_ROUND"
-  if [[ ${CLERK[ranked]} == 0 ]]; then
+  if [[ ${CLERK[ranked]} == 0 && -n ${CLERK[is_known]} ]]; then
     run_end_if_due "$RUN_WORK_ENDS"
     say 'Round 0: building the baseline (autopilot)'
     agent_call_once developer baseline autopilot '' ''

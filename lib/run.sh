@@ -109,7 +109,7 @@ run_end() {
   RUN_IS_ENDING=1
   if ! recovery_retry conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
-    say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
+    say "The run has ended: $2. The disk is too full to bring the entry up to date, which the next run does."
   fi
   run_exit "$1" "$2"
 }

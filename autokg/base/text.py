@@ -48,11 +48,11 @@ def duration(seconds: float) -> str:
 
 
 def figure(score: float | None, error: float | None = None) -> str:
-    """A score, with its standard error where there is one."""
+    """A score, with its standard error where there is one. An exact score has none."""
     if score is None:
         return "-"
     digits = 5 if abs(score) < 10 else 3 if abs(score) < 1000 else 1
-    return f"{score:.{digits}f}" if error is None else f"{score:.{digits}f} ± {error:.{digits}f}"
+    return f"{score:.{digits}f} ± {error:.{digits}f}" if error else f"{score:.{digits}f}"
 
 
 def size(count: float) -> str:

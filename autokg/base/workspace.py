@@ -29,6 +29,7 @@ class Workspace:
         self.comments = root / "master_comments.json"
         self.report = root / "report.html"
         self.research = root / "research"
+        self.profile = self.research / "data.md"
         self.raw = root / "data" / "raw"
         self.external = root / "data" / "external"
         self.src = root / "src"
@@ -44,6 +45,11 @@ class Workspace:
             name = task["files"]["sample"] or name if task["kind"] == "unknown" else task["task_file"]["submission"]
         suffixes = Path(name).suffixes
         return self.submissions / "".join(["best", *suffixes[-2 if name.endswith(".tar.gz") else -1 :]])
+
+    @property
+    def best_name(self) -> str:
+        """The entry's file as messages name it."""
+        return f"submissions/{self.best.name}"
 
     @classmethod
     def find(cls) -> "Workspace":

@@ -8,6 +8,11 @@ _UNVERIFIED = (
     "Unverified members were imported, or stack on an import. The entry's CV is only as true as they are."
     "\nTo take an import out: autokg experiment import --remove ID"
 )
+_NO_BLEND = {
+    "puzzle": "a puzzle's entry is its best solution",
+    "unscored": "only the host can score this task",
+    "unknown": "the task is not known yet (see autokg task)",
+}
 
 
 def command(as_json: options.AsJson = False) -> None:
@@ -27,9 +32,13 @@ def command(as_json: options.AsJson = False) -> None:
             best = queue.ask(workspace, "settle", afresh=True)
     unverified = best.get("unverified", [])
     if as_json:
-        options.show_json({**results.entry_facts(best), "unverified": unverified})
+        options.show_json({**results.entry_facts(workspace, best), "unverified": unverified})
         return
-    options.show(f"submissions/best.csv: {results.entry_line(Competition.load(workspace), best)}")
+    competition = Competition.load(workspace)
+    options.show(f"{workspace.best_name}: {results.entry_line(competition, best)}")
+    if not competition.traits.is_validated:
+        options.show(f"Nothing is blended: {_NO_BLEND[competition.kind]}.")
+        return
     for name, weight in sorted(best["weights"].items(), key=lambda item: -item[1]):
         options.show(f"  {weight:4.0%}  {name}{'  (unverified)' if name in unverified else ''}")
     if unverified:

@@ -62,7 +62,7 @@ def command(
         for row in rows
     ]  # fmt: skip
     options.show("\n" + layout.table(["competition", "outcome", "metric", "cv", "experiments", "time", "cost"], cells))
-    options.show("Each entry is submissions/best.csv in the competition's workspace.")
+    options.show("Each entry is submissions/best.* in the competition's workspace.")
     if any(row["outcome"] == "waiting" for row in rows):
         options.show("To go on: autokg campaign" + (", with a higher --time-limit or --max-cost" if finished else ""))
         raise typer.Exit(22 if finished else 0)

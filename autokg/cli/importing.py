@@ -68,7 +68,7 @@ def _remove(workspace: Workspace, which: str, as_json: bool) -> None:
     identity, *stacked = removed = imported_predictions.remove(workspace, which)
     best = entry.settle(workspace)
     if as_json:
-        options.show_json({"removed": removed, "entry": results.entry_facts(best)})
+        options.show_json({"removed": removed, "entry": results.entry_facts(workspace, best)})
         return
     options.show(f"{identity} is taken out{f', and so is what stacks on it: {listing(stacked)}' if stacked else ''}.")
-    options.show(f"submissions/best.csv: {results.entry_line(Competition.load(workspace), best)}")
+    options.show(f"{workspace.best_name}: {results.entry_line(Competition.load(workspace), best)}")

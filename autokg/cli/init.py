@@ -76,7 +76,7 @@ def command(
     if is_on_kaggle:
         shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
     options.show(task_view.describe(competition, agent=(tool, why)))
-    options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
+    options.show("\n" + task_view.next_steps(competition, has_model=tool != "autopilot"))
 
 
 def _default_agent() -> tuple[Tool, str]:

@@ -35,7 +35,7 @@ def command(
     workspace = Workspace.find()
     path = _checked(output) if output else workspace.report
     competition = Competition.load(workspace)
-    if not exploration.is_complete(workspace, competition):
+    if competition.is_known and not exploration.is_complete(workspace, competition):
         try:
             with options.busy("Exploring the data, once"):
                 exploration.complete(workspace, competition)

@@ -28,8 +28,6 @@ def main(given: Arguments) -> None:
         return print("The run will stop after the current agent call. To stop it at once: autokg --kill --now")
     while workspace.is_running():
         if time.monotonic() > deadline:
-            return print(
-                "The run is stopping, and is still bringing submissions/best.csv up to date. See autokg status."
-            )
+            return print("The run is stopping, and is still bringing the entry up to date. See autokg status.")
         time.sleep(0.05)
     return print("The run has stopped. To go on: autokg run")

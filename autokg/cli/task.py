@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.cli import options
@@ -29,6 +30,7 @@ def command(
     folds: options.Folds = None,
     seed: options.Seed = None,
     types: options.Types = None,
+    source: Annotated[bool, typer.Option("--source", help="Print the task file that is in force.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Infer it again from data/raw as it is now.")] = False,
     reason: options.Reason = "",
     as_json: options.AsJson = False,
@@ -44,12 +46,23 @@ def command(
     autokg task --group patient --type zip=category
     """
     given, workspace = options.overrides(locals()), Workspace.find()
+    if source:
+        return _print_source(Competition.load(workspace))
     if given or refresh:
         outcome = change(workspace, given, reason)
     else:
         asked = changes.requested(workspace)
         outcome = changes.Result(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
-    report(outcome, task_view.describe(outcome.competition), as_json)
+    page = task_view.describe(outcome.competition)
+    if not outcome.competition.is_known and not outcome.news:
+        page += "\n\n" + task_view.next_steps(outcome.competition, has_model=False)
+    return report(outcome, page, as_json)
+
+
+def _print_source(competition: Competition) -> None:
+    if not competition.task_file:
+        raise UserError("this task has no task file.", "`autokg task --example` shows how to write one.")
+    options.show(competition.task_file.source.rstrip("\n"))
 
 
 def change(workspace: Workspace, given: Json, reason: str) -> changes.Result:

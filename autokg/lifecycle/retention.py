@@ -19,7 +19,7 @@ _BEST, _NEWEST = 40, 20
 
 def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> tuple[set[str], set[str]]:
     """The experiments that keep all files, and those that keep their predictions for later blends."""
-    ranked = ledger.rank(rows, competition)
+    ranked = ledger.contenders(rows, competition)
     newest = sorted(ranked, key=lambda row: row.finished or "")[-_NEWEST:]
     for_blending = {row.id for row in (*ranked[:_BEST], *newest)} | shortlists.listed(workspace, competition)
     keep_all = _in_progress(workspace, rows) | _submitted(workspace) | {row.id for row in ranked[:1]}

@@ -68,6 +68,7 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
         "board.entry": steps.board.entry,
         "board.poll": steps.board.poll,
         "board.outcome": steps.board.outcome,
+        "task.propose": partial(task_steps.propose, workspace),
         "task.apply": partial(task_steps.apply, workspace),
     }
 

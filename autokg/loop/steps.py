@@ -27,7 +27,7 @@ from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
-from autokg.views import brief, report, results, summary
+from autokg.views import brief, report, results, summary, task
 from cbr import CbrError
 from cbr.quota import DAY
 
@@ -78,7 +78,7 @@ class Steps:
         queue.start_worker(self._workspace)
         self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
-        print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
+        print(printable(f"{competition.name}: {task.goal(competition.as_json())}, with {tools}"))
 
     def settings(self) -> Json:
         settings = self._settings(reload=True)
@@ -91,6 +91,9 @@ class Steps:
         for role in ROLES:
             tool, model = settings.agent_for(role)
             adapter, fallback = adapter_class(tool), settings.agent.fallback_by_role.get(role)
+            # Autopilot cannot write a task file, so the model is waited for.
+            if fallback and not adapter_class(fallback.cli_tool).reads_prompt:
+                fallback = fallback if Competition.load(self._workspace).is_known else None
             facts |= {
                 role: tool,
                 f"{role}_model": model,
@@ -104,6 +107,12 @@ class Steps:
         return facts
 
     def explore(self) -> None:
+        if not (competition := Competition.load(self._workspace)).is_known:
+            from autokg.contest.exploring import profile
+
+            statefile.write_text(self._workspace.profile, profile.of_files(competition, self._workspace.raw))
+            print("    The task is not known yet. The files are described in research/data.md.")
+            return
         found = queue.ask(self._workspace, "explore")
         print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
 
@@ -143,10 +152,11 @@ class Steps:
 
     def experiments(self, round: int) -> Json:
         rows = [row for row in ledger.rows(self._workspace) if not row.smoke]
-        current = Competition.load(self._workspace).hash
+        competition = Competition.load(self._workspace)
         return {
-            "ranked": sum(row.status == "scored" and row.hash == current for row in rows),
-            "this_round": sum(row.round == round and row.status in ("scored", "queued") for row in rows),
+            "is_known": competition.is_known,
+            "ranked": len(ledger.contenders(rows, competition)),
+            "this_round": sum(row.round == round and row.status in ("scored", "unscored", "queued") for row in rows),
         }
 
     def pending(self) -> Json:

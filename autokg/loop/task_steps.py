@@ -3,15 +3,26 @@
 import json
 import subprocess
 import sys
+from dataclasses import asdict
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
+from autokg.views import files
 
 # For reading the data and trying a metric file, which may never return.
 _TIMEOUT_SECONDS = 1800
+
+
+def propose(workspace: Workspace) -> None:
+    """Request the planner's src/task.py, unless a task file that has passed its trials is requested already."""
+    from autokg.lifecycle.task_changes import changes
+
+    if not changes.requested(workspace) and (source := files.read(workspace.src / "task.py")):
+        edit = changes.Edit({"task_name": "task.py", "task_source": source + "\n"}, "planner")
+        statefile.write(changes.request_path(workspace), {**asdict(edit), "what": "the task file to task.py"})
 
 
 def apply(workspace: Workspace) -> Json:

@@ -127,7 +127,7 @@ def _last_run(workspace: Workspace, name: str) -> str | None:
     """An edited file descends from its last run. If that gave no score, it takes that run's place."""
     for row in reversed(ledger.rows(workspace)):
         if row.name == name and not row.smoke:
-            return row.id if row.status in ("scored", "queued") else row.parent
+            return row.id if row.status in ("scored", "unscored", "queued") else row.parent
     return None
 
 

@@ -70,7 +70,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
         "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
-        "profile": clip(files.read(workspace.research / "data.md"), 8000),
+        "profile": clip(files.read(workspace.profile), 8000),
         "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
@@ -116,7 +116,7 @@ def _from_memory(
 ) -> dict[str, str]:
     """Retrieved cases (summaries for the planner, code for the developer), failures and findings. Empty on error."""
     found = dict.fromkeys(("cases", "pitfalls", "knowledge"), "")
-    if now.role == "reviewer" or now.phase == "baseline":
+    if now.role == "reviewer" or now.phase == "baseline" or not competition.is_known:
         return found
     with suppress(CbrError, OSError):
         base, problem = memory.case_base(settings.memory), memory.problem(competition)

@@ -33,13 +33,18 @@ def score(row: Summary) -> str:
     return figure(row.cv, row.se) + (f" ({caveat})" if caveat else "")
 
 
+def score_header(rows: list[Summary]) -> str:
+    """A puzzle's scores are exact, and an unscored task has none: neither is cross-validated."""
+    return "score" if any(row.audit == "exact" or row.status == "unscored" for row in rows) else "cv"
+
+
 def seconds(row: Summary) -> str:
     return "" if row.seconds is None else duration(row.seconds)
 
 
 def table(rows: list[Summary]) -> str:
     return layout.table(
-        ["experiment", "round", "cv", "parent", "gain", "time", "hypothesis or error"],
+        ["experiment", "round", score_header(rows), "parent", "gain", "time", "hypothesis or error"],
         [
             [row.id, row.round, score(row),
              (row.parent or "").partition("-")[0], gain(row), seconds(row), row.error or row.hypothesis]
@@ -61,7 +66,8 @@ def details(workspace: Workspace, record: Record) -> str:
     lines = [f"{identity}: {competition.metric} {figure(record.cv, record.se)}, in {seconds(record)}"]
     if record.hypothesis:
         lines.append(f"  {record.hypothesis}")
-    lines.append(f"  by fold: {' '.join(map(figure, record.fold_scores or []))}")
+    if competition.traits.is_validated:
+        lines.append(f"  by fold: {' '.join(map(figure, record.fold_scores or []))}")
     if record.smoke:
         return "\n".join([*lines, "  This was a smoke run on a sample, and is not ranked."])
     if record.hash != competition.hash:
@@ -75,7 +81,8 @@ def details(workspace: Workspace, record: Record) -> str:
         lines.append(f"  gain over the best other, {best_other.id}: {_with_error(difference, error)}")
     if record.stacked_on:
         lines.append(f"  stacks on {listing(record.stacked_on)}")
-    lines.append(f"  {_AUDITS[record.audit]}")
+    if record.audit or competition.traits.is_validated:
+        lines.append(f"  {_AUDITS[record.audit]}")
     if output := _log_tail(workspace, identity):
         lines.append(f"  It printed {len(output.splitlines())} or more lines to models/{identity}/{LOG}.")
     return "\n".join(lines)

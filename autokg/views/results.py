@@ -7,19 +7,24 @@ from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
+from autokg.contest.kinds import KINDS, Kind
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import client, entry
-from autokg.views import layout
+from autokg.views import layout, task
 
 
-def entry_facts(best: Json) -> Json:
-    return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": "submissions/best.csv"}
+def entry_facts(workspace: Workspace, best: Json) -> Json:
+    return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": workspace.best_name}
 
 
-def made_of(best: Json) -> str:
+def made_of(best: Json, kind: Kind) -> str:
+    if kind == "unknown":
+        return "the sample submission" if best["id"] == "sample" else "none, as there is no sample submission"
     if best["id"].startswith(entry.CARRIED):
         return f"{best['id'].removeprefix(entry.CARRIED)}, the entry from before the change of the task"
+    if not best["weights"] and KINDS[kind].form == "opaque":
+        return "the task file's blank predictions"
     if not best["weights"]:
         return "a constant, as no experiment has been scored"
     if best.get("stack"):
@@ -28,8 +33,10 @@ def made_of(best: Json) -> str:
 
 
 def entry_line(competition: Competition, best: Json) -> str:
+    if not competition.traits.is_scored:
+        return made_of(best, competition.kind)
     score = "not known" if best["cv"] is None else figure(best["cv"], best["se"])
-    return f"{competition.metric} {score}, from {made_of(best)}"
+    return f"{competition.metric} {score}, from {made_of(best, competition.kind)}"
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
@@ -73,10 +80,14 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     competition = Competition.load(workspace)
     best, sent, spent = entry.read(workspace, competition), leaderboard.everything(workspace), usage.spend(workspace)
     assert best
-    ranked = ledger.ranked(workspace, competition)
-    headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
-    rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
-    rows.append(("File", str(workspace.best)))
+    ranked, headline = ledger.ranked(workspace, competition), entry_line(competition, best)
+    if competition.traits.is_scored:
+        headline += f" ({counted(len(ranked), 'experiment')} scored)"
+        rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
+    else:
+        rows = [("Entry", f"{headline} ({task.goal(competition.as_json())})")]
+    if workspace.best.exists():
+        rows.append(("File", str(workspace.best)))
     of_entry = leaderboard.row_of_entry(sent, competition, best)
     if lines := _board_lines(sent, of_entry):
         rows.append(("Board", "\n".join(lines)))
@@ -97,7 +108,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     if "deadline" not in reason:
         steps.append(_resume_step(code, reason, workspace.progress()["round"]))
     upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
-    rows.append(("Next", upload + layout.table(None, steps)))
+    rows.append(("Next", upload + layout.table(None, steps) if competition.is_known else task.ways_to_a_task()))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 
 

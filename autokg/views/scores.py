@@ -19,11 +19,12 @@ def gather(workspace: Workspace) -> Json:
     now, sign = standing.read(workspace), competition.scoring.sign
     top = max((row["board"] for row in leaderboard.scored(sent)), key=lambda score: sign * score, default=None)
     return {
+        "kind": competition.kind,
         "metric": competition.metric,
         "direction": competition.direction,
-        "entry": best and results.entry_facts(best),
+        "entry": best and results.entry_facts(workspace, best),
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
-        "experiments": [row.as_json() for row in ranked],
+        "experiments": [row.as_json() for row in ledger.contenders(rows, competition)],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
         "submissions": _with_ranks([row for row in sent if row["status"] != "waiting"], now, sign),
@@ -61,18 +62,23 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
 
 def render(facts: Json, most: int | None) -> str:
     best, ranked = facts["entry"], [Summary.from_json(row) for row in facts["experiments"]]
+    if facts["kind"] == "unknown":
+        return "No scores yet: the task is not known. See `autokg task`."
     if not best and not ranked and not facts["outdated"] and not facts["failed"]:
         return "No scores yet. Begin with `autokg run`."
     parts = [f"{facts['metric']}, where {'higher' if facts['direction'] == 'maximize' else 'lower'} is better"]
+    if facts["kind"] == "unscored":
+        parts = ["There is no CV: only the host can score this task. The newest experiments come first."]
     if best:
         private = f"; private score {figure(best['private'])}" if "private" in best else ""
-        parts[0] += f"\nEntry: {figure(best['cv'], best['se'])}, from {results.made_of(best)}{private}"
+        score = "" if facts["kind"] == "unscored" else f"{figure(best['cv'], best['se'])}, from "
+        parts[0] += f"\nEntry: {score}{results.made_of(best, facts['kind'])}{private}"
         parts[0] = f"{parts[0]}\n{facts['note']}".rstrip()
     weights = best["weights"] if best else {}
     shown = [row for place, row in enumerate(ranked) if most is None or place < most or row.id in weights]
     parts.append(
         layout.table(
-            ["experiment", "cv", "against its parent", "blend", "round", "time"],
+            ["experiment", experiment.score_header(shown), "against its parent", "blend", "round", "time"],
             [
                 [row.id, experiment.score(row), experiment.gain(row),
                  f"{weights[row.id]:.0%}" if row.id in weights else "", row.round, experiment.seconds(row)]

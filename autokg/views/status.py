@@ -12,9 +12,10 @@ from autokg.base.text import duration, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
+from autokg.contest.kinds import KINDS
 from autokg.experiments import ledger
 from autokg.referee import client, entry
-from autokg.views import layout
+from autokg.views import layout, task
 
 _MOST_QUEUED = 5
 _MOST_DAMAGE = 3
@@ -34,6 +35,7 @@ def gather(workspace: Workspace) -> Json:
     scored, unfinished = leaderboard.scored(sent), [row for row in sent if row["status"] in leaderboard.OPEN]
     return {
         "competition": competition.name,
+        "kind": competition.kind,
         "metric": competition.metric,
         "direction": competition.direction,
         "running": running,
@@ -48,6 +50,7 @@ def gather(workspace: Workspace) -> Json:
         "best_id": best.get("id"),
         "best_cv": best.get("cv"),
         "best_se": best.get("se"),
+        "best_file": workspace.best_name,
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row.status for row in ledger.rows(workspace) if not row.smoke)),
@@ -79,13 +82,24 @@ def submission_text(row: Json) -> str:
     return f"{row['id']}, {row['status']}" + (f": {one_line(row['detail'])}" if row["detail"] else "")
 
 
+def entry_name(facts: Json) -> str:
+    """Empty where there is no entry."""
+    names = {"none": "", "sample": "the sample submission"}
+    names |= {"constant": "blank predictions"} if KINDS[facts["kind"]].form == "opaque" else {}
+    return names.get(facts["best_id"], facts["best_id"] or "")
+
+
 def render(facts: Json) -> str:
-    rows = [("Competition", f"{facts['competition']} ({facts['direction']} {facts['metric']})"), ("Run", _run(facts))]
+    rows = [("Competition", f"{facts['competition']} ({task.goal(facts)})"), ("Run", _run(facts))]
     if waiting := facts["waiting"]:
         more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
         rows.append(("Waiting", waiting["cause"] + more))
-    best = f"{figure(facts['best_cv'], facts['best_se'])}, {facts['best_id']}, in submissions/best.csv"
-    rows.append(("Best CV", best if facts["best_id"] else "none yet"))
+    best = f"{entry_name(facts)}, in {facts['best_file']}" if entry_name(facts) else ""
+    if KINDS[facts["kind"]].is_scored:
+        score = figure(facts["best_cv"], facts["best_se"])
+        rows.append((f"Best {task.score_title(facts['kind'])}", f"{score}, {best}" if best else "none yet"))
+    else:
+        rows.append(("Entry", best or "none yet"))
     if facts["submissions_left_today"] is not None:
         last = "no score yet" if facts["board"] is None else f"{figure(facts['board'])} for the last scored submission"
         rows.append(("Board", f"{last}; {facts['submissions_left_today']} left today"))

@@ -12,6 +12,41 @@ from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.hosts import kaggle
 from autokg.views import layout
 
+# What the referee promises at each level of a task file. Labels that are numbers or classes make it `reshaped`.
+_PROMISES = {
+    "reshaped": "the labels are numbers or classes, so all works as for a plain table",
+    "opaque": "folds, paired errors, blends and replays work, but there is no stack and folds are not repeated",
+    "puzzle": "each solution's score is exact, and the best is the entry; there are no folds and no blends",
+    "unscored": "each file is checked and kept, but only the host can score it; there is no CV and no blend",
+}
+_WITHOUT_METRIC = {"unknown": "the task is not known yet", "unscored": "only the host can score an entry"}
+
+
+def goal(task: Json) -> str:
+    """From any record with the task's kind, direction and metric."""
+    return _WITHOUT_METRIC.get(task["kind"]) or f"{task['direction']} {task['metric']}"
+
+
+def score_title(kind: str) -> str:
+    return "score" if kind == "puzzle" else "CV"
+
+
+def next_steps(competition: Competition, has_model: bool) -> str:
+    """What init says last."""
+    if competition.is_known:
+        return "Next: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help"
+    return "Next, one of these:\n" + "\n".join(f"  {line}" for line in ways_to_a_task(has_model).splitlines())
+
+
+def ways_to_a_task(has_model: bool = False) -> str:
+    steps = [
+        ["autokg run" if has_model else "autokg run --agent claude", "have a language model write the task file"],
+        ["autokg task --example", "see the format and worked examples, to write your own"],
+        ["autokg task --task FILE.py", "give your own"],
+        ["autokg task --help", "name the tables and targets, if it is a plain table after all"],
+    ]
+    return layout.table(None, steps)
+
 
 def describe(
     competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6, bare: bool = False
@@ -23,20 +58,31 @@ def describe(
         return f"{value}\n({why})" if why and not bare else value
 
     if not competition.is_known:
-        return layout.fields([("Task", with_evidence(competition.traits.title, evidence.get("unknown")))])
-    classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
-    direction = "higher" if metric.higher_is_better else "lower"
-    rows = [
-        ("Train", f"{files.train}, {counted(competition.train_rows, 'row')}"),
-        ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
-        ("Id", with_evidence(competition.id_column, evidence.get("id"))),
-        ("Target", with_evidence(listing(competition.targets, most + 4), evidence.get("targets"))),
-        ("Task", competition.traits.title + classes),
-        ("Metric", with_evidence(f"{metric.name}, where {direction} is better", evidence.get("metric"))),
-        ("Submission", with_evidence(_submission(competition), evidence.get("submission"))),
-        ("Validation", with_evidence(validation(competition), evidence.get("validation"))),
-        ("Inputs", _columns(competition.columns, most)),
-    ]
+        rows = _unknown(competition)
+    elif competition.task_file:
+        rows = _task_file(competition, bare)
+    else:
+        rows = [
+            ("Train", f"{files.train}, {counted(competition.train_rows, 'row')}"),
+            ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
+            ("Id", with_evidence(competition.id_column, evidence.get("id"))),
+        ]
+    if competition.targets:
+        rows.append(("Target", with_evidence(listing(competition.targets, most + 4), evidence.get("targets"))))
+    if competition.traits.form != "opaque":
+        classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
+        rows.append(("Task", competition.traits.title + classes))
+    if competition.traits.is_scored:
+        direction = "higher" if metric.higher_is_better else "lower"
+        rows.append(("Metric", with_evidence(f"{metric.name}, where {direction} is better", evidence.get("metric"))))
+    if competition.is_known:
+        rows.append(("Submission", with_evidence(_submission(competition), evidence.get("submission"))))
+    if competition.traits.is_validated:
+        rows.append(("Validation", with_evidence(validation(competition), evidence.get("validation"))))
+    if competition.columns:
+        rows.append(("Inputs", _columns(competition.columns, most)))
+    if evidence.get("shared"):
+        rows.append(("Shared", _shared(competition, most)))
     if competition.train_only:
         rows.append(("Train only", listing(competition.train_only, most)))
     if competition.host and kaggle.is_host_of(competition):
@@ -45,8 +91,10 @@ def describe(
         rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
     if agent:
         rows.append(("Agent", with_evidence(*agent)))
-    if not bare:
-        rows.append(("Checks", evidence.get("checks", "")))
+    if not bare and competition.is_known:
+        caveat = "\nNo check proves that `score` is the competition's metric: read it against the overview"
+        is_own = bool(competition.task_file and competition.metric_file and competition.traits.is_scored)
+        rows.append(("Checks", evidence.get("checks", "") + caveat * is_own))
     rows += [("Changed", change(asdict(one))) for one in competition.changes[-most // 2 :]]
     rows += [("Warning", warning) for warning in competition.warnings]
     return layout.fields(rows)
@@ -60,6 +108,37 @@ def change(made: Json) -> str:
 
 def format_utc(seconds: float | None) -> str | None:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC" if seconds else None
+
+
+def _unknown(competition: Competition) -> list[tuple[str, str]]:
+    evidence, sample = competition.evidence, competition.files.sample
+    return [
+        ("Files", evidence.get("files", "")),
+        ("Task", f"{competition.traits.title}: the files are neither plain tables nor in a layout that autokg knows"),
+        ("Why", "\n".join(filter(None, [evidence.get("unknown"), evidence.get("remedy")]))),
+        ("Entry", f"the sample submission, {sample}" if sample else "none: there is no sample submission"),
+    ]
+
+
+def _task_file(competition: Competition, bare: bool) -> list[tuple[str, str]]:
+    frozen, level = competition.task_file, competition.kind if competition.kind in _PROMISES else "reshaped"
+    assert frozen
+    origin = f", which autokg wrote for the layout `{frozen.layout}`" if frozen.layout else ""
+    train = f"{competition.train_rows:,} train and " if competition.train_rows else ""
+    return [
+        (
+            "Task file",
+            f"{frozen.name} ({frozen.digest[:8]}){origin}" + "\n(autokg task --source prints it)" * (not bare),
+        ),
+        ("Level", f"{level}: {_PROMISES[level]}"),
+        ("Items", train + counted(competition.test_rows, "test item")),
+    ]
+
+
+def _shared(competition: Competition, most: int) -> str:
+    lines, cut = competition.evidence["shared"].splitlines(), competition.task_file.cut if competition.task_file else []
+    notes = [f"{one.name} is cut for each fold, by {one.column}" for one in cut]
+    return "\n".join([*lines[:most], *(["and more"] if lines[most:] else []), *notes[:most]])
 
 
 def _on_kaggle(host: dict[str, str], bare: bool) -> str:
@@ -87,9 +166,16 @@ def validation(competition: Competition) -> str:
         length = "from a file," if scheme.file else f"of {span}"
         return f"{counted(scheme.folds, 'forward fold')} {length} by {scheme.column}, then a fit on all rows"
     repeated = f", repeated {scheme.repeats} times" if scheme.repeats > 1 else ""
+    is_holdout = scheme.folds == 1 and not scheme.file
     if scheme.scheme == "stratified":
-        return f"{scheme.folds} stratified folds{repeated}"
-    folds = counted(scheme.folds, "fold") + " from a file" * bool(scheme.file)
+        return (
+            "one stratified holdout of a fifth of the rows"
+            if is_holdout
+            else f"{scheme.folds} stratified folds{repeated}"
+        )
+    folds = (
+        "one holdout of a fifth" if is_holdout else counted(scheme.folds, "fold") + " from a file" * bool(scheme.file)
+    )
     if scheme.scheme == "file":
         return folds + repeated
     part = f" up to '{scheme.before}'" if scheme.before else f" in runs of {span}" if scheme.span else ""
@@ -98,6 +184,8 @@ def validation(competition: Competition) -> str:
 
 def _submission(competition: Competition) -> str:
     form, metric = competition.submission, competition.scoring
+    if frozen := competition.task_file:
+        return frozen.submission + (f", with {listing(form.order, 10)}" if form.order else "")
     holds = f"the {metric.k} likeliest labels" if metric.needs == "ranking" else metric.needs
     return f"{listing(form.order, 10)}, holding {'a probability for each class' if form.per_class else holds}"
 

@@ -42,6 +42,8 @@ def render(facts: Json) -> str:
     rows = [("Validation", f"{facts['description']}\n({facts['evidence']})")]
     rows += [("Changed", task.change(change)) for change in facts["changes"]]
     rows += [("Requested", facts["requested"])] if facts["requested"] else []
+    if not facts["sizes"]:
+        return layout.fields(rows)
     header = [name.replace("_", " ") for name in facts["sizes"][0]]
     cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row.values()] for row in facts["sizes"]]
     return f"{layout.fields(rows)}\n\n{layout.table(header, cells)}"

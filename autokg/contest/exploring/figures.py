@@ -45,6 +45,8 @@ class Sample:
 
 
 def gather(data: Dataset, most_columns: int) -> Json:
+    if not data.competition.traits.is_validated:
+        return {"rows": 0, "test_rows": 0, "targets": [], "columns": []}
     sample, kinds = Sample(data, _ROWS), data.competition.columns
     names = [name for name, kind in kinds.items() if kind != "file"][:most_columns]
     columns = [{"name": name, "type": kinds[name], **_measured(sample, name)} for name in names]
@@ -57,6 +59,8 @@ def gather(data: Dataset, most_columns: int) -> Json:
 
 def _centred(form: Form, truth: ndarray) -> ndarray:
     """A column for each of the commonest classes, or for each target by rank, so that no outlier decides."""
+    if not form.is_numeric:
+        return np.zeros((len(truth), 0))
     if form.has_classes:
         commonest = np.argsort(-np.bincount(truth), kind="stable")
         columns = (truth[:, None] == commonest[: 1 if len(commonest) == 2 else _MOST_TARGETS]).astype(float)
@@ -125,6 +129,8 @@ def _picture(sample: Sample, name: str, kind: str) -> Json | None:
 
 def _targets(data: Dataset) -> list[Json]:
     competition, truth = data.competition, data.truth
+    if not data.form.is_numeric:
+        return []
     if data.form.is_continuous:
         pictures = []
         for name, column in zip(

@@ -1,12 +1,17 @@
 """A first look at the data, as a Markdown page for people and planners."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from autokg.base.text import counted, listing, one_line
 from autokg.contest import splits
+from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
-from autokg.contest.exploring import suspicions
+from autokg.contest.exploring import inventory, suspicions
+from autokg.contest.items import folder as layout
+from autokg.contest.reading.media import FileIndex
 
 _MOST_ROWS = 50_000
 _MOST_COLUMNS = 120
@@ -14,6 +19,40 @@ _BINS = 16
 
 
 def page(data: Dataset) -> str:
+    parts = [_of_table(data) if data.form.is_numeric else _of_items(data)]
+    if data.competition.task_file and (shared := layout.shared(data.files.paths)):
+        parts.append(
+            "The shared files, for `task.table` and `task.path`:\n\n" + inventory.page(data.files.folder, shared)
+        )
+    return "\n".join(parts)
+
+
+def of_files(competition: Competition, raw: Path) -> str:
+    """The page of a task that is not known yet."""
+    paths = FileIndex(raw).paths
+    return f"data/raw holds {counted(len(paths), 'file')}:\n\n{inventory.page(raw, paths, competition.files.sample)}"
+
+
+def _of_items(data: Dataset) -> str:
+    """Where labels are opaque or absent, no column has a signal to measure."""
+    competition = data.competition
+    train, test = (side.iloc[:: len(side) // _MOST_ROWS + 1] for side in (data.train, data.test))
+    lines = [f"{len(data.train):,} train items, {counted(len(data.test), 'test item')}.", ""]
+    for name in competition.targets if len(train) else ():
+        lines += [f"Label {name}, as in: {'; '.join(one_line(repr(cell), 120) for cell in train[name].head(3))}.", ""]
+    if competition.columns:
+        lines += ["| column | type | missing | distinct | unseen | values |", "|---|---|---|---|---|---|"]
+    for name, kind in list(competition.columns.items())[:_MOST_COLUMNS]:
+        cells = (train if len(train) else test)[name]
+        lines.append(_row([name, kind, f"{cells.isna().mean():.0%}", *_spread(cells, test[name], kind)]))
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _row(cells: list[str]) -> str:
+    return "| " + " | ".join(one_line(cell, 90).replace("|", "\\|") for cell in cells) + " |"
+
+
+def _of_table(data: Dataset) -> str:
     competition = data.competition
     rows = np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MOST_ROWS])
     train, test, truth = data.train.iloc[rows], data.test.iloc[:: len(data.test) // _MOST_ROWS + 1], data.truth[rows]
@@ -36,7 +75,7 @@ def page(data: Dataset) -> str:
     for name in ranked[:_MOST_COLUMNS]:
         cells = [name, competition.columns[name], f"{signals[name]:.3f}", f"{train[name].isna().mean():.0%}"]
         cells += _spread(train[name], test[name], competition.columns[name])
-        lines.append("| " + " | ".join(one_line(cell, 90).replace("|", "\\|") for cell in cells) + " |")
+        lines.append(_row(cells))
     if len(ranked) > _MOST_COLUMNS:
         lines += ["", f"{len(ranked) - _MOST_COLUMNS} columns with less signal are left out."]
     return "\n".join(lines) + "\n"

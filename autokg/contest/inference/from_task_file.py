@@ -25,7 +25,7 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import suspicions
+from autokg.contest.exploring import inventory, suspicions
 from autokg.contest.inference import host_metric, kinds, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
@@ -97,6 +97,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
         "validation": split,
         "checks": checked,
+        "shared": inventory.tree(data.files.folder, layout.shared(data.files.paths), 30),
     }
     if data.form.is_numeric:
         competition.warnings += suspicions.find(data)
@@ -216,7 +217,7 @@ def _assign_metric(
         competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
         competition.submission = Format(None, headers, per_class, [])
     if has_own:
-        competition.metric = str(code.get("METRIC", code.name))
+        competition.metric = str(code.get("METRIC", "score"))
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence

@@ -6,6 +6,7 @@ from pathlib import Path
 from autokg.base.errors import DamagedFile, UserError
 from autokg.contest.competition import Competition, Files, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset
+from autokg.contest.exploring import inventory
 from autokg.contest.inference import from_tables, from_task_file
 from autokg.contest.reading import sources
 from autokg.contest.reading.media import FileIndex
@@ -37,7 +38,8 @@ def unknown(name: str, raw: Path, told: Overrides, host: dict[str, str] | None, 
     return Competition(
         name, "unknown", "", [], [], "none", files, Format(None, [], False, []), Validation("none", 1), columns={},
         train_only={}, date_formats={}, train_rows=0, test_rows=0, data_hash=listed,
-        evidence={"unknown": why.cause, "remedy": why.remedy}, overrides=told, host=host,
+        evidence={"unknown": why.cause, "remedy": why.remedy, "files": inventory.tree(raw, index.paths, 12)},
+        overrides=told, host=host,
     )  # fmt: skip
 
 

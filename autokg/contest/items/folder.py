@@ -40,6 +40,11 @@ class Manifest:
     time: str | None = None
 
 
+def shared(paths: list[str]) -> list[str]:
+    """The shared files among the visible ones of an items folder."""
+    return [path for path in paths if path.partition("/")[0] not in (TRAIN, TEST, INPUTS)]
+
+
 def write_table(table: pd.DataFrame, path: Path) -> None:
     columns = {}
     for name, cells in table.items():

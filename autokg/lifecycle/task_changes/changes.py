@@ -79,6 +79,7 @@ def request(workspace: Workspace, edit: Edit) -> Result:
 
 def make(workspace: Workspace, edit: Edit) -> Result:
     """Applies a change. It is idempotent, and also finishes an earlier change that a crash interrupted."""
+    from autokg.contest.exploring import profile
     from autokg.contest.folds import Folds
     from autokg.contest.hosts import local
     from autokg.contest.items import preparing
@@ -101,7 +102,9 @@ def make(workspace: Workspace, edit: Edit) -> Result:
             if not (workspace.tasks / "current.json").exists():
                 before.save(workspace)
             reruns.plan(workspace, before, after)
-            news.append(f"Changed: {what}. Results from before are kept, but no longer ranked.")
+            news.append(f"Changed: {what}." + " Results from before are kept, but no longer ranked." * before.is_known)
+        if after.data_hash != before.data_hash and workspace.profile.exists():
+            statefile.write_text(workspace.profile, profile.page(data))
         after.save(workspace)
         for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
             preparing.discard(folder)
@@ -169,7 +172,7 @@ def _apply_request(workspace: Workspace) -> Json:
         elif reruns.is_due(workspace):
             lines = make(workspace, Edit({})).news
     except Exception as error:
-        headline = f"A change of the task was not made: {one_line(describe(error), 400)}"
+        headline = f"A change of the task was not made: {one_line(describe(error), 800)}"
         if not stored:
             reruns.give_up(workspace)
     if requested(workspace) == stored:

@@ -19,6 +19,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.loop.recovery import files
+from autokg.loop.recovery.items import ItemsFolder
 from autokg.loop.recovery.raw import Raw
 from autokg.loop.recovery.results import Results
 from autokg.loop.recovery.settings import Settings
@@ -38,6 +39,7 @@ class Recovery:
         self._state = State(workspace, self._store)
         self._results = Results(workspace, self._store)
         self._raw = Raw(workspace, self._store)
+        self._items = ItemsFolder(workspace, self._store)
         self._settings = Settings(workspace, self._store, from_the_start=False)
         self._record = self._store.folder / "call.json"
         self._best: files.Stamp | None = None
@@ -69,6 +71,7 @@ class Recovery:
         competition = Competition.load(self._workspace)
         self._results.back_up(call["round"])
         self._raw.back_up(competition)
+        self._items.back_up(competition)
         (self._store.folder / "quota.json").unlink(missing_ok=True)
         with suppress(OSError):
             backup.copy(leaderboard.quota(competition).path, self._store.folder / "quota.json", durably=False)
@@ -115,7 +118,7 @@ class Recovery:
         if lost:
             findings.append(f"{listing(lost, 3)} had been changed or deleted, and there is no copy to put back.")
         if self.entry_is_damaged():
-            findings.append("submissions/best.csv had been changed or deleted, and is written again.")
+            findings.append(f"{workspace.best_name} had been changed or deleted, and is written again.")
         return findings
 
     def end_call(self) -> None:
@@ -145,7 +148,7 @@ class Recovery:
             statefile.write(workspace.competition, before)
             Competition.load(workspace).save(workspace)
             restored.append("competition.json")
-        return restored, lost
+        return restored + self._items.restore(competition), lost
 
     def _restore_quota(self) -> list[str]:
         """Restore the submission quota only if it is lost, since other workspaces write it too."""

@@ -97,6 +97,8 @@ class Raw:
 
         with suppress(OSError, UserError):
             have_sizes = all(stamp and stamp[0] == self._stamps[name][0] for name, stamp in now.items())
+            if competition.task_file or not competition.is_known:
+                return have_sizes
             return have_sizes and sources.fingerprint(self._workspace.raw, competition.files) == competition.data_hash
         return False
 

@@ -94,7 +94,7 @@ class Results:
 
     def _back_up_predictions(self, members: Json) -> None:
         rows = ledger.rows(self._workspace)
-        best = ledger.rank(rows, Competition.load(self._workspace))[:_BEST]
+        best = ledger.contenders(rows, Competition.load(self._workspace))[:_BEST]
         wanted = {*members, *(row.id for row in (*best, *rows[-_NEWEST:]))}
         for identity in set(_listed(self._predictions)) - wanted:
             files.remove(self._predictions / identity)

@@ -25,9 +25,10 @@ def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
         entry.settle(workspace)
         return []
     if carried(workspace, data):
-        return ["submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."]
+        return [f"{workspace.best_name} keeps the earlier entry's predictions until there is a result to replace them."]
     entry.write_file(workspace, data, checks.constant_answers(data))
-    return ["No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result."]
+    plain = "a constant" if data.form.is_numeric else "the blank entry"
+    return [f"No earlier prediction fits the new task, so {workspace.best_name} is {plain} until there is a result."]
 
 
 def carried(workspace: Workspace, data: Dataset) -> Json | None:

@@ -54,7 +54,7 @@ def _reply(request: Path, answer: Json) -> None:
 
 def _explore(workspace: Workspace, scorer: Scorer) -> Json:
     checked = checks.run(scorer.data)
-    statefile.write_text(workspace.research / "data.md", profile.page(scorer.data))
+    statefile.write_text(workspace.profile, profile.page(scorer.data))
     return {"checks": checked}
 
 

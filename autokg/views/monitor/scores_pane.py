@@ -14,6 +14,7 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
+from autokg.views import task
 from autokg.views.monitor import chart
 from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import apart, beside, fit, line
@@ -68,6 +69,9 @@ def _index_of(round_number: int | None, last_of: dict[int, int]) -> int:
 
 @lru_cache(maxsize=1)
 def _draw(scores: Scores, width: int, height: int) -> list[Text]:
+    if not scores.competition.traits.is_scored:
+        why = line((f"No CV: {task.goal(scores.competition.as_json())}.", "dim"))
+        return [fit(why, width), *_submissions(scores.submissions[::-1][: max(0, height - 3)], width)]
     if not scores.ranked:
         return [_headline(scores, width), line(), line(("No experiment has been scored yet.", "dim"))]
     if width >= _SIDE_BY_SIDE:
@@ -96,15 +100,16 @@ def _headline(scores: Scores, width: int) -> Text:
 
 def _tables(scores: Scores, width: int, height: int) -> list[Text]:
     sent = scores.submissions[::-1][: (height - 3) // 3] if height >= 9 else []
-    lines = _experiments(scores, width, height - (len(sent) + 2 if sent else 0))
-    if sent:
-        rows = [
-            (f"{row['number']}. {row['id']}", figure(row["cv"]),
-             row["status"] if row["board"] is None else figure(row["board"]))
-            for row in sent
-        ]  # fmt: skip
-        lines += [line(), *_table(("submission", "CV", "board"), rows, ("", "", chart.BOARD), width)]
-    return lines
+    return _experiments(scores, width, height - (len(sent) + 2 if sent else 0)) + _submissions(sent, width)
+
+
+def _submissions(sent: list[Json], width: int) -> list[Text]:
+    rows = [
+        (f"{row['number']}. {row['id']}", figure(row["cv"]),
+         row["status"] if row["board"] is None else figure(row["board"]))
+        for row in sent
+    ]  # fmt: skip
+    return [line(), *_table(("submission", "CV", "board"), rows, ("", "", chart.BOARD), width)] if sent else []
 
 
 def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
@@ -114,7 +119,8 @@ def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
         for row in scores.ranked[: max(0, height - 1)]
     ]
     kept = 4 if width >= _TABLE_WIDTHS[1] else 3
-    header, styles = ("experiment", "CV", "blend", "round"), ("", chart.CV, "", "dim")
+    header = "experiment", task.score_title(scores.competition.kind), "blend", "round"
+    styles = "", chart.CV, "", "dim"
     return _table(header[:kept], [row[:kept] for row in rows], styles[:kept], width)
 
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from autokg.base.statefile import Json
 from autokg.base.text import counted, duration, figure, one_line
 from autokg.base.workspace import Workspace
+from autokg.contest.kinds import KINDS
 from autokg.views import layout, status, summary
 from autokg.views.monitor.file_cache import FileCache
 from autokg.views.monitor.lines import apart, heading, line, wrap
@@ -103,7 +104,9 @@ def _run_fields(facts: Json, colour: str) -> list[_Field]:
 def _total_fields(facts: Json) -> list[_Field]:
     error = figure(facts["best_cv"], facts["best_se"]).removeprefix(figure(facts["best_cv"]))
     best = line((figure(facts["best_cv"]), "bold cyan"), (error, "dim")) if facts["best_id"] else line("none yet")
-    fields = [_Field("Entry CV", best, 2)]
+    if not (traits := KINDS[facts["kind"]]).is_scored:
+        best = line(status.entry_name(facts) or "none yet")
+    fields = [_Field("Entry CV" if traits.is_validated else "Entry", best, 2)]
     slots = facts["submissions_left_today"]
     if slots is not None or facts["board"] is not None:
         score = "no score" if facts["board"] is None else (figure(facts["board"]), "bold yellow")

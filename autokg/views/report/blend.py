@@ -2,7 +2,7 @@
 
 from autokg.base.text import figure
 from autokg.experiments import noise
-from autokg.views import results
+from autokg.views import results, task
 from autokg.views.report import plots, progress
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, card, note, table, tag
@@ -11,6 +11,8 @@ _LEADERS = 8
 
 
 def weights(facts: Facts) -> Html:
+    if not facts.competition.traits.is_scored:
+        return card("The blend", note(f"There is none without a score. The entry is {facts.workspace.best_name}."))
     if not facts.entry:
         return card("The blend", note("There is no entry yet."))
     members = sorted(facts.weights.items(), key=lambda member: -member[1])
@@ -19,7 +21,10 @@ def weights(facts: Facts) -> Html:
         [facts.link(row.id), figure(row.cv), _against(facts, row.score - facts.entry["cv"], row.score)]
         for row in facts.ranked[:_LEADERS]
     ]
-    best = (tag("h4", "The best on their own"), table(["Experiment", ">CV", ">Against the entry"], leaders))
+    best = (
+        tag("h4", "The best on their own"),
+        table(["Experiment", f">{task.score_title(facts.competition.kind)}", ">Against the entry"], leaders),
+    )
     remark = results.why_not_the_leader(facts.sign, facts.entry, facts.ranked).replace("`", "")
     return card(
         "The blend", bars, best if len(leaders) > 1 else None, note(remark) if remark else None, about=_about(facts)
@@ -33,7 +38,7 @@ def _against(facts: Facts, difference: float, score: float) -> str:
 def _about(facts: Facts) -> str:
     assert facts.entry
     if len(facts.weights) == 1 or not facts.ranked:
-        return f"The entry, in submissions/best.csv, is {facts.entry['id']}."
+        return f"The entry, in {facts.workspace.best_name}, is {facts.entry['id']}."
     kind = "stack" if facts.entry.get("stack") else "blend"
     gain, error = facts.gain_over(facts.ranked[0])
     side = "within" if noise.verdict(gain, error) == "within noise" else "beyond"

@@ -15,10 +15,12 @@ _TABLES = plots.legend(("train", "Train"), ("test", "Test"))
 
 def section(facts: Facts) -> Html:
     found, competition = exploration.read(facts.workspace, facts.competition), facts.competition
+    if not competition.traits.is_validated:
+        return tag("div.card", note("There are no train items to explore. research/data.md describes the files."))
     if found is None:
         return tag("div.card", note("It has not been explored yet. ", command("autokg report"), " does that."))
     columns = found["columns"]
-    target = card("Target", map(_target, found["targets"]))
+    target = card("Target", [*map(_target, found["targets"])] or note("Only the task file can read these labels."))
     warnings = [facts.redact(warning) for warning in competition.warnings]
     if leaky := [column["name"] for column in columns if column["signal"] > _LEAKAGE_SIGNAL]:
         warnings.append(f"{listing(leaky)} nearly gives the target away. Check that it is no leak.")
@@ -28,7 +30,7 @@ def section(facts: Facts) -> Html:
     which = "" if len(columns) == len(competition.columns) else f"{len(columns):,} of "
     rows = f"{found['rows']:,} train and {found['test_rows']:,} test rows"
     distributions = tag("div.gallery", (_distribution(column) for column in columns if column.get("picture")))
-    importance, missing, shift = _importance(found), _missing(columns), _shift(found)
+    importance, missing, shift = _importance(found) if found["targets"] else None, _missing(columns), _shift(found)
     pairs: list[object] = [tag("div.pair", target, shift), tag("div.pair", importance, missing)]
     if not any(column["missing"] or column["missing_in_test"] for column in columns):
         pairs = [tag("div.pair", tag("div.stacked", target, shift), tag("div.stacked", importance, missing))]

@@ -96,7 +96,7 @@ class Facts:
     def _entry(self) -> Json | None:
         statefile.read(self.workspace.state / "entry.json", {})
         found = entry.read(self.workspace, self.competition)
-        if not found or not found["weights"]:
+        if not found or not found["weights"] or not self.competition.traits.is_scored:
             return None
         weights = {name: float(weight) for name, weight in found["weights"].items()}
         return found | {"id": str(found["id"]), "cv": float(found["cv"]), "se": number(found["se"]), "weights": weights}

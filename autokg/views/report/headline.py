@@ -5,7 +5,8 @@ from collections import Counter
 
 from autokg.base.text import counted, duration, figure, one_line
 from autokg.experiments import noise
-from autokg.views import layout, summary
+from autokg.referee import entry
+from autokg.views import layout, summary, task
 from autokg.views.report import progress, spend
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, command, joined, tag
@@ -17,10 +18,11 @@ _FAILURES_IN_A_ROW = 3
 def section(facts: Facts) -> Html:
     competition = facts.competition
     css_class, word, detail = _verdict(facts)
-    shape = f"{competition.train_rows:,} train and {competition.test_rows:,} test rows"
+    shape = f" · {competition.train_rows:,} train and {competition.test_rows:,} test rows"
+    about = f"{competition.kind.capitalize()}, {task.goal(competition.as_json())}"
     return joined(
         tag("h1", competition.name),
-        tag("p.about", f"{competition.kind.capitalize()}, {competition.direction} {competition.metric} · {shape}"),
+        tag("p.about", about + shape * competition.traits.is_validated),
         tag(f"div.verdict.{css_class}", tag("p", tag("strong", word), " ", detail), tag("p.about", _run(facts))),
         tag("div.tiles", _best(facts), _board(facts), _work(facts), _cost(facts)),
     )
@@ -41,21 +43,28 @@ def _verdict(facts: Facts) -> tuple[str, str, object]:
         return "wary", "Waiting.", facts.redact(one_line(waiting["cause"], 300)).rstrip(".") + "." + until
     if not facts.is_running and str(facts.ended).startswith("an error"):
         return "bad", "Stopped by an error.", ("Mend its cause, and ", command("autokg run"), " goes on from there.")
-    ended = [row for row in facts.rows if row.status in ("scored", "failed", "rejected")]
-    streak = next((at for at, row in enumerate(reversed(ended)) if row.status == "scored"), len(ended))
+    if not facts.competition.is_known:
+        return "wary", "The task is not known.", ("It needs a model or a task file: see ", command("autokg task"), ".")
+    ended = [row for row in facts.rows if row.status not in ("queued", "cancelled")]
+    streak = next((at for at, row in enumerate(reversed(ended)) if row.status in ("scored", "unscored")), len(ended))
     if streak and streak >= min(_FAILURES_IN_A_ROW, len(ended)):
         which = f"The last {streak} experiments failed, the latest" if streak > 1 else "The first experiment failed"
         return "bad", "Failing.", f"{which} with: {one_line(ended[-1].error or '', 160)}"
+    if not facts.competition.traits.is_scored:
+        return "plain", "No CV.", "Only the host can score this task, so go by the board."
     if not facts.scored:
         hint = "The baseline comes first." if facts.is_running else (command("autokg run"), " builds a baseline.")
         return "plain", "No score yet.", hint
     if not facts.entry:
+        if facts.competition.traits.form == "opaque" and entry.read(facts.workspace, facts.competition):
+            return "wary", "No gain yet.", "The entry is still the task file's blank predictions."
         return "plain", "No entry yet.", (command("autokg blend"), " makes one of what has been scored.")
     baseline = facts.scored[0]
     if facts.entry["id"] == baseline.id and len(facts.scored) == 1:
         return "plain", "The baseline is in.", f"It scores {figure(baseline.cv)}, and has had no rival yet."
     gain, error = facts.gain_over(baseline)
-    detail = f"CV went from {figure(baseline.cv)} at the baseline to {figure(facts.entry['cv'])}"
+    subject = "CV" if facts.competition.traits.is_validated else "The score"
+    detail = f"{subject} went from {figure(baseline.cv)} at the baseline to {figure(facts.entry['cv'])}"
     if noise.verdict(gain, error) != "better":
         return "wary", "No clear gain yet.", f"{detail}{', which is within noise' if error is not None else ''}."
     finished = facts.progress["round"] + (facts.progress.get("phase") in ("retain", "done"))
@@ -86,11 +95,12 @@ def _tile(title: str, value: object, *lines: object, href: str) -> Html:
 
 def _best(facts: Facts) -> Html:
     best = facts.entry or next((row.as_json() for row in facts.ranked), None)
+    title = f"Best {task.score_title(facts.competition.kind)}"
     if not best:
-        return _tile("Best CV", "–", "none yet", href="#scores")
+        return _tile(title, "–", "none yet" if facts.competition.traits.is_scored else "not scored", href="#scores")
     made_of = f"{len(facts.weights)} experiments combined" if len(facts.weights) > 1 else best["id"]
     error = best["se"] and "± " + figure(best["cv"], best["se"]).partition(" ± ")[2]
-    return _tile("Best CV", figure(best["cv"]), error, made_of, href="#scores")
+    return _tile(title, figure(best["cv"]), error, made_of, href="#scores")
 
 
 def _board(facts: Facts) -> Html:

@@ -67,7 +67,8 @@ def over_time(facts: Facts) -> Html:
         ("beyond", "Off the scale") if not small_dots and not y.low <= facts.ranked[-1].score <= y.high else None,
         ("pause", "A pause, cut out") if timeline.pauses else None,
     )
-    return card(title, chart, keys, about=f"Cross-validated {facts.competition.scoring.title}. {better} is better.")
+    how = "Cross-validated" if facts.competition.traits.is_validated else "Exact"
+    return card(title, chart, keys, about=f"{how} {facts.competition.scoring.title}. {better} is better.")
 
 
 def against_the_board(facts: Facts) -> Html:
@@ -125,7 +126,8 @@ def _submissions(facts: Facts, rows: list[Json]) -> Html:
 
 def _agreement(facts: Facts, scored: list[Json]) -> str:
     if not scored:
-        return "No submission has a public score yet."
+        has_cv = facts.competition.traits.is_scored
+        return "No submission has a public score yet." if has_cv else "This task has no CV to compare with."
     gap = facts.sign * sum(row["board"] - row["cv"] for row in scored) / len(scored)
     text = f"The public score is {abs(gap):.2g} {'better' if gap >= 0 else 'worse'} than CV"
     agrees = [(b["cv"] - a["cv"]) * (b["board"] - a["board"]) > 0 for a, b in pairwise(scored) if a["cv"] != b["cv"]]
