@@ -13,6 +13,7 @@ from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Overrides
 from autokg.contest.hosts import kaggle
+from autokg.lifecycle import working_copy
 from autokg.views import task as task_view
 
 # Where a download lies until the workspace is made, so that a second try can go on with it.
@@ -76,6 +77,11 @@ def command(
     if is_on_kaggle:
         shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
     options.show(task_view.describe(competition, agent=(tool, why)))
+    if copy := working_copy.offer(workspace, competition):
+        options.show(
+            f"\nThe files look like {competition.evidence['layout']}, so autokg wrote the task file {copy.name}.\n"
+            f"If you edit it, apply that with: autokg task --task {copy.name}"
+        )
     options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
 
 

@@ -13,9 +13,9 @@ Stage = Literal[
 
 
 class StageError(UserError):
-    def __init__(self, name: Stage, error: UserError) -> None:
-        super().__init__(f"set-up failed at the stage '{name}': {error.cause}", error.remedy)
-        self.error = error
+    def __init__(self, name: Stage, error: UserError, context: str = "") -> None:
+        super().__init__(f"{context}set-up failed at the stage '{name}': {error.cause}", error.remedy)
+        self.stage, self.error = name, error
 
 
 @contextmanager

@@ -44,7 +44,9 @@ def understand(
     name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None, file: str, source: str
 ) -> Dataset:
     with stage("task file"):
-        if given := [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]:
+        # A layout has written them into its file.
+        given = [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]
+        if given and told.task_source is not None:
             raise UserError(f"{listing(given)} cannot go with a task file.", "Its `prepare` says what the items are.")
         code = TaskCode(file, source)
         _require(code, "prepare", "render")
@@ -98,6 +100,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         "validation": split,
         "checks": checked,
     }
+    competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
         competition.warnings += suspicions.find(data)
     return data

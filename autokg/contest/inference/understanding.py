@@ -1,15 +1,17 @@
-"""From a folder of files to a Competition: by a task file if there is one, and otherwise as plain tables."""
+"""From a folder of files to a Competition: by the given task file, by a known layout's, or as plain tables."""
 
 import hashlib
 from pathlib import Path
 
 from autokg.base.errors import DamagedFile, UserError
+from autokg.contest import layouts
 from autokg.contest.competition import Competition, Files, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset
 from autokg.contest.inference import from_tables, from_task_file
+from autokg.contest.layouts.download import Download
 from autokg.contest.reading import sources
 from autokg.contest.reading.media import FileIndex
-from autokg.contest.stages import StageError
+from autokg.contest.stages import StageError, stage
 
 
 class NotUnderstood(UserError):
@@ -20,7 +22,7 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
     if told.task_source is not None:
         return from_task_file.understand(name, raw, overview, told, host, told.task_name or "task.py", told.task_source)
     try:
-        return from_tables.understand(name, raw, overview, told, host)
+        return _infer(name, raw, overview, told, host)
     except StageError as failure:
         if isinstance(failure.error, DamagedFile) or _is_due_to_flags(failure, name, raw, overview, told, host):
             raise
@@ -41,6 +43,33 @@ def unknown(name: str, raw: Path, told: Overrides, host: dict[str, str] | None, 
     )  # fmt: skip
 
 
+def _infer(name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None) -> Dataset:
+    """By the first layout whose task file passes its trials, and otherwise as plain tables."""
+    plain, failure = None, None
+    try:
+        plain = from_tables.understand(name, raw, overview, told, host)
+    except StageError as error:
+        if isinstance(error.error, DamagedFile):
+            raise
+        failure = error
+    download, seen = Download(raw, plain.files if plain else FileIndex(raw), overview, told, plain), []
+    for layout in layouts.LAYOUTS:
+        try:
+            with stage("files"):
+                source = layout.recognise(download)
+            if source:
+                data = from_task_file.understand(name, raw, overview, told, host, "task.py", source)
+                data.competition.evidence["layout"] = layout.title
+                return data
+        except StageError as error:
+            seen.append(StageError(error.stage, error.error, f"the files look like {layout.title}, but "))
+    if plain is None:
+        assert failure
+        raise seen[0] if seen else failure
+    plain.competition.warnings += [f"Read as plain tables: {error.cause}" for error in seen]
+    return plain
+
+
 def _is_due_to_flags(
     failure: StageError, name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None
 ) -> bool:
@@ -48,7 +77,7 @@ def _is_due_to_flags(
     if told == Overrides():
         return False
     try:
-        from_tables.understand(name, raw, overview, Overrides(), host)
+        _infer(name, raw, overview, Overrides(), host)
     except StageError as flagless:
         return flagless.cause != failure.cause
     return True

@@ -15,6 +15,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Change, Competition, Overrides
+from autokg.lifecycle import working_copy
 from autokg.lifecycle.task_changes import permission, reruns
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ def make(workspace: Workspace, edit: Edit) -> Result:
             reruns.plan(workspace, before, after)
             news.append(f"Changed: {what}. Results from before are kept, but no longer ranked.")
         after.save(workspace)
+        working_copy.offer(workspace, after, before)
         for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
             preparing.discard(folder)
         if reruns.is_due(workspace):

@@ -1,0 +1,26 @@
+"""Recognises common layouts from the files' structure, and writes their task files. docs/layouts.md is the manual.
+
+A layout is a module with `recognise(download) -> str | None`, and a row in `LAYOUTS`. It returns a task file's source,
+or None for files of another shape. It raises UserError where the shape is its own but something stands in the way.
+
+It is also asked where the files read well as plain tables. It must then answer from `download.plain`, without reading
+them again, and give a task file only if that reading is wrong.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from autokg.contest.layouts.download import Download
+
+
+@dataclass(frozen=True)
+class Layout:
+    # The `LAYOUT` of its task files.
+    name: str
+    # Completes "The files look like ...".
+    title: str
+    recognise: Callable[[Download], str | None]
+
+
+# The first whose task file passes its trials is taken.
+LAYOUTS: list[Layout] = []
