@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from autokg.contest.competition import Overrides
-from autokg.contest.inference.understanding import understand
 from autokg.contest.reading import archives
+from autokg.contest.understanding import understand
 
 
 def people(rows=400, seed=0):

@@ -16,10 +16,10 @@ from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import local
 from autokg.contest.inference import overview
-from autokg.contest.inference.understanding import NotUnderstood, understand, unknown
 from autokg.contest.reading import archives
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.stages import stage
+from autokg.contest.understanding import NotUnderstood, understand, unknown
 from autokg.lifecycle import practice
 from autokg.referee import entry
 
