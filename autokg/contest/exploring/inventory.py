@@ -51,7 +51,7 @@ def _grouped(paths: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for path, parts in patterns.items():
         groups["/".join([*parts[:-1], "*" + PurePosixPath(path).suffix])].append(path)
-    found = {}
+    found: dict[str, list[str]] = {}
     for pattern, members in sorted(groups.items(), key=lambda group: (group[0].count("/"), group[0])):
         # Tables mostly differ from each other, unless only numbers tell their names apart.
         differ = pattern.lower().endswith(_TABLES) and len({re.sub(r"\d+", "", one) for one in members}) > 2
