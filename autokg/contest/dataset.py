@@ -42,6 +42,8 @@ class Dataset:
     files: FileIndex
     # What the task file's `perfect` and `blank` give, by item, for a replay that lacks the files to call them.
     precomputed: dict[str, dict[int, Any]] = field(default_factory=dict)
+    # The test table's cells that a submission repeats, as they are spelled, by header.
+    copied: dict[str, pd.Series] = field(default_factory=dict)
 
     @cached_property
     def items(self) -> prepared.Prepared:
@@ -95,7 +97,10 @@ class Dataset:
     @classmethod
     def build(cls, competition: Competition, tables: Sources, files: FileIndex) -> "Dataset":
         with stage("ids"):
+            copied = {header: as_text(tables.test[name]) for header, name in competition.submission.copied.items()}
             ids, order = _test_ids(competition, tables)
+            if copied and not competition.submission.id_header:
+                order = _order_by_cells(copied, tables.sample, order)
         with stage("inputs and targets"):
             limits.require_classes(
                 listing(competition.targets), len(competition.classes), len(tables.train) + len(tables.test)
@@ -115,7 +120,7 @@ class Dataset:
             name: train[name] for name in [*sorted(train.keys() - set(tables.train)), *tables.train] if name in train
         }
         frames = (pd.DataFrame(side, copy=len(side) > _MAX_BLOCKS) for side in (in_order, test))
-        return cls(competition, next(frames), next(frames), truth, ids, order, files)
+        return cls(competition, next(frames), next(frames), truth, ids, order, files, copied=copied)
 
 
 def require_known(competition: Competition) -> None:
@@ -149,7 +154,8 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
     if name in tables.test.columns:
         ids = as_text(tables.test[name])
     else:
-        ids = as_text(pd.Series(range(len(tables.test)))) if listed is None else listed
+        numbers = pd.Series(range(len(tables.test))) + competition.submission.first_id
+        ids = as_text(numbers) if listed is None else listed
     if listed is not None:
         require_intact(listed, f"the sample's {header}")
     require_intact(ids, f"the test table's {name}")
@@ -175,6 +181,16 @@ def _test_ids(competition: Competition, tables: Sources) -> tuple[pd.Series, np.
     return ids, order
 
 
+def _order_by_cells(copied: dict[str, pd.Series], sample: pd.DataFrame | None, order: np.ndarray) -> np.ndarray:
+    """The sample's order, where the columns that it repeats tell its rows apart."""
+    if sample is None or len(sample) != len(order):
+        return order
+    ours = pd.MultiIndex.from_arrays(list(copied.values()))
+    theirs = pd.MultiIndex.from_arrays([as_text(sample[header]) for header in copied])
+    places = ours.get_indexer(theirs) if ours.is_unique and theirs.is_unique else order
+    return places if (places >= 0).all() else order
+
+
 def _typed(
     competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
@@ -192,8 +208,8 @@ def _typed(
                 f"competition.json lists {name}, which the train table lacks.", "Run `autokg task --refresh`."
             )
         is_input, cells = name in competition.columns, tables.train[name]
-        if is_input and kind in ("number", "code") and _are_same_numeric_dtype(cells, tables.test[name]):
-            train[name], test[name] = cells, tables.test[name]
+        if is_input and _needs_no_conversion(kind, cells, others := tables.test[name]):
+            train[name], test[name] = cells, others
             continue
         date_format = competition.date_formats.get(name, dates.ISO)
         both = converted(name, joined(tables, name) if is_input else cells, kind, date_format)
@@ -208,6 +224,8 @@ def _as_prepared(competition: Competition, tables: Sources) -> tuple[dict[str, p
     """A task file's cells keep their values. A column has the same dtype on both sides, and one that suits its type."""
     rows, train, test = len(tables.train), {}, {}
     for name, cells in tables.train.items():
+        if name in competition.dropped and name not in competition.train_only:
+            continue
         kind = competition.columns.get(name) or competition.train_only.get(name)
         both = pd.concat([cells, tables.test[name]], ignore_index=True) if name in tables.test else cells
         if isinstance(both.dtype, pd.CategoricalDtype):
@@ -222,13 +240,15 @@ def _as_prepared(competition: Competition, tables: Sources) -> tuple[dict[str, p
         if kind and (needs_conversion.get(kind) or name in competition.overrides.types):
             both = converted(name, both, kind, competition.date_formats.get(name, dates.ISO))
         train[name] = both[:rows]
-        if name in tables.test:
+        if name in tables.test and name not in competition.dropped:
             test[name] = both[rows:].reset_index(drop=True)
     return train, test
 
 
-def _are_same_numeric_dtype(train: pd.Series, test: pd.Series) -> bool:
-    """Such columns need no conversion, which saves a copy of most of a large table."""
+def _needs_no_conversion(kind: ColumnType, train: pd.Series, test: pd.Series) -> bool:
+    """That saves a copy of most of a large table, and the time of a wide one."""
+    if kind not in ("number", "code"):
+        return kind == "category" and columns.are_plain_categories(train, test)
     return isinstance(train.dtype, np.dtype) and train.dtype.kind in "iuf" and train.dtype == test.dtype
 
 

@@ -69,7 +69,9 @@ class Regression(Form):
         if metric.relative:
             weights = np.maximum(np.abs(target), 0.01 * np.abs(target).mean()) ** (-1.0 if metric.absolute else -2.0)
         if metric.absolute:
-            return PseudoHuber(target - level, weights, self.to_linear, float(0.003 * target.std() or 1e-12), level=level)
+            return PseudoHuber(
+                target - level, weights, self.to_linear, float(0.003 * target.std() or 1e-12), level=level
+            )
         return SquaredError(target - level, weights, self.to_linear, level=level)
 
     def to_linear(self, predictions: ndarray) -> ndarray:

@@ -11,7 +11,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import home
-from autokg.contest import custom_metric, forms, submission
+from autokg.contest import custom_metric, forms, submission, weights
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import Payload, Refused, Submission
@@ -37,6 +37,9 @@ class LocalHost:
         if self._is_known.mean() < 0.5:
             classes = listing(competition.classes)
             raise UserError("most of the answers are none of the train table's classes.", f"Those are: {classes}.")
+        weighting = competition.weight
+        found = weighting and tables.match(weighting.column, answers.columns)
+        self.weights = weights.of(weighting, answers[found]) if weighting and found else None
         self._custom_metric = self._load_metric_file(answers) if competition.metric_file else None
 
     def allowance(self) -> None:
@@ -67,7 +70,8 @@ class LocalHost:
             score = self._custom_metric.score(np.flatnonzero(rows), answers[rows])
         else:
             answers = self._form.host_answers(self._truth, answers)
-            score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
+            own = None if self.weights is None else self.weights[rows]
+            score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows], own)
         if not math.isfinite(score):
             raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
         return score
@@ -75,7 +79,8 @@ class LocalHost:
     def _load_metric_file(self, answers: pd.DataFrame) -> custom_metric.CustomMetric:
         competition, extra = self._competition, {}
         types = competition.columns | competition.train_only
-        for name in competition.metric_file.columns if competition.metric_file else []:
+        needed = competition.metric_file.columns if competition.metric_file else []
+        for name in (name for name in needed if name not in competition.targets):
             if not (found := tables.match(name, answers.columns)):
                 cause = f"{competition.metric} needs the column {name}, which the answers and the test table lack."
                 raise UserError(cause, "Add it to the answers.")
@@ -99,7 +104,7 @@ def create(data: Dataset, answers_path: Path) -> dict[str, str]:
     if not answers_path.is_file():
         raise UserError(f"{answers_path} is no file.", "Give --answers a table of the id, the targets and Usage.")
     answers = _with_test_columns(data, tables.read(answers_path))
-    ids = LocalHost(data.competition, answers).ids
+    ids = _checked(data.competition, answers).ids
     if not ids.is_unique or set(ids) != set(data.ids):
         bad = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
         raise UserError(f"the answers' ids are not the test set's: see {listing(bad, 3)}.", "Check --answers.")
@@ -114,15 +119,26 @@ def adapt(data: Dataset) -> None:
     if competition.host and competition.host["kind"] == "local" and (path := _answers_path(competition.host)).exists():
         stored = tables.read(path)
         answers = _with_test_columns(data, stored)
-        LocalHost(competition, answers)
+        _checked(competition, answers)
         if answers.shape != stored.shape:
             statefile.write_text(path, answers.to_csv(index=False))
 
 
+def _checked(competition: Competition, answers: pd.DataFrame) -> LocalHost:
+    host = LocalHost(competition, answers)
+    if competition.weight and host.weights is None and not competition.metric_file:
+        competition.warnings.append(
+            f"The answers have no column {competition.weight.column}, so the local board counts all rows alike, and "
+            "its scores do not compare with CV."
+        )
+    return host
+
+
 def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
-    """A metric file may need weights or groups, which come from the test table unless the answers have them."""
+    """A metric may need weights or groups, which come from the test table unless the answers have them."""
     competition = data.competition
     needed = competition.metric_file.columns if competition.metric_file else []
+    needed = list(dict.fromkeys([*needed, *([competition.weight.column] if competition.weight else [])]))
     missing = [name for name in needed if name in data.test.columns and not tables.match(name, answers.columns)]
     if not missing:
         return answers
@@ -136,6 +152,8 @@ def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
 def _ids(competition: Competition, answers: pd.DataFrame) -> pd.Series:
     names = (competition.submission.id_header or competition.id_column, competition.id_column)
     id_column = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
+    if id_column is None and competition.submission.id_header is None:
+        return tables.as_text(pd.Series(range(len(answers))))
     if id_column is None:
         raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
     return tables.as_text(answers[id_column])

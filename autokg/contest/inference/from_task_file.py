@@ -25,8 +25,8 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import suspicions
-from autokg.contest.inference import host_metric, kinds, task_trials
+from autokg.contest.exploring import inventory, suspicions
+from autokg.contest.inference import column_types, host_metric, kinds, left_out, particulars, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
 from autokg.contest.items import preparing
@@ -44,7 +44,9 @@ def understand(
     name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None, file: str, source: str
 ) -> Dataset:
     with stage("task file"):
-        if given := [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]:
+        # A layout has written them into its file.
+        given = [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]
+        if given and told.task_source is not None:
             raise UserError(f"{listing(given)} cannot go with a task file.", "Its `prepare` says what the items are.")
         code = TaskCode(file, source)
         _require(code, "prepare", "render")
@@ -88,16 +90,22 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         scored = _assign_metric(competition, tables.train, overview, code, level, direction)
     data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
     competition.train_rows, competition.test_rows = len(data.train), len(data.test)
+    if data.form.is_numeric:
+        left_out.drop_unknown_in_test(data)
     checked = task_trials.run(data, direction)
     with stage("validation"):
         split = _assign_folds(data, manifest, tables) if competition.traits.is_validated else "nothing is held out"
+    with stage("inputs and targets"):
+        left_out.drop_as_told(data)
     sample, like = competition.files.sample, competition.scoring.like
-    competition.evidence = {
+    competition.evidence |= {
         "metric": scored + (f"; it ranks models as {like} does" if like else ""),
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
         "validation": split,
         "checks": checked,
+        "shared": inventory.tree(data.files.folder, layout.shared(data.files.paths), 30),
     }
+    competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
         competition.warnings += suspicions.find(data)
     return data
@@ -161,7 +169,8 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
             kind, formats = columns.infer(name, cells, no_files)
         if cells.dtype == "str" and (kind in ("number", "code", "list") or len(formats) > 1):
             kind = "category"
-        kind = told.get(name, kind)
+        if told.get(name) not in (None, "dropped", "kept"):
+            kind, formats = column_types.examine(name, cells, told[name], no_files, [])
         (competition.columns if name in tables.test else competition.train_only)[name] = kind
         if kind == "date" and formats:
             competition.date_formats[name] = formats[0]
@@ -198,6 +207,8 @@ def _assign_metric(
     goal = None
     if level:
         competition.kind = level
+        if told.weight or told.positive:
+            raise UserError("--weight and --positive are for numbers and classes.", "Put that in the file's `score`.")
     else:
         wanted = Targets(competition.targets, "", [], {})
         told = replace(told, kind=told.kind or schema.convert(TableKind | None, code.get("KIND"), "KIND"))
@@ -209,14 +220,17 @@ def _assign_metric(
             goal, doubt = host_metric.goal(
                 (competition.host or {}).get("metric", ""), train, wanted, None, overview, named
             )
-            evidence = f"`score` in {code.name}" if named.metric != told.metric else goal.evidence
             competition.warnings += filter(None, [doubt])
+        particulars.assign(competition, goal, train, wanted, overview)
+        if not has_own:
+            evidence = (
+                competition.evidence["metric"] if told.metric or not code.get("score") else f"`score` in {code.name}"
+            )
         per_class = goal.kind == "multiclass" and goal.metric.needs == "probabilities"
         headers = goal.classes if per_class else competition.targets
-        competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
         competition.submission = Format(None, headers, per_class, [])
     if has_own:
-        competition.metric = str(code.get("METRIC", code.name))
+        competition.metric = str(code.get("METRIC", "score"))
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence

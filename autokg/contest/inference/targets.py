@@ -33,34 +33,54 @@ class Targets:
     class_headers: dict[str, str]
 
 
-def example_header(sources: Sources, text: str) -> tuple[list[str], str]:
-    """The header of the sample or, failing that, of an example in the overview; and which of them it is."""
+@dataclass
+class Example:
+    """A sample submission, or an example in the overview. The header is empty where there is neither."""
+
+    header: list[str]
+    source: str
+    # The first cell below the overview's header.
+    first: str = ""
+
+
+def example(sources: Sources, text: str) -> Example:
+    test = sources.test
     if sources.sample is not None:
         names = list(sources.sample.columns)
-        index_was_saved = len(names) > 2 and names[0].startswith("Unnamed: ") and match(names[1], sources.test.columns)
-        return names[1:] if index_was_saved else names, "the sample submission"
-    for row in overview.example_headers(text):
-        column = match(row[0], sources.test.columns)
-        if column and _identifies(sources.test[column]) and not any(match(name, _inputs(sources)) for name in row[1:]):
-            return row, "the overview's example"
-    return [], ""
+        index_was_saved = len(names) > 2 and names[0].startswith("Unnamed: ") and match(names[1], test.columns)
+        return Example(names[1:] if index_was_saved else names, "the sample submission")
+    inputs = _inputs(sources)
+    found = [(row, below) for row, below in overview.examples(text) if not any(match(one, inputs) for one in row[1:])]
+    for row, _ in found:
+        if (column := match(row[0], test.columns)) and _identifies(test[column]):
+            return Example(row, "the overview's example")
+    for row, below in found:
+        if is_named_like_an_id(row[0]) and len(below) == len(row) and not match(row[0], test.columns):
+            if below[0] in ("0", "1", as_text(test.iloc[:1, 0])[0]):
+                return Example(row, "the overview's example", below[0])
+    return Example([], "")
 
 
-def infer_id(sources: Sources, header: list[str], source: str, told: str | None) -> Identity:
-    test, sample = sources.test, sources.sample
+def infer_id(sources: Sources, shown: Example, told: str | None) -> Identity:
+    test, sample, header, source = sources.test, sources.sample, shown.header, shown.source
     if told:
         column = required(told, test, "--id")
+        if not match(column, header) and sample is not None and _has_no_id(sources, header):
+            return Identity(column, None, "--id")
         return Identity(column, match(column, header) or (header[0] if len(header) > 1 else column), "--id")
-    for name in header:
-        if (
-            (found := match(name, test.columns))
-            and (as_text(test[found].dropna().head(100_000)) != "").any()
-            and len(header) > 1
-        ):
-            if name == header[0] or _identifies(test[found]):
-                return Identity(found, name, f"in {source} and in the test table")
+    shared = {name: found for name in header if (found := match(name, test.columns)) and has_values(test[found])}
+    for name, found in shared.items() if len(header) > 1 else ():
+        # Where it is the only one, ids that repeat are a fault to be named.
+        is_only = name == header[0] and (len(shared) == 1 or len(header) == 2)
+        if is_only or _could_be_ids(test[found]):
+            return Identity(found, name, f"in {source} and in the test table")
+    if shown.first:
+        ids = test.iloc[:, 0]
+        if _could_be_ids(ids) and as_text(ids)[0] == shown.first:
+            return Identity(str(ids.name), header[0], f"it begins as {header[0]} does in {source}")
+        return Identity(header[0], header[0], f"only in {source}, so the rows count from {shown.first}")
     if sample is not None:
-        if len(header) == 1:
+        if len(header) == 1 or header[0] in shared or _has_no_id(sources, header):
             column = _likely_id(test) or _unused_name(sources)
             return Identity(column, None, "the sample submission has no id, so rows go by their order")
         ids = set(as_text(sample[header[0]]))
@@ -79,7 +99,18 @@ def infer_id(sources: Sources, header: list[str], source: str, told: str | None)
     return Identity(_unused_name(sources), _unused_name(sources), "a guess: no column is one, so rows count from 0")
 
 
+def copied(sources: Sources, identity: Identity, header: list[str], told: list[str]) -> dict[str, str]:
+    """The headers that repeat an input, each with its column. The test table may hold a placeholder of the target."""
+    others, test = [name for name in header if name != identity.header], sources.test
+    found = {name: column for name in others if (column := match(name, test.columns)) and has_values(test[column])}
+    found = {name: column for name, column in found.items() if not match(name, names_in(told, test))}
+    if len(found) == len(others):
+        found = {name: column for name, column in found.items() if as_text(test[column]).nunique() > 1}
+    return found if len(found) < len(others) else {}
+
+
 def infer_targets(sources: Sources, identity: Identity, header: list[str], source: str, told: list[str]) -> Targets:
+    """`header` is without the columns that are copied."""
     train = sources.train
     wanted = [name for name in header if name != identity.header]
     known = {identity.column, *_inputs(sources)}
@@ -128,11 +159,24 @@ def class_names(column: pd.Series) -> list[str]:
 def _inputs(sources: Sources) -> list[str]:
     """The test table's columns, less any that are there only to be filled in."""
     test = sources.test
-    return [name for name in test.columns if has_values(test[name])]
+    return [name for name, cells in test.items() if has_values(cells)]
 
 
 def _identifies(column: pd.Series) -> bool:
     return as_text(column.head(1000)).is_unique and as_text(column).is_unique
+
+
+def _could_be_ids(column: pd.Series) -> bool:
+    """Measurements and sentences differ from row to row too."""
+    few = as_text(column.head(200))
+    is_input = few.str.fullmatch(r"-?\d*\.\d+(?:[eE][-+]?\d+)?|.*\s.*\s.*\s.*").mean() > 0.5
+    return (is_named_like_an_id(str(column.name)) or not is_input) and _identifies(column)
+
+
+def _has_no_id(sources: Sources, header: list[str]) -> bool:
+    """Whether the sample begins with a target."""
+    assert sources.sample is not None
+    return bool(match(header[0], sources.train.columns)) and not _could_be_ids(sources.sample[header[0]])
 
 
 def _likely_id(test: pd.DataFrame) -> str | None:

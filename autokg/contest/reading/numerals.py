@@ -69,6 +69,26 @@ def plain(cells: Cells) -> Cells | None:
     return cast(pc.if_else(is_missing, pa.scalar(None, cells.type), cells) if pc.any(is_missing).as_py() else cells)
 
 
+def plain_together(columns: list[pa.Array]) -> list[Cells | None]:
+    """`plain` of each of many columns of one length, in a few calls."""
+    cells, rows = pa.concat_arrays(columns), len(columns[0])
+    numbers = plain(cells)
+    if len(columns) == 1:
+        return [numbers]
+    if (
+        numbers is None
+        or not rows
+        or (pa.types.is_floating(numbers.type) and (pc.max(pc.abs(numbers)).as_py() or 0) > 2**53)
+    ):
+        return plain_together(columns[: len(columns) // 2]) + plain_together(columns[len(columns) // 2 :])
+    parts = [numbers.slice(start, rows) for start in range(0, len(cells), rows)]
+    if pa.types.is_integer(numbers.type):
+        return parts
+    is_real = pc.and_(pc.is_valid(numbers), pc.match_substring_regex(cells, r"[^-\d]")).to_numpy(zero_copy_only=False)
+    are_real = is_real.reshape(-1, rows).any(axis=1)
+    return [part if real else part.cast(pa.int64()) for part, real in zip(parts, are_real, strict=True)]
+
+
 def undressed(cells: Cells) -> Cells:
     """Numbers with a decimal point, less what a spreadsheet shows around them. 12% is 0.12."""
     if sum(bool(pc.any(pc.match_substring(cells, symbol)).as_py()) for symbol in _SYMBOLS) > 1:

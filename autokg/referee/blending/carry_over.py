@@ -25,9 +25,10 @@ def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
         entry.settle(workspace)
         return []
     if carried(workspace, data):
-        return ["submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."]
+        return [f"{workspace.best_name} keeps the earlier entry's predictions until there is a result to replace them."]
     entry.write_file(workspace, data, checks.constant_answers(data))
-    return ["No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result."]
+    plain = "a constant" if data.form.is_numeric else "the blank entry"
+    return [f"No earlier prediction fits the new task, so {workspace.best_name} is {plain} until there is a result."]
 
 
 def carried(workspace: Workspace, data: Dataset) -> Json | None:
@@ -42,15 +43,17 @@ def carried(workspace: Workspace, data: Dataset) -> Json | None:
         is_alike = before.targets == competition.targets or before.task_file or competition.task_file
         if not origin["weights"] or not is_alike or before.hash == competition.hash:
             return None
-        if (before.data_hash, before.kind, before.classes) == (
-            competition.data_hash, competition.kind, competition.classes,
-        ):  # fmt: skip
+        is_flipped = len(before.classes) == 2 and before.classes == competition.classes[::-1]
+        has_same_classes = is_flipped or before.classes == competition.classes
+        if has_same_classes and (before.data_hash, before.kind) == (competition.data_hash, competition.kind):
             # Made again, since the new metric may want labels for probabilities, or another threshold.
             members = {one: ExperimentFolder.of(workspace, one).predictions() for one in origin["weights"]}
             oof, test = (
                 mixing.combine(forms.of(before), origin, {one: both[side] for one, both in members.items()})
                 for side in (0, 1)
             )
+            if is_flipped:
+                oof, test = 1 - oof, 1 - test
             folds = Folds.load(workspace, replace(data, competition=before))
             answers, rule = scorer_for(data, folds).test_answers(oof, test)
             entry.write_file(workspace, data, answers, rule.knobs)
