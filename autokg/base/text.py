@@ -51,6 +51,8 @@ def figure(score: float | None, error: float | None = None) -> str:
     """A score, with its standard error where there is one. An exact score has none."""
     if score is None:
         return "-"
+    if 0 < max(abs(score), error or 0) < 1e-4:
+        return f"{score:.2e}" if error is None else f"{score:.2e} ± {error:.1e}"
     digits = 5 if abs(score) < 10 else 3 if abs(score) < 1000 else 1
     return f"{score:.{digits}f} ± {error:.{digits}f}" if error else f"{score:.{digits}f}"
 

@@ -4,7 +4,7 @@ import filecmp
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autokg.base import statefile
@@ -15,7 +15,7 @@ from autokg.base.workspace import Workspace, shipped
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.dataset import Dataset
 from autokg.contest.hosts import local
-from autokg.contest.inference import overview
+from autokg.contest.inference import overview, positive_class
 from autokg.contest.reading import archives
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.stages import stage
@@ -91,6 +91,12 @@ def revised(workspace: Workspace, before: Competition, overrides: Overrides) -> 
     page = workspace.research / "overview.md"
     text = decode(page.read_bytes()) if page.exists() else ""
     data = understand(before.name, workspace.raw, text, overrides, before.host)
+    after = data.competition
+    is_a_guess = after.evidence.get("positive", "").startswith(positive_class.GUESS)
+    if is_a_guess and after.classes == before.classes[::-1] and after.metric == before.metric:
+        # A guess is no reason to turn an entry round.
+        data = understand(before.name, workspace.raw, text, replace(overrides, positive=before.classes[1]), before.host)
+        data.competition.overrides, data.competition.evidence["positive"] = overrides, "a guess: as it was before"
     data.competition.changes, data.competition.set_by_agents = list(before.changes), list(before.set_by_agents)
     return data
 

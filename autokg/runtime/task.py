@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from autokg.base import statefile
-from autokg.contest import side_tables, task_code
+from autokg.contest import side_tables, task_code, weights
 from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
@@ -83,6 +83,8 @@ class Task:
         self.fits_left = 1
         # Where the folds keep groups whole, a number for each train row's group. `fit_and_predict` sets it.
         self.groups: np.ndarray | None = None
+        # Likewise, `weights` of the rows that are being fitted.
+        self.row_weights: np.ndarray | None = None
         self._ends = time.monotonic() + seconds
         self._data = data
         self._files = data.files
@@ -169,6 +171,17 @@ class Task:
             return self._confinement.cut(path, table)
         visible = side_tables.visible(data, table, self._window_start)
         return table if visible is None else visible
+
+    def weights(self, rows: pd.DataFrame) -> np.ndarray | None:
+        """For some rows of `train`, their weights in the metric, with a mean of 1. None where it has no weights."""
+        weighting = self._data.competition.weight
+        if weighting is None:
+            return None
+        if weighting.column not in rows.columns:
+            raise ValueError(f"the metric's weights come from {weighting.column}, which these rows lack. Leave it in.")
+        values = weights.of(weighting, rows[weighting.column])
+        # Added rows may have none.
+        return np.nan_to_num(values / np.nanmean(values), nan=1.0)
 
     def perfect(self, rows: pd.DataFrame) -> list[Any]:
         """For each of some rows of `train`, the task file's prediction that its labels imply, such as a mask."""

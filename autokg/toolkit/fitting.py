@@ -14,7 +14,7 @@ from autokg.contest import metrics, splits
 from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
-from autokg.toolkit.parts import MANY_ROWS, TRAIN_ONLY, Transformer, categories_of, concat_columns
+from autokg.toolkit.parts import MANY_ROWS, TRAIN_ONLY, Transformer, categories_of, concat_columns, rescaling
 from autokg.toolkit.steps import predicted, shared_features, steps_of, transformed
 from autokg.toolkit.table import TableFeatures
 
@@ -27,11 +27,12 @@ def fit_and_predict(
 ) -> ndarray:
     """Fits any scikit-learn model or pipeline, and returns what fit_predict should. `features` is a label-free
     transformer, fitted on train and test together (default: TableFeatures). It log-transforms the target for log and
-    percentage metrics, and fits one model per target. `ordinal` regresses on ordered classes.
+    percentage metrics, passes on the metric's row weights, and fits one model per target. `ordinal` regresses on
+    ordered classes.
     """
     _check(train, test, task)
     added = _added(train, task)
-    task.groups = _groups(train, added, task)
+    task.groups, task.row_weights = _groups(train, added, task), task.weights(train)
     table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
     x_train, x_test = table[: len(train)], table[len(train) :]
     if task.classes:
@@ -155,9 +156,14 @@ def _positive_probabilities(model: Any, x_train: Any, target: ndarray, x_test: A
 def _values(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
     target, relative = target.astype(float, copy=False), metrics.traits(task.metric).relative
     if not uses_log_target(task.metric) or (relative and target.min() < 0):
-        return predicted(model, x_train, target, x_test, task)
+        return _rescaled(model, x_train, target, x_test, task)
     shift = 0 if relative and target.min() > 0 else 1
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
-    values = predicted(model, x_train, logs, x_test, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
+    values = _rescaled(model, x_train, logs, x_test, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
     return np.exp(values) - shift
+
+
+def _rescaled(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
+    level, unit = rescaling(target)
+    return predicted(model, x_train, (target - level) / unit, x_test, task) * unit + level

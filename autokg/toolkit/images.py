@@ -47,10 +47,26 @@ def _opened(path: Path) -> tuple[ndarray, tuple[float, float]]:
     try:
         with Image.open(path) as image:
             size = image.size
+            if image.mode[0] in "IF":
+                return _deep(image), size
             image.draft("RGB", (2 * _SIDE, 2 * _SIDE))
-            return np.asarray(image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)), size
-    except (OSError, Image.DecompressionBombError):
+            return np.asarray(_visible(image).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)), size
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return np.zeros((_SIDE, _SIDE, 3), "uint8"), (np.nan, np.nan)
+
+
+def _visible(image: Image.Image) -> Image.Image:
+    """A drawing in one colour may lie wholly in its transparency."""
+    colours = image.convert("RGB")
+    is_in_alpha = "A" in image.getbands() and len(colours.getcolors(1) or ()) == 1
+    return image.getchannel("A").convert("RGB") if is_in_alpha and len(image.getcolors(1) or ()) != 1 else colours
+
+
+def _deep(image: Image.Image) -> ndarray:
+    """Grey of 16 or 32 bits, on the scale of 8 but not rounded. Converting it to RGB would clip it to white or black."""
+    depths = np.nan_to_num(np.asarray(image, "float32"), posinf=0, neginf=0)
+    small = np.asarray(Image.fromarray(depths).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    return np.dstack([small * (255 if image.mode == "F" else 1 / 257)] * 3)
 
 
 def _statistics(images: ndarray) -> ndarray:

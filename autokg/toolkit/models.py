@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy import ndarray
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import ensemble, linear_model, neighbors, svm
+from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 
@@ -26,6 +27,7 @@ _TREES_AT_ONCE = 32
 _STEPS, _MOST_STEPS = 3, 21
 # From this size on float32 is faster, since the fit is bound by memory bandwidth.
 _MANY_CELLS = 2_000_000
+_MOST_DIMENSIONS = 512
 
 
 class Forest(Model):
@@ -148,14 +150,48 @@ class Neighbours(Model):
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.model_ = neighbors.NearestNeighbors(n_neighbors=min(self.k, max(1, len(y) // 4)), algorithm="brute").fit(x)
-        self.targets_ = np.eye(len(self.classes_))[y] if self.classifies_ else y
+        self.targets_ = y
         self.weights_ = np.ones(len(y)) if weights is None else weights
 
     def _predict(self, x: Any) -> ndarray:
         nearest = self.model_.kneighbors(x, return_distance=False)
         # Weights fall with rank rather than distance, which needs no scale.
-        votes = self.weights_[nearest] / np.sqrt(1 + np.arange(nearest.shape[1]))
-        return np.einsum("rk,rk...->r...", votes / votes.sum(axis=1, keepdims=True), self.targets_[nearest])
+        votes = (self.weights_[nearest] + 1e-12) / np.sqrt(1 + np.arange(nearest.shape[1]))
+        votes /= votes.sum(axis=1, keepdims=True)
+        if not (self.classifies_ and self.targets_.ndim == 1):
+            return np.einsum("rk,rk...->r...", votes, self.targets_[nearest])
+        shares = np.zeros((len(nearest), len(self.classes_)))
+        np.add.at(shares, (np.arange(len(nearest))[:, None], self.targets_[nearest]), votes)
+        return shares
+
+
+class Centroids(Model):
+    """Linear discriminant analysis on a Scaled matrix: the nearest class mean, by the classes' pooled covariance. It
+    takes one pass however many classes there are. `shrinkage` pulls that covariance towards the identity.
+    """
+
+    shrinkage: float = 0.05
+
+    def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
+        if not self.classifies_:
+            raise ValueError("Centroids tells classes apart, and this target is a number")
+        width = min(_MOST_DIMENSIONS, len(y) // 2)
+        self.reduction_ = TruncatedSVD(width, n_iter=2, random_state=0).fit(x) if x.shape[1] > width else None
+        x, weights = self._dense(x), np.ones(len(y)) if weights is None else weights + 1e-12
+        totals = np.bincount(y, weights)
+        means = sparse.csr_matrix((weights / totals[y], (y, np.arange(len(y))))) @ x
+        residuals = x - means[y]
+        pooled = residuals.T @ residuals / max(1, len(y) - len(means))
+        pooled += np.eye(len(pooled)) * (self.shrinkage * np.trace(pooled) / len(pooled) + 1e-6)
+        self.slopes_ = np.linalg.solve(pooled, means.T)
+        self.biases_ = np.log(totals) - (means * self.slopes_.T).sum(axis=1) / 2
+
+    def _predict(self, x: Any) -> ndarray:
+        return special.softmax(self._dense(x) @ self.slopes_ + self.biases_, axis=1)
+
+    def _dense(self, x: Any) -> ndarray:
+        x = self.reduction_.transform(x) if self.reduction_ else x
+        return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
 
 
 def _filled(x: Any) -> Any:

@@ -1,5 +1,6 @@
 """Base classes and array functions for the toolkit's transformers and models."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import Pipeline
 
 from autokg.contest import metrics
 from autokg.runtime.task import Task
@@ -56,6 +58,9 @@ class Model(Estimator):
     _predict_cost = 0.15
     # The input values that the model cannot handle.
     refuses: ClassVar[tuple[str, ...]] = (MISSING, INFINITE)
+    # From `rescaling`. The defaults serve models that were saved without them.
+    level_ = 0.0
+    unit_ = 1.0
 
     def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
@@ -64,6 +69,9 @@ class Model(Estimator):
         self._reserve = self.task.seconds_left * (1 - share / self.task.fits_left)
         if self.classifies_ and y.ndim == 1:
             self.classes_, y = np.unique(y, return_inverse=True)
+        elif not self.classifies_:
+            self.level_, self.unit_ = rescaling(y)
+            y = (y - self.level_) / self.unit_
         self._fit(x, y, sample_weight)
         return self
 
@@ -71,7 +79,9 @@ class Model(Estimator):
         return self._predict(x)
 
     def predict(self, x: Any) -> ndarray:
-        return self.classes_[self._predict(x).argmax(axis=1)] if self.classifies_ else self._predict(x)
+        if self.classifies_:
+            return self.classes_[self._predict(x).argmax(axis=1)]
+        return self._predict(x) * self.unit_ + self.level_
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         raise NotImplementedError
@@ -100,6 +110,20 @@ class Model(Estimator):
         return max(0.0, self.task.seconds_left - self._reserve)
 
 
+def fitted(model: Any, x: Any, y: ndarray, weights: ndarray | None) -> Any:
+    """Fits a model or a pipeline, with the weights if it takes them."""
+    last, prefix = (model[-1], f"{model.steps[-1][0]}__") if isinstance(model, Pipeline) else (model, "")
+    if weights is not None and takes_weights(last):
+        return model.fit(x, y, **{f"{prefix}sample_weight": weights})
+    return model.fit(x, y)
+
+
+def takes_weights(model: Any) -> bool:
+    """A `fit` with keyword arguments, as a search's, hands them on."""
+    parameters = inspect.signature(model.fit).parameters
+    return "sample_weight" in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+
+
 def holdout_masks(task: Task, y: ndarray) -> Iterator[ndarray]:
     """Stratified 5-fold masks. Groups stay whole, each class keeps a train row, and added rows are never held out."""
     rng, key = np.random.RandomState(task.seed), y.reshape(len(y), -1)[:, 0]
@@ -121,6 +145,13 @@ def train_only_rows(task: Task, rows: int) -> ndarray:
     if task.groups is not None and len(task.groups) == rows:
         return task.groups == TRAIN_ONLY
     return task.added if len(task.added) == rows else np.zeros(rows, bool)
+
+
+def rescaling(y: ndarray) -> tuple[Any, Any]:
+    """A level and a unit for each target that float32 or a library's tolerances would blur. Others get 0 and 1."""
+    level, spread = y.mean(axis=0), y.std(axis=0)
+    is_blurred = (spread > 1e-14 * np.abs(level)) & ((np.abs(level) > 1e3 * spread) | (spread < 1e-4) | (spread > 1e12))
+    return (np.where(is_blurred, level, 0.0), np.where(is_blurred, spread, 1.0)) if is_blurred.any() else (0.0, 1.0)
 
 
 def loss_of(predicted: ndarray, y: ndarray, metric: str) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy import ndarray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
@@ -62,9 +63,19 @@ def predicted(model: Any, x_train: Any, y: ndarray, x_test: Any, task: Task, *, 
     if type(last).__module__.startswith(_STRICT_ABOUT_NAMES) and isinstance(x_train, pd.DataFrame):
         x_train, x_test = (_plainly_named(rows) for rows in (x_train, x_test))
     with _explained(last, x_train, "train", names):
-        last.fit(x_train, y)
+        last.fit(x_train, y, **_weighting(last, y, task))
     with _explained(last, x_test, "test", names):
         return last.predict_proba(x_test) if probabilities else last.predict(x_test)
+
+
+def _weighting(model: Any, y: ndarray, task: Task) -> dict[str, ndarray]:
+    if task.row_weights is None or len(task.row_weights) != len(y):
+        return {}
+    if has_fit_parameter(model, "sample_weight"):
+        return {"sample_weight": task.row_weights}
+    if task.fold == 0:
+        print(f"autokg: {_name(model)} takes no sample_weight, so it is fitted without the metric's weights.")
+    return {}
 
 
 def _fit_transform(step: Any, x: Any, y: ndarray | None, names: Any, task: Task) -> Any:

@@ -1,5 +1,6 @@
 """Bags of words and of character n-grams."""
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,15 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
+from autokg.contest.reading.columns import UNSPACED
 from autokg.runtime.task import Task
 from autokg.toolkit.characters import CharacterRuns
 from autokg.toolkit.parts import Model, Transformer, rows_of
 
 _MOST_TERMS = 200_000
 _MOST_CHARACTERS = 5000
+# A word, a mark, or one character of a script without spaces, whose words the 2-grams then find.
+_TOKEN = rf"[^\W{UNSPACED}]+|\S"
 
 
 class _Vectoriser(Transformer):
@@ -106,8 +110,15 @@ def _cleaned(column: pd.Series) -> pd.Series:
 
 def _vectorised(texts: list[str], unit: str) -> tuple[Any, Any]:
     limits = {"min_df": min(2, len(texts)), "max_features": _MOST_TERMS}
+    # Sequences and addresses are one word each, which no other text has.
+    few = texts[:: len(texts) // 500 + 1]
+    if (
+        unit == "words"
+        and np.median([len(re.findall(_TOKEN, text)) for text in few]) <= 1 < np.median([*map(len, few)]) / 30
+    ):
+        unit = "characters"
     if unit == "words":
-        vectoriser = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]", sublinear_tf=True, **limits)
+        vectoriser = TfidfVectorizer(ngram_range=(1, 2), token_pattern=_TOKEN, sublinear_tf=True, **limits)
     elif unit == "characters":
         vectoriser = make_pipeline(CharacterRuns(**limits), TfidfTransformer(sublinear_tf=True))
     else:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from autokg.runtime.task import Task
 from autokg.toolkit.fitting import uses_log_target
-from autokg.toolkit.parts import Estimator, Transformer, categories_of, with_columns
+from autokg.toolkit.parts import Estimator, Transformer, categories_of, fitted, with_columns
 
 _MOST_SERIES = 30
 
@@ -78,9 +78,9 @@ class Residuals(Estimator):
     first: Any
     second: Any
 
-    def fit(self, x: Any, y: Any) -> Self:
-        self.first_ = clone(self.first).fit(x, y)
-        self.second_ = clone(self.second).fit(x, y - self.first_.predict(x))
+    def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
+        self.first_ = fitted(clone(self.first), x, y, sample_weight)
+        self.second_ = fitted(clone(self.second), x, y - self.first_.predict(x), sample_weight)
         return self
 
     def predict(self, x: Any) -> ndarray:

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from autokg.runtime.task import Task
 from autokg.toolkit import search
-from autokg.toolkit.parts import TRAIN_ONLY, Model, loss_of, rows_of, train_only_rows
+from autokg.toolkit.parts import TRAIN_ONLY, Model, fitted, loss_of, rows_of, train_only_rows
 
 # Far from the seeds of the other folds.
 _SEED_STEP = 1000
@@ -36,7 +36,7 @@ class Seeds(_Wrapper):
         for seed in range(self.task.seed, self.task.seed + _SEED_STEP * self.count, _SEED_STEP):
             seeded = {name: seed for name in self.model.get_params() if name.endswith("random_state")}
             with _overridden(self.task, "seed", seed):
-                self.models_.append(_fitted(clone(self.model).set_params(**seeded), x, y, weights))
+                self.models_.append(fitted(clone(self.model).set_params(**seeded), x, y, weights))
             if not self._has_time((before - self._seconds_left()) / len(self.models_)):
                 break
 
@@ -55,7 +55,7 @@ class Balanced(_Wrapper):
         if not self.classifies_:
             raise ValueError("Balanced weighs classes, and this target is a number")
         rarity = np.bincount(y)[y] ** -float(self.power) * (1 if weights is None else weights)
-        self.model_ = _fitted(clone(self.model), x, y, rarity / rarity.mean())
+        self.model_ = fitted(clone(self.model), x, y, rarity / rarity.mean())
 
 
 class Calibrated(_Wrapper):
@@ -65,7 +65,7 @@ class Calibrated(_Wrapper):
         if not self.classifies_:
             raise ValueError("Calibrated corrects probabilities, and this target is a number")
         self.sharpness_ = self._once(lambda: self._inverse_temperature(x, y, weights))
-        self.model_ = _fitted(clone(self.model), x, y, weights)
+        self.model_ = fitted(clone(self.model), x, y, weights)
 
     def _inverse_temperature(self, x: Any, y: ndarray, weights: ndarray | None) -> float:
         holdouts = self._holdouts(y, most=2)
@@ -88,7 +88,7 @@ class PseudoLabels(_Wrapper):
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.known_ = x, y, weights
         with _time_shared(self.task, 3):
-            self.model_ = _fitted(clone(self.model), x, y, weights)
+            self.model_ = fitted(clone(self.model), x, y, weights)
 
     def _predict(self, x: Any) -> ndarray:
         x_train, y, weights = self.known_
@@ -102,7 +102,7 @@ class PseudoLabels(_Wrapper):
         stack = pd.concat if isinstance(x, pd.DataFrame) else sparse.vstack if sparse.issparse(x) else np.vstack
         weights = None if weights is None else np.append(weights, np.ones(len(rows)))
         with _grouped(self.task, len(y), lambda groups: np.append(groups, np.full(len(rows), TRAIN_ONLY))):
-            again = _fitted(clone(self.model), stack([x_train, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
+            again = fitted(clone(self.model), stack([x_train, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
         return _predicted(again, x, self.classifies_)
 
 
@@ -116,7 +116,7 @@ class Tuned(_Wrapper):
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         self.settings_ = search.restored(self.space, self._once(lambda: self._search(x, y, weights)))
-        self.model_ = _fitted(self._with(self.settings_), x, y, weights)
+        self.model_ = fitted(self._with(self.settings_), x, y, weights)
 
     def _search(self, x: Any, y: ndarray, weights: ndarray | None) -> search.Settings:
         keep, holdouts = self._seconds_left() / 2, self._holdouts(y, most=2)
@@ -145,11 +145,6 @@ class Tuned(_Wrapper):
         return model
 
 
-def _fitted(model: Any, x: Any, y: ndarray, weights: ndarray | None) -> Any:
-    name = f"{model.steps[-1][0]}__sample_weight" if isinstance(model, Pipeline) else "sample_weight"
-    return model.fit(x, y, **({} if weights is None else {name: weights}))
-
-
 def _predicted(model: Any, x: Any, classifies: bool) -> ndarray:
     return model.predict_proba(x) if classifies else model.predict(x)
 
@@ -157,8 +152,8 @@ def _predicted(model: Any, x: Any, classifies: bool) -> ndarray:
 def _holdout_predictions(task: Task, model: Any, x: Any, y: ndarray, weights: ndarray | None, rows: ndarray) -> ndarray:
     """Predictions for the holdout `rows`, from a fit on the others."""
     with _grouped(task, len(y), lambda groups: groups[~rows]):
-        fitted = _fitted(clone(model), rows_of(x, ~rows), y[~rows], rows_of(weights, ~rows))
-    return _predicted(fitted, rows_of(x, rows), y.dtype.kind != "f")
+        inner = fitted(clone(model), rows_of(x, ~rows), y[~rows], rows_of(weights, ~rows))
+    return _predicted(inner, rows_of(x, rows), y.dtype.kind != "f")
 
 
 def _temperature_scaled(probabilities: ndarray, by: float) -> ndarray:

@@ -10,17 +10,17 @@ VERDICT = re.compile(r"(?i)\b(?:evaluated|scored|judged|ranked|graded|assessed|m
 WEIGHTED = "weighted"
 
 # Words beside a name that leave the metric as it is.
-_HARMLESS = set(
-    """s score scores error loss coefficient coef correlation corrcoef rank order index metric measure function curve r
-    rho mean average averaged standard plain simple ordinary usual overall classic binary multi class multiclass label
-    multilabel column wise columnwise classification categorization prediction receiver operating characteristic roc
-    product moment sklearn k""".split()
+_HARMLESS = re.compile(
+    "s|scores?|error|loss|coef(?:ficient)?|correlation|corrcoef|rank|order|index|metric|measure|function|curve|r|rho"
+    "|mean|averaged?|standard|plain|simple|ordinary|usual|overall|classic|binary|multi|(?:multi)?(?:class|label)|column"
+    "|wise|columnwise|classification|categorization|prediction|receiver|operating|characteristic|roc|product|moment"
+    "|sklearn|unweighted|k|@"
 )
 # Words with which a name does not begin.
-_BEFORE_A_NAME = set(
-    """the a an on by using use uses used is are be being of to in at for from with via as and or their your its our this
-    that called namely e i evaluation scoring evaluated scored judged ranked graded measured maximize maximise minimize
-    minimise highest lowest best higher lower better high low upon""".split()
+_BEFORE_A_NAME = re.compile(
+    "the|an?|on|by|using|use[sd]?|is|are|be|being|of|to|in|at|for|from|with|via|as|and|or|their|your|its|our|this|that"
+    "|called|namely|e|i|evaluation|scoring|evaluated|scored|judged|ranked|graded|measured|m(?:ax|in)imi[sz]e|best"
+    "|better|(?:high|low)(?:er|est)?|upon"
 )
 _ANOTHER_SUBJECT = re.compile(r"\b(?:which|where|since|because|unlike|like|not|rather|instead|than)\b")
 _ANOTHER_METRIC = re.compile(
@@ -75,7 +75,7 @@ def in_sentence(sentence: str, page: str) -> list[Mention]:
             continue
         before, after = place.string[: place.start()], place.string[place.end() :]
         name = before[found[at - 1][1].end() if at else 0 :].split()
-        name = name[max((place + 1 for place, word in enumerate(name) if word in _BEFORE_A_NAME), default=0) :]
+        name = name[max((place + 1 for place, word in enumerate(name) if _BEFORE_A_NAME.fullmatch(word)), default=0) :]
         unread = [*_unknown(name), *(one[0] for one in _VARIATION.finditer(after))]
         unread += [
             f"and {later[0]}" for other, later in found[at + 1 :]
@@ -98,4 +98,4 @@ def _spelled_out(text: str) -> str:
 
 
 def _unknown(words: list[str]) -> tuple[str, ...]:
-    return tuple(word for word in words if word not in _HARMLESS and word not in _BEFORE_A_NAME and word != "@")
+    return tuple(word for word in words if not _HARMLESS.fullmatch(word) and not _BEFORE_A_NAME.fullmatch(word))

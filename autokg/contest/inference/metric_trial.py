@@ -107,7 +107,7 @@ def _rows(data: Dataset) -> ndarray:
 
 
 def _solutions(data: Dataset, source: str) -> Iterator[tuple[list[str], bool]]:
-    """The forms of a solution to try. A file that names the train table's target gets it in place of the submission's."""
+    """The solutions to try. A file that names the train table's target gets it in place of the submission's column."""
     competition = data.competition
     for columns in _further_columns(data, source):
         if competition.submission.headers == competition.targets:

@@ -31,7 +31,8 @@ def assign(competition: Competition, goal: Goal, train: pd.DataFrame, targets: T
 def _assign_positive(competition: Competition, goal: Goal, labels: pd.DataFrame, targets: Targets, text: str) -> None:
     told, metric = competition.overrides.positive, goal.metric
     if len(goal.classes) != 2:
-        if told is not None:
+        # A metric such as RMSE makes numbers of two classes, and a later one may make classes of them again.
+        if told is not None and (goal.classes or columns.masked(labels.iloc[:, 0]).nunique() > 2):
             raise UserError(f"--positive is for two classes, and this task is {goal.kind}.", "Leave it out.")
         return
     matters = metric.one_sided or (metric.needs == "probabilities" and not targets.class_headers)
@@ -40,7 +41,8 @@ def _assign_positive(competition: Competition, goal: Goal, labels: pd.DataFrame,
         return
     place, evidence = positive_class.find(goal.classes, labels, targets.headers, text, told)
     other, positive = competition.classes = [goal.classes[1 - place], goal.classes[place]]
-    competition.evidence["positive"] = evidence
+    if not (goal.kind == "multilabel" and goal.classes == competition.classes == ["0", "1"]):
+        competition.evidence["positive"] = evidence
     if evidence.startswith(positive_class.GUESS):
         competition.warnings.append(
             f"Nothing says which class is the positive one, and {positive} is taken. If the host means {other}, CV "

@@ -25,10 +25,11 @@ _SAMPLED = 2000
 _CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "category"}
 _DATE_WORDS = {"date", "day", "dt", "datetime", "timestamp"}
 _TIME_NAME = re.compile(r"(?i)time|date|stamp|epoch|unix|creat|modif|(?:\b|_)(?:t|ts|at|on|when|start|end)(?:\b|_)")
-_AMOUNT_WORDS = set(
-    """amount amt price cost salary income wage revenue sales balance loan payment fee fare charge charges spend spent
-    budget profit rent premium deposit limit bonus tip usd eur gbp dollars euros""".split()
-)
+_AMOUNT_WORDS = {
+    "amount", "amt", "price", "cost", "salary", "income", "wage", "revenue", "sales", "balance", "loan", "payment",
+    "fee", "fare", "charge", "charges", "spend", "spent", "budget", "profit", "rent", "premium", "deposit", "limit",
+    "bonus", "tip", "usd", "eur", "gbp", "dollars", "euros",
+}  # fmt: skip
 # A script that puts no spaces between its words: Thai, Lao, Burmese, Khmer, Japanese and Chinese.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _SHORT_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_/|-]{0,20}|\d[/|]\d")

@@ -30,7 +30,8 @@ def labels(table: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({LABEL: [table.columns[0], *as_text(table.iloc[:, 0])]})
     if not is_unnamed(table):
         return table
-    return _by_first_column(table.iloc[len(table) == len(train) + 1 and table.shape[1] == 1 :], train, None)
+    has_header = table.shape[1] == 1 and len(table) == len(train) + 1
+    return _by_first_column(table.iloc[1:] if has_header else table, train, None)
 
 
 def sample(table: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:

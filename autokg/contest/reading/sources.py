@@ -204,7 +204,7 @@ def _sample_rank(path: str) -> tuple[bool, tuple[int, int, int]]:
 def _sample_by_content(
     index: FileIndex, named: list[str], others: list[str], train: str | None, test: str | None
 ) -> str | None:
-    """The `named` files may be samples by their names, as sample.csv and sub.csv may. The `others` must look like one."""
+    """The `named` files have names that a sample may have, such as sub.csv. The `others` must look like one."""
     others = sorted(others, key=lambda path: (not _words(path) & _EXAMPLE, _plainness(path)))[:_MOST_CANDIDATES]
     if not (named or others):
         return None

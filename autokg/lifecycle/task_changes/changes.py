@@ -35,6 +35,8 @@ class Edit:
     def applied_to(self, overrides: Overrides) -> Overrides:
         types = {**overrides.types, **self.overrides.get("types", {})}
         earlier = asdict(overrides)
+        if self.overrides.keys() & {"targets", "kind"}:
+            earlier["positive"] = None
         if "task_source" in self.overrides:
             # A task file replaces what was said about the tables.
             earlier |= {name: getattr(Overrides(), name) for name in _OF_TABLES}
@@ -129,10 +131,11 @@ def difference(before: Competition, after: Competition) -> str:
         parts += [words.format(value) for words, value in details.items() if value]
         return " ".join(filter(None, parts))
 
+    is_flipped = len(before.classes) == 2 and before.classes == after.classes[::-1]
     old, new = (
         {"data": task.data_hash[:8], "target": listing(task.targets), "kind": task.kind, "metric": metric(task),
          "folds": folds(task), "weights": task.weight or "none", "columns left out": listing(task.dropped) or "none",
-         "positive class": task.classes[1] if len(task.classes) == len(after.classes) == len(before.classes) == 2 else ""}
+         "positive class": task.classes[-1] if is_flipped else ""}
         for task in (before, after)
     )  # fmt: skip
     changed = [f"the {name} from {old[name]} to {new[name]}" for name in old if old[name] != new[name]]
