@@ -42,8 +42,7 @@ class Workspace:
         with suppress(UserError, LookupError, TypeError):
             task = statefile.read(self.tasks / "current.json")
             name = task["files"]["sample"] or name if task["kind"] == "unknown" else task["task_file"]["submission"]
-        suffixes = Path(name).suffixes
-        return self.submissions / "".join(["best", *suffixes[-2 if name.endswith(".tar.gz") else -1 :]])
+        return self.submissions / f"best{suffix_of(name)}"
 
     @classmethod
     def find(cls) -> "Workspace":
@@ -77,6 +76,10 @@ class Workspace:
 
     def unread_comments(self) -> list[statefile.Json]:
         return [comment for comment in self.all_comments() if not comment["read"]]
+
+
+def suffix_of(name: str) -> str:
+    return ".tar.gz" if name.endswith(".tar.gz") else Path(name).suffix
 
 
 def shipped(name: str) -> Path:

@@ -1,5 +1,6 @@
 """Whether cross-validation and the public board tell the same story. A steady gap is no disagreement."""
 
+import math
 from itertools import combinations
 
 from autokg.base.statefile import Json
@@ -7,6 +8,10 @@ from autokg.base.text import figure
 from autokg.contest.competition import Competition
 
 _RECENT = 6
+# Kaggle's API does not say how much of the test set is public. This is usual.
+PUBLIC_SHARE = 0.25
+# A gap is gross beyond this share of the score and this many standard errors. A puzzle's may only be rounding.
+_GROSS_SHARE, _GROSS_ERRORS, _ROUNDING = 0.2, 4, 1e-4
 
 
 def comparable(rows: list[Json], competition: Competition) -> list[Json]:
@@ -17,7 +22,34 @@ def comparable(rows: list[Json], competition: Competition) -> list[Json]:
 
 def warning(rows: list[Json], competition: Competition) -> str:
     """Empty while they agree."""
-    recent, sign = comparable(rows, competition)[-_RECENT:], competition.scoring.sign
+    judged = comparable(rows, competition)
+    return " ".join(filter(None, [_mismatch(judged, competition), _drift(judged[-_RECENT:], competition.scoring.sign)]))
+
+
+def _mismatch(judged: list[Json], competition: Competition) -> str:
+    """The first board score tests the task itself. The doubt stands until some submission's two scores are close."""
+    if not judged or not all(_is_gross(row, competition) for row in judged):
+        return ""
+    first, frozen = judged[0], competition.task_file
+    suspects = "the metric, the positive class and the folds in `autokg task`"
+    if frozen:
+        suspects = f"`score` and `render` in {frozen.name} against the overview"
+    return (
+        f"The board scores {first['id']} at {figure(first['board'])}, far from its CV of {figure(first['cv'])}. "
+        f"That is a sign of a wrong task{' file' if frozen else ''}: check {suspects}."
+        + " A leak, or a test set unlike the train set, can do it too." * competition.traits.is_validated
+    )
+
+
+def _is_gross(row: Json, competition: Competition) -> bool:
+    gap, size = abs(row["board"] - row["cv"]), max(abs(row["board"]), abs(row["cv"]))
+    if not competition.traits.is_validated:
+        return gap > _ROUNDING * size
+    error = (row["se"] or 0) * math.sqrt(1 + competition.train_rows / (PUBLIC_SHARE * competition.test_rows))
+    return gap > max(_GROSS_SHARE * size, _GROSS_ERRORS * error)
+
+
+def _drift(recent: list[Json], sign: int) -> str:
     if len(recent) < 2:
         return ""
     products = [(a["cv"] - b["cv"]) * (a["board"] - b["board"]) for a, b in combinations(recent, 2)]

@@ -5,21 +5,19 @@ from autokg.base.text import figure
 from autokg.board import agreement, leaderboard
 from autokg.contest.competition import Competition
 
-# Kaggle's API does not say how much of the test set is public. This is usual.
-_PUBLIC_SHARE = 0.25
-
 
 def choose(rows: list[Json], competition: Competition) -> list[Json]:
     """Up to two rows, each with its `role` and `why`."""
     sign, scored = competition.scoring.sign, leaderboard.scored(leaderboard.on_todays_scale(rows, competition))
     judged = agreement.comparable(rows, competition)
-    if not judged:
+    if not judged or not competition.traits.is_validated:
         leaders = sorted(scored, key=lambda row: -sign * row["board"])
-        why = "No submission has a CV on today's folds, so the board alone decides."
+        lack = "No submission has a CV on today's folds" if competition.traits.is_validated else "Nothing is held out"
+        why = f"{lack}, so the board alone decides, with {'higher' if sign > 0 else 'lower'} taken as better."
         return [{**row, "role": role, "why": why} for role, row in zip(("best", "hedge"), leaders, strict=False)]
 
     # Both scores estimate the private one, and each deserves the weight of the rows that it was measured on.
-    public = _PUBLIC_SHARE * competition.test_rows
+    public = agreement.PUBLIC_SHARE * competition.test_rows
     weight = public / (public + competition.train_rows)
     judged.sort(key=lambda row: -sign * ((1 - weight) * row["cv"] + weight * row["board"]))
     best = judged[0]

@@ -1,5 +1,6 @@
 """A request for a submission. It freezes what is to be sent, and `sending.py` does the rest."""
 
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -10,8 +11,8 @@ from typing import Literal
 from autokg import export
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.workspace import Workspace
-from autokg.board import leaderboard
+from autokg.base.workspace import Workspace, suffix_of
+from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
@@ -28,9 +29,13 @@ def preview(workspace: Workspace, what: str) -> tuple[Json, bool]:
         return record, row is not None and (row["status"] not in ("waiting", "building") or row.get("approved", False))
 
 
-def request(workspace: Workspace, what: str, reason: str, by: Asker, is_approved: bool = False) -> tuple[Json, bool]:
-    """Ask for the entry, or one experiment. Returns its row, and False if the host has that very file already."""
+def request(
+    workspace: Workspace, what: str | Path, reason: str, by: Asker, is_approved: bool = False
+) -> tuple[Json, bool]:
+    """Ask for the entry, an experiment or a file. Returns its row, and False if the host has that very file already."""
     competition = _hosted(workspace)
+    if isinstance(what, Path) and kaggle.runs_code(competition):
+        raise UserError("this competition takes notebooks, and no files.", "Submit the entry, or an experiment's ID.")
     # The last entry before the deadline waits for no replay.
     deadline = time.time() if by == "deadline" else None
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what, deadline) as (record, draft):
@@ -42,11 +47,12 @@ def request(workspace: Workspace, what: str, reason: str, by: Asker, is_approved
             if other["status"] == "waiting" and other["by"] in (by, "reviewer") and other is not row
         ]
         if row is None:
-            # Numbers are not used twice, so that a crash here leaves every row with its own file.
-            number = 1 + max((other["number"] for other in rows), default=0)
-            row = {**_frozen(workspace, competition, record, draft, number), "reason": reason, "by": by}
+            row = {**_frozen(workspace, competition, record, draft, rows), "reason": reason, "by": by}
+            row |= _exported(workspace, competition, record, row)
             rows.append(row)
         elif row["status"] in leaderboard.ARRIVED:
+            if _note_twin(row, record):
+                leaderboard.save(workspace, rows)
             return row, False
         elif by != "reviewer":
             row["by"] = by
@@ -55,14 +61,39 @@ def request(workspace: Workspace, what: str, reason: str, by: Asker, is_approved
         leaderboard.save(workspace, [other for other in rows if other not in outdated])
         for other in outdated:
             (workspace.root / other["file"]).unlink(missing_ok=True)
-            shutil.rmtree((workspace.root / other["file"]).with_suffix(""), ignore_errors=True)
+            shutil.rmtree(_export_folder(workspace, other), ignore_errors=True)
     return row, True
+
+
+def record_score(workspace: Workspace, what: str | Path, score: float) -> Json:
+    """Notes the board score of a file that the user uploaded by hand, or corrects one that was noted so."""
+    competition = Competition.load(workspace)
+    # The entry is not brought up to date, since it is the file as it lies that was uploaded.
+    what = workspace.best if what == "best" else what
+    with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, draft):
+        row = _earlier(rows, record["key"])
+        if row is None:
+            rows.append(row := _frozen(workspace, competition, record, draft, rows))
+        elif row["status"] != "waiting" and not row.get("recorded") and row["board"] != score:
+            raise UserError(
+                f"this very file is submission {row['number']}, whose score comes from the host.", "See `autokg scores`."
+            )
+        _note_twin(row, record)
+        if row["status"] == "waiting":
+            row |= {"status": "scored", "detail": "", "reason": "uploaded by hand", "by": "hand", "recorded": True}
+        row |= standing.placed(workspace, competition, score, row["cv"])
+        leaderboard.save(workspace, rows)
+    return row
 
 
 def _hosted(workspace: Workspace) -> Competition:
     competition = Competition.load(workspace)
     if competition.host is None:
-        raise UserError("this workspace has no host to score submissions.", "Upload submissions/best.csv by hand.")
+        exact = " A puzzle needs none: `autokg scores` has the exact score." * (competition.kind == "puzzle")
+        raise UserError(
+            f"this workspace has no host to score submissions.{exact}",
+            f"Upload submissions/{workspace.best.name} by hand, and note its score with `autokg submit --score X`.",
+        )
     return competition
 
 
@@ -70,50 +101,100 @@ def _earlier(rows: list[Json], key: str) -> Json | None:
     return next((row for row in rows if row["key"] == key and row["status"] != "refused"), None)
 
 
+def _note_twin(row: Json, record: Json) -> bool:
+    """An experiment that writes the very file of an earlier submission has its score too."""
+    if is_new := bool(record["weights"]) and record["id"] not in (row["id"], *row.get("twins", [])):
+        row["twins"] = [*row.get("twins", []), record["id"]]
+    return is_new
+
+
 @contextmanager
 def _drafted(
-    workspace: Workspace, competition: Competition, what: str, deadline: float | None = None
+    workspace: Workspace, competition: Competition, what: str | Path, deadline: float | None = None
 ) -> Iterator[tuple[Json, Path]]:
     """The referee validates each file that it writes, and the digest shows that this is still such a file."""
-    draft = workspace.submissions / ".sending.csv"
+    draft = workspace.submissions / ".sending"
     try:
-        if what == "best" or what == (entry.read(workspace, competition) or {}).get("id"):
-            record = entry.settle(workspace, deadline)
-            shutil.copyfile(workspace.best, draft)
-            if entry.digest(draft) != record["file"]:
-                raise UserError("submissions/best.csv changed while it was being read.", "Try again.")
-            record = {**record, "what": "best"}
+        if isinstance(what, Path):
+            record = _draft_file(workspace, competition, what, draft)
+        elif what == "best" or _is_entry(workspace, competition, what):
+            record = _draft_entry(workspace, draft, deadline)
         else:
-            identity = ledger.find(workspace, what)
-            entry.settle(workspace)
-            chosen = ledger.record(workspace, identity)
-            if chosen.status == "rejected":
-                raise UserError(f"the audit rejected {identity}: {chosen.error}.", "Submit `best` instead.")
-            if not chosen.is_scored_on(competition.hash):
-                remedy = "Run it again, or submit `best`."
-                raise UserError(f"{identity} has no score on today's folds and metric.", remedy)
-            if not chosen.audit:
-                raise UserError(f"{identity} has not passed its audit.", "`autokg blend` tries it again.")
-            queue.ask(workspace, "write_submission", identity=identity, path=str(draft))
-            record = {**chosen.as_json(), "what": identity, "weights": {identity: 1.0}, "file": entry.digest(draft)}
+            record = _draft_experiment(workspace, competition, ledger.find(workspace, what), draft)
         yield {**record, "key": leaderboard.key_of(competition, record["weights"], record["file"])}, draft
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _frozen(workspace: Workspace, competition: Competition, record: Json, draft: Path, number: int) -> Json:
-    kept = workspace.submissions / f"{number:03d}-{record['id']}.csv"
+def _is_entry(workspace: Workspace, competition: Competition, what: str) -> bool:
+    """An unscored task's entry is one of its experiments, and may give way to a newer one when it is settled."""
+    return competition.kind != "unscored" and what == (entry.read(workspace, competition) or {}).get("id")
 
-    def named(path: Path | None) -> str | None:
-        return path.relative_to(workspace.root).as_posix() if path else None
 
-    code: Json = {}
-    if kaggle.runs_code(competition):
-        shutil.rmtree(kept.with_suffix(""), ignore_errors=True)
-        bundle = export.write(workspace, record["what"], kept.with_suffix(""), notebook=True)
+def _draft_entry(workspace: Workspace, draft: Path, deadline: float | None) -> Json:
+    record = entry.settle(workspace, deadline)
+    if not workspace.best.exists():
+        raise UserError("there is no entry: the task is not known yet, and has no sample.", "See `autokg task`.")
+    shutil.copyfile(workspace.best, draft)
+    if entry.digest(draft) != record["file"]:
+        raise UserError(f"submissions/{workspace.best.name} changed while it was being read.", "Try again.")
+    return {**record, "what": "best"}
+
+
+def _draft_experiment(workspace: Workspace, competition: Competition, identity: str, draft: Path) -> Json:
+    entry.settle(workspace)
+    chosen = ledger.record(workspace, identity)
+    if chosen.status == "rejected":
+        raise UserError(f"the audit rejected {identity}: {chosen.error}.", "Submit `best` instead.")
+    if not chosen.has_predictions_for(competition.hash):
+        lack = "score on today's folds and metric" if competition.traits.is_scored else "file for today's task"
+        raise UserError(f"{identity} has no {lack}.", "Run it again, or submit `best`.")
+    if chosen.status == "scored" and not chosen.audit:
+        raise UserError(f"{identity} has not passed its audit.", "`autokg blend` tries it again.")
+    queue.ask(workspace, "write_submission", identity=identity, path=str(draft))
+    return {**chosen.as_json(), "what": identity, "weights": {identity: 1.0}, "file": entry.digest(draft)}
+
+
+def _draft_file(workspace: Workspace, competition: Competition, path: Path, draft: Path) -> Json:
+    """The entry's own file keeps its id and CV. Any other is validated, and has no CV."""
+    from autokg.contest import submission
+
+    digest, known = entry.digest(path), entry.read(workspace, competition)
+    if not (digest and known and known["file"] == digest):
+        submission.check_in(workspace, competition, path)
+        name = re.sub(r"[^\w-]+", "_", path.name.removesuffix(suffix_of(path.name)))[:60]
+        known = {"id": f"file-{name}", "file": digest, **entry.UNSCORED}
+    draft.parent.mkdir(exist_ok=True)
+    shutil.copyfile(path, draft)
+    if entry.digest(draft) != digest:
+        raise UserError(f"{path} changed while it was being read.", "Try again.")
+    return known
+
+
+def _exported(workspace: Workspace, competition: Competition, record: Json, row: Json) -> Json:
+    """The fields of a row that is sent as a notebook."""
+    if not kaggle.runs_code(competition):
+        return {}
+    shutil.rmtree(folder := _export_folder(workspace, row), ignore_errors=True)
+    try:
+        bundle = export.write(workspace, record["what"], folder, notebook=True)
         if bundle.id != record["id"]:
             raise UserError("the entry changed while it was being exported.", "Try again.")
-        code = {"notebook": named(bundle.code), "models": named(bundle.models), "warnings": bundle.warnings}
+    except UserError:
+        (workspace.root / row["file"]).unlink()
+        raise
+    code, models = (path and path.relative_to(workspace.root).as_posix() for path in (bundle.code, bundle.models))
+    return {"notebook": code, "models": models, "warnings": bundle.warnings}
+
+
+def _export_folder(workspace: Workspace, row: Json) -> Path:
+    return workspace.root / row["file"].removesuffix(suffix_of(row["file"]))
+
+
+def _frozen(workspace: Workspace, competition: Competition, record: Json, draft: Path, rows: list[Json]) -> Json:
+    # Numbers are not used twice, so that a crash here leaves every row with its own file.
+    number = 1 + max((other["number"] for other in rows), default=0)
+    kept = workspace.submissions / f"{number:03d}-{record['id']}{suffix_of(competition.submission_name)}"
     draft.replace(kept)
     return {
         "number": number,
@@ -128,10 +209,9 @@ def _frozen(workspace: Workspace, competition: Competition, record: Json, draft:
         "gap": None,
         "rank": None,
         "ref": None,
-        "file": named(kept),
+        "file": kept.relative_to(workspace.root).as_posix(),
         "sha256": record["file"],
         "key": record["key"],
         "hash": competition.hash,
         "weights": record["weights"],
-        **code,
     }

@@ -54,7 +54,7 @@ class _Courier:
 
     @cached_property
     def _host(self) -> Host:
-        host = host_of(self._competition, self._until)
+        host = host_of(self._workspace, self._competition, self._until)
         if host is None:
             raise UserError("competition.json no longer names a host.", "Restore its `host`.")
         return host
@@ -129,7 +129,8 @@ class _Courier:
         )
         self._quota.claim(row["key"])
         try:
-            state = self._host.submit(staged, row["key"], f"{row['id']}, CV {figure(row['cv'])}")
+            note = row["id"] if row["cv"] is None else f"{row['id']}, CV {figure(row['cv'])}"
+            state = self._host.submit(staged, row["key"], note)
         except Unreachable as error:
             self._update(row, doubt_until=time.time() + (_LONG_DOUBT if error.is_slow else _DOUBT) * back_off())
             raise
@@ -150,13 +151,9 @@ class _Courier:
     def _adopt(self, row: Json, state: Submission) -> None:
         if state.status == "error":
             self._quota.release(row["key"])
-        score = state.public_score
         row.pop("doubt_until", None)
-        self._update(
-            row, status=state.status, ref=state.ref, detail=state.error, at=state.at or row["at"], board=score,
-            gap=None if score is None or row["cv"] is None else score - row["cv"],
-            rank=standing.read(self._workspace).place(score, self._competition.scoring.sign)["rank"],
-        )  # fmt: skip
+        placed = standing.placed(self._workspace, self._competition, state.public_score, row["cv"])
+        self._update(row, status=state.status, ref=state.ref, detail=state.error, at=state.at or row["at"], **placed)
 
     def _count(self) -> None:
         asked_at = time.time()

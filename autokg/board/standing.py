@@ -70,6 +70,12 @@ def write(workspace: Workspace, standing: Standing) -> None:
     statefile.write(_path(workspace), vars(standing), compact=True)
 
 
+def placed(workspace: Workspace, competition: Competition, score: float | None, cv: float | None) -> Json:
+    """The fields that a board score gives a submission's row."""
+    rank = read(workspace).place(score, competition.scoring.sign)["rank"]
+    return {"board": score, "gap": None if score is None or cv is None else score - cv, "rank": rank}
+
+
 def deadline(workspace: Workspace, competition: Competition) -> float | None:
     """Hosts do move it, so the latest word beats the one at init."""
     if not kaggle.is_host_of(competition):

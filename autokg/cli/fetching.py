@@ -35,7 +35,8 @@ def fetch(slug: str, folder: Path) -> Origin:
             f"  2. autokg init {slug} --data {slug}.zip\n"
             f"  3. After a run, upload submissions/best.csv at {kaggle.link(slug, 'submissions')}",
         ) from None
-    odd = download.differences(client, slug, archive)
+    no_data = f"Kaggle has no data to download. If {kaggle.link(slug, 'data')} has some, put it in data/raw."
+    odd = download.differences(client, slug, archive) if archive else no_data
     return Origin(archive, host=terms, overview=pages.overview, rules=pages.rules, warnings=[odd] if odd else [])
 
 

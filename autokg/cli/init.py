@@ -22,6 +22,7 @@ _DOWNLOADS = ".autokg-download"
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME|URL", help="A competition on Kaggle, or a name for your own.")],
     data: Annotated[Path | None, typer.Option(metavar="DIR|ZIP", help="The competition's files.")] = None,
+    link: Annotated[bool, typer.Option("--link", help="Link to the files in --data, and copy none.")] = False,
     from_table: Annotated[Path | None, typer.Option(metavar="FILE", help="A labelled table to practise on.")] = None,
     spec: Annotated[Path | None, typer.Option(metavar="FILE", help="The overview, if it is not in the data.")] = None,
     answers: Annotated[Path | None, typer.Option(metavar="FILE", help="Test labels, to score submissions.")] = None,
@@ -39,6 +40,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
 ) -> None:
@@ -53,6 +55,8 @@ def command(
     told = Overrides(**options.overrides(locals()))
     if data and from_table:
         raise UserError("--data and --from-table exclude each other.", "Give one of them, or neither to use Kaggle.")
+    if link and not (data and data.is_dir()):
+        raise UserError("--link needs a folder of files to link to.", "Give one with --data DIR, or leave out --link.")
     is_on_kaggle = data is None and from_table is None
     if is_on_kaggle and answers:
         raise UserError("Kaggle has its own answers.", "Leave out --answers, or give the files with --data.")
@@ -65,7 +69,7 @@ def command(
     from autokg.lifecycle.creation import Origin, create, require_room
 
     require_room(workspace)
-    origin = Origin(data, from_table, answers=answers)
+    origin = Origin(data, from_table, answers=answers, link=link)
     if is_on_kaggle:
         from autokg.cli.fetching import fetch
 

@@ -40,6 +40,7 @@ Stratified = Annotated[bool, typer.Option("--stratified", help="Use plain strati
 Folds = Annotated[
     int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds. 1 is a holdout.")
 ]
+Holdout = Annotated[bool, typer.Option("--holdout", help="Hold out a fifth once, and fit once. The same as --folds 1.")]
 Seed = Annotated[
     int | None, typer.Option("--seed", metavar="N", min=0, max=10**9, help="For the folds and task.seed. Default: 0.")
 ]
@@ -59,6 +60,8 @@ _MAX_CODE_BYTES = 200_000
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The fields of Overrides that the flags above set. `flags` holds a command's parameters by name."""
     changes = {name: flags[name] for name in vars(Overrides()) if _is_given(flags.get(name))}
+    if flags.get("holdout") and changes.setdefault("folds", 1) != 1:
+        raise UserError("--holdout and --folds exclude each other.", "Give one of them.")
     schemes = changes.keys() & {"group", "time", "stratified"}
     if len(schemes) > 1:
         raise UserError("--group, --time and --stratified exclude each other.", "Give one of them.")

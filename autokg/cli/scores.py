@@ -30,7 +30,9 @@ def command(
             raise UserError("private scores are only for a person with a local host.", "Leave out --private.")
         from autokg.contest.hosts.local import open_host
 
-        host = open_host(competition)
-        for row in filter(None, (*leaderboard.scored(facts["submissions"]), facts["entry"])):
+        host = open_host(workspace, competition)
+        for row in leaderboard.scored(facts["submissions"]):
             row["private"] = host.score(workspace.root / row["file"], "private")
+        if facts["entry"]:
+            facts["entry"]["private"] = host.score(workspace.best, "private")
     options.show_json(facts) if as_json else options.show(scores.render(facts, None if everything else 20))

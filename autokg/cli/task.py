@@ -27,6 +27,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Infer it again from data/raw as it is now.")] = False,

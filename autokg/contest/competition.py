@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
-from autokg.base.workspace import Workspace
+from autokg.base.workspace import Workspace, suffix_of
 from autokg.contest import metrics
 from autokg.contest.kinds import KINDS, Kind, KindInfo, TableKind
 from autokg.contest.metrics import Metric, Needs
@@ -180,6 +180,13 @@ class Competition:
     def is_known(self) -> bool:
         """False until there is a task file, where the task could not be inferred."""
         return self.kind != "unknown"
+
+    @property
+    def submission_name(self) -> str:
+        """The name of the file that the host wants. Until the task is known, the sample's suffix is the best guess."""
+        if self.task_file:
+            return self.task_file.submission
+        return "submission" + (suffix_of(self.files.sample) if self.files.sample and not self.is_known else ".csv")
 
     def data_folder(self, raw: Path) -> Path:
         """Where the files lie that experiments read."""

@@ -9,11 +9,13 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, encoding, listing
+from autokg.base.workspace import Workspace
 from autokg.contest import forms
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import ROUNDED_ID, Dataset
 from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
+from autokg.contest.reading import tables
 from autokg.contest.user_code import CodeFailed
 
 _MEND_RENDER = "Compare it with the sample. Where a submission need not have the sample's rows, set FREE_ROWS = True."
@@ -59,6 +61,20 @@ def check(data: Dataset, path: Path) -> None:
             problems.append(f"it is infeasible: {error.cause}")
     if problems:
         raise InvalidSubmission(path, problems)
+
+
+def check_in(workspace: Workspace, competition: Competition, path: Path) -> None:
+    """As `check`. While the task is not known, a file must only open, and have the sample's header if it is a table."""
+    if competition.is_known:
+        return check(Dataset.load(workspace, competition), path)
+    _require_file(path)
+    problems, sample = rendered.problems_of_file(path, competition.submission_name), competition.files.sample
+    if not problems and sample and competition.submission_name.endswith(".csv"):
+        given, wanted = list(_read_strictly(path).columns), list(tables.read(workspace.raw / sample).columns)
+        problems = [_header_problem(given, wanted)] * (sorted(given) != sorted(wanted))
+    if problems:
+        raise InvalidSubmission(path, problems)
+    return None
 
 
 def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:

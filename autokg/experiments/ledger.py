@@ -4,6 +4,7 @@ The truth is in each experiment's folder. .autokg/ledger.json is only an index, 
 """
 
 import json
+import math
 import re
 import shutil
 from collections.abc import Callable, Collection
@@ -49,11 +50,19 @@ def rank(known: list[Summary], competition: Competition) -> list[Summary]:
     return sorted((row for row in known if row.is_scored_on(current)), key=lambda row: -sign * row.score)
 
 
-def contenders(known: list[Summary], competition: Competition) -> list[Summary]:
-    """What may be the entry: the ranked experiments or, for an unscored task, the finished ones, newest first."""
+def contenders(workspace: Workspace, known: list[Summary], competition: Competition) -> list[Summary]:
+    """What may be the entry, best first. An unscored task's go by their board scores, and the rest from the newest."""
     if competition.traits.is_scored:
         return rank(known, competition)
-    return [row for row in reversed(known) if row.has_predictions_for(competition.hash)]
+    current, board, sign = competition.hash, board_scores(workspace), competition.scoring.sign
+    finished = (row for row in reversed(known) if row.has_predictions_for(current))
+    return sorted(finished, key=lambda row: -sign * board[row.id] if row.id in board else math.inf)
+
+
+def board_scores(workspace: Workspace) -> dict[str, float]:
+    """By the id of what was submitted, and of each experiment that wrote the very same file."""
+    sent = statefile.read(workspace.leaderboard, {}).get("submissions", [])
+    return {name: row["board"] for row in sent if row["board"] is not None for name in (row["id"], *row.get("twins", []))}
 
 
 def record(workspace: Workspace, identity: str) -> Record:

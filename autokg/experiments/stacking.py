@@ -17,7 +17,7 @@ def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
     models, own = asker.path.parent, number_of(asker.id)
     if ref == BEST:
         workspace = Workspace(models.parent)
-        if not (rows := ledger.contenders(ledger.rows(workspace), Competition.load(workspace))):
+        if not (rows := ledger.contenders(workspace, ledger.rows(workspace), Competition.load(workspace))):
             raise NothingYet
         ref = rows[0].id
     known = ids(models)

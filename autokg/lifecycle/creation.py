@@ -32,6 +32,8 @@ class Origin:
     table: Path | None = None
     spec: Path | None = None
     answers: Path | None = None
+    # Whether the download's files are symlinked, and not copied.
+    link: bool = False
     # The host's metadata and pages.
     host: dict[str, str] | None = None
     overview: str = ""
@@ -50,20 +52,24 @@ def require_room(workspace: Workspace) -> None:
 def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides, tool: Tool) -> Competition:
     require_room(workspace)
     with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
-        draft, answers, notes = Workspace(Path(folder) / "workspace"), origin.answers, []
+        draft, answers, notes = Workspace(Path(folder) / "workspace"), origin.answers, list[str]()
         with stage("files"):
             if origin.table:
                 answers = Path(folder) / "answers.csv"
                 notes = practice.cut(origin.table, overrides, draft.raw, answers)
+            elif origin.data:
+                # A host's download has been verified, so whatever is odd in it is meant to be.
+                left_out, oddities = [answers] if answers else [], notes if origin.host else None
+                archives.gather(origin.data, draft.raw, left_out, link=origin.link, notes=oddities)
             else:
-                assert origin.data
-                archives.gather(origin.data, draft.raw, leave_out=[answers] if answers else [])
+                draft.raw.mkdir(parents=True)
             text = (not origin.spec and origin.overview) or _overview(draft.raw, origin.spec)
         try:
             data = understand(name, draft.raw, text, overrides, origin.host)
             competition = data.competition
-        except NotUnderstood as why:
-            if origin.table:
+        except UserError as why:
+            is_as_hosted = origin.host and overrides == Overrides()
+            if origin.table or not (isinstance(why, NotUnderstood) or is_as_hosted):
                 raise
             data, competition = None, unknown(name, draft.raw, overrides, origin.host, why)
         competition.warnings += origin.warnings + notes
@@ -75,8 +81,8 @@ def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides
         if origin.rules:
             statefile.write_text(draft.research / "rules.md", origin.rules)
         moves = _moves(draft.root, workspace.root)
-        if answers and data:
-            competition.host = local.create(data, answers)
+        if answers:
+            competition.host = local.create(answers, data)
         for source, target in moves:
             source.rename(target)
     # Written last, since this is what makes the folder a workspace.

@@ -19,13 +19,13 @@ _BEST, _NEWEST = 40, 20
 
 def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> tuple[set[str], set[str]]:
     """The experiments that keep all files, and those that keep their predictions for later blends."""
-    ranked = ledger.rank(rows, competition)
+    ranked = ledger.contenders(workspace, rows, competition)
     newest = sorted(ranked, key=lambda row: row.finished or "")[-_NEWEST:]
     for_blending = {row.id for row in (*ranked[:_BEST], *newest)} | shortlists.listed(workspace, competition)
     keep_all = _in_progress(workspace, rows) | _submitted(workspace) | {row.id for row in ranked[:1]}
     keep_all |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
     keep_all |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
-    keep_all |= {parent for row in rows if row.status == "scored" for parent in row.stacked_on or ()}
+    keep_all |= {parent for row in rows if row.status in ("scored", "unscored") for parent in row.stacked_on or ()}
     best = entry.read(workspace, competition)
     if not best or not entry.has_considered(best, ranked):
         # An experiment that the blender has not yet considered may still join the blend.

@@ -61,7 +61,8 @@ def write_file(
 
 def current(workspace: Workspace, competition: Competition, rows: list[Summary] | None = None) -> Json | None:
     """The entry, if it has weighed all that has passed an audit and best.csv is still its file."""
-    entry, ranked = read(workspace, competition), ledger.contenders(rows or ledger.rows(workspace), competition)
+    entry = read(workspace, competition)
+    ranked = ledger.contenders(workspace, rows or ledger.rows(workspace), competition)
     return entry if entry and has_considered(entry, ranked) and entry["file"] == digest(workspace.best) else None
 
 
@@ -99,4 +100,6 @@ def digest(path: Path) -> str | None:
 
 
 def _names(rows: list[Summary]) -> str:
-    return hashlib.sha256(" ".join(sorted(row.id for row in rows)).encode()).hexdigest()[:16]
+    # Unscored experiments change places when a board score comes.
+    leader = [row.id for row in rows[:1] if row.status == "unscored"]
+    return hashlib.sha256(" ".join([*sorted(row.id for row in rows), *leader]).encode()).hexdigest()[:16]

@@ -17,6 +17,7 @@ def gather(workspace: Workspace) -> Json:
     return {
         "finals": finals.choose(rows, competition),
         "has_host": competition.host is not None,
+        "entry_file": f"submissions/{workspace.best.name}",
         "unsent_entry": best["id"] if best and best["weights"] and (not sent or sent["status"] == "refused") else None,
         "unscored": sum(row["status"] in leaderboard.OPEN for row in rows),
         "warning": agreement.warning(rows, competition),
@@ -26,8 +27,11 @@ def gather(workspace: Workspace) -> Json:
 
 
 def render(facts: Json) -> str:
-    if not facts["has_host"]:
-        return "This workspace has no host, so it knows of no submissions. Its best entry is submissions/best.csv."
+    if not facts["has_host"] and not facts["finals"]:
+        return (
+            f"This workspace has no host, so it knows of no submissions. Its best entry is {facts['entry_file']}.\n"
+            "After uploading that by hand, note its score: autokg submit --score X"
+        )
     parts = (
         [layout.fields([(row["role"].capitalize(), _pick(row)) for row in facts["finals"]])] if facts["finals"] else []
     )
@@ -35,7 +39,8 @@ def render(facts: Json) -> str:
     if not facts["finals"]:
         notes.append("No submission has been scored yet, and only those can be chosen.")
     if facts["unsent_entry"]:
-        notes.append(f"The current entry, {facts['unsent_entry']}, has not been sent. To send it: autokg submit")
+        how = "To send it: autokg submit" if facts["has_host"] else "Upload it, and then: autokg submit --score X"
+        notes.append(f"The current entry, {facts['unsent_entry']}, has not been sent. {how}")
     if facts["unscored"]:
         notes.append(f"Left out for having no score yet: {counted(facts['unscored'], 'submission')}.")
     parts.append("\n".join(filter(None, notes)))
@@ -50,5 +55,6 @@ def render(facts: Json) -> str:
 
 def _pick(row: Json) -> str:
     label = f'\nOn Kaggle its description begins "[autokg {row["key"][:16]}]".' if row.get("ref") else ""
-    scores = f"CV {figure(row['cv'], row['se'])}, board {figure(row['board'])}"
+    label = f"\nYou uploaded it by hand. Its copy is {row['file']}." if row.get("recorded") else label
+    scores = ("" if row["cv"] is None else f"CV {figure(row['cv'], row['se'])}, ") + f"board {figure(row['board'])}"
     return f"submission {row['number']}, {row['id']}: {scores}\n{row['why']}{label}"

@@ -48,14 +48,16 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
 def submission_line(row: Json, is_new: bool = True) -> str:
     name, status, detail = row["id"], row["status"], row["detail"].rstrip(".")
     if status in leaderboard.ARRIVED:
-        cv = figure(row["cv"], row["se"])
+        cv = "" if row["cv"] is None else f", against {figure(row['cv'], row['se'])} in CV"
         outcome = {
             "pending": "Kaggle is scoring it",
             "error": f"Kaggle could not score it: {detail}",
             "scored": "Kaggle shows no score for it"
             if row["board"] is None
-            else f"{figure(row['board'])} on the public board{_rank(row)}, against {cv} in CV",
+            else f"{figure(row['board'])} on the public board{_rank(row)}{cv}",
         }[status]
+        if row.get("recorded") and is_new:
+            return f"Noted as submission {row['number']}, {name}: {outcome}."
         if row.get("found"):
             return f"Not sent again, since Kaggle had this very file already ({name}): {outcome}."
         if not is_new:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 
 
@@ -85,11 +86,11 @@ class Host(Protocol):
         """Polls a pending submission."""
 
 
-def host_of(competition: Competition, until: float | None = None) -> Host | None:
+def host_of(workspace: Workspace, competition: Competition, until: float | None = None) -> Host | None:
     """`until` is the caller's deadline, which shortens timeouts."""
     if competition.host is None:
         return None
-    return import_module(f"{__name__}.{competition.host['kind']}").open_host(competition, until)
+    return import_module(f"{__name__}.{competition.host['kind']}").open_host(workspace, competition, until)
 
 
 def back_off() -> float:

@@ -196,6 +196,10 @@ def _assign_metric(
         raise UserError("a puzzle must say which way is better.", 'Add DIRECTION = "minimize" or "maximize".')
     evidence = f"`score` in {code.name}" if has_own else "the task file has no `score`"
     goal = None
+    if level == "unscored":
+        evidence += "" if direction else ", and no DIRECTION for the board's scores"
+        competition.metric = str(code.get("METRIC", "the board's score"))
+        competition.metric_file = MetricFile(frozen.digest, direction != "minimize", "values", 0, [])
     if level:
         competition.kind = level
     else:

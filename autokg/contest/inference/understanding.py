@@ -27,10 +27,11 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
         raise NotUnderstood(failure.cause, failure.remedy) from None
 
 
-def unknown(name: str, raw: Path, told: Overrides, host: dict[str, str] | None, why: NotUnderstood) -> Competition:
+def unknown(name: str, raw: Path, told: Overrides, host: dict[str, str] | None, why: UserError) -> Competition:
     """A task that waits for its task file."""
     index = FileIndex(raw)
-    if not index.paths:
+    # A game on Kaggle may have pages and no files.
+    if not index.paths and not host:
         raise why
     files = Files("", None, sources.find_sample(index, told.sample))
     listed = hashlib.sha256("\n".join(index.paths).encode(errors="surrogateescape")).hexdigest()[:16]

@@ -19,7 +19,7 @@ _TRAIN = {"train", "training", "trainset", "traindata"}
 _TEST = {"test", "testing", "testset", "testdata"}
 _LABELS = {"label", "labels", "target", "targets", "y", "solutions", "outcomes"}
 _SAMPLE = {"submission", "submissions", "submit", "samplesubmission", "sub", "benchmark", "template"}
-_UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".7z", ".rar", ".zst")
+_UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".rar", ".zst")
 
 
 @dataclass
@@ -193,6 +193,8 @@ def _main_table(index: FileIndex, paths: list[str], sample: str | None, flag: st
 def _read_side(
     path: Path, notes: list[str], is_input: Callable[[str], bool] = lambda _: False, *, labelled: bool = False
 ) -> pd.DataFrame:
+    if path.is_symlink() and not path.exists():
+        raise UserError(f"{path} is a link to {path.readlink()}, which is missing.", "Put that back, or mount its disk.")
     if not path.exists():
         raise UserError(f"{path} is missing.", "Put it back, or start a new workspace.")
     if path.is_dir():

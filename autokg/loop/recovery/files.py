@@ -73,7 +73,12 @@ def discard(workspace: Workspace, path: Path) -> None:
 def restore(workspace: Workspace, copy: Path, path: Path) -> None:
     clear_path(workspace, path)
     quarantine(workspace, path)
-    backup.copy(copy, path)
+    if copy.is_symlink():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(copy.readlink())
+    else:
+        backup.copy(copy, path)
 
 
 def clear_path(workspace: Workspace, path: Path) -> None:

@@ -97,11 +97,15 @@ class Raw:
 
         with suppress(OSError, UserError):
             have_sizes = all(stamp and stamp[0] == self._stamps[name][0] for name, stamp in now.items())
+            if competition.task_file or not competition.is_known:
+                return have_sizes
             return have_sizes and sources.fingerprint(self._workspace.raw, competition.files) == competition.data_hash
         return False
 
 
 def _tables(competition: Competition) -> list[str]:
+    if competition.task_file:
+        return []
     return [name for name in astuple(competition.files) if name and isinstance(name, str)]
 
 
@@ -114,6 +118,10 @@ def _duplicate(source: Path, target: Path, *, is_affordable: bool) -> None:
     """Reflink, copy or hard-link a file. A hard link survives deletion, but not an edit in place."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
+    if source.is_symlink():
+        # Linked data is the user's own, and too large to copy. The link is what can be put back.
+        target.symlink_to(source.resolve())
+        return
     if sys.platform == "linux":
         with suppress(OSError):
             with source.open("rb") as original, target.open("wb") as clone:

@@ -17,6 +17,7 @@ from autokg.contest.reading import tables
 from autokg.contest.reading.archives import visible_files
 from autokg.experiments.folder import CHOICES, FOLDS, LOG, OOF, PREDICTIONS, REQUEST, RESULT
 from autokg.experiments.record import Record
+from autokg.referee.audit import sandbox
 from autokg.runtime.choices import FoldChoices
 from autokg.runtime.confinement import Confinement, label_files
 from autokg.runtime.spec import ARTIFACTS
@@ -116,8 +117,9 @@ def _link(source: Path, target: Path, root: Path) -> None:
     except (FileNotFoundError, FileExistsError):
         raise
     except OSError:
-        # A link into the workspace would lead nowhere once the mirror has taken its place.
-        shutil.copy2(source, target) if source.is_relative_to(root) else target.symlink_to(source)
+        # A link into the workspace, or into a folder that the sandbox hides, would lead nowhere.
+        is_reachable = not source.is_relative_to(root) and not sandbox.hides(source)
+        target.symlink_to(source) if is_reachable else shutil.copy2(source, target)
 
 
 def _stem(name: str) -> str:

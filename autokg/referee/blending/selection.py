@@ -48,9 +48,10 @@ def choose(workspace: Workspace, scorer: Scorer, afresh: bool = False) -> Json:
 
 
 def _choose_opaque(workspace: Workspace, scorer: Scorer, stored: OofCache) -> Json:
-    """The blank entry competes too, since a weak model may lose to it. Without scores, the newest file is the entry."""
+    """The blank entry competes too, since a weak model may lose to it. Without scores, the first contender wins."""
     competition = scorer.competition
-    rows = [row for row in ledger.contenders(ledger.rows(workspace), competition) if row.audit or row.cv is None]
+    contenders = ledger.contenders(workspace, ledger.rows(workspace), competition)
+    rows = [row for row in contenders if row.audit or row.cv is None]
     if not (top := next((row.id for row in rows if stored.has(row.id)), None)):
         return (not rows and carry_over.carried(workspace, scorer.data)) or _enter_constant(workspace, scorer, rows)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
+from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 
 if TYPE_CHECKING:
@@ -13,12 +14,12 @@ if TYPE_CHECKING:
 _ADDRESS = re.compile(r"(?:https?://)?(?:www\.)?kaggle\.com/(?:competitions|c)/([^/?#]+)(?:[/?#].*)?", re.IGNORECASE)
 
 
-def open_host(competition: Competition, until: float | None = None) -> "KaggleHost":
+def open_host(workspace: Workspace, competition: Competition, until: float | None = None) -> "KaggleHost":
     from autokg.contest.hosts.kaggle.client import Client
     from autokg.contest.hosts.kaggle.submissions import KaggleHost
 
     assert competition.host
-    return KaggleHost(Client(until), competition.host["slug"])
+    return KaggleHost(Client(until), competition.host["slug"], competition.submission_name)
 
 
 def is_host_of(competition: Competition) -> bool:

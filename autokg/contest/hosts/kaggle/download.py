@@ -30,8 +30,8 @@ _LISTED_PAGES = 5
 Progress = Callable[[int, int | None], None]
 
 
-def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path:
-    """Returns the file, in `folder`. After a failure, a later call resumes from the partial file there."""
+def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path | None:
+    """Returns the file, in `folder`, or None if there is no data. After a failure, a later call resumes."""
     part, stalled, furthest = folder / f"{slug}.part", 0, 0
     while True:
         try:
@@ -40,7 +40,7 @@ def fetch(client: Client, slug: str, folder: Path, progress: Progress) -> Path:
         except Denied as denied:
             if denied.is_forbidden:
                 raise entering.rules_not_accepted(slug) from None
-            raise UserError(f"Kaggle has no data to download for {slug}.", f"See {link(slug, 'data')}") from None
+            return None
         except Unreachable as error:
             stalled, furthest = 1 if _size(part) > furthest else stalled + 1, max(furthest, _size(part))
             if stalled >= _MAX_STALLED_TRIES:

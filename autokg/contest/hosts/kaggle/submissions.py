@@ -11,17 +11,17 @@ from autokg.contest.hosts import Allowance, NeedsUser, Payload, Refused, Submiss
 from autokg.contest.hosts.kaggle import link, notebooks
 from autokg.contest.hosts.kaggle.client import Client, Denied, iso_time, parse_score
 
-# The name that nearly every competition wants, and that some insist on.
-_FILE_NAME = "submission.csv"
 _NOTEBOOK = "notebook "
 
 
 class KaggleHost:
     is_remote = True
 
-    def __init__(self, client: Client, slug: str) -> None:
+    def __init__(self, client: Client, slug: str, file_name: str) -> None:
+        """Some competitions insist on the file's name."""
         self.client = client
         self._slug = slug
+        self._file_name = file_name
 
     def allowance(self) -> Allowance | None:
         counts = self._call("get_submission_limits", wire.ApiGetSubmissionLimitsRequest)
@@ -37,7 +37,7 @@ class KaggleHost:
         size, changed = payload.file.stat().st_size, int(payload.file.stat().st_mtime)
         place = self._call(
             "start_submission_upload", wire.ApiStartSubmissionUploadRequest,
-            file_name=_FILE_NAME, content_length=size, last_modified_epoch_seconds=changed,
+            file_name=self._file_name, content_length=size, last_modified_epoch_seconds=changed,
         )  # fmt: skip
         self.client.upload(payload.file, place.create_url)
         return place.token
@@ -49,7 +49,7 @@ class KaggleHost:
             owner, name, version = staged.removeprefix(_NOTEBOOK).split("/")
             made = self._call(
                 "create_code_submission", wire.ApiCreateCodeSubmissionRequest, submission_description=description,
-                kernel_owner=owner, kernel_slug=name, kernel_version=int(version), file_name=_FILE_NAME,
+                kernel_owner=owner, kernel_slug=name, kernel_version=int(version), file_name=self._file_name,
             )  # fmt: skip
         else:
             made = self._call(

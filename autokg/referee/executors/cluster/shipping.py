@@ -31,7 +31,8 @@ def needed(workspace: Workspace, folder: ExperimentFolder, task_hash: str) -> Ma
     places = [workspace.raw.parent, workspace.competition, workspace.state / "folds"]
     places += [folder.source, folder.request, folder.modules]
     # Which experiments it stacks on is only known when it runs.
-    if any(re.search(rb"\.oof\b", source) for source in folder.sources()):
+    if any(re.search(rb"\.(oof|best)\b", source) for source in folder.sources()):
+        places.append(workspace.leaderboard)
         with suppress(UserError):
             for row in ledger.rows(workspace):
                 names = REQUEST, RESULT, *(PREDICTIONS if row.hash == task_hash else ())
