@@ -37,7 +37,8 @@ def _mismatch(judged: list[Json], competition: Competition) -> str:
     return (
         f"The board scores {first['id']} at {figure(first['board'])}, far from its CV of {figure(first['cv'])}. "
         f"That is a sign of a wrong task{' file' if frozen else ''}: check {suspects}."
-        + " A leak, or a test set unlike the train set, can do it too." * competition.traits.is_validated
+        + " A leak, or a test set unlike the train set, can do it too."
+        * competition.traits.is_validated
     )
 
 

@@ -69,14 +69,15 @@ def record_score(workspace: Workspace, what: str | Path, score: float) -> Json:
     """Notes the board score of a file that the user uploaded by hand, or corrects one that was noted so."""
     competition = Competition.load(workspace)
     # The entry is not brought up to date, since it is the file as it lies that was uploaded.
-    what = workspace.best if what == "best" else what
+    what = workspace.best if what in ("best", (entry.read(workspace, competition) or {}).get("id")) else what
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, draft):
         row = _earlier(rows, record["key"])
         if row is None:
             rows.append(row := _frozen(workspace, competition, record, draft, rows))
         elif row["status"] != "waiting" and not row.get("recorded") and row["board"] != score:
             raise UserError(
-                f"this very file is submission {row['number']}, whose score comes from the host.", "See `autokg scores`."
+                f"this very file is submission {row['number']}, whose score comes from the host.",
+                "See `autokg scores`.",
             )
         _note_twin(row, record)
         if row["status"] == "waiting":

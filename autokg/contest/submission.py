@@ -56,7 +56,7 @@ def check(data: Dataset, path: Path) -> None:
     problems = _problems_of_rendered(data, path)
     if not problems and competition.traits.is_scored and not competition.traits.is_validated:
         try:
-            data.items.score_file(data.items.test.reset_index(drop=True), path)
+            data.items.score_file(path)
         except CodeFailed as error:
             problems.append(f"it is infeasible: {error.cause}")
     if problems:

@@ -62,7 +62,9 @@ def contenders(workspace: Workspace, known: list[Summary], competition: Competit
 def board_scores(workspace: Workspace) -> dict[str, float]:
     """By the id of what was submitted, and of each experiment that wrote the very same file."""
     sent = statefile.read(workspace.leaderboard, {}).get("submissions", [])
-    return {name: row["board"] for row in sent if row["board"] is not None for name in (row["id"], *row.get("twins", []))}
+    return {
+        name: row["board"] for row in sent if row["board"] is not None for name in (row["id"], *row.get("twins", []))
+    }
 
 
 def record(workspace: Workspace, identity: str) -> Record:

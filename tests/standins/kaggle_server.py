@@ -58,9 +58,11 @@ class Kaggle:
         # How many looks a submission stays pending, and a notebook running.
         self.pending_looks = self.running_looks = 0
         self.scoring_error = ""
+        # Scores a file of another form than the answers'.
+        self.judge = None
         self.submissions, self.duplicates, self.over_limit = [], [], []
         self.kernels, self.datasets, self.blobs = {}, {}, {}
-        self.calls, self.logins, self.ranges = [], [], []
+        self.calls, self.logins, self.ranges, self.file_names = [], [], [], []
         self.faults = defaultdict(deque)
         self.is_down = False
         self.lock = threading.RLock()
@@ -100,6 +102,8 @@ class Kaggle:
         if content.startswith(b"id,"):
             both = self.answers.merge(pd.read_csv(io.BytesIO(content)), on="id").query("Usage == 'Public'")
             one["score"] = round(roc_auc_score(both.y_x, both.y_y), 5)
+        elif self.judge:
+            one["score"] = self.judge(content)
         self.submissions.append(one)
         return {"ref": one["ref"], "message": "Successfully submitted"}
 
@@ -128,6 +132,7 @@ class Kaggle:
         return shown | {"publicScore": score, "errorDescription": one["error"] if status == "ERROR" else ""}
 
     def _blob(self, body):
+        self.file_names.append(body.get("fileName"))
         token = f"blob{len(self.blobs)}"
         self.blobs[token] = None
         return {"token": token, "createUrl": f"{self.url}/storage/{token}?signature=made-up-signature"}
@@ -147,6 +152,8 @@ class Kaggle:
         return self._page("files", [{"name": name, "totalBytes": len(one)} for name, one in self.files.items()], body)
 
     def DownloadDataFiles(self, body):
+        if not self.files:
+            raise Refusal(404, "Not found")
         raise Refusal(302, "", {"Location": f"{self.url}/storage/archive.zip?signature=made-up-signature"})
 
     def GetSubmissionLimits(self, body):

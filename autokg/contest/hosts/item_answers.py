@@ -1,5 +1,6 @@
 """Scores submissions for a task file against a table of answers, by turning that into the test items' labels."""
 
+import io
 import math
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
 from autokg.contest.items.matching import Match, Matcher
 from autokg.contest.metrics import formulas
-from autokg.contest.reading import columns, tables
+from autokg.contest.reading import tables
 from autokg.contest.user_code import CodeFailed
 
 _REMEDY = "Give answers with the items' ids and labels, or define `read_answers` in the task file."
@@ -34,7 +35,9 @@ class ItemAnswers:
         self._answers = answers[is_scored].reset_index(drop=True)
         match, inputs = self._matcher.match(self._answers), data.items.inputs(self._numbers)
         # Both are indexed by the items' places in the test table.
-        self._items = self._by_task_file(inputs, out) if data.items.code.has("read_answers") else self._by_form(inputs, match)
+        self._items = (
+            self._by_task_file(inputs, out) if data.items.code.has("read_answers") else self._by_form(inputs, match)
+        )
         self._usage = pd.Series("public", self._items.index)
         if match:
             own = usage[is_scored].groupby(match.places).first().reindex(self._items.index)
@@ -105,7 +108,7 @@ class ItemAnswers:
         return data.form.perfect(truth[np.where(is_known, np.arange(len(truth)), is_known.argmax())])
 
     def _by_task_file(self, inputs: pd.DataFrame, out: Path) -> pd.DataFrame:
-        items, typed = self._data.items, self._answers.apply(lambda cells: columns.natural(cells.astype("str")))
+        items, typed = self._data.items, pd.read_csv(io.StringIO(self._answers.to_csv(index=False)))
         out.mkdir(parents=True, exist_ok=True)
         made = items.code.call("read_answers", {**items.folders, "out": out}, inputs, typed)
         labels = self._data.competition.targets

@@ -10,11 +10,13 @@ import pandas as pd
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
-from autokg.base.workspace import home
+from autokg.base.workspace import Workspace, home
 from autokg.contest import custom_metric, forms, submission
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset
+from autokg.contest.dataset import Dataset, require_known
 from autokg.contest.hosts import Payload, Refused, Submission
+from autokg.contest.hosts.item_answers import ItemAnswers
+from autokg.contest.items import folder as items_layout
 from autokg.contest.metrics import formulas
 from autokg.contest.reading import columns, tables
 
@@ -26,10 +28,7 @@ class LocalHost:
 
     def __init__(self, competition: Competition, answers: pd.DataFrame) -> None:
         self._competition = competition
-        usage = tables.match("Usage", answers.columns)
-        self._usage = tables.as_text(answers[usage]).str.lower() if usage else pd.Series("public", answers.index)
-        if bad := sorted(set(self._usage) - set(_USAGES)):
-            raise UserError(f"the answers' Usage holds {listing(map(repr, bad))}.", "Use Public, Private or Ignored.")
+        self._usage = _usage(answers)
         self.ids = _ids(competition, answers)
         self._form, truth = forms.of(competition), _truth(competition, answers)
         self._truth = self._form.host_truth(truth, (self._usage != "ignored").to_numpy())
@@ -58,19 +57,20 @@ class LocalHost:
         raise Refused("a local host has no pending submissions.")
 
     def score(self, path: Path, usage: str) -> float:
+        if not math.isfinite(score := self._score(path, usage)):
+            raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
+        return score
+
+    def _score(self, path: Path, usage: str) -> float:
         answers, rows = submission.read(self._competition, self.ids, path), (self._usage == usage).to_numpy()
         # A class that the train table lacks has no spelling to show a metric file.
         rows = rows & self._is_known if self._custom_metric else rows
         if not rows.any():
-            score = math.nan
-        elif self._custom_metric:
-            score = self._custom_metric.score(np.flatnonzero(rows), answers[rows])
-        else:
-            answers = self._form.host_answers(self._truth, answers)
-            score = formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
-        if not math.isfinite(score):
-            raise UserError(f"the answers' {usage} rows are too few or too alike to score.", "Mark more rows so.")
-        return score
+            return math.nan
+        if self._custom_metric:
+            return self._custom_metric.score(np.flatnonzero(rows), answers[rows])
+        answers = self._form.host_answers(self._truth, answers)
+        return formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
 
     def _load_metric_file(self, answers: pd.DataFrame) -> custom_metric.CustomMetric:
         competition, extra = self._competition, {}
@@ -86,24 +86,51 @@ class LocalHost:
         return custom_metric.CustomMetric(competition, truth, columns.natural(self.ids), pd.DataFrame(extra))
 
 
-def open_host(competition: Competition, until: float | None = None) -> LocalHost:
+class _TaskFileHost(LocalHost):
+    def __init__(self, data: Dataset, answers: pd.DataFrame, host: dict[str, str]) -> None:
+        """A puzzle needs no answers."""
+        if not data.competition.traits.is_scored:
+            raise UserError("the task file has no `score`, so answers are of no use.", "Give it one, to score with.")
+        self._data, self.answers, out = data, None, _answers_path(host).with_suffix("")
+        if data.competition.traits.is_validated:
+            self.answers = ItemAnswers(data, answers, _usage(answers), out)
+
+    def _score(self, path: Path, usage: str) -> float:
+        if self.answers:
+            return self.answers.score(path, usage)
+        submission.check(self._data, path)
+        return self._data.items.score_file(path)
+
+
+def open_host(workspace: Workspace, competition: Competition, until: float | None = None) -> LocalHost:
     assert competition.host
     path = _answers_path(competition.host)
     if not path.exists():
         raise UserError(f"this workspace's answers are not in {path.parent}.", "Set AUTOKG_HOME as it was for init.")
+    require_known(competition)
+    if competition.task_file:
+        return _verified(Dataset.load(workspace, competition), tables.read(path), competition.host)
     return LocalHost(competition, tables.read(path))
 
 
-def create(data: Dataset, answers_path: Path) -> dict[str, str]:
-    """Validates and stores the answers. Returns the value of `Competition.host`."""
+def create(answers_path: Path, data: Dataset | None) -> dict[str, str]:
+    """Stores the answers, which are checked at once if the task is known. Returns the value of `Competition.host`."""
     if not answers_path.is_file():
         raise UserError(f"{answers_path} is no file.", "Give --answers a table of the id, the targets and Usage.")
-    answers = _with_test_columns(data, tables.read(answers_path))
-    ids = LocalHost(data.competition, answers).ids
-    if not ids.is_unique or set(ids) != set(data.ids):
-        bad = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
-        raise UserError(f"the answers' ids are not the test set's: see {listing(bad, 3)}.", "Check --answers.")
-    host = {"kind": "local", "key": uuid.uuid4().hex}
+    answers, host = tables.read_packed(answers_path), {"kind": "local", "key": uuid.uuid4().hex}
+    _usage(answers)
+    if data and (frozen := data.competition.task_file):
+        try:
+            _verified(data, answers, host)
+        except UserError as error:
+            # Where autokg wrote the task file, that may be at fault, and not the flag.
+            if not frozen.layout:
+                raise
+            data.competition.warnings.append(cannot_score(error))
+    elif data:
+        answers = _checked(data, answers)
+    # Lists and arrays are stored as Python spells them.
+    answers = answers.apply(lambda cells: cells.map(items_layout.listed) if cells.dtype == object else cells)
     statefile.write_text(_answers_path(host), answers.to_csv(index=False))
     return host
 
@@ -113,10 +140,39 @@ def adapt(data: Dataset) -> None:
     competition = data.competition
     if competition.host and competition.host["kind"] == "local" and (path := _answers_path(competition.host)).exists():
         stored = tables.read(path)
-        answers = _with_test_columns(data, stored)
-        LocalHost(competition, answers)
-        if answers.shape != stored.shape:
+        if competition.task_file:
+            _verified(data, stored, competition.host)
+        elif (answers := _checked(data, stored)).shape != stored.shape:
             statefile.write_text(path, answers.to_csv(index=False))
+
+
+def cannot_score(error: UserError) -> str:
+    return f"The local host cannot score this task: {error.cause} {error.remedy}".strip()
+
+
+def _verified(data: Dataset, answers: pd.DataFrame, host: dict[str, str]) -> LocalHost:
+    made = _TaskFileHost(data, answers, host)
+    if made.answers:
+        made.answers.verify()
+    return made
+
+
+def _checked(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
+    """Plain tables' answers, as they are to be stored."""
+    answers = _with_test_columns(data, answers)
+    ids = LocalHost(data.competition, answers).ids
+    if not ids.is_unique or set(ids) != set(data.ids):
+        bad = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
+        raise UserError(f"the answers' ids are not the test set's: see {listing(bad, 3)}.", "Check --answers.")
+    return answers
+
+
+def _usage(answers: pd.DataFrame) -> pd.Series:
+    column = tables.match("Usage", answers.columns)
+    usage = tables.as_text(answers[column]).str.lower() if column else pd.Series("public", answers.index)
+    if bad := sorted(set(usage) - set(_USAGES)):
+        raise UserError(f"the answers' Usage holds {listing(map(repr, bad))}.", "Use Public, Private or Ignored.")
+    return usage
 
 
 def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:

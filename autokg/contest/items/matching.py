@@ -16,7 +16,7 @@ import pandas as pd
 from numpy import ndarray
 
 from autokg.base.errors import UserError
-from autokg.base.text import listing, one_line
+from autokg.base.text import one_line
 from autokg.contest.items.prepared import Prepared
 from autokg.contest.reading import tables
 from autokg.contest.user_code import CodeFailed
@@ -130,10 +130,11 @@ class Matcher:
                 return places
         # Rendering the items whose place has a given bit shows that bit of each row's item.
         with suppress(CodeFailed):
-            places, wanted = np.zeros(len(template), int), _keys(template, keys) if keys else None
-            for bit in (1 << at for at in range((count - 1).bit_length())) if wanted is not None else ():
-                chosen = np.flatnonzero(np.arange(count) & bit)
-                places += bit * wanted.isin(_keys(self._items.render(self._numbers[chosen], self._blank[chosen]), keys))
+            places = np.zeros(len(template), int)
+            for bit in range((count - 1).bit_length() if keys else 0):
+                chosen = np.flatnonzero(np.arange(count) >> bit & 1)
+                part = self._items.render(self._numbers[chosen], self._blank[chosen])
+                places += _keys(template, keys).isin(_keys(part, keys)).astype(int) << bit
             if places.min() < places.max() < count:
                 return places
         return np.arange(count) if len(template) == count else None
@@ -173,8 +174,8 @@ def _shaped(cell: Any, example: Any, name: str) -> Any:
             return int(number) if isinstance(example, int | np.integer) and number.is_integer() else number
         return pd.Timestamp(cell) if isinstance(example, pd.Timestamp) else cell
     except (ValueError, TypeError, SyntaxError):
-        shown = listing((one_line(repr(one), 60) for one in (cell, example)), 2).replace(", ", ", and not like ", 0)
-        raise UserError(f"{name} cannot be read from a table: the cell and its model are {shown}.") from None
+        given, wanted = (one_line(repr(one), 60) for one in (cell, getattr(example, "name", example)))
+        raise UserError(f"{name} is {given}, which cannot be read as something like {wanted}.") from None
 
 
 def _parts(text: str, inner: Any) -> Any:

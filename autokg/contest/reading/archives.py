@@ -60,7 +60,7 @@ def visible_files(folder: Path) -> list[Path]:
 def gather(
     source: Path, into: Path, leave_out: Collection[Path] = (), *, link: bool = False, notes: list[str] | None = None
 ) -> None:
-    """With `link`, plain files are symlinked. With `notes`, an inner archive that cannot be unpacked stays, and is noted."""
+    """With `link`, plain files are symlinked. With `notes`, a damaged inner archive is noted, and stays packed."""
     if not source.exists():
         raise UserError(f"{source} does not exist.", "Give --data the folder or archive of the competition's files.")
     base = source if source.is_dir() else source.parent

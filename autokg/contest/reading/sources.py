@@ -194,7 +194,9 @@ def _read_side(
     path: Path, notes: list[str], is_input: Callable[[str], bool] = lambda _: False, *, labelled: bool = False
 ) -> pd.DataFrame:
     if path.is_symlink() and not path.exists():
-        raise UserError(f"{path} is a link to {path.readlink()}, which is missing.", "Put that back, or mount its disk.")
+        raise UserError(
+            f"{path} is a link to {path.readlink()}, which is missing.", "Put that back, or mount its disk."
+        )
     if not path.exists():
         raise UserError(f"{path} is missing.", "Put it back, or start a new workspace.")
     if path.is_dir():
