@@ -2,7 +2,6 @@
 
 import io
 import re
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +13,6 @@ from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
-from autokg.contest.reading import archives
 from autokg.experiments import seal
 from autokg.experiments.folder import ExperimentFolder, ids
 
@@ -42,6 +40,7 @@ def add(workspace: Workspace, file: Path, name: str | None, columns: list[str], 
     # Listing the tables should not wait for pandas.
     from autokg.contest.dataset import Dataset
     from autokg.contest.external import matching
+    from autokg.contest.reading.tables import read_packed
 
     if not file.is_file():
         raise UserError(f"{file} is no file.", "Give a table with the inputs and the target, such as a CSV file.")
@@ -49,7 +48,12 @@ def add(workspace: Workspace, file: Path, name: str | None, columns: list[str], 
     if not _NAME.fullmatch(name):
         raise UserError(f"--name {name} cannot be a file's name.", "Use up to 60 letters, digits, _ and -.")
     competition = Competition.load(workspace)
-    matched = matching.match(Dataset.load(workspace, competition), _read(file), file.name, columns, labels)
+    if competition.is_known and competition.traits.form == "opaque":
+        raise UserError(
+            "rows can be added only where the labels are numbers or classes.",
+            "Put the file in data/external/, where experiments can read it with task.table or task.path.",
+        )
+    matched = matching.match(Dataset.load(workspace, competition), read_packed(file), file.name, columns, labels)
     content = _packed(matched.cells)
     table = {
         "name": name, "digest": added_tables.digest(content), "rows": len(matched.cells),
@@ -76,22 +80,6 @@ def remove(workspace: Workspace, name: str) -> Json:
             raise UserError(f"no table called {name} has been added.", f"They are: {names}." if names else "")
         _save(workspace, [other for other in added_tables.listed(workspace) if other["name"] != table["name"]])
     return {**table, "in_use": False}
-
-
-def _read(file: Path) -> "pd.DataFrame":
-    from autokg.contest.reading import tables
-
-    if file.suffix.lower() in tables.SUFFIXES:
-        return tables.read(file).reset_index(drop=True)
-    with tempfile.TemporaryDirectory(prefix="autokg-") as folder:
-        archives.gather(file, Path(folder))
-        inside = archives.visible_files(Path(folder))
-        found = inside if len(inside) == 1 else [path for path in inside if path.suffix.lower() in tables.SUFFIXES]
-        found = [path for path in found if path.suffix.lower() != ".txt"] or found
-        if len(found) != 1:
-            names = listing(path.name for path in found or inside) or "nothing"
-            raise UserError(f"{file.name} holds {names}, and not one table.", "Unpack it, and add the one you mean.")
-        return tables.read(found[0]).reset_index(drop=True)
 
 
 def _packed(cells: "pd.DataFrame") -> bytes:

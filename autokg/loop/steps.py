@@ -155,7 +155,7 @@ class Steps:
         competition = Competition.load(self._workspace)
         return {
             "is_known": competition.is_known,
-            "ranked": len(ledger.contenders(rows, competition)),
+            "ranked": len(ledger.contenders(self._workspace, rows, competition)),
             "this_round": sum(row.round == round and row.status in ("scored", "unscored", "queued") for row in rows),
         }
 

@@ -63,7 +63,7 @@ def _visible(image: Image.Image) -> Image.Image:
 
 
 def _deep(image: Image.Image) -> ndarray:
-    """Grey of 16 or 32 bits, on the scale of 8 but not rounded. Converting it to RGB would clip it to white or black."""
+    """Grey of 16 or 32 bits, on the scale of 8 but not rounded. As RGB it would be all white or black."""
     depths = np.nan_to_num(np.asarray(image, "float32"), posinf=0, neginf=0)
     small = np.asarray(Image.fromarray(depths).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
     return np.dstack([small * (255 if image.mode == "F" else 1 / 257)] * 3)

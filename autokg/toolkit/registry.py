@@ -85,6 +85,8 @@ PARTS = {part.name: part for part in (
          space={"width": (0.5, 8.0), "strength": (0.3, 10.0), "landmarks": [400, 800]}),
     Part("Linear", "models", r"linear|logistic|ridge"),
     Part("Neighbours", "models", r"neighbou?rs?|knn", traits=("miscalibrated",), space={"k": (4, 100)}),
+    Part("Centroids", "models", r"centroids?|discriminant|lda", traits=("miscalibrated",),
+         space={"shrinkage": (0.001, 1.0)}),
     Part("NeuralNet", "neural", r"neural|mlp|perceptron|nn", traits=("high_variance",),
          space={"layers": [(256,), (512,), (128, 128), (256, 128, 64)], "dropout": (0.0, 0.3), "decay": (0.05, 3.0),
                 "rate": (0.0006, 0.004)}),
