@@ -52,8 +52,10 @@ def figure(score: float | None, error: float | None = None) -> str:
     if score is None:
         return "-"
     if 0 < max(abs(score), error or 0) < 1e-4:
-        return f"{score:.2e}" if error is None else f"{score:.2e} ± {error:.1e}"
+        return f"{score:.2e} ± {error:.1e}" if error else f"{score:.2e}"
     digits = 5 if abs(score) < 10 else 3 if abs(score) < 1000 else 1
+    if error and error > 1e-12 * abs(score) and not round(error, digits):
+        return f"{score:.{digits}f} ± {error:.1e}"
     return f"{score:.{digits}f} ± {error:.{digits}f}" if error else f"{score:.{digits}f}"
 
 

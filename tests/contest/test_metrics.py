@@ -28,6 +28,7 @@ CASES = [
     ("balanced_accuracy", CLASSES, GUESS4, sk.balanced_accuracy_score(CLASSES, GUESS4)),
     ("f1", BINARY, GUESS2, sk.f1_score(BINARY, GUESS2)),
     ("f1", TAGS, GUESS_TAGS, sk.f1_score(TAGS, GUESS_TAGS, average="samples", zero_division=0)),
+    ("f0.5", BINARY, GUESS2, sk.fbeta_score(BINARY, GUESS2, beta=0.5)),
     ("f2", BINARY, GUESS2, sk.fbeta_score(BINARY, GUESS2, beta=2)),
     *[
         (f"f1_{average}", truth, guess, sk.f1_score(truth, guess, average=average))
@@ -78,6 +79,15 @@ def test_a_metric_agrees_with_its_reference_and_prefers_the_truth(name, truth, a
     else:
         perfect = truth
     assert metric.sign * (formulas.score(metric, truth, perfect) - expected) > 0
+
+
+@pytest.mark.parametrize(("name", "truth", "answer"), [case[:3] for case in CASES], ids=[case[0] for case in CASES])
+def test_a_row_of_weight_three_counts_as_three_rows(name, truth, answer):
+    metric, weights = metrics.named(name), np.array([3, 1, 0, 2, 1] * N)[: len(truth)]
+    repeated = formulas.score(metric, truth.repeat(weights, axis=0), answer.repeat(weights, axis=0))
+    assert formulas.score(metric, truth, answer, weights / 7) == pytest.approx(
+        repeated, rel=1e-3 if "median" in name else 1e-9
+    )
 
 
 def test_every_metric_has_a_reference():

@@ -16,9 +16,10 @@ from autokg.base.errors import UserError
 from autokg.base.secrets import redactor
 from autokg.base.workspace import Workspace
 from autokg.cli import init
+from autokg.contest import metrics
 from autokg.contest.competition import Competition, Overrides
 from autokg.contest.hosts.kaggle import slug_of
-from autokg.contest.inference import host_metric
+from autokg.contest.inference import metric_names
 from autokg.lifecycle import creation
 
 KEY_FILE = json.dumps({"username": USER, "key": KEY})
@@ -151,7 +152,9 @@ def test_kaggles_spellings_of_metrics():
         "QuadraticWeightedKappa": "qwk", "Area Under Receiver Operating Characteristic Curve": "auc", "R2 Score": "r2",
         "MeanFScore": "f1_micro", "Mean Absolute Error": "mae", "Matthews Corrcoef": "mcc", "NormalizedGini": "gini",
     }  # fmt: skip
-    assert {name: str(host_metric.recognised(name)) for name in spellings} == spellings
+    assert {name: metric_names.in_name(name)[::2] for name in spellings} == {
+        name: (metrics.named(metric), ()) for name, metric in spellings.items()
+    }
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import submission
+from autokg.contest import submission, weights
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
@@ -96,7 +96,12 @@ class ItemAnswers:
     def _by_metric(self, answers: ndarray, places: ndarray) -> float:
         form, labels = self._data.form, self._items.loc[places, self._data.competition.targets]
         truth = form.host_truth(form.encode(labels), np.ones(len(places), bool))
-        return formulas.score(self._data.competition.scoring, truth, form.host_answers(truth, answers))
+        weighting, own = self._data.competition.weight, None
+        if weighting:
+            if weighting.column not in self._items:
+                raise UserError(f"the answers lack {weighting.column}, by which the metric is weighted.", "Add it.")
+            own = weights.of(weighting, self._items.loc[places, weighting.column])
+        return formulas.score(self._data.competition.scoring, truth, form.host_answers(truth, answers), own)
 
     def _perfect(self) -> ndarray:
         data = self._data

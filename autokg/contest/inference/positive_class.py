@@ -34,10 +34,10 @@ def find(classes: list[str], labels: pd.DataFrame, headers: list[str], text: str
                 return found[0], f'the overview says "{found[1]}"'
         for header in dict.fromkeys([*headers, *labels.columns]):
             words = folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", header))
-            if found := _first_named(words, names, is_bare_enough=header in headers and header not in labels):
-                return found[0], f"the column is called {header}"
-    if (place := _by_convention(names)) is not None:
-        return place, "as is usual for these labels"
+            if named := _first_named(words, names, is_bare_enough=header in headers and header not in labels):
+                return named[0], f"the column is called {header}"
+    if (usual := _by_convention(names)) is not None:
+        return usual, "as is usual for these labels"
     share = (class_numbers(classes, labels.stack(), loosely=True) == 0).mean()
     if min(share, 1 - share) < _RARE:
         return int(share > 0.5), f"{GUESS}: it is the rarer"

@@ -20,7 +20,7 @@ def plainly(score: Callable[[ndarray], float], blocks: ndarray, folds: ndarray) 
     whole, each = score(np.arange(len(blocks))), range(blocks.max() + 1 if blocks.any() else 0)
     left_out = np.array([score(np.flatnonzero(blocks != block)) for block in each])
     by_fold = np.array([score(np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)])
-    if len(np.unique(left_out)) <= len(left_out) / 4 and len(np.unique(by_fold)) > 1:
+    if len(left_out) > 4 and (left_out == whole).mean() > 0.75:
         # A median or a maximum hardly moves when a block is left out, so the blocks' own scores give its spread.
         own = np.array([score(np.flatnonzero(blocks == block)) for block in each])
         if np.isfinite(own).all():

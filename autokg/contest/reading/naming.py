@@ -40,7 +40,7 @@ def sample(table: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
 
 def _by_first_column(table: pd.DataFrame, other: pd.DataFrame, fallback: str | None) -> pd.DataFrame:
     """A first column of ids takes the name of the other table's first. If that lacks them, it takes `fallback`."""
-    ids, first = as_text(table.iloc[:, 0]), []
+    ids, first = as_text(table.iloc[:, 0]), list[str]()
     if table.shape[1] > 1 and ids.is_unique and not ids.str.contains(r"\d\.\d").any():
         key = str(other.columns[0]) if set(ids) == set(as_text(other.iloc[:, 0])) else fallback
         table, first = (table, [key]) if key else (table.iloc[:, 1:], [])

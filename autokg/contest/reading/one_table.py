@@ -20,8 +20,8 @@ def target(path: Path, sample: Path | None, told: list[str], overview: str) -> s
     if not candidates or len(names) < 2:
         return None
     table = tables.read(path)
-    found = [name for name in candidates if 0 < test_rows(table, name, listed).sum() < len(table)]
-    return found[0] if len(found) == 1 or (found and (told or sample)) else None
+    marking = [name for name in candidates if 0 < test_rows(table, name, listed).sum() < len(table)]
+    return marking[0] if len(marking) == 1 or (marking and (told or sample)) else None
 
 
 def test_rows(table: pd.DataFrame, name: str, sample: pd.DataFrame | None) -> pd.Series:

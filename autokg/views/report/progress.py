@@ -148,4 +148,5 @@ def gained(gain: float, score: float) -> str:
 
 def signed(change: float, score: float) -> str:
     """A signed change, to the same decimals as `score`."""
-    return f"{change:+.{len(figure(score).partition('.')[2])}f}".replace("-", "−")
+    form = ".1e" if "e" in figure(score) else f".{len(figure(score).partition('.')[2])}f"
+    return f"{change:+{form}}".replace("-", "−")
