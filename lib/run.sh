@@ -38,7 +38,7 @@ run_begin() {
   recovery_at_start agent.recover at_start=yes
   state_load
   [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=${RUN_MAX_COST#none}
-  recovery_at_start begin
+  recovery_at_start begin "length=$RUN_LENGTH" "max_rounds=$RUN_MAX_ROUNDS"
   trap 'run_interrupt' INT TERM HUP
   state_save
   if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then

@@ -19,7 +19,7 @@ from pathlib import Path
 from autokg.base.home import home
 
 _STATE = ".autokg"
-_AT_THE_TOP = ("competition.json", "leaderboard.json", "master_comments.json")
+_AT_THE_TOP = ("competition.json", "leaderboard.json", "master_comments.json", "controls.json")
 _FOLDERS = ("tasks", "folds")
 # The agent writes the first, and the second is an index that can be rebuilt.
 _NOT_KEPT = ("status.json", "ledger.json")

@@ -27,6 +27,7 @@ class Workspace:
         self.competition = root / "competition.json"
         self.leaderboard = root / "leaderboard.json"
         self.comments = root / "master_comments.json"
+        self.controls = root / "controls.json"
         self.report = root / "report.html"
         self.research = root / "research"
         self.raw = root / "data" / "raw"

@@ -71,6 +71,9 @@ def report(workspace: Workspace, run: Popen) -> None:
     if run.returncode is not None:
         print(workspace.log.read_text(errors="replace"), end="", file=sys.stderr if run.returncode == 1 else sys.stdout)
         sys.exit(run.returncode)
+    with suppress(OSError):
+        lines = workspace.log.read_text(errors="replace").splitlines(keepends=True)
+        print(*(line for line in lines if line.startswith("Note: ")), sep="", end="")
     print(f"The run is going in the background, as process {run.pid}.\n  Its log   {printable(str(workspace.log))}")
     print("  Watch it  autokg --monitor, or autokg status\n  Stop it   autokg --kill")
 

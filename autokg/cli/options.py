@@ -72,7 +72,7 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
         changes = {"direction": None, **changes, **_metric(changes["metric"])}
     if given := flags.get("task"):
         advice = "Give --task a Python file. `autokg task --example` shows some."
-        changes["task_name"], changes["task_source"] = (None, None) if given == "none" else _code(given, advice)
+        changes["task_name"], changes["task_source"] = (None, None) if given == "none" else code(given, advice)
     if "types" in changes:
         pairs = (pair.rpartition("=") for pair in changes["types"])
         key = "the TYPE of --type COLUMN=TYPE"
@@ -84,10 +84,10 @@ def _metric(name_or_path: str) -> dict[str, str | None]:
     if not name_or_path.lower().endswith(".py"):
         return {"metric_source": None}
     advice = "Give --metric a Python file that defines score(solution, submission, row_id_column_name)."
-    return dict(zip(("metric", "metric_source"), _code(name_or_path, advice), strict=True))
+    return dict(zip(("metric", "metric_source"), code(name_or_path, advice), strict=True))
 
 
-def _code(given: str, advice: str) -> tuple[str, str]:
+def code(given: str, advice: str) -> tuple[str, str]:
     """A Python file's name and source."""
     path = Path(given).expanduser()
     if not path.is_file() or path.stat().st_size > _MAX_CODE_BYTES:

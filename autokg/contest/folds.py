@@ -44,10 +44,12 @@ class Folds:
         return np.flatnonzero(self.assignment[0] >= 0)
 
     def repeat_of(self, fold: int) -> int:
-        return 0 if self.forward else fold // self.per_repeat
+        return 0 if self.forward or fold == self.count else fold // self.per_repeat
 
     def rows(self, fold: int) -> tuple[ndarray, ndarray]:
-        """A fold's training rows and validation rows."""
+        """A fold's training rows and validation rows. The one after the last is a refit, which trains on all."""
+        if fold == self.count:
+            return np.arange(self.assignment.shape[1]), np.arange(0)
         folds = self.assignment[self.repeat_of(fold)]
         index = fold if self.forward else fold % self.per_repeat
         return np.flatnonzero(folds < index if self.forward else folds != index), np.flatnonzero(folds == index)

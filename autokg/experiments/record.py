@@ -7,6 +7,7 @@ from types import UnionType
 from typing import Any, Literal, Self, TypedDict, Union, get_args, get_origin
 
 from autokg.base.statefile import Json
+from autokg.runtime.spec import Method
 
 # An experiment of a task that only the host can score ends as `unscored`.
 Status = Literal["queued", "scored", "unscored", "failed", "cancelled", "rejected"]
@@ -97,6 +98,7 @@ class Record(Summary):
     priority: int = 0
     gpu: bool | None = None
     lean: bool = False
+    test_predictions: Method = "mean"
     imported: bool = False
     warnings: list[str] = field(default_factory=list)
     # What was frozen with it: the digest of its code, its modules' paths, and its outside tables.
@@ -137,6 +139,10 @@ class Record(Summary):
 
 def number_of(identity: str) -> int:
     return int(identity.partition("-")[0])
+
+
+def name_of(identity: str) -> str:
+    return identity.partition("-")[2]
 
 
 def _fits(value: Any, types: tuple[Any, ...]) -> bool:

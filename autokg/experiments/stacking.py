@@ -6,7 +6,7 @@ from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.experiments import ledger, seal
+from autokg.experiments import controls, ledger, seal
 from autokg.experiments.folder import ExperimentFolder, ids
 from autokg.experiments.record import Record, number_of
 from autokg.runtime.task import BEST, NothingYet
@@ -17,7 +17,8 @@ def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
     models, own = asker.path.parent, number_of(asker.id)
     if ref == BEST:
         workspace = Workspace(models.parent)
-        if not (rows := ledger.contenders(ledger.rows(workspace), Competition.load(workspace))):
+        rows = controls.allowed(workspace, ledger.contenders(ledger.rows(workspace), Competition.load(workspace)))
+        if not rows:
             raise NothingYet
         ref = rows[0].id
     known = ids(models)

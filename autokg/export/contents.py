@@ -28,7 +28,8 @@ MAIN = "autokg.export.program.main"
 
 # Kaggle takes 1 MB of code.
 _MAX_FOLD_BYTES = 450_000
-_BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
+_BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered", "controls",
+                "excluded", "problems", "warnings")  # fmt: skip
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
                   "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
 
@@ -58,6 +59,7 @@ class Contents:
     def needs(self) -> list[str]:
         # What the toolkit imports inside a function is needed only by those who use that part.
         imports = [name for module in self.library for name in module.top_imports()]
+        imports += _imports_of_step(self.entry)
         bundled = list(self.library)
         for member in self.members:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
@@ -75,7 +77,7 @@ def gather(workspace: Workspace, what: str) -> Contents:
     members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
-    imports = [MAIN, *(name for member in members for name in member.imports)]
+    imports = [MAIN, *_imports_of_step(entry), *(name for member in members for name in member.imports)]
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:
@@ -100,6 +102,11 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
         raise UserError(f"{what} is not the current entry, and earlier ones are not kept.", "Run `autokg export`.")
     record = ledger.record(workspace, ledger.find(workspace, what))
     return {"id": record.id, "weights": {record.id: 1.0}, "cv": record.cv, "se": record.se}
+
+
+def _imports_of_step(entry: Json) -> list[str]:
+    step = entry.get("postprocess")
+    return list(Module(step["name"], step["source"]).imports()) if step else []
 
 
 def _rule(workspace: Workspace, scorer: Scorer, entry: Json) -> Rule:

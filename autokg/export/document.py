@@ -112,6 +112,7 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
                 "saved": list(member.models),
                 "added": member.added,
                 "is_base": member.is_base,
+                "test_predictions": member.test_predictions,
             }
             for member in contents.members
         },

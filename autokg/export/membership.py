@@ -17,8 +17,9 @@ from autokg.experiments import seal
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.export.closure import Module
-from autokg.runtime import packages, saved_models
+from autokg.runtime import assembly, packages, saved_models
 from autokg.runtime.choices import FoldChoices
+from autokg.runtime.spec import Method
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Member:
     # Whether another member is stacked on it, and so needs its out-of-fold predictions too.
     is_base: bool = False
     added: list[Json] = field(default_factory=list)
+    test_predictions: Method = "mean"
     artifacts: dict[str, Path] = field(default_factory=dict)
     # Its added tables, and the files of data/external whose name, or folder's name, is in one of its strings.
     external: dict[str, Path] = field(default_factory=dict)
@@ -96,12 +98,13 @@ def _runnable(workspace: Workspace, competition: Competition, identity: str, abo
 
 def _member(workspace: Workspace, record: Record, folds: Folds, is_base: bool) -> Member:
     folder = ExperimentFolder.of(workspace, record.id)
-    recorded, pickles = folder.choices(), [saved_models.path(folder.path, fold) for fold in range(folds.count)]
-    running = [folds.count - 1] if folds.forward and not is_base else range(folds.count)
+    fits = assembly.fits(folds, record.test_predictions)
+    recorded, pickles = folder.choices(), [saved_models.path(folder.path, fold) for fold in fits]
+    running = fits if is_base else assembly.test_fits(folds, record.test_predictions)
     models = {fold: pickles[fold] for fold in running if pickles[fold].is_file()}
     member = Member(
         record.id, Module.read(folder.source, folder.source.name), _modules(folder, record),
-        {fold: recorded.get(fold) for fold in running}, models, is_base, record.added_tables,
+        {fold: recorded.get(fold) for fold in running}, models, is_base, record.added_tables, record.test_predictions,
     )  # fmt: skip
     # A model that does not pickle well may have been written there by `fit`, for `predict` to read.
     artifacts = _files(folder.artifacts) if models else {}

@@ -9,6 +9,7 @@ from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
+from autokg.experiments.controls import Controls
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Summary
 from autokg.referee import entry
@@ -26,6 +27,11 @@ def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> t
     keep_all |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
     keep_all |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
     keep_all |= {parent for row in rows if row.status == "scored" for parent in row.stacked_on or ()}
+    # So that the user's decisions can be followed, and undone.
+    controls = Controls.load(workspace)
+    barred = controls.barred(workspace, rows)
+    keep_all |= barred | controls.pinned
+    for_blending |= {row.id for row in [row for row in ranked if row.id not in barred][:_BEST]}
     best = entry.read(workspace, competition)
     if not best or not entry.has_considered(best, ranked):
         # An experiment that the blender has not yet considered may still join the blend.

@@ -27,7 +27,7 @@ from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
-from autokg.views import brief, report, results, summary
+from autokg.views import brief, report, results, round_limit, summary
 from cbr import CbrError
 from cbr.quota import DAY
 
@@ -61,8 +61,11 @@ class Steps:
                     "Watch it with `autokg status`, or stop it with `autokg --kill`.",
                 )
 
-    def begin(self) -> None:
-        """Check the state files, agents and templates, so that a run fails early, and start the worker."""
+    def begin(self, length: int = 0, max_rounds: float | None = None) -> None:
+        """Check the state files, agents and templates, so that a run fails early, and start the worker.
+
+        `length` is the time limit in milliseconds, or 0.
+        """
         competition, settings = Competition.load(self._workspace), self._settings()
         for read in (Workspace.unread_comments, leaderboard.everything, usage.spend):
             read(self._workspace)
@@ -79,6 +82,9 @@ class Steps:
         self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
         print(printable(f"{competition.name}: {competition.direction} {competition.metric}, with {tools}"))
+        limit = None if max_rounds is None else int(max_rounds)
+        if note := round_limit.note(settings, self._workspace.progress(), length / 1000, limit):
+            print(f"Note: {note}")
 
     def settings(self) -> Json:
         settings = self._settings(reload=True)

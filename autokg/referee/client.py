@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -16,6 +17,7 @@ from autokg.experiments import frozen, ledger, seal
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.referee import blockers, queue
+from autokg.runtime.spec import Method
 
 # What `task.seconds_left` shares out in a smoke run, and when that fails.
 _SMOKE_BUDGET, _SMOKE_LIMIT = 30, 600
@@ -52,7 +54,7 @@ def start(
         id="", name=name, round=workspace.progress()["round"], parent=parent, hypothesis=_hypothesis(code.source),
         case=case, time_limit=time_limit, budget=budget, cut_short=cut_short, deadline=deadline(),
         author=author or os.environ.get("AUTOKG_ROLE") or "user", priority=priority, gpu=gpu, lean=lean,
-        modules=sorted(code.modules), added_tables=code.added_tables,
+        modules=sorted(code.modules), added_tables=code.added_tables, test_predictions=_method(path, code.source),
     )  # fmt: skip
     if smoke:
         # Under a name of its own, so that the file's name goes on meaning its last full run.
@@ -129,6 +131,23 @@ def _last_run(workspace: Workspace, name: str) -> str | None:
         if row.name == name and not row.smoke:
             return row.id if row.status in ("scored", "queued") else row.parent
     return None
+
+
+def _method(path: Path, source: bytes) -> Method:
+    """Read without running the file, since it decides how many folds are queued."""
+    try:
+        statements = ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return "mean"
+    for statement in statements[::-1]:
+        targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+        if any(getattr(target, "id", None) == "TEST_PREDICTIONS" for target in targets):
+            given = getattr(getattr(statement, "value", None), "value", None)
+            if method := next((one for one in get_args(Method) if one == given), None):
+                return method
+            cause = f"TEST_PREDICTIONS in line {statement.lineno} of {path.name} names no way to make them."
+            raise UserError(cause, 'Write "mean", "vote" or "refit" there, as plain text.')
+    return "mean"
 
 
 def _hypothesis(source: bytes) -> str:

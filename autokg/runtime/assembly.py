@@ -7,7 +7,8 @@ import numpy as np
 
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
-from autokg.contest.forms import storage
+from autokg.contest.forms import Form, storage
+from autokg.runtime.spec import Method
 
 
 def out_of_fold(data: Dataset, folds: Folds, outputs: Mapping[int, Path]) -> np.ndarray:
@@ -21,7 +22,36 @@ def out_of_fold(data: Dataset, folds: Folds, outputs: Mapping[int, Path]) -> np.
     return oof[:, folds.validated]
 
 
-def test(data: Dataset, folds: Folds, outputs: Mapping[int, Path]) -> np.ndarray:
-    """The mean over the folds or, for forward folds, the last one's, which is fitted on all rows."""
-    paths = [outputs[folds.count - 1]] if folds.forward else list(outputs.values())
-    return data.form.stored(data.form.mean([storage.load(path)[-len(data.test) :] for path in paths]))
+def test(data: Dataset, folds: Folds, outputs: Mapping[int, Path], method: Method = "mean") -> np.ndarray:
+    """The mean or the vote of the folds, or the predictions of the last fit where that is on all rows."""
+    paths = [outputs[fold] for fold in test_fits(folds, method)]
+    each = [storage.load(path)[-len(data.test) :] for path in paths]
+    return data.form.stored(_vote(data.form, each) if method == "vote" else data.form.mean(each))
+
+
+def fits(folds: Folds, method: Method) -> range:
+    """The fits of an experiment. A refit is one more, unless the folds end with one anyway."""
+    return range(folds.count + (method == "refit" and not folds.forward))
+
+
+def test_fits(folds: Folds, method: Method) -> range:
+    """Those that make its test predictions."""
+    return fits(folds, method)[-1:] if folds.forward or method == "refit" else fits(folds, method)
+
+
+def _vote(form: Form, members: list[np.ndarray]) -> np.ndarray:
+    """For each row, what most folds predict, so that it is always a prediction of one of them.
+
+    Class probabilities vote by their likeliest class, and several targets each by themselves. A tie goes to the
+    prediction that is nearest to the median or, for opaque ones, to the first.
+    """
+    if not form.is_numeric:
+        items = zip(*members, strict=True)
+        return np.stack([max(item, key=lambda one: sum(form.is_close(one, other) for other in item)) for item in items])
+    values = np.stack(members)
+    ballots, distances = values, np.abs(values - np.median(values, axis=0))
+    if form.has_classes:
+        ballots, distances = values.argmax(axis=2, keepdims=True), distances.sum(axis=2, keepdims=True)
+    votes = np.stack([(ballots == ballot).sum(axis=0) for ballot in ballots])
+    winners = np.where(votes == votes.max(axis=0), distances, np.inf).argmin(axis=0, keepdims=True)
+    return np.take_along_axis(values, winners, axis=0)[0]

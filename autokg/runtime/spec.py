@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from autokg.base.statefile import Json
 from autokg.runtime.choices import FoldChoices
 
 # The names in an experiment's folder that a fold uses.
 SOURCE, MODULES, ARTIFACTS = "experiment.py", "modules", "artifacts"
+# How an experiment's test predictions are made, which its TEST_PREDICTIONS chooses.
+Method = Literal["mean", "vote", "refit"]
 
 
 @dataclass(frozen=True)

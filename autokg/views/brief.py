@@ -22,7 +22,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import catalogue, experiment, files, results, scores, summary, task
+from autokg.views import catalogue, entry_notes, experiment, files, results, scores, summary, task
 from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
@@ -59,6 +59,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     this_round = [row for row in rows if row.round == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
+    why_not = results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else ""
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
@@ -74,7 +75,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
-        "why_this_entry": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
+        "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
         "leaders": experiment.table(ranked[:8]),
         "queued": ", ".join([row.id for row in rows if row.status == "queued"][:10]),

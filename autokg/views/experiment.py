@@ -75,7 +75,10 @@ def details(workspace: Workspace, record: Record) -> str:
         lines.append(f"  gain over the best other, {best_other.id}: {_with_error(difference, error)}")
     if record.stacked_on:
         lines.append(f"  stacks on {listing(record.stacked_on)}")
+    if record.test_predictions != "mean":
+        lines.append(f"  its test predictions are a {record.test_predictions}")
     lines.append(f"  {_AUDITS[record.audit]}")
+    lines += [f"  Warning: {warning}" for warning in record.warnings]
     if output := _log_tail(workspace, identity):
         lines.append(f"  It printed {len(output.splitlines())} or more lines to models/{identity}/{LOG}.")
     return "\n".join(lines)

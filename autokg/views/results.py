@@ -10,7 +10,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import client, entry
-from autokg.views import layout
+from autokg.views import entry_notes, layout
 
 
 def entry_facts(best: Json) -> Json:
@@ -20,8 +20,11 @@ def entry_facts(best: Json) -> Json:
 def made_of(best: Json) -> str:
     if best["id"].startswith(entry.CARRIED):
         return f"{best['id'].removeprefix(entry.CARRIED)}, the entry from before the change of the task"
+    if best["id"] == entry.UNKNOWN:
+        return "a file that autokg has no record of"
     if not best["weights"]:
-        return "a constant, as no experiment has been scored"
+        is_left_out = best.get("excluded") or best.get("problems")
+        return f"a constant, as no experiment {'can be used' if is_left_out else 'has been scored'}"
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
     return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
@@ -33,13 +36,20 @@ def entry_line(competition: Competition, best: Json) -> str:
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
-    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it."""
+    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it.
+
+    Where the user's controls or a problem are the reason, `entry_notes` gives it.
+    """
+    is_up_to_date = entry.has_considered(best, ranked)
+    ranked = [] if best.get("pinned") else [row for row in ranked if row.id not in best.get("excluded", ())]
     if not ranked or (best["cv"] is not None and sign * (ranked[0].score - best["cv"]) <= 0):
         return ""
     if not ranked[0].audit:
         return f"{ranked[0].id} is provisional. `autokg blend` audits it, and takes it in if it passes."
-    if not entry.has_considered(best, ranked):
+    if not is_up_to_date:
         return f"{ranked[0].id} is newer than the entry. `autokg blend` takes it in."
+    if best.get("postprocess") or best.get("problems"):
+        return ""
     if best["id"] == ranked[0].id:
         return "The entry's CV allows for the luck of being the best of many."
     return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
@@ -76,7 +86,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     ranked = ledger.ranked(workspace, competition)
     headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
     rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
-    rows.append(("File", str(workspace.best)))
+    rows.append(("File", "\n".join([str(workspace.best), *entry_notes.of(workspace, best)])))
     of_entry = leaderboard.row_of_entry(sent, competition, best)
     if lines := _board_lines(sent, of_entry):
         rows.append(("Board", "\n".join(lines)))

@@ -10,7 +10,7 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import experiment, layout, results, task
+from autokg.views import entry_notes, experiment, layout, results, task
 
 
 def gather(workspace: Workspace) -> Json:
@@ -23,6 +23,7 @@ def gather(workspace: Workspace) -> Json:
         "direction": competition.direction,
         "entry": best and results.entry_facts(best),
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
+        "entry_notes": entry_notes.of(workspace, best),
         "experiments": [row.as_json() for row in ranked],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
@@ -67,7 +68,7 @@ def render(facts: Json, most: int | None) -> str:
     if best:
         private = f"; private score {figure(best['private'])}" if "private" in best else ""
         parts[0] += f"\nEntry: {figure(best['cv'], best['se'])}, from {results.made_of(best)}{private}"
-        parts[0] = f"{parts[0]}\n{facts['note']}".rstrip()
+        parts[0] = "\n".join(filter(None, [parts[0], facts["note"], *facts["entry_notes"]]))
     weights = best["weights"] if best else {}
     shown = [row for place, row in enumerate(ranked) if most is None or place < most or row.id in weights]
     parts.append(

@@ -14,7 +14,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.referee import client, entry
-from autokg.views import layout
+from autokg.views import entry_notes, layout
 
 _MOST_QUEUED = 5
 _MOST_DAMAGE = 3
@@ -48,6 +48,8 @@ def gather(workspace: Workspace) -> Json:
         "best_id": best.get("id"),
         "best_cv": best.get("cv"),
         "best_se": best.get("se"),
+        "best_file_is_intact": entry.is_intact(workspace, best) if best else None,
+        "entry_notes": entry_notes.of(workspace, best),
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row.status for row in ledger.rows(workspace) if not row.smoke)),
@@ -84,8 +86,11 @@ def render(facts: Json) -> str:
     if waiting := facts["waiting"]:
         more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
         rows.append(("Waiting", waiting["cause"] + more))
-    best = f"{figure(facts['best_cv'], facts['best_se'])}, {facts['best_id']}, in submissions/best.csv"
+    best = f"{figure(facts['best_cv'], facts['best_se'])}, {facts['best_id']}"
+    best += ", in submissions/best.csv" if facts["best_file_is_intact"] else ""
     rows.append(("Best CV", best if facts["best_id"] else "none yet"))
+    if facts["entry_notes"]:
+        rows.append(("Entry", "\n".join(facts["entry_notes"])))
     if facts["submissions_left_today"] is not None:
         last = "no score yet" if facts["board"] is None else f"{figure(facts['board'])} for the last scored submission"
         rows.append(("Board", f"{last}; {facts['submissions_left_today']} left today"))

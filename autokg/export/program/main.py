@@ -14,7 +14,7 @@ from autokg.contest import submission
 from autokg.contest.competition import Competition
 from autokg.contest.forms.form import Rule
 from autokg.export.program import inputs, members, older_libraries, places
-from autokg.runtime import mixing
+from autokg.runtime import mixing, postprocessing
 
 # Imported once, before the folds fork. These are known to be fork-safe.
 _PRELOADED = ("autokg", "sklearn", "scipy", "lightgbm")
@@ -60,6 +60,7 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
             member["saved"] = []
     predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
     mixed = mixing.combine(data.form, entry, predictions)
+    mixed = postprocessing.applied(data.form, entry.get("postprocess"), mixed, data.test)
     submission.write(data, data.form.answers(mixed, Rule(**entry["rule"])), output)
     print(f"Wrote {output.name}.")
 

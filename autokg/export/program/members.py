@@ -45,7 +45,7 @@ class Members:
             specs = self._specs(folder)
             self._run_all(specs)
             outputs = {spec.fold: spec.output for spec in specs}
-            found[member] = assembly.test(self._data, self._folds, outputs)
+            found[member] = assembly.test(self._data, self._folds, outputs, plan["test_predictions"])
             if plan["is_base"]:
                 folder.save_predictions(assembly.out_of_fold(self._data, self._folds, outputs), found[member])
             print(f"{member}: {counted(len(specs), 'fold')} in {duration(time.monotonic() - began)}")

@@ -15,7 +15,7 @@ from autokg.loop.recovery import files
 _CONFIG, _TASK = ".autokg/config.json", "competition.json"
 # No step of a run removes these, and the run would forget its limits or the user's comments without them.
 _PERMANENT = (_CONFIG, _TASK, "master_comments.json", "leaderboard.json", ".autokg/usage.json", ".autokg/calls.json",
-            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/")  # fmt: skip
+            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/", "controls.json")  # fmt: skip
 _READERS: dict[str, Callable[[Workspace], object]] = {
     _CONFIG: config.load,
     _TASK: Competition.load,

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
@@ -12,53 +14,79 @@ from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.experiments import ledger
+from autokg.experiments.controls import Controls
 from autokg.experiments.folder import ExperimentFolder
-from autokg.referee import entry
+from autokg.referee import entry, kept_entries
 from autokg.referee.item_scorer import scorer_for
-from autokg.runtime import mixing
+from autokg.runtime import mixing, postprocessing
+
+_ORIGIN = ("id", "hash", "weights", "stack", "postprocess")
+_CARRIED = "submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."
+_CONSTANT = (
+    "No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result. "
+    "`autokg entry` lists the earlier files."
+)
 
 
 def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
     if entry.read(workspace, data.competition) or not workspace.best.exists():
         return []
+    news: list[str] = []
     if ledger.audited(workspace, data.competition):
-        entry.settle(workspace)
-        return []
-    if carried(workspace, data):
-        return ["submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."]
-    entry.write_file(workspace, data, checks.constant_answers(data))
-    return ["No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result."]
+        entry.settle(workspace, say=news.append)
+        return news
+    with entry.naming_set_aside(workspace, news.append):
+        if record := carried(workspace, data, controls := Controls.load(workspace)):
+            entry.write(workspace, data.competition, {**record, "controls": controls.digest}, [])
+            news.append(_CARRIED)
+        else:
+            last = entry.last(workspace)
+            entry.write_file(workspace, data, checks.constant_answers(data))
+            # It is of another task, so it vouches for nothing, and a change back finds the members in it.
+            if last:
+                statefile.write(workspace.state / "entry.json", last)
+            news.append(_CONSTANT)
+    return news
 
 
-def carried(workspace: Workspace, data: Dataset) -> Json | None:
-    """The entry of an earlier task, made the entry of this one with no CV. None where it predicts something else."""
-    competition = data.competition
+def carried(workspace: Workspace, data: Dataset, controls: Controls) -> Json | None:
+    """The entry of an earlier task, made best.csv for this one, with no CV. None where it predicts something else."""
+    competition, last = data.competition, entry.last(workspace)
     with suppress(UserError, OSError, ValueError, KeyError, EOFError):
-        last = statefile.read(workspace.state / "entry.json")
-        origin = last.get("carried") or {name: last.get(name) for name in ("id", "hash", "weights", "stack")}
+        origin = last.get("carried") or {name: last.get(name) for name in _ORIGIN}
         stored = statefile.read(workspace.tasks / f"{origin['hash']}.json")
         before = schema.convert(Competition, {name: stored[name] for name in stored.keys() - {"direction"}}, "")
         # A task file may name the same labels otherwise.
         is_alike = before.targets == competition.targets or before.task_file or competition.task_file
         if not origin["weights"] or not is_alike or before.hash == competition.hash:
             return None
-        if (before.data_hash, before.kind, before.classes) == (
-            competition.data_hash, competition.kind, competition.classes,
-        ):  # fmt: skip
-            # Made again, since the new metric may want labels for probabilities, or another threshold.
-            members = {one: ExperimentFolder.of(workspace, one).predictions() for one in origin["weights"]}
-            oof, test = (
-                mixing.combine(forms.of(before), origin, {one: both[side] for one, both in members.items()})
-                for side in (0, 1)
-            )
-            folds = Folds.load(workspace, replace(data, competition=before))
-            answers, rule = scorer_for(data, folds).test_answers(oof, test)
-            entry.write_file(workspace, data, answers, rule.knobs)
-        elif last["file"] == entry.digest(workspace.best):
-            submission.check(data, workspace.best)
-        else:
+        if controls.barred(workspace, ledger.rows(workspace)) & origin["weights"].keys():
             return None
-        return entry.write(
-            workspace, competition, {"id": entry.CARRIED + origin["id"], "carried": origin, **entry.UNSCORED}, []
+        if not (file := _made_again(workspace, data, before, origin)):
+            kept = kept_entries.find(workspace, file := last["file"])
+            if not kept and not entry.is_intact(workspace, last):
+                return None
+            submission.check(data, kept_entries.path_of(workspace, kept) if kept else workspace.best)
+            entry.restore(workspace, last)
+        return {"id": entry.CARRIED + origin["id"], "carried": origin, "file": file, **entry.UNSCORED}
+    return None
+
+
+def _made_again(workspace: Workspace, data: Dataset, before: Competition, origin: Json) -> str | None:
+    """The new metric may want labels for probabilities, or another threshold. Returns the file's digest."""
+    competition, form = data.competition, forms.of(before)
+    if any(getattr(before, name) != getattr(competition, name) for name in ("data_hash", "kind", "classes")):
+        return None
+    with suppress(UserError):
+        members = {one: ExperimentFolder.of(workspace, one).predictions() for one in origin["weights"]}
+        oof, test = (
+            mixing.combine(form, origin, {one: both[side] for one, both in members.items()}) for side in (0, 1)
         )
+        folds = Folds.load(workspace, replace(data, competition=before))
+        if step := origin.get("postprocess"):
+            rows = data.train[list(data.test.columns)].iloc[folds.validated] if len(folds.validated) else data.test
+            oof = np.stack([postprocessing.applied(form, step, repeat, rows) for repeat in oof])
+            test = postprocessing.applied(form, step, test, data.test)
+        answers, rule = scorer_for(data, folds).test_answers(oof, test)
+        return entry.write_file(workspace, data, answers, rule.knobs)
     return None

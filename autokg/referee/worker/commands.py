@@ -59,8 +59,9 @@ def _explore(workspace: Workspace, scorer: Scorer) -> Json:
 
 
 def _audit_and_blend(
-    request: Path, workspace: Workspace, scorer: Scorer, deadline: float | None = None, afresh: bool = False
-) -> Json:
+    request: Path, workspace: Workspace, scorer: Scorer, deadline: float | None = None, afresh: bool = False,
+    decided: Json | None = None,
+) -> Json:  # fmt: skip
     """The entry, with the audit's messages under `news`."""
     began = time.monotonic()
 
@@ -69,8 +70,8 @@ def _audit_and_blend(
         return request.exists() and not is_stopped and not (deadline and time.time() > deadline - _BLEND_SECONDS)
 
     news = auditor.audit(workspace, scorer, may_wait)
-    known = None if afresh else entry.current(workspace, scorer.competition)
-    return {**(known or selection.choose(workspace, scorer, afresh)), "news": news}
+    known = None if afresh or decided else entry.current(workspace, scorer.competition)
+    return {**(known or selection.choose(workspace, scorer, afresh, decided)), "news": news}
 
 
 def _study(workspace: Workspace, scorer: Scorer) -> Json:

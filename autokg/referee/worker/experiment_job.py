@@ -25,6 +25,7 @@ from autokg.referee.scorer import Scorer
 from autokg.referee.worker import pruning, results, retries
 from autokg.referee.worker.job import Job, RunningFold
 from autokg.referee.worker.time_budget import TimeBudget
+from autokg.runtime import assembly
 from autokg.runtime.failures import Failure
 from autokg.runtime.spec import FoldSpec, Resources
 from autokg.runtime.task import IDLE
@@ -52,11 +53,13 @@ class ExperimentJob(Job):
         self._hash = "smoke-" * self.is_smoke + self.task_hash
         earlier, cells = self._earlier_progress(), scorer.data.train.size
         self._budget = TimeBudget(request, limits.timeout_minutes * 60, earlier)
-        self.waiting = [fold for fold in range(scorer.folds.count) if not self._spec(fold).output.exists()]
+        # A smoke run keeps no test predictions, and so needs no refit.
+        self._fits = assembly.fits(scorer.folds, "mean" if self.is_smoke else request.test_predictions)
+        self.waiting = [fold for fold in self._fits if not self._spec(fold).output.exists()]
         self.useful_threads = cells // _CELLS_A_THREAD
         self.peak_memory = earlier.get("peak_memory", 0)
         is_lean = request.lean and cells >= _LARGE_CELLS and not limits.ray_address
-        self.concurrency = 1 if is_lean else scorer.folds.count
+        self.concurrency = 1 if is_lean else len(self._fits)
         # Why it ends without a score.
         self.failure: Failure | None = None
         self._status: Status = "failed"
@@ -93,7 +96,7 @@ class ExperimentJob(Job):
 
     def start_fold(self, executor: Executor, resources: Resources, concurrency: int, ahead: int) -> None:
         folds, began, fold = self._scorer.folds, self.seconds, self.waiting[0]
-        is_first = self.folds_left == folds.count and not folds.forward
+        is_first = self.folds_left == len(self._fits) and not folds.forward
         seconds = self._given_seconds[fold] = self._budget.for_a_fold(self.folds_left, concurrency, ahead, is_first)
         spec = replace(self._spec(fold), resources=resources, seconds=seconds)
         spec.report.unlink(missing_ok=True)
@@ -152,7 +155,7 @@ class ExperimentJob(Job):
         if self.running:
             self.stop()
         logs.trim(self._folder.log)
-        specs = [self._spec(fold) for fold in range(self._scorer.folds.count)]
+        specs = [self._spec(fold) for fold in self._fits]
         reports = [Report.read(spec) for spec in specs]
         result = replace(
             self._request, hash=self._hash, seconds=self.seconds, rushed=self._budget.was_rushed,
@@ -194,7 +197,7 @@ class ExperimentJob(Job):
         return {}
 
     def _note_progress(self, every: float = _PROGRESS_SECONDS) -> None:
-        count, seconds = self._scorer.folds.count, self.seconds
+        count, seconds = len(self._fits), self.seconds
         done = count - self.folds_left
         if (done or seconds or self.running) and (done != self._noted[0] or seconds - self._noted[1] > every):
             self._noted = done, seconds

@@ -13,6 +13,7 @@ from autokg.contest import submission
 from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
+from autokg.referee import mismatch
 from autokg.referee.executors.fold_process import Report
 from autokg.referee.scorer import Scorer
 from autokg.runtime import assembly
@@ -32,9 +33,10 @@ def scored(
     result.stacked_on = sorted({identity for report in reports for identity in report.stacked_on})
     if record.smoke:
         return result
-    test = assembly.test(scorer.data, scorer.folds, outputs)
+    test = assembly.test(scorer.data, scorer.folds, outputs, record.test_predictions)
     if scorer.competition.task_file and (error := _unwritable(scorer, oof, test)):
         return replace(record, status="failed", stage="format", error=error)
+    result.warnings = [*record.warnings, *filter(None, [mismatch.find(scorer.folds, oof, test)])]
     folder = ExperimentFolder.of(workspace, record.id)
     folder.save_predictions(oof, test)
     folder.save_choices([report.choices for report in reports])

@@ -39,7 +39,7 @@ class StatusPane:
     def draw(self, width: int, height: int) -> list[Text]:
         workspace = self._workspace
         files = [workspace.state, workspace.round_state, workspace.config, workspace.queue, workspace.comments]
-        files += [workspace.competition, workspace.leaderboard]
+        files += [workspace.competition, workspace.leaderboard, workspace.controls, workspace.best]
         files += [workspace.models / identity / "folds" / "progress.json" for identity in self._queued]
         facts = self._facts.get(files, workspace.is_running())
         if facts["running"]:
@@ -104,6 +104,8 @@ def _total_fields(facts: Json) -> list[_Field]:
     error = figure(facts["best_cv"], facts["best_se"]).removeprefix(figure(facts["best_cv"]))
     best = line((figure(facts["best_cv"]), "bold cyan"), (error, "dim")) if facts["best_id"] else line("none yet")
     fields = [_Field("Entry CV", best, 2)]
+    if facts["entry_notes"]:
+        fields.append(_Field("Entry", line((facts["entry_notes"][0], "yellow")), 3))
     slots = facts["submissions_left_today"]
     if slots is not None or facts["board"] is not None:
         score = "no score" if facts["board"] is None else (figure(facts["board"]), "bold yellow")

@@ -33,7 +33,7 @@ def _against(facts: Facts, difference: float, score: float) -> str:
 def _about(facts: Facts) -> str:
     assert facts.entry
     if len(facts.weights) == 1 or not facts.ranked:
-        return f"The entry, in submissions/best.csv, is {facts.entry['id']}."
+        return f"The entry is {facts.entry['id']}."
     kind = "stack" if facts.entry.get("stack") else "blend"
     gain, error = facts.gain_over(facts.ranked[0])
     side = "within" if noise.verdict(gain, error) == "within noise" else "beyond"

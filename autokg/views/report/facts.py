@@ -18,7 +18,7 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder, ids
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import files
+from autokg.views import entry_notes, files
 from autokg.views.report.markup import Html, tag
 
 _LONGEST_FILE = 40_000
@@ -47,6 +47,9 @@ class Facts:
         self.ranked = ledger.rank(self.scored, self.competition)
         self.entry: Json | None = self.try_read("entry.json", self._entry, None)
         self.weights: dict[str, float] = self.entry["weights"] if self.entry else {}
+        self.entry_notes: list[str] = self.try_read(
+            "entry.json", lambda: entry_notes.of(workspace, entry.read(workspace, self.competition)), []
+        )
         self.submissions: list[Json] = self.try_read("leaderboard.json", self._submissions, [])
         self.comments: list[Json] = self.try_read("master_comments.json", self._comments, [])
         self.spend = self.try_read("usage.json", lambda: usage.spend(workspace), None)

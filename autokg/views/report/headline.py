@@ -29,6 +29,7 @@ def section(facts: Facts) -> Html:
 def notices(facts: Facts) -> Html:
     """Warnings. Render them last, since any section may find a damaged file."""
     lines = [f"Left out of this page: {problem}" for problem in dict.fromkeys(facts.problems)]
+    lines += [facts.redact(line).replace("`", "") for line in facts.entry_notes]
     if unread := sum(not comment["read"] for comment in facts.comments):
         lines.append(f"No plan has answered {counted(unread, 'comment')} yet.")
     return tag("ul.notices", (tag("li", line) for line in lines)) if lines else Html()
