@@ -118,7 +118,7 @@ def naming_set_aside(workspace: Workspace, say: Say) -> Iterator[None]:
     before = set(kept_entries.set_aside(workspace))
     yield
     for name in sorted(set(kept_entries.set_aside(workspace)) - before):
-        say(f"submissions/{workspace.best.name} held a file that autokg has no record of. It is kept as {name}.")
+        say(f"{workspace.best_name} held a file that autokg has no record of. It is kept as {name}.")
 
 
 def has_considered(entry: Json, ranked: list[Summary]) -> bool:

@@ -16,7 +16,7 @@ def gather(workspace: Workspace) -> Json:
     competition, controls = Competition.load(workspace), Controls.load(workspace)
     best, step = entry.read(workspace, competition), controls.step
     return {
-        "entry": best and results.entry_facts(best),
+        "entry": best and results.entry_facts(workspace, best),
         "summary": results.entry_line(competition, best) if best else "none yet",
         "file_is_intact": entry.is_intact(workspace, best) if best else None,
         "excluded": controls.excluded,

@@ -21,31 +21,28 @@ from autokg.referee.item_scorer import scorer_for
 from autokg.runtime import mixing, postprocessing
 
 _ORIGIN = ("id", "hash", "weights", "stack", "postprocess")
-_CARRIED = "submissions/best.csv keeps the earlier entry's predictions until there is a result to replace them."
-_CONSTANT = (
-    "No earlier prediction fits the new task, so submissions/best.csv is a constant until there is a result. "
-    "`autokg entry` lists the earlier files."
-)
 
 
 def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:
     if entry.read(workspace, data.competition) or not workspace.best.exists():
         return []
-    news: list[str] = []
+    name, news = workspace.best_name, list[str]()
     if ledger.audited(workspace, data.competition):
         entry.settle(workspace, say=news.append)
         return news
     with entry.naming_set_aside(workspace, news.append):
         if record := carried(workspace, data, controls := Controls.load(workspace)):
             entry.write(workspace, data.competition, {**record, "controls": controls.digest}, [])
-            news.append(_CARRIED)
+            news.append(f"{name} keeps the earlier entry's predictions until there is a result to replace them.")
         else:
             last = entry.last(workspace)
             entry.write_file(workspace, data, checks.constant_answers(data))
             # It is of another task, so it vouches for nothing, and a change back finds the members in it.
             if last:
                 statefile.write(workspace.state / "entry.json", last)
-            news.append(_CONSTANT)
+            plain = "a constant" if data.form.is_numeric else "the blank entry"
+            news.append(f"No earlier prediction fits the new task, so {name} is {plain} until there is a result.")
+            news.append("`autokg entry` lists the earlier files.")
     return news
 
 
