@@ -57,8 +57,9 @@ def is_intact(workspace: Workspace, entry: Json) -> bool:
 
 
 def write(workspace: Workspace, competition: Competition, entry: Json, considered: list[Summary]) -> Json:
-    """`entry` names its `file` by the digest from when that was written, so that no later edit gets its score."""
-    entry = {**entry, "hash": competition.hash, "considered": _names(considered)}
+    """Give it the `file` digest from when best.csv was written, so that no edit since then gets its score."""
+    file = entry.get("file") or digest(workspace.best)
+    entry = {**entry, "hash": competition.hash, "file": file, "considered": _names(considered)}
     entry.pop("kept", None)
     statefile.write(workspace.state / "entry.json", entry)
     kept_entries.add(workspace, entry)
@@ -109,7 +110,7 @@ def keep_sample(workspace: Workspace, competition: Competition) -> Json:
     sample, file = competition.files.sample, None
     if sample and (file := digest(workspace.raw / sample)) not in (None, digest(workspace.best)):
         _replace(workspace, lambda draft: kept_entries.copy(workspace.raw / sample, draft))
-    record = {"id": "sample" if sample else "none", "file": file or digest(workspace.best), **UNSCORED}
+    record = {"id": "sample" if sample else "none", "file": file, **UNSCORED}
     return write(workspace, competition, {**record, "controls": Controls.load(workspace).digest}, [])
 
 
