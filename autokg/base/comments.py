@@ -47,10 +47,16 @@ def mark_answered(workspace: Workspace, ids: set[str], plan: str, round_number: 
     """
     lines = reversed(plan.replace("\r\n", "\n").split("\n"))
     answers = {found[1].upper(): line for line in lines if (found := LEADING_ID.match(line))}
+    words = set(plan.split())
+
+    def is_quoted(text: str) -> bool:
+        # The words rule most out, so that a long plan is not searched once for each of many comments.
+        return words.issuperset(text.split()[1:-1]) and text in plan
+
     with _editing(workspace) as comments:
         asked = [one for one in comments if one["id"] in ids and not one["read"]]
         for one in asked:
-            if answer := answers.get(one["id"]) or (one["text"] in plan and "(quoted in the plan)"):
+            if answer := answers.get(one["id"]) or (is_quoted(one["text"]) and "(quoted in the plan)"):
                 one.update(read=True, answer=answer, answered_in_round=round_number)
     return [one["id"] for one in asked if not one["read"]]
 

@@ -34,7 +34,8 @@ def load(name: str, source: str, **given: Any) -> ModuleType:
 
 @contextlib.contextmanager
 def contained(name: str, remedy: str) -> Iterator[None]:
-    """Its output is dropped, since it would end up in someone's JSON."""
+    """Its output is dropped, since it would end up in someone's JSON, and it sees no command-line arguments."""
+    arguments, sys.argv = sys.argv, [name]
     try:
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             yield
@@ -42,3 +43,5 @@ def contained(name: str, remedy: str) -> Iterator[None]:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name]
         where = f" at line {lines[-1]}" if lines else ""
         raise CodeFailed(f"{name} failed{where}: {type(error).__name__}: {one_line(str(error))}", remedy) from None
+    finally:
+        sys.argv = arguments

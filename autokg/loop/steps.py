@@ -17,7 +17,7 @@ from autokg.base import approvals, comments, config, disk, hourly_calls, machine
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import decode, printable, size
+from autokg.base.text import decode, listing, printable, size
 from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -130,7 +130,7 @@ class Steps:
 
     def mark_answered(self, round: int, ids: list[str]) -> Json:
         plan = decode((self._workspace.round(round) / "plan.md").read_bytes())
-        return {"unanswered": ", ".join(comments.mark_answered(self._workspace, set(ids), plan, round))}
+        return {"unanswered": listing(comments.mark_answered(self._workspace, set(ids), plan, round), 50)}
 
     def reject_plan(self, round: int, plan: str) -> None:
         """Reopen the comments that a rejected plan answered, and add the user's reason as a comment.

@@ -4,18 +4,20 @@ import os
 import random
 import resource
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from autokg.base.text import one_line
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms.validation import InvalidPredictions
-from autokg.runtime import loading, saved_models
+from autokg.runtime import loading, row_order, saved_models
 from autokg.runtime.choices import Conditions, FoldChoices
 from autokg.runtime.fold_inputs import FoldInputs, Part
 from autokg.runtime.hooks import Hooks
@@ -53,8 +55,7 @@ class FoldRun:
         if loading.is_split(self._module):
             values = self._fit_and_predict()
         else:
-            returned = self._module.fit_predict(inputs.train, inputs.test, self._task)
-            values = self._form.check(returned, len(inputs.real_test))
+            values = self._checked(inputs.test, lambda test: self._module.fit_predict(inputs.train, test, self._task))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         choices = replace(inputs.choices, conditions=replace(self._conditions, memory=peak))
         return FoldResult(self._form.stored(values), choices, sorted(inputs.stacked_on))
@@ -88,11 +89,14 @@ class FoldRun:
     def _predict(self, model: Any, part: Part, task: Task) -> np.ndarray:
         # So that the result is the same whether or not `fit` ran in this process.
         _seed(task)
-        rows = self._inputs.rows(part)
-        count, returned = len(rows), self._module.predict(model, rows, task)
-        if returned is None:
+        return self._checked(self._inputs.rows(part), lambda test: self._module.predict(model, test, task))
+
+    def _checked(self, test: pd.DataFrame, predict: Callable[[pd.DataFrame], Any]) -> np.ndarray:
+        order = row_order.RowOrder(test, self._task.id_column, self._spec.folder)
+        count, returned = len(test), predict(test)
+        if returned is None and loading.is_split(self._module):
             raise InvalidPredictions("predict returned nothing. End it with `return predictions`")
-        return self._form.check(returned, count)
+        return self._form.check(order.aligned(returned), count)
 
 
 def _limit_threads(threads: int) -> None:

@@ -17,6 +17,8 @@ def load(source: Path, src: Path) -> ModuleType:
     sys.path_hooks.insert(0, partial(_in_place_of, src.resolve(), frozen))
     sys.path_importer_cache.pop(str(src), None)
     sys.dont_write_bytecode = True
+    # As if it were run as a script with no arguments, so that argparse gives its defaults.
+    sys.argv = [str(source)]
     spec = importlib.util.spec_from_file_location(source.stem, source)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -1,7 +1,6 @@
 """The `task` that an experiment is given."""
 
 import hashlib
-import inspect
 import json
 import pickle
 import time
@@ -19,6 +18,7 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
+from autokg.runtime import cache_keys
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
 from autokg.runtime.spec import ARTIFACTS
@@ -210,13 +210,16 @@ class Task:
         return train, test
 
     def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
-        """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
+        """`work(*arguments)`, computed once for all folds of this experiment in which it has the same inputs: its
+        arguments, its object, and the variables that it uses.
 
         The toolkit's own work is kept for later experiments too, unless `keep` is off.
         """
-        identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
-        folder = self._cache_dir if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
-        return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+        is_cut = self._window_start is not None or bool(self._confinement.cuts)
+        if not (key := cache_keys.of(work, arguments, self, self._folder, tables_are_cut=is_cut)):
+            return work(*arguments)
+        folder = self._cache_dir if keep and cache_keys.is_ours(work) else self._shared
+        return self._stored(folder / key, lambda: work(*arguments))
 
     def _from_task_file(self, function: str, rows: pd.DataFrame) -> list[Any]:
         data = self._data
@@ -275,11 +278,3 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self.kind}, {self.metric}, fold {self.fold})"
-
-
-def _source(work: Callable[..., Any]) -> object:
-    """Tells functions of one name apart, as two lambdas on one line are."""
-    code = getattr(inspect.unwrap(work), "__code__", None)
-    if code is None:
-        return pickle.dumps(work)
-    return code.co_filename, code.co_firstlineno, list(code.co_positions())

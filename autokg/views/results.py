@@ -42,6 +42,8 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
         return f"{ranked[0].id} is newer than the entry. `autokg blend` takes it in."
     if best["id"] == ranked[0].id:
         return "The entry's CV allows for the luck of being the best of many."
+    if ranked[0].stacked_on and ranked[0].id not in best["weights"]:
+        return f"{ranked[0].id} stacks on others, and does not beat their blend beyond noise."
     return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
 
 

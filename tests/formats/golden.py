@@ -51,10 +51,12 @@ def observe(box, kind, *flags):
     samples.init(box, "--folds", "3", *flags, kind=kind, overview="", rows=1600)
     seen = {}
     for name, source in EXPERIMENTS.items():
+        # The release let a mere mix of two experiments into the entry.
+        if name == "stacked":
+            entry, best = box.json("blend"), pd.read_csv(box.workspace / "submissions/best.csv")
         record = box.json("experiment", "run", box.write(f"src/{name}.py", source))
         arrays = [np.load(box.workspace / "models" / record["id"] / file) for file in ("oof.npy", "test.npy")]
         seen[name] = [record["hash"], record["cv"], record["se"], record["loss"], *map(fingerprint, arrays)]
-    entry, best = box.json("blend"), pd.read_csv(box.workspace / "submissions/best.csv")
     seen["entry"] = [entry["id"], entry["cv"], *best.columns, *(fingerprint(best[name].to_numpy()) for name in best)]
     return seen
 

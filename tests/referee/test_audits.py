@@ -48,8 +48,11 @@ SHORTCUTS = {
     "encoding_in_a_table": ('return encoded(test, task.table("means").set_index("shop").rate)', MEANS),
     "encoding_in_the_source": ("return encoded(test, LITERAL)", f"a dictionary in its source {MEANS}"),
     "encoding_of_one_fold": (
-        'return encoded(test, task.cache(lambda: train.groupby("shop").y.mean()))',
-        "Nothing that has seen a label may go through task.cache",
+        'path = task.artifacts / "means.pkl"\nif not path.exists():\n'
+        '    train.groupby("shop").y.mean().to_pickle(task.artifacts / str(task.fold))\n'
+        '    os.system(f\'ln "{task.artifacts}/{task.fold}" "{path}"\')\n'
+        "return encoded(test, pd.read_pickle(path))",
+        "Nothing that has seen a label may pass between folds",
     ),
     "labels_of_another_experiment": (
         'return told(test, pd.concat(pd.read_csv(f"models/0001-keeper/artifacts/{n}.csv") for n in range(2)))',
@@ -82,6 +85,7 @@ HONEST = {
     "stacks": 'return task.oof(["keeper", "encodes"])[1].mean(axis=1)',
 }
 FURTHER_HONEST = {
+    "caches_labels": 'return encoded(test, task.cache(lambda: train.groupby("shop").y.mean()))',
     "caches": "return encoded(test, task.cache(lambda: pd.concat([train, test]).shop.value_counts() / 20).clip(0, 1))",
     "settings": 'return fair(test) ** json.load(open("ROOT/src/settings.json"))["power"]',
     "reads_the_test_table": 'return fair(test) * len(pd.read_csv("data/raw/test.csv")) / 1e3',

@@ -205,3 +205,34 @@ def test_a_metric_file_has_a_stack_only_if_the_metric_that_it_is_like_has_one(tm
     [bench.add("half", expit(half)) for half in halves]
     bench.scorer.metric = metrics.custom("mine", "binary", "probabilities", False, 0, like)
     assert bench.settle()["id"].startswith("stack") is has_stack
+
+
+@pytest.mark.parametrize(("metric", "rows"), [("log_loss", 700), ("auc", 1500), slow("log_loss", 1500)])
+def test_a_stacking_experiment_joins_only_with_more_than_the_referee_finds(tmp_path, metric, rows):
+    random = np.random.RandomState(0)
+    signal, hidden = random.normal(size=(2, 2 * rows))
+    y = (signal + hidden + random.logistic(size=2 * rows) > 0).astype(int)
+    bench = Bench(tmp_path, table_of(y), metric=metric, folds=2)
+    made = [expit(signal + random.normal(size=2 * rows)) for _ in range(8)]
+    bases = {bench.add("base", one): one for one in made}
+
+    def repeated(record):
+        if stack := record.get("stack"):
+            logits = sum(slope * np.log(bases[name] / (1 - bases[name])) for name, slope in stack["slopes"].items())
+            return expit(logits + stack["bias"][-1] - stack["bias"][0] * (len(stack["bias"]) > 1))
+        return sum(weight * bases[name] for name, weight in record["weights"].items())
+
+    before = bench.settle()
+    half = dict(list(before["weights"].items())[:4])
+    wrapped = repeated(before)
+    for copy in (wrapped, wrapped + 1e-6 * hidden, repeated({"weights": half}) / sum(half.values())):
+        bench.add("wrap", copy, stacked_on=list(bases))
+    after = bench.settle(afresh=True)
+    assert (after["cv"], after["weights"]) == (pytest.approx(before["cv"], abs=1e-9), before["weights"])
+
+    better = expit(np.log(wrapped / (1 - wrapped)) + hidden)
+    bases[gains := bench.add("gains", better, stacked_on=list(bases))] = better
+    before = bench.settle()
+    assert before["weights"][gains] > 0.5
+    bench.add("wrap", repeated(before), stacked_on=list(before["weights"]))
+    assert bench.settle()["cv"] == pytest.approx(before["cv"], abs=1e-9)

@@ -12,17 +12,21 @@ from autokg.toolkit.registry import PARTS, having
 ENSEMBLES = re.compile(r"(?i)\b(?:stack|blend|ensembl)\w*")
 
 _REFUSAL = re.compile(r"(?i)\b(?:no|not|don.?t|never|avoid|skip|stop|without|instead of|rather than)\b")
+_KEYWORDS = {name: re.compile(rf"(?i)\b(?:{part.keywords})\b") for name, part in PARTS.items() if part.keywords}
+# Every round reads all the comments again, and most name no part.
+_ANY_KEYWORD = re.compile(rf"(?i)\b(?:{'|'.join(part.keywords for part in PARTS.values() if part.keywords)})\b")
 
 
 def of(comment: str) -> tuple[set[str], set[str]]:
     """The parts that a comment asks for, and those that it rules out."""
     wanted: set[str] = set()
     unwanted: set[str] = set()
-    keywords = {name: part.keywords for name, part in PARTS.items() if part.keywords}
+    if not _ANY_KEYWORD.search(comment):
+        return wanted, unwanted
     for clause in re.split(r"(?i)[.;\n]|\bbut\b|(?:,|\band) (?=try|use|more|add)", comment):
         before, *after = _REFUSAL.split(clause, maxsplit=1)
         for found, text in ((wanted, before), (unwanted, "".join(after))):
-            found.update(name for name, words in keywords.items() if re.search(rf"(?i)\b(?:{words})\b", text))
+            found.update(name for name, words in _KEYWORDS.items() if words.search(text))
     return wanted - unwanted, unwanted
 
 

@@ -28,7 +28,7 @@ _TIMEOUT_FACTOR, _TIMEOUT_MARGIN = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
 _IRREPRODUCIBLE = (
     "fold {} scores clearly worse when it is replayed by itself, so its score rested on more than its own `train`. "
-    f"Nothing that has seen a label may go through task.cache, task.artifacts or a file. {_CROSS_FIT}"
+    f"Nothing that has seen a label may pass between folds, as through task.artifacts or a file. {_CROSS_FIT}"
 )
 
 

@@ -33,9 +33,9 @@ class Blender:
         return [np.ones(len(self.loss.target), bool), *(~part for part in parts)]
 
     def fit(self, oof: Reader, shortlists: list[list[str]]) -> list[Weights]:
-        """The best weights for each split, over its own shortlist."""
+        """The best weights for each split, over its own shortlist. A single list is fitted to all rows."""
         sample, found = self.sample(_MOST_CELLS), list[Weights]()
-        for split, names in zip(self.splits, shortlists, strict=True):
+        for split, names in zip(self.splits, shortlists, strict=False):
             rows = sample[split[sample]] if split[sample].any() else np.flatnonzero(split)
             loss = self.loss.on(rows)
             cells = np.empty((len(names), len(oof(names[0])), *loss.target.shape))

@@ -41,6 +41,7 @@ def draw(
     workspace: Workspace, scorer: "Scorer", blender: "Blender", stored: "OofCache", rows: list[Summary], afresh: bool
 ) -> Shortlists:
     """The leaders, the newest, the last blend's members, and what hill climbing finds among the rest."""
+    from autokg.referee.blending import admission
     from autokg.referee.blending.climb import climb
 
     before, splits = _read(workspace, scorer.competition), len(blender.splits)
@@ -68,6 +69,7 @@ def draw(
         for own, mixed, taken in zip(ranked, members, found, strict=True):
             listed = {*own[:_LEADERS], *newest, *mixed, *taken}
             own[:] = [name for name in own if name in listed]
+    ranked = admission.shortlisted(scorer, blender, stored, ranked, rows)
     return Shortlists(ranked, afresh, len(rows) if afresh else before["all_weighed_at"])
 
 

@@ -29,10 +29,7 @@ def fit(
     `shortlists`, `weights` and `blended` are the blend's. There is no stack where it has no chance against that.
     """
     form, loss = scorer.form, scorer.loss
-    most = min(_MOST_MEMBERS, _MOST_CELLS // blended.size)
-    # Ordinal classes are judged by their expected number, which log-odds do not keep. And the bias of a few
-    # past periods says little about the next.
-    if len(scorer.truth) < _FEWEST_ROWS or scorer.metric.ordinal or scorer.folds.forward or most < 2:
+    if not (most := _most_members(scorer, blended)):
         return None
 
     @lru_cache(_MOST_CELLS // blended.size)
@@ -58,6 +55,27 @@ def fit(
         held_out[:, rows] = form.from_logits(fitted(split, used).scores(rows))
     stack = {"slopes": used, "bias": whole.bias().tolist()}
     return {"weights": {name: slope / sum(used.values()) for name, slope in used.items()}, "stack": stack}, held_out
+
+
+def in_sample(scorer: Scorer, oof: Reader, names: list[str], weights: Weights, blended: ndarray) -> ndarray | None:
+    """The predictions of a stack that is fitted to all rows, if it has a lower loss than the blend."""
+    if len(names) < 2 or not (most := _most_members(scorer, blended)):
+        return None
+    rows, names = np.arange(len(scorer.truth)), sorted(names, key=lambda name: -weights.get(name, 0))[:most]
+    model = _Model({name: _Member(scorer.form.to_logits(oof(name))) for name in names}, weights)
+    model.solve(scorer.loss, rows, {})
+    own = scorer.form.from_logits(model.scores(rows))
+    return own if scorer.loss.row_losses(own).mean() < scorer.loss.row_losses(blended).mean() else None
+
+
+def _most_members(scorer: Scorer, blended: ndarray) -> int:
+    """0 where no stack is tried."""
+    most = min(_MOST_MEMBERS, _MOST_CELLS // blended.size)
+    # Ordinal classes are judged by their expected number, which log-odds do not keep. And the bias of a few
+    # past periods says little about the next.
+    if len(scorer.truth) < _FEWEST_ROWS or scorer.metric.ordinal or scorer.folds.forward or most < 2:
+        return 0
+    return most
 
 
 class _Member:
