@@ -28,6 +28,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
     source: Annotated[bool, typer.Option("--source", help="Print the task file that is in force.")] = False,

@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 
 import pandas as pd
+import py7zr
 import pytest
 from samples import labelled, understood, write
 
@@ -31,6 +32,16 @@ def tarred(content):
     return packed.getvalue()
 
 
+def seven_zipped(files, **options):
+    content = io.BytesIO()
+    with py7zr.SevenZipFile(
+        content, "w", filters=None if options else [{"id": py7zr.FILTER_DEFLATE}], **options
+    ) as archive:
+        for name, inner in files.items():
+            archive.writestr(inner, name)
+    return content.getvalue()
+
+
 def nested(depth):
     return zipped({"all.zip": nested(depth - 1)} if depth > 1 else {"a.csv": "a"})
 
@@ -45,7 +56,8 @@ def unpack(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "pack"),
     [("a.zip", lambda content: zipped({"a.csv": content})), ("a.csv.gz", gzip.compress), ("a.tgz", tarred),
-     ("a.zip", lambda content: zipped({"a.csv.gz": gzip.compress(content)}))],
+     ("a.zip", lambda content: zipped({"a.csv.gz": gzip.compress(content)})),
+     ("a.7z", lambda content: seven_zipped({"a.csv": content}))],
 )  # fmt: skip
 def test_an_archive_may_expand_only_so_far(tmp_path, monkeypatch, name, pack):
     monkeypatch.setattr(limits, "FREE_EXPANSION", 0)
@@ -53,6 +65,30 @@ def test_an_archive_may_expand_only_so_far(tmp_path, monkeypatch, name, pack):
     with pytest.raises(UserError, match=f"{name} unpacks to more than"):
         unpack(tmp_path, name, pack(bytes(4 << 20)))
     assert max(path.stat().st_size for path in tmp_path.rglob("*.csv")) < 3 << 20
+
+
+def test_7z_archives_nest_and_are_guarded_as_zip_archives_are(tmp_path):
+    inner = seven_zipped({"images/a.png": "a", "images/empty.png": "", "more.zip": zipped({"b.csv": "b"})})
+    assert unpack(tmp_path, "all.zip", zipped({"train.7z": inner})) == ["b.csv", "a.png", "empty.png"]
+    assert [path.read_text() for path in sorted(tmp_path.glob("raw-*/train/**/*.*"))] == ["b", "a", ""]
+    for name, content, words in [
+        ("cut.7z", inner[:-20], "could not be unpacked"),
+        ("spoiled.7z", inner[:34] + b"\0\0\0\0" + inner[38:], "could not be unpacked"),
+        ("locked.7z", seven_zipped({"a.csv": "a"}, password="made-up"), "needs a password"),
+    ]:
+        with pytest.raises(UserError, match=words):
+            unpack(tmp_path, name, content)
+    (tmp_path / "link").symlink_to(tmp_path / "cut.7z")
+    with py7zr.SevenZipFile(tmp_path / "odd.7z", "w") as archive:
+        archive.write(tmp_path / "link", "link")
+        archive.writestr("a", "a.csv")
+    assert unpack(tmp_path, "odd.7z", (tmp_path / "odd.7z").read_bytes()) == ["a.csv"]
+    with py7zr.SevenZipFile(tmp_path / "out.7z", "w") as archive:
+        archive.writestr("a", "aa/a.csv")
+        archive.header.files_info.files[0]["filename"] = "../a.csv"
+    with pytest.raises(UserError, match="outside its folder"):
+        unpack(tmp_path, "out.7z", (tmp_path / "out.7z").read_bytes())
+    assert not (tmp_path / "a.csv").exists() and not list(tmp_path.rglob(".7z-*"))
 
 
 def test_archives_may_nest_only_so_deep_and_hold_only_so_many(tmp_path, monkeypatch):
