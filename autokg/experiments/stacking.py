@@ -17,8 +17,8 @@ def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
     models, own = asker.path.parent, number_of(asker.id)
     if ref == BEST:
         workspace = Workspace(models.parent)
-        rows = controls.allowed(workspace, ledger.contenders(ledger.rows(workspace), Competition.load(workspace)))
-        if not rows:
+        rows = ledger.contenders(workspace, ledger.rows(workspace), Competition.load(workspace))
+        if not (rows := controls.allowed(workspace, rows)):
             raise NothingYet
         ref = rows[0].id
     known = ids(models)

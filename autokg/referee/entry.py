@@ -81,7 +81,8 @@ def restore(workspace: Workspace, entry: Json) -> None:
 
 def current(workspace: Workspace, competition: Competition, rows: list[Summary] | None = None) -> Json | None:
     """The entry, if it has weighed all that has passed an audit under today's controls, and best.csv is its file."""
-    entry, ranked = read(workspace, competition), ledger.contenders(rows or ledger.rows(workspace), competition)
+    entry = read(workspace, competition)
+    ranked = ledger.contenders(workspace, rows or ledger.rows(workspace), competition)
     is_current = entry and has_considered(entry, ranked) and entry.get("controls") == Controls.load(workspace).digest
     return entry if entry and is_current and is_intact(workspace, entry) else None
 
@@ -158,4 +159,6 @@ def _to_stderr(line: str) -> None:
 
 
 def _names(rows: list[Summary]) -> str:
-    return hashlib.sha256(" ".join(sorted(row.id for row in rows)).encode()).hexdigest()[:16]
+    # Unscored experiments change places when a board score comes.
+    leader = [row.id for row in rows[:1] if row.status == "unscored"]
+    return hashlib.sha256(" ".join([*sorted(row.id for row in rows), *leader]).encode()).hexdigest()[:16]

@@ -26,7 +26,7 @@ def gather(workspace: Workspace) -> Json:
         "made_of": best and results.made_of(best, competition.kind),
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
         "entry_notes": entry_notes.of(workspace, best),
-        "experiments": [row.as_json() for row in ledger.contenders(rows, competition)],
+        "experiments": [row.as_json() for row in ledger.contenders(workspace, rows, competition)],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
         "submissions": _with_ranks([row for row in sent if row["status"] != "waiting"], now, sign),
@@ -65,12 +65,16 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
 def render(facts: Json, most: int | None) -> str:
     best, ranked = facts["entry"], [Summary.from_json(row) for row in facts["experiments"]]
     if facts["kind"] == "unknown":
-        return "No scores yet: the task is not known. See `autokg task`."
-    if not best and not ranked and not facts["outdated"] and not facts["failed"]:
+        return (
+            f"No scores yet: the task is not known. See `autokg task`.\n\n{submissions(facts['submissions'])}".strip()
+        )
+    if not any((best, ranked, facts["outdated"], facts["failed"], facts["submissions"])):
         return "No scores yet. Begin with `autokg run`."
     parts = [f"{facts['metric']}, where {'higher' if facts['direction'] == 'maximize' else 'lower'} is better"]
     if facts["kind"] == "unscored":
-        parts = ["There is no CV: only the host can score this task. The newest experiments come first."]
+        parts = [
+            "There is no CV: only the host can score this task. The best on the board come first, then the newest."
+        ]
     if best:
         private = f"; private score {figure(best['private'])}" if "private" in best else ""
         score = "" if facts["kind"] == "unscored" else f"{figure(best['cv'], best['se'])}, from "

@@ -25,7 +25,7 @@ def findings(workspace: Workspace, config: Config) -> list[Finding]:
 
     slug, found = (competition.host or {})["slug"], []
     try:
-        host = kaggle.open_host(competition)
+        host = kaggle.open_host(workspace, competition)
         details = entering.details(host.client, slug)
         found.append(Finding("login", "ok", f"Kaggle accepts {host.client.login.source}"))
         entering.require_open(details, slug)

@@ -49,7 +49,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     columns = {}
     for name, cells in table.items():
         try:
-            columns[name] = pa.array(cells.map(_listed) if cells.dtype == object else cells, from_pandas=True)
+            columns[name] = pa.array(cells.map(listed) if cells.dtype == object else cells, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError) as error:
             raise UserError(
                 f"the column {name} cannot be stored: {one_line(str(error), 160)}.",
@@ -88,7 +88,7 @@ def files_in(table: pd.DataFrame) -> list[Any]:
     return found
 
 
-def _listed(cell: Any) -> Any:
+def listed(cell: Any) -> Any:
     if isinstance(cell, np.ndarray):
         return cell.tolist()
-    return [*map(_listed, cell)] if isinstance(cell, list | tuple) else cell
+    return [*map(listed, cell)] if isinstance(cell, list | tuple) else cell

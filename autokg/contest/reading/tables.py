@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ import pyarrow.parquet
 
 from autokg.base.errors import UserError
 from autokg.base.text import decode, listing, one_line
-from autokg.contest.reading import delimited, layout, limits, numerals, workbooks
+from autokg.contest.reading import archives, delimited, layout, limits, numerals, workbooks
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".feather", ".json", ".jsonl", ".ndjson", ".xlsx")
 WRITABLE = (".csv", ".tsv", ".parquet", ".pq", ".feather")
@@ -48,6 +49,21 @@ def read(path: Path, notes: list[str] | None = None, is_input: Callable[[str], b
     limits.require_columns(path.name, table.shape[1])
     pa.default_memory_pool().release_unused()
     return _with_clean_header(table, path)
+
+
+def read_packed(file: Path) -> pd.DataFrame:
+    """A table that may be compressed, or the one table in an archive."""
+    if not archives.is_archive(file):
+        return read(file).reset_index(drop=True)
+    with tempfile.TemporaryDirectory(prefix="autokg-") as folder:
+        archives.gather(file, Path(folder))
+        inside = archives.visible_files(Path(folder))
+        found = inside if len(inside) == 1 else [path for path in inside if path.suffix.lower() in SUFFIXES]
+        found = [path for path in found if path.suffix.lower() != ".txt"] or found
+        if len(found) != 1:
+            names = listing(path.name for path in found or inside) or "nothing"
+            raise UserError(f"{file.name} holds {names}, and not one table.", "Unpack it, and give the one you mean.")
+        return read(found[0]).reset_index(drop=True)
 
 
 def copy_rows(path: Path, table: pd.DataFrame, rows: Any, target: Path) -> None:

@@ -44,7 +44,8 @@ class _Selection:
         self._workspace, self._scorer, self._decided = workspace, scorer, decided
         self.controls = Controls.load(workspace).having(decided)
         self._stored, self._last, known = OofCache(workspace, scorer), entry.last(workspace), ledger.rows(workspace)
-        self._audited = [row for row in ledger.contenders(known, scorer.competition) if row.audit or row.cv is None]
+        contenders = ledger.contenders(workspace, known, scorer.competition)
+        self._audited = [row for row in contenders if row.audit or row.cv is None]
         self._barred = self.controls.barred(workspace, known)
         self._rows = [row for row in self._audited if row.id not in self._barred]
         self._problems: list[str] = []
@@ -58,7 +59,7 @@ class _Selection:
         if not scorer.form.is_numeric:
             if not (found := _opaque_challengers(scorer, stored, rows)):
                 return self._enter_without_predictions()
-            # The blank entry competes too, since a weak model may lose to it. Without scores, the newest file wins.
+            # The blank entry competes too, since a weak model may lose to it. Without scores, the first wins.
             rivals = (self._incumbent() or [_constant(scorer)]) if scorer.competition.traits.is_scored else []
             return self._enter_best(self._postprocessed(rivals, found))
         blender, afresh = Blender(scorer), afresh or self._last.get("controls") != self.controls.digest
