@@ -81,6 +81,10 @@ class Scorer:
         """Out-of-fold predictions that need no model."""
         return np.stack([self.data.baseline(self.data.train.iloc[self._rows])] * len(self.folds.assignment))
 
+    @cached_property
+    def of_constant(self) -> Score:
+        return self.score(self.baseline())
+
     def test_answers(self, oof: ndarray, test: ndarray) -> tuple[ndarray, Rule]:
         rule = self.rule(oof)
         return self.form.answers(self.form.widened(test), rule), rule

@@ -197,8 +197,8 @@ def test_classes_named_by_numbers_are_classes_and_round_amounts_are_not(tmp_path
 def test_a_medians_error_is_not_zero_where_its_folds_differ(tmp_path):
     table = people(4000)[0].assign(y=np.arange(4000.0))
     data = understood(write(tmp_path / "d", table), metric="median_ae")
-    score = cv_of(data, data.train.y + np.random.RandomState(0).choice([0.25, 0.375, 0.5], 3000, p=[0.48, 0.04, 0.48]))
-    assert score["cv"] == 0.375 and np.ptp(score["fold_scores"]) > 0.1 and 0.005 < score["se"] < 0.05
+    score = cv_of(data, data.train.y + np.array([0.25, 0.375, 0.375, 0.375, 0.5])[Folds.make(data).assignment[0]])
+    assert score["cv"] == 0.375 and score["se"] == pytest.approx(np.std(score["fold_scores"], ddof=1) / 5**0.5)
 
 
 def test_a_tiny_score_or_error_is_not_shown_as_zero():

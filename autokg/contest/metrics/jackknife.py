@@ -21,11 +21,19 @@ def plainly(score: Callable[[ndarray], float], blocks: ndarray, folds: ndarray) 
     left_out = np.array([score(np.flatnonzero(blocks != block)) for block in each])
     by_fold = np.array([score(np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)])
     if len(left_out) > 4 and (left_out == whole).mean() > 0.75:
-        # A median or a maximum hardly moves when a block is left out, so the blocks' own scores give its spread.
+        # A median hardly moves when a block is left out, so the blocks' or the folds' own scores give its spread.
         own = np.array([score(np.flatnonzero(blocks == block)) for block in each])
-        if np.isfinite(own).all():
-            left_out = whole - (own - own.mean()) / (len(own) - 1)
+        left_out = max([left_out, *(whole - _moves(part, len(own)) for part in (own, by_fold))], key=np.nanstd)
     return whole, left_out, by_fold
+
+
+def _moves(parts: ndarray, blocks: int) -> ndarray:
+    """What leaving out each block must change for the jackknife to give the standard error of these scores' mean."""
+    if len(parts) < 2 or not np.isfinite(parts).all() or not np.ptp(parts):
+        return np.zeros(blocks)
+    spread = np.resize(parts, blocks)
+    error = parts.std(ddof=1) / np.sqrt(len(parts))
+    return (spread - spread.mean()) / (spread.std() or 1) * error / np.sqrt(blocks - 1)
 
 
 def scores(

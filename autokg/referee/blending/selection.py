@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.text import listing
+from autokg.base.text import figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest import checks, submission
 from autokg.experiments import ledger, noise
@@ -130,7 +130,10 @@ class _Selection:
             entry.restore(self._workspace, chosen.record)
             return self._write({**chosen.record, "weighed_all": True, "pinned": False, **facts})
         answers, rule = scorer.test_answers(*chosen.predictions)
-        made = {"rule": asdict(rule), "warnings": self._mismatches(chosen.record, *chosen.predictions)}
+        warnings = self._mismatches(chosen.record, *chosen.predictions) + _no_better_than_constant(
+            scorer, chosen.record
+        )
+        made = {"rule": asdict(rule), "warnings": warnings}
         file = entry.write_file(self._workspace, scorer.data, answers, rule.knobs)
         return self._write({**chosen.record, **made, "file": file, "weighed_all": True, **facts})
 
@@ -194,6 +197,18 @@ def _constant(scorer: Scorer) -> Candidate:
     return Candidate(
         {"id": "constant", "weights": {}, **scorer.score(oof)}, (oof, scorer.data.baseline(scorer.data.test))
     )
+
+
+def _no_better_than_constant(scorer: Scorer, record: Json) -> list[str]:
+    if not scorer.form.is_numeric or record["cv"] is None or (constant := scorer.of_constant)["cv"] is None:
+        return []
+    gain = scorer.metric.sign * (record["cv"] - constant["cv"])
+    if gain > (noise.paired_error(record["left_out"], constant["left_out"]) or 0) * 2:
+        return []
+    return [
+        f"The entry is no better than a constant{', beyond noise' * (gain > 0)}: that scores {figure(constant['cv'])}. "
+        "The models have found little or nothing in the inputs. See what `autokg task` says of those."
+    ]
 
 
 def _challengers(
