@@ -14,6 +14,7 @@ from autokg.contest.reading.sources import Sources, has_values
 from autokg.contest.reading.tables import as_text, folded, is_named_like_an_id, key, match, names_in, required
 
 _MOST_CLASSES = 5000
+BY_ORDER = "only in the sample submission, whose rows go by the test table's order"
 
 
 @dataclass
@@ -73,7 +74,7 @@ def infer_id(sources: Sources, header: list[str], source: str, told: str | None)
                 f"{len(test):,} rows.",
                 "autokg predicts one submission row for each test row. Name the id with --id COLUMN.",
             )
-        return Identity(header[0], header[0], "only in the sample submission, whose rows go by the test table's order")
+        return Identity(header[0], header[0], BY_ORDER)
     if found := _likely_id(test):
         return Identity(found, found, "a guess: its name, and a different value in each test row")
     return Identity(_unused_name(sources), _unused_name(sources), "a guess: no column is one, so rows count from 0")

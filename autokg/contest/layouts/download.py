@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet
 
 from autokg.base import text
 from autokg.base.errors import UserError
@@ -15,6 +16,8 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.layouts.source import Code
 from autokg.contest.reading import dialects, sources, tables
 from autokg.contest.reading.media import FileIndex
+
+_MOST_TABLES = 50
 
 
 @dataclass
@@ -48,6 +51,21 @@ class Download:
     def sample(self) -> pd.DataFrame | None:
         return self.table(self.files.sample)
 
+    @cached_property
+    def table_names(self) -> list[str]:
+        """The tables other than the sample. None, where there are so many that each must be one item's."""
+        found = [path for path in self.index.paths if path.lower().endswith(tables.WRITABLE)]
+        return [name for name in found if name != self.files.sample] if len(found) <= _MOST_TABLES else []
+
+    def columns(self, name: str | None) -> list[str]:
+        """A table's header. A large table is not read for it."""
+        with suppress(UserError, ValueError):
+            if name and name.lower().endswith((".csv", ".tsv")):
+                return [header.strip() for header in self._dialect(name).names]
+            if name and name.lower().endswith((".parquet", ".pq")):
+                return list(pyarrow.parquet.read_schema(self.raw / name).names)
+        return [] if (table := self.table(name)) is None else list(table.columns)
+
     def table(self, name: str | None) -> pd.DataFrame | None:
         if name and name not in self._tables:
             self._tables[name] = None
@@ -62,20 +80,27 @@ class Download:
         function = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".xlsx": "excel"}.get(
             suffix := path.suffix.lower(), "json" if "json" in suffix else "csv"
         )
-        with path.open("rb") as file:
-            start = file.read(1 << 22)
         if function == "json":
-            lines = start.split(b"\n", 2)
+            lines = self._start(name).split(b"\n", 2)
             is_lines = len(lines) > 1 and lines[0].rstrip().endswith(b"}") and lines[1].startswith(b"{")
             options = {"lines": True} if is_lines else {}
             options |= {"dtype": False, "convert_dates": False}
         if function == "csv":
-            encoding = text.encoding(start[: start.rfind(b"\n") + 1] or start)
-            options = {} if encoding.startswith("utf_8") else {"encoding": encoding}
-            if (separator := dialects.detect(path, encoding).delimiter) != ",":
-                options["sep"] = separator
+            dialect = self._dialect(name)
+            options = {} if dialect.encoding.startswith("utf_8") else {"encoding": dialect.encoding}
+            options |= {"sep": dialect.delimiter} if dialect.delimiter != "," else {}
+            options |= {"skipinitialspace": True} if dialect.spaced else {}
+            options |= {"skiprows": dialect.skipped - 1} if dialect.title else {}
         arguments = "".join(f", {option}={value!r}" for option, value in options.items())
         if function in ("csv", "excel") and (kept := [f"{column!r}: str" for column in dict.fromkeys(as_text)]):
             # Unlike a dtype, a converter also keeps a cell such as NA or None.
             arguments += f", converters={{{', '.join(kept)}}}"
         return Code(f"pd.read_{function}(raw / {name!r}{arguments})")
+
+    def _dialect(self, name: str) -> dialects.Dialect:
+        start = self._start(name)
+        return dialects.detect(self.raw / name, text.encoding(start[: start.rfind(b"\n") + 1] or start))
+
+    def _start(self, name: str) -> bytes:
+        with (self.raw / name).open("rb") as file:
+            return file.read(1 << 22)

@@ -11,6 +11,9 @@ from autokg.base.errors import UserError
 from autokg.contest.reading.archives import visible_files
 
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+AUDIO = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff", ".au", ".opus")
+ARRAYS = (".npy", ".npz")
+MEDIA = (*IMAGES, *AUDIO, *ARRAYS)
 
 
 class FileIndex:
@@ -50,12 +53,12 @@ class FileIndex:
 
         return names.map(choose, na_action="ignore")
 
-    def image_folder(self, side: str) -> str | None:
-        """The topmost folder with images whose name says `train` or `test`."""
+    def media_folder(self, side: str, suffixes: tuple[str, ...] = IMAGES) -> str | None:
+        """The topmost folder with such files whose name says `train` or `test`."""
         folders = {
             parent.as_posix()
             for path in self.paths
-            if path.lower().endswith(IMAGES)
+            if path.lower().endswith(suffixes)
             for parent in PurePosixPath(path).parents
             if parent.name.lower().startswith(side)
         }
