@@ -104,9 +104,9 @@ def _is_media(path: str) -> bool:
 def _train_folder(download: Download) -> str | None:
     """The one that is named so, or else the only one with files that are not the test's."""
     index = download.index
-    if named := (download.overrides.train and download.files.train) or index.media_folder("train", media.MEDIA):
+    if named := (download.overrides.train and download.files.train) or index.media_folder("train"):
         return named.rstrip("/")
-    test = index.media_folder("test", media.MEDIA)
+    test = index.media_folder("test")
     others = {os.path.dirname(path) for path in index.paths if _is_media(path) and not path.startswith(f"{test}/")}
     return os.path.commonpath([*others]) if test and others else None
 
@@ -115,7 +115,7 @@ def _test_names(download: Download) -> tuple[pd.Series, Code] | None:
     """The test files as a submission names them, and the source that lists them."""
     index, files, sample = download.index, download.files, download.sample
     told = download.overrides.test if download.test is None else None
-    folder = told.rstrip("/") if told else index.media_folder("test", media.MEDIA)
+    folder = told.rstrip("/") if told else index.media_folder("test")
     found = [PurePosixPath(path) for path in index.paths if folder and path.startswith(f"{folder}/") and _is_media(path)]
     for name, table in ((files.sample, sample), (files.test, download.test)):
         # A short sample only shows the form.

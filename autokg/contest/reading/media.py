@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -14,6 +15,13 @@ IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 AUDIO = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff", ".au", ".opus")
 ARRAYS = (".npy", ".npz")
 MEDIA = (*IMAGES, *AUDIO, *ARRAYS)
+
+
+def kind_of(paths: Iterable[object]) -> str:
+    """Whether most of these files are audio or arrays. Any others are taken for images."""
+    suffixes = [PurePosixPath(str(path)).suffix.lower() for path in paths if path]
+    kinds = ["audio" if suffix in AUDIO else "array" if suffix in ARRAYS else "image" for suffix in suffixes]
+    return max(("image", "audio", "array"), key=kinds.count)
 
 
 class FileIndex:
@@ -53,7 +61,10 @@ class FileIndex:
 
         return names.map(choose, na_action="ignore")
 
-    def media_folder(self, side: str, suffixes: tuple[str, ...] = IMAGES) -> str | None:
+    def image_folder(self, side: str) -> str | None:
+        return self.media_folder(side, IMAGES)
+
+    def media_folder(self, side: str, suffixes: tuple[str, ...] = MEDIA) -> str | None:
         """The topmost folder with such files whose name says `train` or `test`."""
         folders = {
             parent.as_posix()
