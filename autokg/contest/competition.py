@@ -170,6 +170,8 @@ class Competition:
     changes: list[Change] = field(default_factory=list)
     # The overrides that an agent set. The others are the user's, which no agent may change.
     set_by_agents: list[str] = field(default_factory=list)
+    # The file columns that name no images: `audio` or `array`.
+    media: dict[str, str] = field(default_factory=dict)
     task_file: TaskFile | None = None
 
     @property

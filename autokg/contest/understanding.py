@@ -9,8 +9,9 @@ from autokg.contest.competition import Competition, Files, Format, Overrides, Va
 from autokg.contest.dataset import Dataset
 from autokg.contest.exploring import inventory
 from autokg.contest.inference import from_tables, from_task_file
+from autokg.contest.items import folder as items_layout
 from autokg.contest.layouts.download import Download
-from autokg.contest.reading import sources
+from autokg.contest.reading import media, sources
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.stages import StageError, stage
 
@@ -20,6 +21,15 @@ class NotUnderstood(UserError):
 
 
 def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None = None) -> Dataset:
+    data = _understood(name, raw, overview, told, host)
+    for column in (column for column, kind in data.competition.columns.items() if kind == "file"):
+        names = items_layout.files_in(data.train[[column]].head(50))
+        if (kind := media.kind_of(path for one in names for path in data.files.find(one))) != "image":
+            data.competition.media[column] = kind
+    return data
+
+
+def _understood(name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None) -> Dataset:
     if told.task_source is not None:
         return from_task_file.understand(name, raw, overview, told, host, told.task_name or "task.py", told.task_source)
     try:

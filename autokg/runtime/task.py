@@ -71,6 +71,8 @@ class Task:
         self.higher_is_better = competition.scoring.higher_is_better
         # Each input's type: number, category, code, date, text, list or file.
         self.columns = dict(competition.columns)
+        # The file columns that name no images: audio or array.
+        self.media = dict(competition.media)
         self.validation = competition.validation
         self.fold = fold
         self.seed = competition.validation.seed + fold

@@ -34,7 +34,7 @@ class AudioFeatures(Transformer):
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         rates = [rate for path in _paths(x, self.task)[1][:_FITTED_FILES] if (rate := _sample_rate(path))]
         # All files get the same bands, whatever their own rate.
-        self.top_ = min(float(np.median(rates or [np.inf])) / 2, _HIGHEST_HERTZ)
+        self.top_ = min(float(np.median(rates or [2 * _HIGHEST_HERTZ])) / 2, _HIGHEST_HERTZ)
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +80,7 @@ def _table(paths: list[str], describe: Callable[[str], Blocks]) -> pd.DataFrame:
             blocks.setdefault(name, {})[row] = np.ravel(values).astype("float32")
     if not blocks:
         raise ValueError(f"none of the {len(paths)} files can be read, such as {max(paths)}")
-    made = {}
+    made: dict[str, ndarray] = {}
     for name, rows in blocks.items():
         block = np.full((len(paths), max(map(len, rows.values()))), np.nan, "float32")
         for row, values in rows.items():

@@ -11,6 +11,7 @@ from autokg.contest.splits import clock
 from autokg.runtime.task import Task
 from autokg.toolkit.images import ImageFeatures
 from autokg.toolkit.parts import MANY_ROWS, Transformer, fits_float32
+from autokg.toolkit.signals import ArrayFeatures, AudioFeatures
 
 _SEPARATORS = r"[\s/_\-:|,;]+"
 _MOST_PARTS = 4
@@ -21,8 +22,9 @@ _MARKS = {"capitals": "[A-Z]", "digits": r"\d", "commas": ",", "stops": r"[.!?]"
 
 class TableFeatures(Transformer):
     """The first step, which the other table parts need. It turns any inputs into a DataFrame of numbers and categories:
-    calendar fields for dates, lengths and common words for text, multi-hot items for lists, ImageFeatures for images.
-    Columns that you added go by their dtype. `parts` also splits strings such as "B/12/P". Label-free.
+    calendar fields for dates, lengths and common words for text, multi-hot items for lists, and summaries of image,
+    audio and array files. Columns that you added go by their dtype. `parts` also splits strings such as "B/12/P".
+    Label-free.
     """
 
     task: Task
@@ -55,7 +57,7 @@ class TableFeatures(Transformer):
                 yield str(name), column
             elif kind == "code":
                 yield str(name), _as_category(column)
-            derived = {"date": _calendar, "text": self._text, "list": self._items, "file": self._images}.get(kind)
+            derived = {"date": _calendar, "text": self._text, "list": self._items, "file": self._files}.get(kind)
             if self.parts and kind in ("category", "id") and column.dtype == "str":
                 derived = self._parts
             if derived:
@@ -92,8 +94,14 @@ class TableFeatures(Transformer):
         sets = [set(map(str, items)) for items in lists]
         return made | {f"has {item}": pd.Series([item in items for items in sets]) for item in learnt}
 
-    def _images(self, column: pd.Series) -> dict[str, pd.Series]:
-        return dict(ImageFeatures(self.task).transform(column.to_frame()).items())
+    def _files(self, column: pd.Series) -> dict[str, pd.Series]:
+        kind, cells = self.task.media.get(str(column.name), "image"), column.to_frame()
+        if kind == "image":
+            return dict(ImageFeatures(self.task).transform(cells).items())
+        describer = self._learn(
+            column, lambda: (AudioFeatures if kind == "audio" else ArrayFeatures)(self.task).fit(cells)
+        )
+        return dict(describer.transform(cells).items())
 
     def _parts(self, column: pd.Series) -> dict[str, pd.Series]:
         codes, distinct = pd.factorize(column)

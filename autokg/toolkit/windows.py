@@ -122,7 +122,9 @@ def _partners(codes: ndarray, alphabet: pd.Index, line: _Line) -> ndarray | None
     for opening, closing in kinds:
         waiting: list[int] = []
         places = np.flatnonzero((codes == opening) | (codes == closing))
-        for place, start, opens in zip(*(one.tolist() for one in (places, line.starts[places], codes[places] == opening)), strict=True):
+        for place, start, opens in zip(
+            *(one.tolist() for one in (places, line.starts[places], codes[places] == opening)), strict=True
+        ):
             if opens:
                 waiting.append(place)
             elif waiting and waiting[-1] >= start:

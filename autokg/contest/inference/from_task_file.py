@@ -34,6 +34,7 @@ from autokg.contest.items.folder import Manifest
 from autokg.contest.kinds import Kind, TableKind
 from autokg.contest.reading import columns, sources
 from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.tables import read as read_table
 from autokg.contest.stages import stage
 from autokg.contest.task_code import TaskCode
 
@@ -87,7 +88,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     with stage("inputs and targets"):
         _assign_types(competition, tables, has_opaque_labels=level is not None)
     with stage("metric"):
-        scored = _assign_metric(competition, tables.train, overview, code, level, direction)
+        scored = _assign_metric(competition, tables.train, raw, overview, code, level, direction)
     data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
     competition.train_rows, competition.test_rows = len(data.train), len(data.test)
     checked = task_trials.run(data, direction)
@@ -181,6 +182,7 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
 def _assign_metric(
     competition: Competition,
     train: pd.DataFrame,
+    raw: Path,
     overview: str,
     code: TaskCode,
     level: Kind | None,
@@ -203,7 +205,7 @@ def _assign_metric(
     if level:
         competition.kind = level
     else:
-        wanted = Targets(competition.targets, "", [], {})
+        wanted, sample = _wanted(competition, raw, code)
         told = replace(told, kind=told.kind or schema.convert(TableKind | None, code.get("KIND"), "KIND"))
         if has_own:
             goals = kinds.for_a_file(train, wanted, None, told)
@@ -211,11 +213,11 @@ def _assign_metric(
         else:
             named = replace(told, metric=told.metric or code.get("score"))
             goal, doubt = host_metric.goal(
-                (competition.host or {}).get("metric", ""), train, wanted, None, overview, named
+                (competition.host or {}).get("metric", ""), train, wanted, sample, overview, named
             )
             evidence = f"`score` in {code.name}" if named.metric != told.metric else goal.evidence
             competition.warnings += filter(None, [doubt])
-        per_class = goal.kind == "multiclass" and goal.metric.needs == "probabilities"
+        per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
         headers = goal.classes if per_class else competition.targets
         competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
         competition.submission = Format(None, headers, per_class, [])
@@ -224,6 +226,17 @@ def _assign_metric(
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence
+
+
+def _wanted(competition: Competition, raw: Path, code: TaskCode) -> tuple[Targets, pd.DataFrame | None]:
+    """A reshaped task's labels, and the sample's answers if it has a column for each: they hint at the metric."""
+    labels, name = competition.targets, competition.files.sample
+    if classes := [*map(str, code.get("CLASSES", ()))]:
+        return Targets(labels, "", [], dict(zip(classes, classes, strict=True))), None
+    sample = read_table(raw / name) if name and name.lower().endswith(".csv") else None
+    if sample is None or sample.shape[1] != len(labels) + 1 or sample.empty:
+        return Targets(labels, "", [], {}), None
+    return Targets(labels, "", list(sample.columns[1:]), {}), sample
 
 
 def _assign_folds(data: Dataset, manifest: Manifest, tables: sources.Sources) -> str:

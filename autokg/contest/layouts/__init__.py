@@ -10,6 +10,7 @@ them again, and give a task file only if that reading is wrong.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autokg.contest.layouts import class_paths, compound_ids, labelled_paths, positions, wide_series
 from autokg.contest.layouts.download import Download
 
 
@@ -23,4 +24,10 @@ class Layout:
 
 
 # The first whose task file passes its trials is taken.
-LAYOUTS: list[Layout] = []
+LAYOUTS = [
+    Layout("classes_in_paths", "classes in the names of folders or files", class_paths.recognise),
+    Layout("labels_in_paths", "a table of files whose paths hold the label", labelled_paths.recognise),
+    Layout("positions", "a row for each position of a sequence", positions.recognise),
+    Layout("series_in_rows", "series with a column for each period", wide_series.recognise),
+    Layout("compound_ids", "a table whose submission has compound ids", compound_ids.recognise),
+]

@@ -116,7 +116,9 @@ def _test_names(download: Download) -> tuple[pd.Series, Code] | None:
     index, files, sample = download.index, download.files, download.sample
     told = download.overrides.test if download.test is None else None
     folder = told.rstrip("/") if told else index.media_folder("test")
-    found = [PurePosixPath(path) for path in index.paths if folder and path.startswith(f"{folder}/") and _is_media(path)]
+    found = [
+        PurePosixPath(path) for path in index.paths if folder and path.startswith(f"{folder}/") and _is_media(path)
+    ]
     for name, table in ((files.sample, sample), (files.test, download.test)):
         # A short sample only shows the form.
         if table is not None and not len(table) < min(_SHORT_SAMPLE + 1, len(found)):
@@ -221,4 +223,5 @@ def _groups_in_a_table(download: Download, names: pd.Series, labels: pd.Series) 
 
 def _can_be_held_out(groups: pd.Series, labels: pd.Series) -> bool:
     """Nearly all files must be of a class that several groups have, or a fold could not learn it."""
-    return bool((groups.groupby(labels).transform("nunique") >= _FEWEST_GROUPS).mean() > 0.9)
+    is_learnable = (groups.groupby(labels).transform("nunique") >= _FEWEST_GROUPS).mean() > 0.9
+    return bool(is_learnable and groups.value_counts(normalize=True).max() <= 0.5)

@@ -101,7 +101,9 @@ def written(download: Download, train: Train) -> str | None:
     hidden = [name for name in keys if name in files or (is_own and not pattern.field(name).is_time)]
     rows = pattern.parsed(ids) if test is None else test
     steps = [_file_step(download, name, train.table, rows, keys) for name in files]
-    render = fill(_A_ROW_FOR_EACH_TARGET if named else _A_ROW_EACH, keys=keys, columns=wanted.columns, header=headers[0])
+    render = fill(
+        _A_ROW_FOR_EACH_TARGET if named else _A_ROW_EACH, keys=keys, columns=wanted.columns, header=headers[0]
+    )
     return task_file(
         _TEMPLATE, id=sample.columns[0], ids=pattern.code, render=render,
         summary=Code(f"Each id of a submission joins {'a key and what is asked for' if named else 'several columns'}."),
@@ -116,7 +118,9 @@ def _doubt(pattern: Pattern, fits: dict[Pattern, float]) -> Code:
     keys = _keys(pattern)
     for other in fits:
         if fits[other] == fits[pattern] and _keys(other) != keys and sorted(_keys(other)) == sorted(keys):
-            doubt = f"The ids are read as {listing(keys)}, and {listing(_keys(other))} fits as well. Check the overview."
+            doubt = (
+                f"The ids are read as {listing(keys)}, and {listing(_keys(other))} fits as well. Check the overview."
+            )
             return fill("WARNING = $text", text=doubt)
     return Code()
 
@@ -136,7 +140,9 @@ def _asked(train: pd.DataFrame, inputs: list[str], headers: list[str]) -> list[F
         return []
     unseen = [name for name in train.columns if name not in inputs and train[name].dtype != object]
     few = [name for name in unseen[:20] if train[name].head(20_000).nunique() <= min(_MOST_CLASSES, len(train) / 2)]
-    lists = [] if tables.match(headers[0], train.columns) else [unseen, *(targets.class_names(train[one]) for one in few)]
+    lists = (
+        [] if tables.match(headers[0], train.columns) else [unseen, *(targets.class_names(train[one]) for one in few)]
+    )
     return [id_patterns.listed(_ASKED, names) for names in lists if len(names) > 1]
 
 
@@ -187,7 +193,7 @@ def _reading(download: Download, train: Train, pattern: Pattern, inputs: list[st
     numbers = [field.column for field in fields if columns.natural(pd.Series(field.cells)).dtype.kind == "i"]
     spelled = [field.column for field in fields if field.column not in numbers and not field.written]
     classes = [name for name in wanted.labels if wanted.classes or columns.as_numbers(train.table[name]) is None]
-    steps = [train.steps or fill("train = $read", read=download.reader(train.name, spelled + classes))]
+    steps: list[str] = [train.steps or fill("train = $read", read=download.reader(train.name, spelled + classes))]
     listed = fill("$read[ID]", read=download.reader(files.sample, sample.columns[:1]))
     if test is None:
         names = pattern.columns

@@ -13,7 +13,7 @@ from autokg.base import text
 from autokg.base.errors import UserError
 from autokg.contest.competition import Files, Overrides
 from autokg.contest.dataset import Dataset
-from autokg.contest.layouts.source import Code
+from autokg.contest.layouts.source import Code, literal
 from autokg.contest.reading import dialects, sources, tables
 from autokg.contest.reading.media import FileIndex
 
@@ -91,11 +91,11 @@ class Download:
             options |= {"sep": dialect.delimiter} if dialect.delimiter != "," else {}
             options |= {"skipinitialspace": True} if dialect.spaced else {}
             options |= {"skiprows": dialect.skipped - 1} if dialect.title else {}
-        arguments = "".join(f", {option}={value!r}" for option, value in options.items())
-        if function in ("csv", "excel") and (kept := [f"{column!r}: str" for column in dict.fromkeys(as_text)]):
+        arguments = "".join(f", {option}={literal(value)}" for option, value in options.items())
+        if function in ("csv", "excel") and (kept := [f"{literal(column)}: str" for column in dict.fromkeys(as_text)]):
             # Unlike a dtype, a converter also keeps a cell such as NA or None.
             arguments += f", converters={{{', '.join(kept)}}}"
-        return Code(f"pd.read_{function}(raw / {name!r}{arguments})")
+        return Code(f"pd.read_{function}(raw / {literal(name)}{arguments})")
 
     def _dialect(self, name: str) -> dialects.Dialect:
         start = self._start(name)

@@ -10,7 +10,7 @@ from itertools import islice
 
 import pandas as pd
 
-from autokg.contest.layouts.source import Code, fill
+from autokg.contest.layouts.source import Code, fill, literal
 from autokg.contest.reading import columns, dates, tables
 
 _PROBES, _MOST_COLUMNS, _MOST_FIELDS = 60, 60, 6
@@ -98,7 +98,7 @@ class Pattern:
     @property
     def code(self) -> Code:
         """The ids of a DataFrame called `rows`."""
-        return Code(" + ".join(repr(piece) if isinstance(piece, str) else piece.code for piece in self.pieces))
+        return Code(" + ".join(literal(piece) if isinstance(piece, str) else piece.code for piece in self.pieces))
 
     @property
     def regex(self) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.contest.layouts import answers, paths
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, literal, task_file
 from autokg.contest.reading import columns, tables
 
 POSITION = "position"
@@ -29,7 +29,10 @@ KEY = $key
 # How the cells of each column become a value for each position.
 INPUTS = $inputs
 $measured
+# The columns with one value for a whole sequence.
+WHOLE = $whole
 $constants
+HEADER = $header
 
 
 def positions(sequences, columns):
@@ -53,13 +56,13 @@ def prepare(raw, out):
     inputs = positions(pd.concat([train, test], ignore_index=True), INPUTS)
     inputs.to_parquet(out / "positions.parquet", index=False)
 
-    train = labelled.merge(inputs, on=[KEY, "position"])$train_whole
-    test = wanted.merge(inputs, on=[KEY, "position"], how="left")$test_whole
+    train = labelled.merge(inputs, on=[KEY, "position"]).merge(train.filter([KEY, *WHOLE]), on=KEY)
+    test = wanted.merge(inputs, on=[KEY, "position"], how="left").merge(test.filter([KEY, *WHOLE]), on=KEY)
     return Items(train, test, labels=LABELS, group=KEY, shared=$shared)
 
 
 def render(items, predictions):
-    submission = $columns.reindex(columns=$header, fill_value=0)
+    submission = $columns.reindex(columns=HEADER, fill_value=0)
     $name_rows
     return submission
 '''
@@ -122,13 +125,13 @@ def recognise(download: Download) -> str | None:
     doubt = "# The overview or --target leaves out the other columns, which are submitted as 0." * (scored != asked)
     return task_file(
         _TEMPLATE, imports=Code("from ast import literal_eval\n\n" * uses_literals + "import pandas as pd"),
-        key=rows.key, inputs=_spelled(inputs), measured=fill("MEASURED = $all", all=_spelled(measured)) if measured else Code(),
+        key=rows.key, inputs=_spelled(inputs),
+        measured=Code(f"MEASURED = {_spelled(measured)}" * bool(measured)),
         constants=lines(doubt, wanted.constants, paths.sharing(listed)[0]), labelled=labelled, apart=lines(*steps),
         first=Code(" + 1" * int(rows.positions.min())), parse=_parsing(rows), name_rows=_naming(rows),
         train=download.reader(download.files.train, spelled), columns=wanted.columns, header=list(sample.columns),
         test=download.reader(download.files.test, [name for name in spelled if name in test.columns]),
-        sample=download.reader(download.files.sample, rows.headers[:1]), train_whole=_merging("train", whole),
-        test_whole=_merging("test", [name for name in whole if name in test.columns]),
+        sample=download.reader(download.files.sample, rows.headers[:1]), whole=whole,
         shared=Code(f'[out / "positions.parquet"{", *(raw / name for name in SHARED)" * bool(listed)}]'),
     )  # fmt: skip
 
@@ -177,7 +180,9 @@ def _inputs(rows: _Rows, test: pd.DataFrame, train: pd.DataFrame) -> dict[str, s
     needed = tables.as_text(test[rows.key]).head(_CHECKED_ROWS).map(reach).fillna(0)
     splits = {name: how for name in test.columns if name != rows.key and name in train and (how := _split(test[name]))}
     # A sentence may be a sequence of characters.
-    options = [(name, one) for name, how in splits.items() for one in dict.fromkeys([how, "list" if "split" in how else how])]
+    options = [
+        (name, one) for name, how in splits.items() for one in dict.fromkeys([how, "list" if "split" in how else how])
+    ]
     lengths = {(name, how): _lengths(test[name], how) for name, how in options}
     if not (long_enough := [one for one in lengths.values() if (one >= needed).all()]):
         return {}
@@ -216,13 +221,9 @@ def _is_a_fact(cells: pd.Series) -> bool:
 
 
 def _spelled(splits: dict[str, str]) -> Code:
-    pairs = [f"{name!r}: {how}" for name, how in splits.items()]
+    pairs = [f"{literal(name)}: {how}" for name, how in splits.items()]
     one_line = f"{{{', '.join(pairs)}}}"
     return Code(one_line if len(one_line) < 105 else "{\n" + "".join(f"    {pair},\n" for pair in pairs) + "}")
-
-
-def _merging(side: str, names: list[str]) -> Code:
-    return fill(f".merge({side}[[KEY, *$names]], on=KEY)", names=names) if names else Code()
 
 
 def _parsing(rows: _Rows) -> Code:

@@ -12,7 +12,7 @@ class Code(str):
 
 
 def fill(template: str, **values: object) -> Code:
-    """Each `$name` becomes its value's `repr`. `Code` of several lines takes the indentation of its place.
+    """Each `$name` becomes its value's `literal`. `Code` of several lines takes the indentation of its place.
 
     A line that is left empty by an empty `Code` is dropped.
     """
@@ -35,13 +35,23 @@ def lines(*parts: str) -> Code:
     return Code("\n".join(filter(None, parts)))
 
 
+def literal(value: object) -> Code:
+    """`repr`, with double quotes wherever they change nothing else."""
+    if isinstance(value, list):
+        return Code(f"[{', '.join(map(literal, value))}]")
+    if isinstance(value, dict):
+        return Code(f"{{{', '.join(f'{literal(key)}: {literal(one)}' for key, one in value.items())}}}")
+    is_plain = isinstance(value, str) and not {"'", '"'} & {*value}
+    return Code(f'"{repr(value)[1:-1]}"' if is_plain else repr(value))
+
+
 def _spelled(value: object, indent: str) -> str:
     if isinstance(value, Code):
         return value.replace("\n", f"\n{indent}")
-    if not isinstance(value, list) or len(repr(value)) < _WIDTH - 30:
-        return repr(value)
+    if not isinstance(value, list) or len(repr(value)) < _WIDTH - 20:
+        return literal(value)
     rows = [""]
-    for item in map(repr, value):
+    for item in map(literal, value):
         if rows[-1] and len(indent + rows[-1] + item) > _WIDTH - 6:
             rows.append("")
         rows[-1] += f" {item},"

@@ -110,7 +110,11 @@ def _periods(headers: list[str]) -> _Periods | None:
     prefix = os.path.commonprefix(headers[-2:]).rstrip("0123456789")
     numbered = names[names.str.startswith(prefix) & names.str.removeprefix(prefix).str.isdecimal()]
     steps = numbered.str.removeprefix(prefix).astype(int)
-    return _Periods(numbered.tolist(), steps, prefix=prefix) if len(steps) > 1 and steps.diff().iloc[1:].eq(1).all() else None
+    return (
+        _Periods(numbered.tolist(), steps, prefix=prefix)
+        if len(steps) > 1 and steps.diff().iloc[1:].eq(1).all()
+        else None
+    )
 
 
 def _melting(read: Code, keys: list[str], past: _Periods, label: str, series: int) -> Code:
