@@ -94,7 +94,7 @@ def make(workspace: Workspace, edit: Edit) -> Result:
         try:
             local.adapt(data)
         except UserError as error:
-            after.warnings.append(f"The local host cannot score this task: {error.cause}")
+            after.warnings.append(local.cannot_score(error))
         if after.hash != before.hash:
             Folds.load(workspace, data)
             what, reason = difference(before, after), one_line(edit.reason, 300)
