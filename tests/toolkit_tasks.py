@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from PIL import Image
+from reshaped_downloads import recordings, strands_as_json
 from samples import labelled, understood, write
 
 from autokg.contest.folds import Folds
@@ -73,6 +74,14 @@ def recurring(folder):
     return understood(write(folder, table.assign(y=table.a - table.b + random.rand(2800)), overview="RMSE"))
 
 
+def sounds(folder):
+    return understood(recordings(folder))
+
+
+def strands(folder):
+    return understood(strands_as_json(folder))
+
+
 def plain(sort, metric):
     return lambda folder: understood(write(folder, *labelled(sort)), metric=metric)
 
@@ -82,7 +91,7 @@ TASKS = {
     "two values": plain("two_values", "rmsle"),
     "absolute": plain("regression", "mae"),
     "multilabel": plain("multilabel", "auc"),
-    **{make.__name__: make for make in (awkward, texts, sales, codes, pictures, recurring)},
+    **{make.__name__: make for make in (awkward, texts, sales, codes, pictures, recurring, sounds, strands)},
 }
 
 

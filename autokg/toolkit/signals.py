@@ -19,7 +19,7 @@ _FITTED_FILES = 50
 _LONGEST_SECONDS, _HIGHEST_HERTZ = 60, 16_000
 _BANDS, _CEPSTRA, _STEPS = 32, 13, 10
 # In decibels below a clip's loudest moment: what counts as silence, and where its spectrum is cut off.
-_SILENCE, _FLOOR = 25, 55
+_SILENCE, _FLOOR = 20, 50
 _MOST_ARRAYS, _MOST_CHANNELS, _MOST_VALUES, _LONGEST_VECTOR = 4, 8, 4_000_000, 2048
 _UNREADABLE = (OSError, ValueError, TypeError, RuntimeError, EOFError, zipfile.BadZipFile)
 

@@ -28,7 +28,7 @@ def _beside_the_table(part: str) -> str:
 
 BASELINE = Move(
     "booster", "Boosted trees on the columns as they come set the bar for everything else.",
-    "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda profile: True,
+    "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda profile: not profile.positions,
 )  # fmt: skip
 
 _TABLES = (
@@ -147,7 +147,30 @@ _IMAGES = (
          suits=lambda s: s.images),
 )  # fmt: skip
 
-MOVES = (BASELINE, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+_STANDARD = ("TableFeatures(task)", "Scaled(fewest_rows=10)")
+_SIGNALS = (
+    Move("signals_linear", "Spectral features differ smoothly between classes, which suits a linear model.",
+         "Linear", features=_STANDARD, gain=8, cost=0.3, suits=lambda s: s.signals),
+    Move("signals_kernel", "Signals with similar spectra have like targets.",
+         "Kernel", features=_STANDARD, parent="signals_linear", gain=3, cost=0.6, suits=lambda s: s.signals),
+    Move("signals_neural_net", "A neural net can combine bands and moments that say little alone.",
+         "NeuralNet", {"dropout": 0.3}, _STANDARD, gain=4, suits=lambda s: s.signals),
+)  # fmt: skip
+
+_NEAR, _WIDE = (("Windows(task, width=2)", "TableFeatures(task)"), ("Windows(task, width=5)", "TableFeatures(task)"))
+_POSITIONS = (
+    Move("windows", "A position's value depends on its neighbours, and on what it is paired with.",
+         "Booster", {"learning_rate": 0.2, "params": {"num_leaves": 63, "feature_fraction": 0.3}}, _NEAR, gain=100,
+         suits=lambda s: s.positions),
+    Move("windows_neural_net", "A neural net sees a whole window at once, and learns all targets together.",
+         "NeuralNet", {"layers": (128, 128), "decay": 0.1}, (*_WIDE, "Scaled(fewest_rows=10)"), gain=6, cost=1.5,
+         suits=lambda s: s.positions),
+    Move("windows_wide", "Wider windows and slower learning find longer motifs.",
+         "Booster", {"learning_rate": 0.06, "params": {"feature_fraction": 0.3}}, _WIDE, parent="windows",
+         family="windows", gain=4, cost=3, suits=lambda s: s.positions),
+)  # fmt: skip
+
+MOVES = (BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:

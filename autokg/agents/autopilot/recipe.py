@@ -19,11 +19,14 @@ class TaskProfile:
         self.numbers = types.count("number")
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
-        self.images = "file" in types
+        self.images = types.count("file") > len(competition.media)
+        self.signals = bool(competition.media)
+        self.positions = competition.task_file is not None and competition.task_file.layout == "positions"
         self.free_text = "text" in types
         self.text = self.free_text or "list" in types
         self.mostly_text = self.free_text and len(types) - types.count("text") <= 3
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
+        self.mostly_categories &= not self.positions
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
@@ -31,7 +34,7 @@ class TaskProfile:
         self.macro_metric = competition.scoring.macro
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
-        self.table = not self.mostly_text
+        self.table = not self.mostly_text and not self.positions
 
 
 @dataclass

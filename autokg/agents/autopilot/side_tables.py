@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from autokg.agents.autopilot.moves import BASELINE
-from autokg.agents.autopilot.recipe import Move
+from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.base import statefile
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
@@ -31,7 +31,7 @@ _DEEPEST = 3
 
 def trial(workspace: Workspace, competition: Competition, saved: dict[str, Move]) -> Move | None:
     """The baseline plus every table that joins, so that its gain measures the tables alone."""
-    links = _links(workspace, competition)
+    links = _links(workspace, competition) if BASELINE.suits(TaskProfile(competition)) else []
     if not links:
         return None
     features = (*map(_step, links), *BASELINE.features)
@@ -85,7 +85,7 @@ def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Pat
     files = competition.files
     taken = {Path(name).with_suffix("") for name in (files.train, files.test, files.sample, files.labels) if name}
     found = {}
-    for root in (workspace.raw, workspace.external):
+    for root in (competition.data_folder(workspace.raw), workspace.external):
         for path in sorted(_tables(root, _DEEPEST), key=lambda path: (_SUFFIXES.index(path.suffix.lower()), path)):
             name = path.relative_to(root)
             if name.with_suffix("") not in taken and path.parent != workspace.external / added_tables.FOLDER:
