@@ -11,7 +11,7 @@ from autokg.contest.kinds import KINDS, Kind
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import client, entry
-from autokg.views import layout, task
+from autokg.views import entry_notes, layout, task
 
 
 def entry_facts(workspace: Workspace, best: Json) -> Json:
@@ -23,10 +23,13 @@ def made_of(best: Json, kind: Kind) -> str:
         return "the sample submission" if best["id"] == "sample" else "none, as there is no sample submission"
     if best["id"].startswith(entry.CARRIED):
         return f"{best['id'].removeprefix(entry.CARRIED)}, the entry from before the change of the task"
+    if best["id"] == entry.UNKNOWN:
+        return "a file that autokg has no record of"
     if not best["weights"] and KINDS[kind].form == "opaque":
         return "the task file's blank predictions"
     if not best["weights"]:
-        return "a constant, as no experiment has been scored"
+        is_left_out = best.get("excluded") or best.get("problems")
+        return f"a constant, as no experiment {'can be used' if is_left_out else 'has been scored'}"
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
     return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
@@ -40,13 +43,20 @@ def entry_line(competition: Competition, best: Json) -> str:
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
-    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it."""
+    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it.
+
+    Where the user's controls or a problem are the reason, `entry_notes` gives it.
+    """
+    is_up_to_date = entry.has_considered(best, ranked)
+    ranked = [] if best.get("pinned") else [row for row in ranked if row.id not in best.get("excluded", ())]
     if not ranked or (best["cv"] is not None and sign * (ranked[0].score - best["cv"]) <= 0):
         return ""
     if not ranked[0].audit:
         return f"{ranked[0].id} is provisional. `autokg blend` audits it, and takes it in if it passes."
-    if not entry.has_considered(best, ranked):
+    if not is_up_to_date:
         return f"{ranked[0].id} is newer than the entry. `autokg blend` takes it in."
+    if best.get("postprocess") or best.get("problems"):
+        return ""
     if best["id"] == ranked[0].id:
         return "The entry's CV allows for the luck of being the best of many."
     if ranked[0].stacked_on and ranked[0].id not in best["weights"]:
@@ -91,7 +101,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     else:
         rows = [("Entry", f"{headline} ({task.goal(competition.as_json())})")]
     if workspace.best.exists():
-        rows.append(("File", str(workspace.best)))
+        rows.append(("File", "\n".join([str(workspace.best), *entry_notes.of(workspace, best)])))
     of_entry = leaderboard.row_of_entry(sent, competition, best)
     if lines := _board_lines(sent, of_entry):
         rows.append(("Board", "\n".join(lines)))
