@@ -76,6 +76,8 @@ def _infer(name: str, raw: Path, overview: str, told: Overrides, host: dict[str,
                 return data
         except StageError as error:
             seen.append(StageError(error.stage, error.error, f"the files look like {layout.title}, but "))
+            if not layout.may_fall_back:
+                raise seen[-1] from None
     if plain is None:
         assert failure
         raise seen[0] if seen else failure

@@ -21,6 +21,8 @@ class Layout:
     # Completes "The files look like ...".
     title: str
     recognise: Callable[[Download], str | None]
+    # Whether the plain reading, where there is one, still gives a right entry if this layout's task file fails.
+    may_fall_back: bool = True
 
 
 # The first whose task file passes its trials is taken.
@@ -29,5 +31,5 @@ LAYOUTS = [
     Layout("labels_in_paths", "a table of files whose paths hold the label", labelled_paths.recognise),
     Layout("positions", "a row for each position of a sequence", positions.recognise),
     Layout("series_in_rows", "series with a column for each period", wide_series.recognise),
-    Layout("compound_ids", "a table whose submission has compound ids", compound_ids.recognise),
+    Layout("compound_ids", "a table whose submission has compound ids", compound_ids.recognise, may_fall_back=False),
 ]

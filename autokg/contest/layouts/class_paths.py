@@ -173,7 +173,7 @@ def _renaming(labels: pd.Series, sample: pd.DataFrame | None, text: str) -> tupl
         if len(set(numbers.values())) == len(classes):
             return fill('train["label"] = train["label"].map($numbers)', numbers=numbers), labels.map(numbers)
     for run in re.findall(r"\b\w+(?:, (?:and |or )?\w+){2,}", re.sub(r"[`\"'*]", "", text)):
-        words = re.findall(r"\w+", run)
+        words = re.split(", (?:and |or )?", run)
         kept, rest = [name for name in classes if name in words], {"unknown", "other"} & {*words}
         if rest and max(2, len(words) / 2) <= len(kept) < len(classes):
             step = 'listed = $kept\ntrain["label"] = train["label"].dropna().where(train["label"].isin(listed), $rest)'

@@ -18,6 +18,8 @@ from autokg.contest.reading import dialects, sources, tables
 from autokg.contest.reading.media import FileIndex
 
 _MOST_TABLES = 50
+# What pandas reads as missing.
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None"]
 
 
 @dataclass
@@ -92,10 +94,19 @@ class Download:
             options |= {"skipinitialspace": True} if dialect.spaced else {}
             options |= {"skiprows": dialect.skipped - 1} if dialect.title else {}
         arguments = "".join(f", {option}={literal(value)}" for option, value in options.items())
-        if function in ("csv", "excel") and (kept := [f"{literal(column)}: str" for column in dict.fromkeys(as_text)]):
-            # Unlike a dtype, a converter also keeps a cell such as NA or None.
-            arguments += f", converters={{{', '.join(kept)}}}"
+        if function in ("csv", "excel") and (kept := list(dict.fromkeys(as_text))):
+            arguments += f", dtype={{{', '.join(f'{literal(column)}: str' for column in kept)}}}"
+            arguments += self._keeping_words(name, kept)
         return Code(f"pd.read_{function}(raw / {literal(name)}{arguments})")
+
+    def _keeping_words(self, name: str, kept: list[str]) -> str:
+        """The arguments by which a key or a class such as NA or None is not read as missing."""
+        table = self.table(name)
+        marks = {} if table is None else {column: cells[cells.isin(_GAPS)].unique() for column, cells in table.items()}
+        if not any(any(marks.get(column, ())) for column in kept):
+            return ""
+        gaps = {column: [""] if column in kept else sorted(found) for column, found in marks.items() if len(found)}
+        return f", keep_default_na=False, na_values={literal(gaps)}"
 
     def _dialect(self, name: str) -> dialects.Dialect:
         start = self._start(name)

@@ -139,7 +139,7 @@ def _future(past: _Periods, future: _Periods) -> Code:
     if past.read and future.read:
         return fill("pd.to_datetime(HEADERS, format=$read)", read=future.read)
     if past.read:
-        step = pd.infer_freq(past.moments) or f"{past.moments.diff().median().days or 1}D"
+        step = pd.DatetimeIndex(past.moments, freq="infer").freqstr or f"{past.moments.diff().median().days or 1}D"
         return fill("pd.date_range(train[TIME].max(), periods=len(HEADERS) + 1, freq=$step)[1:]", step=step)
     is_counted_on = future.prefix == past.prefix and not future.read and future.moments.iloc[0] > past.moments.iloc[-1]
     first = int(future.moments.iloc[0] if is_counted_on else past.moments.iloc[-1] + 1)
