@@ -51,12 +51,14 @@ def test_the_order_and_the_id_are_suspects_too(tmp_path, kind):
     assert found(tmp_path / "numbered", table.assign(id=table.y.rank(method="first").astype(int)))[0] == {("id", "id")}
 
 
-def test_a_file_s_folder_gives_its_class_away(tmp_path):
+def test_a_file_s_folder_gives_its_class_away_unless_a_task_file_hides_it(tmp_path, monkeypatch):
     table = samples.labelled(rows=120)[0].assign(id=[f"{n * 37 % 120}.jpg" for n in range(120)])
     for at, row in table.iterrows():
         folder = tmp_path / "download/images" / ("unknown" if at % 4 == 3 else f"kind_{row.y}")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / row.id).write_bytes(b"x")
+    assert found(tmp_path, table, "AUC")[0] == set()
+    monkeypatch.setattr("autokg.contest.layouts.LAYOUTS", [])
     assert found(tmp_path, table, "AUC")[0] == {("path", "id")}
 
 

@@ -94,19 +94,15 @@ class Download:
             options |= {"skipinitialspace": True} if dialect.spaced else {}
             options |= {"skiprows": dialect.skipped - 1} if dialect.title else {}
         arguments = "".join(f", {option}={literal(value)}" for option, value in options.items())
-        if function in ("csv", "excel") and (kept := list(dict.fromkeys(as_text))):
-            arguments += f", dtype={{{', '.join(f'{literal(column)}: str' for column in kept)}}}"
-            arguments += self._keeping_words(name, kept)
-        return Code(f"pd.read_{function}(raw / {literal(name)}{arguments})")
-
-    def _keeping_words(self, name: str, kept: list[str]) -> str:
-        """The arguments by which a key or a class such as NA or None is not read as missing."""
-        table = self.table(name)
-        marks = {} if table is None else {column: cells[cells.isin(_GAPS)].unique() for column, cells in table.items()}
-        if not any(any(marks.get(column, ())) for column in kept):
-            return ""
-        gaps = {column: [""] if column in kept else sorted(found) for column, found in marks.items() if len(found)}
-        return f", keep_default_na=False, na_values={literal(gaps)}"
+        call, kept = f"pd.read_{function}(raw / {literal(name)}{arguments}", [*dict.fromkeys(as_text)]
+        if function not in ("csv", "excel") or not kept or (table := self.table(name)) is None:
+            return Code(f"{call})")
+        if set(kept) >= set(table.columns):
+            return Code(f"{call}, dtype=str, keep_default_na=False)")
+        # With a dtype or a converter, pandas still takes an empty cell, NA or None for a gap.
+        if any(tables.as_text(table[column]).isin(_GAPS).any() for column in kept if column in table):
+            return Code(f"{call}).assign(**{call}, usecols={literal(kept)}, dtype=str, keep_default_na=False))")
+        return Code(f"{call}, dtype={{{', '.join(f'{literal(column)}: str' for column in kept)}}})")
 
     def _dialect(self, name: str) -> dialects.Dialect:
         start = self._start(name)

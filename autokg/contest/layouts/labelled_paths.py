@@ -1,5 +1,6 @@
 """A train table that names files whose paths hold the label too, as train/cat/1.jpg does."""
 
+from autokg.contest.exploring import suspicions
 from autokg.contest.layouts import answers, path_parts, paths
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.source import Code, fill, lines, task_file
@@ -44,7 +45,8 @@ def recognise(download: Download) -> str | None:
     files = [name for name, kind in task.columns.items() if kind == "file"]
     found = {name: paths.resolved(download.index, rows[name], "train").dropna().astype("str") for name in files}
     parts = [values for cells in found.values() for values in path_parts.recurring(cells).values()]
-    if not any(path_parts.are_alike(values, rows[label]) for values in parts for label in task.targets):
+    is_named = any(path_parts.are_alike(values, rows[label]) for values in parts for label in task.targets)
+    if not files or not (is_named or any(leak.kind == "path" for leak in suspicions.examine(plain).leaks)):
         return None
     train, test, form, key = download.train, download.test, task.submission, task.id_column
     if train is None or not form.id_header:
