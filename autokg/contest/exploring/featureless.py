@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
 from autokg.base.text import listing, one_line
 from autokg.contest.dataset import Dataset
+from autokg.contest.reading import media
 
 _FILES_A_SIDE = 30
 _NOTABLE = 0.05
@@ -49,11 +51,20 @@ def _fault(data: Dataset, cell: str) -> str:
 
 
 def _why_unreadable(path: Path) -> str:
+    kind = media.kind_of([path])
     try:
-        with Image.open(path) as image:
-            image.draft("RGB", (32, 32))
-            image.load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        is_image = path.suffix.lower() in Image.registered_extensions()
-        return "cannot be read as an image" if is_image else "is of no kind that the toolkit reads"
+        if kind == "audio":
+            import soundfile
+
+            soundfile.info(path)
+        elif kind == "array":
+            np.load(path, mmap_mode="r")
+        else:
+            with Image.open(path) as image:
+                image.draft("RGB", (32, 32))
+                image.load()
+    # A damaged file can raise almost anything.
+    except Exception:
+        is_known = kind != "image" or path.suffix.lower() in Image.registered_extensions()
+        return f"is no readable {kind} file" if is_known else "is of no kind that the toolkit reads"
     return ""

@@ -25,7 +25,7 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import inventory, suspicions
+from autokg.contest.exploring import featureless, inventory, suspicions
 from autokg.contest.inference import column_types, host_metric, kinds, left_out, particulars, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
@@ -108,7 +108,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     }
     competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
-        competition.warnings += suspicions.find(data)
+        competition.warnings += featureless.find(data) + suspicions.find(data)
     return data
 
 
