@@ -64,7 +64,8 @@ def module_of(name: str) -> ModuleType:
     if name in SIMPLE or name in _OTHERS:
         return import_module(f"autokg.cli.{SIMPLE[name][0] if name in SIMPLE else name}")
     kind = "option without a command," if name.startswith("-") else "command"
-    raise UserError(f"unknown {kind} {name}", f"{suggestion(_SYNONYMS.get(name, name), COMMANDS)}See autokg --help.")
+    hint = f"Did you mean {_SYNONYMS[name]}? " if name in _SYNONYMS else suggestion(name, COMMANDS)
+    raise UserError(f"unknown {kind} {name}", f"{hint}See autokg --help.")
 
 
 def of(name: str) -> Syntax:
@@ -130,7 +131,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     typed, names = word.lstrip("-").lower(), {choice.lstrip("-"): choice for choice in choices}
-    close = get_close_matches(typed, names, 1, 0.65) or [one for one in names if typed[2:] and one.startswith(typed)]
+    close = [one for one in names if typed[2:] and one.startswith(typed)] or get_close_matches(typed, names, 1, 0.65)
     return f"Did you mean {names[close[0]]}? " if close and names[close[0]] != word else ""
 
 

@@ -22,7 +22,7 @@ def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> t
     ranked = ledger.rank(rows, competition)
     newest = sorted(ranked, key=lambda row: row.finished or "")[-_NEWEST:]
     for_blending = {row.id for row in (*ranked[:_BEST], *newest)} | shortlists.listed(workspace, competition)
-    keep_all = _in_progress(workspace, rows) | _submitted(workspace) | {row.id for row in ranked[:1]}
+    keep_all = _in_progress(workspace, rows) | _submitted(workspace, rows) | {row.id for row in ranked[:1]}
     keep_all |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
     keep_all |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
     keep_all |= {parent for row in rows if row.status == "scored" for parent in row.stacked_on or ()}
@@ -41,7 +41,7 @@ def _in_progress(workspace: Workspace, rows: list[Summary]) -> set[str]:
     return found
 
 
-def _submitted(workspace: Workspace) -> set[str]:
+def _submitted(workspace: Workspace, rows: list[Summary]) -> set[str]:
     """The members of each submission, and of the entry, even if that is from before a change of the task."""
     entries, found = leaderboard.everything(workspace), set()
     with suppress(UserError):
@@ -49,6 +49,9 @@ def _submitted(workspace: Workspace) -> set[str]:
     for sent in entries:
         name = sent.get("id") or ""
         found |= {name, *(sent.get("carried", sent).get("weights") or ())}
+        # A blend that was recorded without its weights may hold any experiment up to its number.
+        if not sent.get("weights") and (blend := re.fullmatch(r"(?:blend|stack)-(\d+)", name)):
+            found |= {row.id for row in rows if row.status == "scored" and row.number <= int(blend[1])}
     return found
 
 

@@ -65,7 +65,7 @@ def test_a_name_gives_its_provider_and_its_key(clean, written, entry, expected):
 
 
 @pytest.mark.parametrize(
-    ("written", "entry", "told"),
+    ("written", "entry", "expected"),
     [
         ("qwen3:8b", {}, "base_url"),
         ("openai:", {}, "cannot tell"),

@@ -126,7 +126,7 @@ def test_write_keeps_a_scripts_mode_and_takes_an_object_for_a_json_file(use, box
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "told"),
+    ("name", "arguments", "expected"),
     [
         ("python", {}, "only shell, read, write"),
         ("shell", {}, "needs `command`"),

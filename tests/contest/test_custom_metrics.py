@@ -105,8 +105,8 @@ def test_scores_errors_and_thresholds_are_those_of_the_same_known_metric(tmp_pat
 def test_a_metric_that_refuses_predictions_says_why_and_an_edited_copy_is_refused(tmp_path):
     body = "assert submission.y.min() >= 0, 'no debts'; return abs(solution.y - submission.y).mean()"
     data = tried(tmp_path, body, "regression")
-    found = Scorer(data, Folds.make(data)).score(np.stack([data.truth - 1] * 3))
-    assert found["cv"] is None and "no debts" in found["undefined"]
+    found = Scorer(data, Folds.make(data)).score(np.stack([data.truth - 1] * 3), errors := [])
+    assert found["cv"] is None and "no debts" in errors[0]
     data.competition.overrides.metric_source += "\nscore = lambda *_: 0"
     with pytest.raises(UserError, match="changed since it was frozen"):
         Scorer(data, Folds.make(data))

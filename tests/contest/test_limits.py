@@ -79,7 +79,7 @@ def test_a_table_may_be_only_so_wide_and_so_large(tmp_path, monkeypatch, suffix)
     monkeypatch.setattr(limits, "COLUMNS", 2)
     with pytest.raises(UserError, match="3 columns, and the limit is 2"):
         tables.read(path)
-    monkeypatch.setattr(limits, "_memory", lambda: 10)
+    monkeypatch.setattr(limits.machine, "memory", lambda: 10)
     with pytest.raises(UserError, match="this machine has 10 bytes"):
         tables.read(path)
 

@@ -71,6 +71,6 @@ def test_a_practice_competition_from_one_table(box):
 
 def test_the_demo(box):
     shown = box.run("demo", "my démo", "--max-rounds", "0").stdout
-    assert "Best" in shown and "cd my\\ démo" in shown
+    assert "Best" in shown and "cd 'my démo'" in shown
     box.run("validate", "submissions/best.csv", cwd=box.workspace / "my démo")
     assert "Going on" in box.run("demo", "my démo", "--max-rounds", "0").stdout

@@ -198,10 +198,11 @@ def test_a_metric_that_the_smooth_loss_does_not_follow_decides_for_itself(tmp_pa
 
 
 @pytest.mark.parametrize(("like", "has_stack"), [("log_loss", True), ("qwk", False)])
-def test_a_metric_file_has_a_stack_only_if_the_metric_that_it_is_like_has_one(tmp_path, like, has_stack):
+def test_a_metric_file_has_a_stack_only_if_the_metric_that_it_is_like_has_one(tmp_path, monkeypatch, like, has_stack):
     random = np.random.RandomState(0)
     halves = random.normal(size=(2, 2400))
     bench = Bench(tmp_path, table_of((random.logistic(size=2400) < 2 * halves.sum(axis=0)) * 1), metric="log_loss")
     [bench.add("half", expit(half)) for half in halves]
     bench.scorer.metric = metrics.custom("mine", "binary", "probabilities", False, 0, like)
+    monkeypatch.setattr(formulas, "score", lambda _, y, guess: -np.log(guess[np.arange(len(y)), y]).mean())
     assert bench.settle()["id"].startswith("stack") is has_stack
