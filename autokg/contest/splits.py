@@ -12,7 +12,7 @@ from autokg.contest.reading import columns
 from autokg.contest.reading.tables import as_text, required
 
 _FOLDS = 5
-_TIME_FOLDS = 3
+_TIME_FOLDS, _MANY_ROWS, _YEAR = 3, 150_000, 365
 _TIME_WORDS = {"time", "timestamp", "date", "day", "week", "month", "year", "period", "step", "era", "season", "dt"}
 _FEWEST_GROUPS = 10
 
@@ -114,9 +114,12 @@ def _by_time(column: str, train: pd.DataFrame, test: pd.DataFrame) -> Validation
     step = float(np.median(np.diff(moments)))
     history = moments[-1] - moments[0] + step
     ahead = np.nanmax(future) - moments[-1]
-    # Each fold must be left a fair share of the history to learn from.
-    span = float(max(step, min(ahead if ahead > 0 else history / 5, history / 3)))
-    return Validation("time", int(np.clip(0.7 * history // span, 1, _TIME_FOLDS)), column=column, span=span)
+    # Each fold must be left a fair share of the history to learn from: a whole year's seasons, where there are more.
+    has_seasons = train[column].dtype.kind == "M" and history > 1.4 * _YEAR
+    spare = history - max(history / 4, _YEAR * has_seasons)
+    span = float(max(step, min(ahead if ahead > 0 else history / 5, history / 3, spare / 2 // step * step)))
+    most = _TIME_FOLDS if len(train) > _MANY_ROWS else _FOLDS
+    return Validation("time", int(np.clip(1.01 * spare // span, 1, most)), column=column, span=span)
 
 
 def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
