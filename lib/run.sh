@@ -38,7 +38,7 @@ run_begin() {
   recovery_at_start agent.recover at_start=yes
   state_load
   [[ -z $RUN_MAX_COST ]] || STATE_MAX_COST=${RUN_MAX_COST#none}
-  recovery_at_start begin
+  recovery_at_start begin "length=$RUN_LENGTH" "max_rounds=$RUN_MAX_ROUNDS"
   trap 'run_interrupt' INT TERM HUP
   state_save
   if ((STATE_ROUND > 0)) && [[ $STATE_PHASE != 'done' ]]; then
@@ -109,7 +109,7 @@ run_end() {
   RUN_IS_ENDING=1
   if ! recovery_retry conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
-    say "The run has ended: $2. The disk is too full to bring submissions/best.csv up to date, which the next run does."
+    say "The run has ended: $2. The disk is too full to bring the entry up to date, which the next run does."
   fi
   run_exit "$1" "$2"
 }

@@ -27,8 +27,10 @@ class Workspace:
         self.competition = root / "competition.json"
         self.leaderboard = root / "leaderboard.json"
         self.comments = root / "master_comments.json"
+        self.controls = root / "controls.json"
         self.report = root / "report.html"
         self.research = root / "research"
+        self.profile = self.research / "data.md"
         self.raw = root / "data" / "raw"
         self.external = root / "data" / "external"
         self.src = root / "src"
@@ -42,8 +44,12 @@ class Workspace:
         with suppress(UserError, LookupError, TypeError):
             task = statefile.read(self.tasks / "current.json")
             name = task["files"]["sample"] or name if task["kind"] == "unknown" else task["task_file"]["submission"]
-        suffixes = Path(name).suffixes
-        return self.submissions / "".join(["best", *suffixes[-2 if name.endswith(".tar.gz") else -1 :]])
+        return self.submissions / f"best{suffix_of(name)}"
+
+    @property
+    def best_name(self) -> str:
+        """The entry's file as messages name it."""
+        return f"submissions/{self.best.name}"
 
     @classmethod
     def find(cls) -> "Workspace":
@@ -77,6 +83,10 @@ class Workspace:
 
     def unread_comments(self) -> list[statefile.Json]:
         return [comment for comment in self.all_comments() if not comment["read"]]
+
+
+def suffix_of(name: str) -> str:
+    return ".tar.gz" if name.endswith(".tar.gz") else Path(name).suffix
 
 
 def shipped(name: str) -> Path:

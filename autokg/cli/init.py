@@ -13,6 +13,7 @@ from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Overrides
 from autokg.contest.hosts import kaggle
+from autokg.lifecycle import working_copy
 from autokg.views import task as task_view
 
 # Where a download lies until the workspace is made, so that a second try can go on with it.
@@ -22,6 +23,7 @@ _DOWNLOADS = ".autokg-download"
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME|URL", help="A competition on Kaggle, or a name for your own.")],
     data: Annotated[Path | None, typer.Option(metavar="DIR|ZIP", help="The competition's files.")] = None,
+    link: Annotated[bool, typer.Option("--link", help="Link to the files in --data, and copy none.")] = False,
     from_table: Annotated[Path | None, typer.Option(metavar="FILE", help="A labelled table to practise on.")] = None,
     spec: Annotated[Path | None, typer.Option(metavar="FILE", help="The overview, if it is not in the data.")] = None,
     answers: Annotated[Path | None, typer.Option(metavar="FILE", help="Test labels, to score submissions.")] = None,
@@ -39,6 +41,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
 ) -> None:
@@ -53,6 +56,8 @@ def command(
     told = Overrides(**options.overrides(locals()))
     if data and from_table:
         raise UserError("--data and --from-table exclude each other.", "Give one of them, or neither to use Kaggle.")
+    if link and not (data and data.is_dir()):
+        raise UserError("--link needs a folder of files to link to.", "Give one with --data DIR, or leave out --link.")
     is_on_kaggle = data is None and from_table is None
     if is_on_kaggle and answers:
         raise UserError("Kaggle has its own answers.", "Leave out --answers, or give the files with --data.")
@@ -65,7 +70,7 @@ def command(
     from autokg.lifecycle.creation import Origin, create, require_room
 
     require_room(workspace)
-    origin = Origin(data, from_table, answers=answers)
+    origin = Origin(data, from_table, answers=answers, link=link)
     if is_on_kaggle:
         from autokg.cli.fetching import fetch
 
@@ -76,7 +81,12 @@ def command(
     if is_on_kaggle:
         shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
     options.show(task_view.describe(competition, agent=(tool, why)))
-    options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
+    if copy := working_copy.offer(workspace, competition):
+        options.show(
+            f"\nThe files look like {competition.evidence['layout']}, so autokg wrote the task file {copy.name}.\n"
+            f"If you edit it, apply that with: autokg task --task {copy.name}"
+        )
+    options.show("\n" + task_view.next_steps(competition, has_model=tool != "autopilot"))
 
 
 def _default_agent() -> tuple[Tool, str]:

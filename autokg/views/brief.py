@@ -22,7 +22,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import catalogue, experiment, files, results, scores, summary, task
+from autokg.views import catalogue, entry_notes, experiment, files, results, scores, summary, task
 from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
@@ -59,6 +59,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     this_round = [row for row in rows if row.round == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
+    why_not = results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else ""
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
@@ -70,11 +71,11 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
         "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
-        "profile": clip(files.read(workspace.research / "data.md"), 8000),
+        "profile": clip(files.read(workspace.profile), 8000),
         "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
-        "why_this_entry": results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else "",
+        "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
         "leaders": experiment.table(ranked[:8]),
         "queued": ", ".join([row.id for row in rows if row.status == "queued"][:10]),
@@ -116,7 +117,7 @@ def _from_memory(
 ) -> dict[str, str]:
     """Retrieved cases (summaries for the planner, code for the developer), failures and findings. Empty on error."""
     found = dict.fromkeys(("cases", "pitfalls", "knowledge"), "")
-    if now.role == "reviewer" or now.phase == "baseline":
+    if now.role == "reviewer" or now.phase == "baseline" or not competition.is_known:
         return found
     with suppress(CbrError, OSError):
         base, problem = memory.case_base(settings.memory), memory.problem(competition)

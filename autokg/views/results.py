@@ -7,55 +7,76 @@ from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
+from autokg.contest.kinds import KINDS, Kind
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import client, entry
-from autokg.views import layout
+from autokg.views import entry_notes, layout, task
 
 
-def entry_facts(best: Json) -> Json:
-    return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": "submissions/best.csv"}
+def entry_facts(workspace: Workspace, best: Json) -> Json:
+    return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": workspace.best_name}
 
 
-def made_of(best: Json) -> str:
+def made_of(best: Json, kind: Kind) -> str:
+    if kind == "unknown":
+        return "the sample submission" if best["id"] == "sample" else "none, as there is no sample submission"
     if best["id"].startswith(entry.CARRIED):
         return f"{best['id'].removeprefix(entry.CARRIED)}, the entry from before the change of the task"
+    if best["id"] == entry.UNKNOWN:
+        return "a file that autokg has no record of"
+    if not best["weights"] and KINDS[kind].form == "opaque":
+        return "the task file's blank predictions"
     if not best["weights"]:
-        return "a constant, as no experiment has been scored"
+        is_left_out = best.get("excluded") or best.get("problems")
+        return f"a constant, as no experiment {'can be used' if is_left_out else 'has been scored'}"
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
     return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
 
 
 def entry_line(competition: Competition, best: Json) -> str:
+    if not competition.traits.is_scored:
+        return made_of(best, competition.kind)
     score = "not known" if best["cv"] is None else figure(best["cv"], best["se"])
-    return f"{competition.metric} {score}, from {made_of(best)}"
+    return f"{competition.metric} {score}, from {made_of(best, competition.kind)}"
 
 
 def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
-    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it."""
+    """Why the entry is not the experiment with the best CV. Empty if no experiment beats it.
+
+    Where the user's controls or a problem are the reason, `entry_notes` gives it.
+    """
+    is_up_to_date = entry.has_considered(best, ranked)
+    ranked = [] if best.get("pinned") else [row for row in ranked if row.id not in best.get("excluded", ())]
     if not ranked or (best["cv"] is not None and sign * (ranked[0].score - best["cv"]) <= 0):
         return ""
     if not ranked[0].audit:
         return f"{ranked[0].id} is provisional. `autokg blend` audits it, and takes it in if it passes."
-    if not entry.has_considered(best, ranked):
+    if not is_up_to_date:
         return f"{ranked[0].id} is newer than the entry. `autokg blend` takes it in."
+    if best.get("postprocess") or best.get("problems"):
+        return ""
     if best["id"] == ranked[0].id:
         return "The entry's CV allows for the luck of being the best of many."
+    if ranked[0].stacked_on and ranked[0].id not in best["weights"]:
+        return f"{ranked[0].id} stacks on others, and does not beat their blend beyond noise."
     return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
 
 
 def submission_line(row: Json, is_new: bool = True) -> str:
     name, status, detail = row["id"], row["status"], row["detail"].rstrip(".")
     if status in leaderboard.ARRIVED:
-        cv = figure(row["cv"], row["se"])
+        cv = "" if row["cv"] is None else f", against {figure(row['cv'], row['se'])} in CV"
         outcome = {
             "pending": "Kaggle is scoring it",
             "error": f"Kaggle could not score it: {detail}",
             "scored": "Kaggle shows no score for it"
             if row["board"] is None
-            else f"{figure(row['board'])} on the public board{_rank(row)}, against {cv} in CV",
+            else f"{figure(row['board'])} on the public board{_rank(row)}{cv}",
         }[status]
+        if row.get("recorded") and is_new:
+            return f"Noted as submission {row['number']}, {name}: {outcome}."
         if row.get("found"):
             return f"Not sent again, since Kaggle had this very file already ({name}): {outcome}."
         if not is_new:
@@ -73,10 +94,14 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     competition = Competition.load(workspace)
     best, sent, spent = entry.read(workspace, competition), leaderboard.everything(workspace), usage.spend(workspace)
     assert best
-    ranked = ledger.ranked(workspace, competition)
-    headline = f"{entry_line(competition, best)} ({counted(len(ranked), 'experiment')} scored)"
-    rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
-    rows.append(("File", str(workspace.best)))
+    ranked, headline = ledger.ranked(workspace, competition), entry_line(competition, best)
+    if competition.traits.is_scored:
+        headline += f" ({counted(len(ranked), 'experiment')} scored)"
+        rows = [("Best", f"{headline}\n{why_not_the_leader(competition.scoring.sign, best, ranked)}".rstrip())]
+    else:
+        rows = [("Entry", f"{headline} ({task.goal(competition.as_json())})")]
+    if workspace.best.exists():
+        rows.append(("File", "\n".join([str(workspace.best), *entry_notes.of(workspace, best)])))
     of_entry = leaderboard.row_of_entry(sent, competition, best)
     if lines := _board_lines(sent, of_entry):
         rows.append(("Board", "\n".join(lines)))
@@ -97,7 +122,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
     if "deadline" not in reason:
         steps.append(_resume_step(code, reason, workspace.progress()["round"]))
     upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
-    rows.append(("Next", upload + layout.table(None, steps)))
+    rows.append(("Next", upload + layout.table(None, steps) if competition.is_known else task.ways_to_a_task()))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 
 

@@ -25,7 +25,7 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import suspicions
+from autokg.contest.exploring import inventory, suspicions
 from autokg.contest.inference import host_metric, kinds, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
@@ -44,7 +44,9 @@ def understand(
     name: str, raw: Path, overview: str, told: Overrides, host: dict[str, str] | None, file: str, source: str
 ) -> Dataset:
     with stage("task file"):
-        if given := [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]:
+        # A layout has written them into its file.
+        given = [flag for field, flag in _FLAGS_OF_TABLES.items() if getattr(told, field)]
+        if given and told.task_source is not None:
             raise UserError(f"{listing(given)} cannot go with a task file.", "Its `prepare` says what the items are.")
         code = TaskCode(file, source)
         _require(code, "prepare", "render")
@@ -97,7 +99,9 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
         "validation": split,
         "checks": checked,
+        "shared": inventory.tree(data.files.folder, layout.shared(data.files.paths), 30),
     }
+    competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
         competition.warnings += suspicions.find(data)
     return data
@@ -196,6 +200,10 @@ def _assign_metric(
         raise UserError("a puzzle must say which way is better.", 'Add DIRECTION = "minimize" or "maximize".')
     evidence = f"`score` in {code.name}" if has_own else "the task file has no `score`"
     goal = None
+    if level == "unscored":
+        evidence += "" if direction else ", and no DIRECTION for the board's scores"
+        competition.metric = str(code.get("METRIC", "the board's score"))
+        competition.metric_file = MetricFile(frozen.digest, direction != "minimize", "values", 0, [])
     if level:
         competition.kind = level
     else:
@@ -216,7 +224,7 @@ def _assign_metric(
         competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
         competition.submission = Format(None, headers, per_class, [])
     if has_own:
-        competition.metric = str(code.get("METRIC", code.name))
+        competition.metric = str(code.get("METRIC", "score"))
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence

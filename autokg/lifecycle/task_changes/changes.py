@@ -15,6 +15,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Change, Competition, Overrides
+from autokg.lifecycle import working_copy
 from autokg.lifecycle.task_changes import permission, reruns
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def request(workspace: Workspace, edit: Edit) -> Result:
 
 def make(workspace: Workspace, edit: Edit) -> Result:
     """Applies a change. It is idempotent, and also finishes an earlier change that a crash interrupted."""
+    from autokg.contest.exploring import profile
     from autokg.contest.folds import Folds
     from autokg.contest.hosts import local
     from autokg.contest.items import preparing
@@ -92,7 +94,7 @@ def make(workspace: Workspace, edit: Edit) -> Result:
         try:
             local.adapt(data)
         except UserError as error:
-            after.warnings.append(f"The local host cannot score this task: {error.cause}")
+            after.warnings.append(local.cannot_score(error))
         if after.hash != before.hash:
             Folds.load(workspace, data)
             what, reason = difference(before, after), one_line(edit.reason, 300)
@@ -101,8 +103,11 @@ def make(workspace: Workspace, edit: Edit) -> Result:
             if not (workspace.tasks / "current.json").exists():
                 before.save(workspace)
             reruns.plan(workspace, before, after)
-            news.append(f"Changed: {what}. Results from before are kept, but no longer ranked.")
+            news.append(f"Changed: {what}." + " Results from before are kept, but no longer ranked." * before.is_known)
+        if after.data_hash != before.data_hash and workspace.profile.exists():
+            statefile.write_text(workspace.profile, profile.page(data))
         after.save(workspace)
+        working_copy.offer(workspace, after, before)
         for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
             preparing.discard(folder)
         if reruns.is_due(workspace):
@@ -169,7 +174,7 @@ def _apply_request(workspace: Workspace) -> Json:
         elif reruns.is_due(workspace):
             lines = make(workspace, Edit({})).news
     except Exception as error:
-        headline = f"A change of the task was not made: {one_line(describe(error), 400)}"
+        headline = f"A change of the task was not made: {one_line(describe(error), 800)}"
         if not stored:
             reruns.give_up(workspace)
     if requested(workspace) == stored:
