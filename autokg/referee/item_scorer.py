@@ -17,7 +17,6 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
 from autokg.contest.user_code import CodeFailed
-from autokg.experiments import noise
 from autokg.experiments.record import Record, Score
 from autokg.referee.scorer import Scorer
 
@@ -61,8 +60,8 @@ class ItemScorer(Scorer):
         cv = whole + float(np.nan_to_num(self._mean(nested - chosen)))
         # The jackknife, to first order. It is exact for a mean over the items.
         left_out = cv - (nested - self._mean(nested)) * sizes / np.maximum(sizes.sum() - sizes, 1)
-        defined = _defined(left_out) if len(sizes) > 1 else []
-        return Score(cv=cv, se=noise.standard_error(defined), fold_scores=_defined(fold_scores), left_out=defined)
+        defined, by_fold = _defined(left_out) if len(sizes) > 1 else [], _defined(fold_scores)
+        return Score(cv=cv, se=self.error(defined, by_fold), fold_scores=by_fold, left_out=defined)
 
     def scored(self, record: Record, oof: ndarray, errors: list[str] | None = None) -> Record:
         if self.form.is_numeric:

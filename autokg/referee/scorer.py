@@ -50,7 +50,14 @@ class Scorer:
         wholes, without, by_fold = zip(*each, strict=True)
         cv, left_out = _finite(np.mean(wholes)), [*map(_finite, np.mean(without, axis=0))]
         fold_scores = [*map(_finite, np.concatenate(by_fold))]
-        return Score(cv=cv, se=noise.standard_error(left_out), fold_scores=fold_scores, left_out=left_out)
+        return Score(cv=cv, se=self.error(left_out, fold_scores), fold_scores=fold_scores, left_out=left_out)
+
+    def error(self, left_out: noise.LeftOut, fold_scores: list[float | None]) -> float | None:
+        """A forecast's test rows are one more window, so its standard error includes the spread between windows."""
+        error, windows = noise.standard_error(left_out), [score for score in fold_scores if score is not None]
+        if error is None or not self.folds.forward or len(windows) < 2:
+            return error
+        return math.hypot(error, np.std(windows, ddof=1))
 
     def scored(self, record: Record, oof: ndarray, errors: list[str] | None = None) -> Record:
         """The record, with the score and the surrogate loss of these predictions."""

@@ -165,7 +165,8 @@ class LagModel(Forecaster):
         rows = np.repeat(np.arange(len(x)), (draws + rng.rand(len(x))).astype(int))
         room = steps[rows] - panel.is_seen.argmax(axis=1)[series[rows]]
         rows, room = rows[room > 0], room[room > 0]
-        self.coefficients_ = self.trees_ = None
+        self.coefficients_: ndarray | None = None
+        self.trees_: Any = None
         if len(rows) < 20:
             return
         origins = steps[rows] - rng.randint(1, (room - np.minimum(room // 2, 8)).clip(1, self.horizon_) + 1)
@@ -232,7 +233,7 @@ class LagModel(Forecaster):
         settings = {
             "objective": "l1" if self.is_absolute_ else "l2", "learning_rate": self.learning_rate, "num_leaves": 31,
             "min_data_in_leaf": round(20 * max(1, draws)), "feature_fraction": 0.4, "lambda_l2": 10, "max_bin": 127,
-            "cat_smooth": 50, "extra_trees": False, "num_threads": self.task.threads, "seed": self.task.seed, "verbose": -1,
+            "cat_smooth": 50, "num_threads": self.task.threads, "seed": self.task.seed, "verbose": -1,
             "deterministic": True, "force_col_wise": True, **(self.params or {}),
         }  # fmt: skip
         categories = [self.columns_.index(name) for name in categories_of(x[self.columns_])]

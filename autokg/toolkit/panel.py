@@ -100,7 +100,7 @@ class Panel:
         return [length for length in exact if 1.9 < length < self.steps + 1]
 
     def phases(self, steps: ndarray, cycle: float) -> ndarray:
-        """Each step's place in a cycle. For days in a year, that is the date; otherwise it counts from the last step."""
+        """Each step's place in a cycle. For days in a year that is the date; otherwise it counts from the end."""
         if self.start is not None and self.gap <= 1 and cycle * self.gap > 300:
             dates = pd.to_datetime(self.start + steps * self.gap + 1e-6, unit="D")
             return np.asarray(dates.day_of_year - 1 - (dates.is_leap_year & (dates.day_of_year > 59)))
@@ -127,7 +127,7 @@ class Panel:
         lags = [lag for lag in _USUAL_CYCLES if 2 * lag < self.steps]
         scores = {lag: (changes[:, lag:] * changes[:, :-lag]).mean() / ((changes**2).mean() + 1e-12) for lag in lags}
         enough = max(0.15, 3 / np.sqrt(self.is_seen[:500].sum()), 0.8 * max(scores.values(), default=0))
-        return [lag for lag in lags if scores[lag] >= enough][:1]
+        return [float(lag) for lag in lags if scores[lag] >= enough][:1]
 
 
 class Forecaster(Model):

@@ -14,6 +14,7 @@ Trait = Literal[
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
     "optional",  # A move still works when a comment rules this part out.
+    "own_past",  # It forecasts from the target alone, so side tables are of no use to it.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
     "preload",  # The worker may import its library before it forks.
     "reliable",  # A failed move is not blamed on its library.
@@ -106,8 +107,9 @@ PARTS = {part.name: part for part in (
     Part("Holidays", "special_days", r"holidays?", "holidays", column_types=_DATE, traits=("optional",)),
     Part("Series", "panel", column_types=_DATE),
     Part("NaiveForecast", "smoothing", r"naive (?:forecasts?|baselines?)|last value", column_types=_DATE,
-         traits=("stacks_well",)),
-    Part("Smoothing", "smoothing", r"exponential smoothing|ets|holt\w*|theta", column_types=_DATE),
+         traits=("own_past",)),
+    Part("Smoothing", "smoothing", r"exponential smoothing|ets|holt\w*|theta", column_types=_DATE,
+         traits=("own_past",)),
     Part("LagModel", "lags", r"lags?|lagged|rolling|autoregress\w+", "lightgbm", column_types=_DATE,
          traits=("high_variance", "preload", "reliable"),
          space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),

@@ -109,10 +109,10 @@ class Smoothing(Forecaster):
         targets, span = origins[:, None] + ahead, max(1, reach // (2 * _HORIZONS))
         truth = np.where(targets < steps, Windows(values).mean(slice(None), targets + span // 2, span), np.nan)
         power = 1 if self.is_absolute_ else 2
-        errors = np.array([
-            mean(np.abs(level[..., None] + slope[..., None] * self._faded(ahead, fade) - truth).reshape(count, -1) ** power)
-            for level, slope, fade in self._methods(values, origins)
-        ]) ** (1 / power)  # fmt: skip
+        errors = np.zeros((0, count))
+        for level, slope, fade in self._methods(values, origins):
+            misses = np.abs(level[..., None] + slope[..., None] * self._faded(ahead, fade) - truth)
+            errors = np.vstack([errors, mean(misses.reshape(count, -1) ** power) ** (1 / power)])
         errors = np.log(np.nan_to_num(errors) + 0.02 * np.nan_to_num(mean(errors, axis=0)) + 1e-12)
         return errors - errors.min(axis=0)
 

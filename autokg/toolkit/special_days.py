@@ -22,7 +22,8 @@ class Holidays(Transformer):
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
         self.clocks_ = [name for name in x.columns if name.endswith(": days")][:1]
-        self.column_, self.calendars_ = None, {}
+        self.column_: str | None = None
+        self.calendars_: dict[Any, Any] = {}
         for clock in self.clocks_:
             first, last = pd.to_datetime([x[clock].min(), x[clock].max()], unit="D").year
             self.years_ = range(first - 1, last + 2)
@@ -69,9 +70,7 @@ def _calendar(country: str, years: range, may_be_code: bool) -> pd.Series | None
 
     for name, code, long_code, *_ in holidays.registry.COUNTRIES.values():
         if key(country) == key(name) or (country.upper() in (code, long_code) and (may_be_code or country == "USA")):
-            found = {
-                day: one for day, one in sorted(holidays.country_holidays(code, years=years, language="en_US").items())
-            }
+            found = dict(sorted(holidays.country_holidays(code, years=years, language="en_US").items()))
             # Some calendars list every Sunday.
             named = pd.Series(list(found.values()), _days(list(found)))
             named = named[named.map(named.value_counts()) < 20 * len(years)]

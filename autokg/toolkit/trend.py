@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from autokg.runtime.task import Task
 from autokg.toolkit.fitting import uses_log_target
+from autokg.toolkit.panel import STEP
 from autokg.toolkit.parts import Estimator, Transformer, categories_of, with_columns
 
 _MOST_SERIES = 30
@@ -57,7 +58,7 @@ class Trend(Transformer):
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         self.ends_: dict[str, float] = {}
-        self.dropped_: list[str] = []
+        self.dropped_: list[str] = [STEP] if self.carry is None and STEP in x.columns else []
         for name in (name for name in x.columns if name.endswith(": days")):
             is_confounded = f"{name.removesuffix('days')}sin 1" in x.columns and not _spans_years(x[name])
             if (self.carry is None or is_confounded) and len(self.dropped_) < x.shape[1] - 1:

@@ -1,6 +1,7 @@
 """The table of moves: what each tries, which tasks it suits, and its expected gain and cost."""
 
 from dataclasses import replace
+from typing import Any
 
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 
@@ -112,17 +113,48 @@ _TEXTS = (
          parent="meaning_linear", gain=2, cost=4, setup=0.02, suits=lambda s: s.free_text),
 )  # fmt: skip
 
+_SERIES = ("TableFeatures(task)", "Series(task)")
+_SPECIAL_DAYS = (*_SERIES, "Holidays()")
+
+
+def _of_series(name: str, hypothesis: str, model: str, arguments: dict[str, Any], **rest: Any) -> Move:
+    return Move(name, hypothesis, model, arguments, **{"features": _SERIES, **rest}, suits=lambda s: s.series)
+
+
 _FORECASTS = (
+    _of_series("naive_last", "The last value is the first thing that a forecast must beat.",
+               "NaiveForecast", {"method": "last"}, gain=40, cost=0.1),
+    _of_series("naive_season", "Each step may be as it was one season before.",
+               "NaiveForecast", {"method": "season"}, gain=60, cost=0.1),
+    _of_series("naive_median", "The median of the last few seasons ignores odd days.",
+               "NaiveForecast", {"method": "median"}, gain=80, cost=0.1),
+    _of_series("naive_drift", "Each series may go on as it has on average.",
+               "NaiveForecast", {"method": "drift"}, gain=20, cost=0.1),
+    _of_series("smoothing", "A smoothed level and trend, and the seasons that like series share, carry on.",
+               "Smoothing", {}, gain=30, cost=0.3),
+    _of_series("smoothing_level", "Trends seldom last, so the level and the seasons may be the safer guess.",
+               "Smoothing", {"trend": False}, gain=25, cost=0.3),
+    _of_series("smoothing_short", "A year's profile is learnt from few years, and may be mostly noise.",
+               "Smoothing", {"yearly": False}, gain=3, cost=0.3),
+    _of_series("lags_adjusted", "Without its seasons, each series moves as the others have after a like past.",
+               "LagModel", {"adjusted": True}, features=_SPECIAL_DAYS, gain=14, cost=1.5),
+    _of_series("lags", "One model of all series learns how lags, rolling means and earlier seasons carry on.",
+               "LagModel", {}, features=_SPECIAL_DAYS, gain=14, cost=1.8),
+    _of_series("lags_linear", "A linear autoregression of all series has little to overfit with.",
+               "LagModel", {"rounds": 0}, gain=6, cost=0.6),
+    _of_series("smoothing_booster", "Trees can learn the holidays and measurements that smoothing leaves over.",
+               "Booster", {"learning_rate": 0.12}, features=_SPECIAL_DAYS, steps=_NO_TIME_INDEX,
+               wrappers=("Residuals(tk.Smoothing(task), model)",), parent="smoothing", gain=10, cost=1.3),
     Move("seasons_linear", "The test rows lie in the future, where a trend and seasons carry on and trees cannot.",
-         "Linear", features=_SEASONAL, steps=("Trend()", "Scaled()"), gain=8, cost=0.5, suits=lambda s: s.forecast),
+         "Linear", features=_SEASONAL, steps=("Trend()", "Scaled()"), gain=4, cost=0.5, suits=lambda s: s.forecast),
     Move("trend_booster", "Trees can learn the special days that a linear trend and seasons leave over.",
          "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_TIME_INDEX, (_after_linear(_FULL_TREND),),
-         parent="seasons_linear", gain=10, cost=1.5, suits=lambda s: s.forecast),
+         parent="seasons_linear", gain=5, cost=1.5, suits=lambda s: s.forecast),
     Move("damped_booster", "Trends seldom last, so one that fades may be the better guess.",
          "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_TIME_INDEX, (_after_linear("Trend(carry=0.3)"),),
          parent="trend_booster", gain=3, cost=1.5, suits=lambda s: s.forecast),
     Move("calendar_booster", "With no time index, trees cannot overfit to the last few days.",
-         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_TIME_INDEX, *_MANY_VALUES), parent="booster", gain=5,
+         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_TIME_INDEX, *_MANY_VALUES), parent="booster", gain=3,
          cost=1.5, suits=lambda s: s.forecast),
     Move("seasons_booster", "After a linear trend and seasons, trees can follow the level from period to period.",
          "Booster", features=_SEASONAL, wrappers=(_after_linear("Trend()"),), gain=4, cost=2,

@@ -89,7 +89,7 @@ def _with_more_data(state: RunState, moves: list[Move]) -> list[Move]:
     """Adds helpful side tables to every move. They can destabilise a linear forecast, which gets one trial."""
     tables = state.side_tables
     if tables and state.side_tables_help:
-        plain = [one.name for one in moves if one is BASELINE or one.has("extrapolates")]
+        plain = [one.name for one in moves if one is BASELINE or one.has("extrapolates") or one.has("own_past")]
         moves = [one if one.name in plain else side_tables.with_tables(one, tables) for one in moves]
     best = next((one for one in state.leaders if one.has("extrapolates") and not one.has("pools_series")), None)
     if tables and tables.name in state.scored and best and "Aggregates" not in best.parts:

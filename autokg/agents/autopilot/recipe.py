@@ -30,7 +30,8 @@ class TaskProfile:
         self.classes = not self.regression and not self.ordinal
         self.macro_metric = competition.scoring.macro
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
-        self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
+        self.series = self.regression and competition.validation.scheme == "time"
+        self.forecast = self.series and self.dates
         self.table = not self.mostly_text
 
 

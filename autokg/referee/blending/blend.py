@@ -6,12 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
+from autokg.contest.folds import BLOCKS
 from autokg.contest.forms.losses import Loss
 from autokg.referee.scorer import Scorer
 
 _LEAST_WEIGHT = 0.01
 # An L2 penalty that pulls the weights towards equal ones, and matters less the more rows there are.
 _SHRINKAGE = 3.0
+# With forward folds the penalty also grows with the drift between at least this many periods.
+_PERIODS, _DRIFT_SHRINKAGE, _MAX_DRIFT = 3, 3.0, 0.6
 # For each member. A few dozen weights gain nothing from more, so a larger table is sampled.
 _MOST_CELLS = 1_000_000
 
@@ -44,7 +47,8 @@ class Blender:
             # The loss is convex, so a warm start from the weights of all rows leaks nothing.
             start = np.array([found[0].get(name, 0.0) if found else 0.0 for name in names])
             start = start if start.any() else np.ones(len(names))
-            weights = _solve(loss, cells, start / start.sum()) if len(names) > 1 else np.ones(1)
+            drift = self._drift(loss, cells, rows) if self._scorer.folds.forward else 0
+            weights = _solve(loss, cells, start / start.sum(), drift) if len(names) > 1 else np.ones(1)
             found.append({name: float(weight) for name, weight in zip(names, weights, strict=True) if weight})
         return found
 
@@ -64,9 +68,33 @@ class Blender:
             return np.arange(rows)
         return np.sort(np.random.RandomState(0).permutation(rows)[: most_cells // cells_a_row + 1])
 
+    def _drift(self, loss: Loss, cells: ndarray, rows: ndarray) -> float:
+        """How far the better members' losses move against each other from period to period, as a total loss.
 
-def _solve(loss: Loss, cells: ndarray, start: ndarray) -> ndarray:
-    """Non-negative weights that sum to 1."""
+        Rows of one period share its luck, so it is this, and not their number, that limits trust in fitted weights.
+        """
+        folds = self._scorer.folds
+        periods = (
+            folds.assignment[0, folds.validated]
+            if folds.per_repeat >= _PERIODS
+            else self._scorer.blocks * _PERIODS // BLOCKS
+        )
+        periods = np.unique(periods[rows], return_inverse=True)[1]
+        totals = np.array(
+            [
+                np.bincount(periods, loss.with_grad(member)[0].reshape(len(cells[0]), len(rows), -1).sum(axis=(0, 2)))
+                for member in cells
+            ]
+        )
+        better = np.log(totals[np.argsort(totals.sum(axis=1))[: len(cells) // 2 + 1]] + 1e-300)
+        if min(better.shape) < 2:
+            return 0
+        spreads = (better - better.mean(axis=0)).std(axis=1, ddof=1)
+        return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT) * totals.sum(axis=1).min()
+
+
+def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
+    """Non-negative weights that sum to 1. `drift` adds to the pull towards equal ones."""
     from scipy.optimize import minimize
 
     matrix = cells.reshape(len(cells), -1)
@@ -75,7 +103,8 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray) -> ndarray:
         losses, grad = loss.with_grad((weights @ matrix).reshape(cells.shape[1:]))
         return losses.sum(), matrix @ grad.ravel()
 
-    scale, penalty = max(abs(total(start)[0]), 1e-12), _SHRINKAGE / len(loss.target)
+    scale = max(abs(total(start)[0]), 1e-12)
+    penalty = _SHRINKAGE / len(loss.target) + drift / scale
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
         value, grad = total(weights)

@@ -238,6 +238,11 @@ def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
     """By CV. Stepped metrics are noisy, so the surrogate loss decides where it alone can tell two apart."""
     if challenger["cv"] is None or incumbent["cv"] is None:
         return challenger["cv"] is not None
+    if scorer.folds.forward and scorer.form.is_numeric and len(challenger["weights"]) > 1:
+        # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and in every window.
+        windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True)
+        wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
+        return not (wins and _is_clearly_better(scorer, incumbent, challenger))
     gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
     error = noise.paired_error(challenger["left_out"], incumbent["left_out"])
     if _is_guided_by_loss(scorer) and noise.verdict(gain, error) == "within noise":
