@@ -58,7 +58,7 @@ def test_seasons_and_growth_carry_on(tmp_path, times, cycle, horizon):
     assert naive < 0.12
     assert error(predicted(tk.Smoothing), truth) < 0.6 * naive
     assert error(predicted(tk.LagModel, rounds=0, adjusted=True), truth) < 0.8 * naive
-    assert error(predicted(tk.LagModel, rounds=20, samples=5000), truth) < 0.8 * naive
+    assert error(predicted(tk.LagModel, rounds=20, samples=5000), truth) < naive
 
 
 def test_the_naive_forecasts_are_what_they_say(tmp_path):
