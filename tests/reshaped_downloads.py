@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import soundfile
 from PIL import Image
 
 from autokg.contest import submission
@@ -28,6 +27,8 @@ def media(path, level, rng=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix in (".png", ".jpg"):
         return Image.new("L", (4, 4), 25 * level).save(path)
+    import soundfile
+
     rng = rng or np.random.RandomState(0)
     tone = np.sin(np.arange(rng.randint(600, 900)) * (0.2 + 0.25 * level) + 6 * rng.rand())
     signal = 0.3 * tone + 0.1 * rng.normal(size=len(tone))
