@@ -194,7 +194,7 @@ def _time_format(name: str, values: np.ndarray) -> str | None:
 def _is_code(name: str, values: np.ndarray) -> bool:
     """Whole numbers that name things: their order means nothing."""
     is_named = bool(words(name) & _CODE_WORDS)
-    if not len(values) or values.min() < 0 or not (is_named or values.max() >= 1000) or (values % 1 != 0).any():
+    if not len(values) or values.min() < 0 or not (is_named or values.max() >= 1000) or (np.modf(values)[0] != 0).any():
         return False
     distinct, counts = np.unique(values, return_counts=True)
     if len(counts) < 3 or is_named:
