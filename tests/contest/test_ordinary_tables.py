@@ -203,7 +203,8 @@ def test_files_that_yield_no_features_are_named(folder):
 def test_a_wide_table_is_typed_as_a_narrow_one_is(tmp_path):
     table = labelled(rows=40)[0]
     odd = {"count": table.index % 5, "gaps": (table.index % 5).astype(str).where(table.index % 7 > 0, "NA"),
-           "zip": "007", "late": [*range(38), "a", "b"], "big": 2**60 + table.index, "allele": ["AA", "AG"] * 20}  # fmt: skip
+           "zip": "007", "late": [*range(38), "a", "b"], "big": 2**60 + table.index,
+           "allele": ["AA", "AG"] * 20}  # fmt: skip
     narrow = understood(write(tmp_path / "a/d", table.assign(**odd)))
     filler = pd.DataFrame(np.random.RandomState(0).rand(40, 320).round(2)).add_prefix("x")
     wide = understood(write(tmp_path / "b/d", table.join(filler).assign(**odd)))
