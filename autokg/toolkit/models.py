@@ -42,7 +42,7 @@ class Forest(Model):
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         name = ("ExtraTrees" if self.extra else "RandomForest") + ("Classifier" if self.classifies_ else "Regressor")
-        matrix = _filled(x)
+        matrix = filled(x)
         rows = {"bootstrap": True, "max_samples": _TREE_ROWS + len(y) // 10} if len(y) > 2 * _TREE_ROWS else {}
         self.model_ = getattr(ensemble, name)(
             0, min_samples_leaf=max(self.leaf, len(y) // 10_000), max_features=min(self.share, 60 / matrix.shape[1]),
@@ -58,7 +58,7 @@ class Forest(Model):
                 break
 
     def _predict(self, x: Any) -> ndarray:
-        return super()._predict(_filled(x))
+        return super()._predict(filled(x))
 
 
 class Linear(Model):
@@ -158,7 +158,7 @@ class Neighbours(Model):
         return np.einsum("rk,rk...->r...", votes / votes.sum(axis=1, keepdims=True), self.targets_[nearest])
 
 
-def _filled(x: Any) -> Any:
+def filled(x: Any) -> Any:
     """Fills NaN with 0 and adds each row's count of them, since forests fit far faster without NaN."""
     if not isinstance(x, pd.DataFrame):
         return x
