@@ -44,6 +44,20 @@ def texts(folder):
     )
 
 
+def phrases(folder):
+    """The target is how many words the two phrases share, and no word says anything by itself."""
+    first, other = ([f"w{n}" for n in row] for row in random.randint(500, size=(2, 1200)))
+    shared = random.randint(4, size=400)
+    rows = [
+        (first[3 * n : 3 * n + 3], first[3 * n : 3 * n + k] + other[3 * n + k : 3 * n + 3])
+        for n, k in enumerate(shared)
+    ]
+    table = pd.DataFrame([[" ".join(words) for words in row] for row in rows], columns=["asked", "given"])
+    return understood(
+        write(folder, table.assign(y=shared + 0.1 * random.rand(400)).reset_index(names="id"), overview="RMSE")
+    )
+
+
 def sales(folder):
     table = pd.DataFrame(
         {"id": range(1600), "day": pd.date_range("2020-01-01", periods=800).repeat(2), "shop": ["a", "b"] * 800}
@@ -90,8 +104,9 @@ TASKS = {
     "ordinal": plain("ordinal", "qwk"),
     "two values": plain("two_values", "rmsle"),
     "absolute": plain("regression", "mae"),
+    "median": plain("regression", "median_ae"),
     "multilabel": plain("multilabel", "auc"),
-    **{make.__name__: make for make in (awkward, texts, sales, codes, pictures, recurring, sounds, strands)},
+    **{make.__name__: make for make in (awkward, texts, phrases, sales, codes, pictures, recurring, sounds, strands)},
 }
 
 

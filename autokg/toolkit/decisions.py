@@ -53,7 +53,9 @@ class Distribution(Model):
         if metrics.traits(self.task.metric).family == "median_ae":
             rows = np.arange(len(y))[:: len(y) // _MAX_SCORED_ROWS + 1]
             others = (leaves[rows] @ self.shares_).toarray()
-            others[np.arange(len(rows)), bins[rows]] -= weights[rows] * (leaves[rows] @ (1 / counts.sum(axis=1).clip(1e-12)))
+            others[np.arange(len(rows)), bins[rows]] -= weights[rows] * (
+                leaves[rows] @ (1 / counts.sum(axis=1).clip(1e-12))
+            )
             self._fit_window(others, y[rows])
 
     def _predict(self, x: Any) -> ndarray:
@@ -67,7 +69,9 @@ class Distribution(Model):
         """For each row, a 1 for its leaf in each tree."""
         starts = np.cumsum([0, *(tree.tree_.node_count for tree in self.model_.estimators_)])
         nodes = self.model_.apply(matrix) + starts[:-1]
-        return sparse.csr_array((np.ones(nodes.size), nodes.ravel(), np.arange(0, nodes.size + 1, nodes.shape[1])), (len(nodes), starts[-1]))
+        return sparse.csr_array(
+            (np.ones(nodes.size), nodes.ravel(), np.arange(0, nodes.size + 1, nodes.shape[1])), (len(nodes), starts[-1])
+        )
 
     def _costs(self) -> ndarray:
         """Of each guess, in the columns, for each true value."""

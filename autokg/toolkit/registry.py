@@ -9,6 +9,7 @@ from autokg.toolkit.search import Space
 Trait = Literal[
     "boosted",  # Gradient-boosted trees with a `learning_rate`. Autopilot tries extra features on the best of them.
     "classifier_only",  # It cannot regress on ordinal classes.
+    "decides",  # Its predictions are decisions, which a mean over the folds would spoil.
     "downloads",  # It fetches pretrained weights, which an offline notebook cannot.
     "extrapolates",  # It feeds a linear forecast, which side tables can destabilise.
     "high_variance",  # It gains much from seed averaging.
@@ -86,7 +87,7 @@ PARTS = {part.name: part for part in (
          space={"width": (0.5, 8.0), "strength": (0.3, 10.0), "landmarks": [400, 800]}),
     Part("Linear", "models", r"linear|logistic|ridge"),
     Part("Neighbours", "models", r"neighbou?rs?|knn", traits=("miscalibrated",), space={"k": (4, 100)}),
-    Part("Distribution", "decisions", r"quantile regression|distributions?", traits=("stacks_well",),
+    Part("Distribution", "decisions", r"quantile regression|distributions?", traits=("decides", "stacks_well"),
          space={"leaf": (2, 30), "share": (0.12, 0.9)}),
     Part("NeuralNet", "neural", r"neural|mlp|perceptron|nn", traits=("high_variance",),
          space={"layers": [(256,), (512,), (128, 128), (256, 128, 64)], "dropout": (0.0, 0.3), "decay": (0.05, 3.0),

@@ -48,14 +48,20 @@ class Similarities(_OfWholeTable):
 
     def _columns(self, x: pd.DataFrame) -> list[str]:
         named = [name for name in x.columns if self.task.columns.get(name) == "category" and x[name].dtype == "str"]
-        phrases = [name for name in named if (cells := x[name].drop_duplicates()).str.contains(" ").sum() > max(_MIN_PHRASES, len(cells) / 4)]
+        phrases = [
+            name
+            for name in named
+            if (cells := x[name].drop_duplicates()).str.contains(" ").sum() > max(_MIN_PHRASES, len(cells) / 4)
+        ]
         names = [*super()._columns(x), *phrases][:_MAX_COLUMNS]
         return sorted(names, key=lambda name: (x[name].nunique(), name)) if len(names) > 1 else []
 
     @staticmethod
     def _features(texts: pd.DataFrame) -> pd.DataFrame:
         pairs = combinations((texts[name].str.lower() for name in texts), 2)
-        return pd.concat([_compared(*pair).add_prefix(f"{pair[0].name} and {pair[1].name}: ") for pair in pairs], axis=1)
+        return pd.concat(
+            [_compared(*pair).add_prefix(f"{pair[0].name} and {pair[1].name}: ") for pair in pairs], axis=1
+        )
 
 
 class Style(_OfWholeTable):
@@ -88,10 +94,14 @@ def _compared(first: pd.Series, second: pd.Series) -> pd.DataFrame:
     made["is an acronym"] = first.str.replace(r"(\w)\w*\W*", r"\1", regex=True).to_numpy() == second.to_numpy()
     weighted = {
         "stems": TfidfVectorizer(token_pattern=_WORD, sublinear_tf=True).fit_transform(stems),
-        "characters": TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True).fit_transform(distinct.str[:300]),
+        "characters": TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True).fit_transform(
+            distinct.str[:300]
+        ),
     }
     # Texts that go with the same first one are taken to be about the same thing.
-    topics = TruncatedSVD(max(1, min(_DIRECTIONS, members.shape[0] - 1, weighted["stems"].shape[1] - 1)), n_iter=3, random_state=0)
+    topics = TruncatedSVD(
+        max(1, min(_DIRECTIONS, members.shape[0] - 1, weighted["stems"].shape[1] - 1)), n_iter=3, random_state=0
+    )
     topics.fit(normalize(members @ sum(sides(weighted["stems"]))))
     for name, matrix in {**weighted, "topics": normalize(topics.transform(weighted["stems"]))}.items():
         ours, theirs = sides(sparse.csr_array(matrix))

@@ -36,7 +36,7 @@ def test_forward_folds_mirror_the_horizon_and_end_with_all_rows(tmp_path):
     data = understood(write(tmp_path / "d", table, held_out=table.index >= 350))
     folds = Folds.make(data)
     assert [tuple(map(len, folds.rows(number))) for number in range(folds.count)] == [
-        (200, 50), (250, 50), (300, 50), (350, 0),
+        (100, 50), (150, 50), (200, 50), (250, 50), (300, 50), (350, 0),
     ]  # fmt: skip
     train, test = fold_inputs.frames(data, folds, 1)
     assert train.day.max() < test.day.min()

@@ -52,14 +52,14 @@ def workspace(tmp_path):
 def test_what_it_imports_is_frozen_and_no_more(workspace, source, expected):
     (workspace.src / "trial.py").write_text(source)
     kept = frozen.gather(workspace, workspace.src / "trial.py")
-    assert kept.files == {f"modules/{name}": FILES[f"src/{name.removeprefix('src/')}"].encode() for name in expected}
-    assert kept.request["modules"] == sorted(expected)
+    kept.modules.pop("trial.py", None)
+    assert kept.modules == {name: FILES[f"src/{name.removeprefix('src/')}"].encode() for name in expected}
 
 
 def test_a_module_beside_the_file_comes_before_that_of_src(workspace):
     (workspace.root / "ideas/trial.py").write_text("import first, bare.inner")
     kept = frozen.gather(workspace, workspace.root / "ideas/trial.py")
-    assert kept.files == {"modules/first.py": b"BESIDE = True\n", "modules/bare/inner.py": b""}
+    assert kept.modules == {"first.py": b"BESIDE = True\n", "bare/inner.py": b""}
 
 
 def test_queueing_an_experiment_and_listing_tables_load_no_pandas():

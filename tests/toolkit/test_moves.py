@@ -61,7 +61,18 @@ def refined(profile, *, alone):
 
 def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
     left = list(MOVES)
-    for name in ("awkward", "texts", "sales", "codes", "pictures", "recurring", "sounds", "strands"):
+    for name in (
+        "awkward",
+        "texts",
+        "sales",
+        "codes",
+        "pictures",
+        "recurring",
+        "sounds",
+        "strands",
+        "median",
+        "absolute",
+    ):
         data = TASKS[name](tmp_path / name / "download")
         suited = [move for move in left if move.suits(TaskProfile(data.competition))]
         left = [move for move in left if move not in suited]

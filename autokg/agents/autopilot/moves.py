@@ -23,8 +23,8 @@ def _after_linear(*steps: str) -> str:
     return f"Residuals(make_pipeline({''.join(f'tk.{step}, ' for step in steps)}tk.Scaled(), tk.Linear(task)), model)"
 
 
-def _beside_the_table(part: str) -> str:
-    return f"Joined([tk.{_TABLE}, tk.{part}])"
+def _beside_the_table(*parts: str) -> str:
+    return f"Joined([{', '.join(f'tk.{part}' for part in (_TABLE, *parts))}])"
 
 
 BASELINE = Move(
@@ -67,6 +67,11 @@ _TABLES = (
     Move("neighbours", "The nearest rows' targets are a view of the data that no fitted model shares.",
          "Neighbours", features=_SCALED, steps=("Weighed()",), gain=0.2, cost=1.5,
          suits=lambda s: s.table and s.rows <= 30_000 and not s.mostly_categories),
+    Move("likeliest_window", "Only the better half of the errors counts, so the likeliest values beat the median.",
+         "Distribution", features=_PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
+    Move("quantile_forest", "A forest's whole distribution gives the guess that this metric rewards.",
+         "Distribution", features=_PLAIN, gain=0.5, cost=3,
+         suits=lambda s: s.table and s.absolute_metric and not s.median_metric and not s.series),
     Move("linear_booster", "A linear model fits the linear effects, and the trees fit its residuals.",
          "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
          gain=0.5, cost=2.5, suits=lambda s: s.table and not s.classes and not s.dates),
@@ -100,11 +105,17 @@ _TEXTS = (
          "Linear", features=(f'Joined([tk.Tfidf(task, "words"), make_pipeline(tk.{_TABLE}, tk.Scaled())])',),
          parent="words_linear", gain=2, cost=4, suits=lambda s: s.text and s.mixed),
     Move("topics_booster", "A text's topics let trees combine it with everything else.",
-         "Booster", {"learning_rate": 0.08}, (_beside_the_table("Topics(task)"), "Counts()"), _MANY_VALUES,
-         parent="booster", gain=2, cost=4, suits=lambda s: s.free_text),
+         "Booster", {"learning_rate": 0.08}, (_beside_the_table("Topics(task)", "Style(task)"), "Counts()"),
+         _MANY_VALUES, parent="booster", gain=2, cost=4, suits=lambda s: s.free_text),
     Move("topics_neural_net", "A neural net can mix a text's topics more smoothly than trees can.",
-         "NeuralNet", features=(_beside_the_table("Topics(task, count=200)"), "Scaled(fewest_rows=10)"), cost=4,
-         suits=lambda s: s.free_text),
+         "NeuralNet", features=(_beside_the_table("Topics(task, count=200)", "Style(task)"), "Scaled(fewest_rows=10)"),
+         cost=4, suits=lambda s: s.free_text),
+    Move("similar_booster", "The target may say how alike two texts are, which neither shows by itself.",
+         "Booster", {"learning_rate": 0.08}, (_beside_the_table("Similarities(task)"), "Counts()"), parent="booster",
+         gain=12, cost=3, suits=lambda s: s.pairs_of_texts),
+    Move("similar_neural_net", "A neural net can weigh many similarities more smoothly than trees can.",
+         "NeuralNet", features=(_beside_the_table("Similarities(task)"), "Scaled(fewest_rows=30, ramps=8)"),
+         parent="similar_booster", gain=4, cost=4, suits=lambda s: s.pairs_of_texts),
     Move("meaning_linear", "A pretrained encoder knows which words mean the same, which these rows cannot teach.",
          "Linear", features=(_beside_the_table("TextEmbeddings(task)"), "Scaled(fewest_rows=10)"), gain=6, cost=2,
          setup=0.02, suits=lambda s: s.free_text),

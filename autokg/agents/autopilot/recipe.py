@@ -25,6 +25,10 @@ class TaskProfile:
         self.free_text = "text" in types
         self.text = self.free_text or "list" in types
         self.mostly_text = self.free_text and len(types) - types.count("text") <= 3
+        # Short phrases are typed as categories.
+        self.pairs_of_texts = (
+            types.count("text") > 1 or 1 < len(types) == types.count("text") + types.count("category") < 6
+        )
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.mostly_categories &= not self.positions
         self.mixed = len(types) > types.count("text") + types.count("list")
@@ -32,6 +36,8 @@ class TaskProfile:
         self.ordinal = competition.scoring.ordinal
         self.classes = not self.regression and not self.ordinal
         self.macro_metric = competition.scoring.macro
+        self.absolute_metric = competition.scoring.absolute
+        self.median_metric = competition.scoring.family == "median_ae"
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
         self.forecast = self.series and self.dates

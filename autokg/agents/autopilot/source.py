@@ -20,8 +20,9 @@ def written(move: Move, profile: TaskProfile) -> str:
     ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
     body = "\n".join([*lines, f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})"])
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
+    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") else ""
     return (
-        f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n\n\n'
+        f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n{refit}\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"
     )
 
