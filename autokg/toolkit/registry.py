@@ -34,6 +34,8 @@ class Part:
     library: str = ""
     # Prompts list it only for a task with a column of one of these types. Empty means any task.
     column_types: tuple[str, ...] = ()
+    # The `LAYOUT` whose predictions it makes. Prompts list it only for a task whose predictions are opaque.
+    layout: str = ""
     # The number of cells in the table from which it uses a GPU.
     gpu_cells: float = math.inf
     traits: tuple[Trait, ...] = ()
@@ -104,6 +106,14 @@ PARTS = {part.name: part for part in (
     Part("Shares", "trend", r"shares per series|series shares", column_types=_DATE, traits=("pools_series",)),
     Part("Trend", "trend", column_types=_DATE),
     Part("ImageFeatures", "images", column_types=_FILE),
+    Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, layout="masks",
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_spans", "spans", r"tokens?", column_types=("text",), layout="spans",
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_tags", "tags", r"rerank\w*", layout="tags",
+         space={"neighbours": (5, 200), "params.num_leaves": (7, 63)}),
     Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
          gpu_cells=0, traits=("downloads",)),
     Part("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", "sentence_transformers",

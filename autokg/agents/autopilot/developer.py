@@ -84,7 +84,7 @@ def _moves(state: RunState) -> list[Move]:
     if state.round == 0:
         # Whether the other tables help decides the features of most moves that follow.
         tables = [] if "Aggregates" in state.excluded else [state.side_tables]
-        first = [move for move in (BASELINE, *tables) if move and move.name not in state.tried]
+        first = [move for move in (state.baseline, *tables) if move and move.name not in state.tried]
         return first or policy.choose(state)[:1]
     named: list[str] = []
     with suppress(OSError):

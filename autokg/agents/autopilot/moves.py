@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from autokg.agents.autopilot.layout_moves import LAYOUT_MOVES
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _TABLE = "TableFeatures(task, parts=True)"
@@ -148,6 +149,12 @@ _IMAGES = (
 )  # fmt: skip
 
 MOVES = (BASELINE, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+
+
+def suited(profile: TaskProfile) -> list[Move]:
+    """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
+    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else MOVES
+    return [move for move in table if move.suits(profile)]
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from autokg.agents.autopilot import added_rows, directives, refinements, side_tables
-from autokg.agents.autopilot.moves import BASELINE, MOVES
+from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 
@@ -54,9 +54,8 @@ def open_moves(state: RunState, chosen: list[Move]) -> list[Move]:
     """Every candidate: untried table moves, features for the best booster, final refinements and tuning trials."""
     profile, excluded = state.profile, state.excluded
     taken = state.done | {move.name for move in chosen}
-    moves = [move for move in MOVES if move.suits(profile)]
     leaders = state.leaders
-    moves = _with_more_data(state, moves)
+    moves = _with_more_data(state, state.suited)
     trees = next((move for move in leaders if move.has("boosted") and not move.wrappers), None)
     moves += [one.to(trees, profile) for one in refinements.ADDITIONS if one.suits(profile)] if trees else []
     for leader in leaders:
@@ -104,7 +103,7 @@ def _gain_per_second(state: RunState, move: Move, chosen: list[Move]) -> float:
     # The discount is milder for a move that starts a family, or adds features that other families can use.
     parent = state.playbook.moves.get(move.parent or "", move)
     relatives = [one for one in state.finished if one.family in (move.family, parent.family)]
-    if relatives and relatives != [BASELINE]:
+    if relatives and relatives != [state.baseline]:
         trust = min(1.0, _BASE_TRUST + _TRUST_PER_WEIGHT * sum(state.blend_weight(one) for one in relatives))
         gain *= trust if move.family != move.name and move.name not in _ADDITIONS else trust**0.5
     gain *= _CROWDING ** sum(one.model == move.model for one in [*state.pending, *chosen])

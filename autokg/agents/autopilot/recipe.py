@@ -16,6 +16,9 @@ class TaskProfile:
     def __init__(self, competition: Competition) -> None:
         types = list(competition.columns.values())
         self.rows = competition.train_rows
+        # Whether predictions are not numbers or classes and, if so, the layout whose moves can make them.
+        self.opaque = competition.traits.form == "opaque"
+        self.layout = competition.task_file.layout if competition.kind == "opaque" and competition.task_file else None
         self.numbers = types.count("number")
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
@@ -27,7 +30,7 @@ class TaskProfile:
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
-        self.classes = not self.regression and not self.ordinal
+        self.classes = not self.regression and not self.ordinal and not self.opaque
         self.macro_metric = competition.scoring.macro
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
@@ -38,7 +41,7 @@ class TaskProfile:
 class Move:
     name: str
     hypothesis: str
-    # The toolkit's estimator, and its arguments after `task`.
+    # The toolkit's estimator or whole experiment, and its arguments after `task`.
     model: str
     arguments: dict[str, Any] = field(default_factory=dict)
     # Toolkit calls as source: the label-free features, the model's pipeline steps, and the wrappers around it.

@@ -69,6 +69,8 @@ def final_refinements(leader: Move, profile: TaskProfile) -> Iterator[Move]:
             wrappers=(*leader.wrappers, f"{wrapper}(task, model)") if wrapper else leader.wrappers,
         )  # fmt: skip
 
+    if profile.opaque:
+        return
     if leader.has("boosted"):
         rate = round(leader.arguments.get("learning_rate", 0.05) / _SLOWER, 3)
         slow = refined("slow", "A lower learning rate with more rounds usually scores a little better.", 0.4, 2.6)

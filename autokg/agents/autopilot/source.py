@@ -11,14 +11,17 @@ def written(move: Move, profile: TaskProfile) -> str:
     arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
-    model = f"tk.{move.model}(task{arguments})"
-    lines = [_pipeline("features", [f"tk.{step}" for step in move.features])]
+    lines = [_pipeline("features", [f"tk.{step}" for step in move.features])] if move.features else []
     if params:
         lines.append(_wrapped("params = {", [f"{_literal(key)}: {_literal(one)}" for key, one in params.items()], "}"))
-    lines.append(_pipeline("model", [*(f"tk.{step}" for step in move.steps), model]))
-    lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
-    ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
-    body = "\n".join([*lines, f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})"])
+    if profile.opaque:
+        lines.append(f"    return tk.{move.model}(train, test, task{', features' * bool(move.features)}{arguments})")
+    else:
+        lines.append(_pipeline("model", [*(f"tk.{step}" for step in move.steps), f"tk.{move.model}(task{arguments})"]))
+        lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
+        ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
+        lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})")
+    body = "\n".join(lines)
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
     return (
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n\n\n'

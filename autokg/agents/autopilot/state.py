@@ -9,7 +9,7 @@ from functools import cached_property
 import cbr
 from autokg import memory
 from autokg.agents.autopilot import directives, side_tables
-from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.moves import BASELINE, suited
 from autokg.agents.autopilot.playbook import Playbook
 from autokg.agents.autopilot.recipe import Move, TaskProfile, uninstalled
 from autokg.base import config, machine, statefile
@@ -47,6 +47,9 @@ class RunState:
         }
         self.scored = {name: row for name, row in self.tried.items() if row.status == "scored"}
         self.profile = TaskProfile(self.competition)
+        self.suited = suited(self.profile)
+        # None where autopilot has no move for this task.
+        self.baseline = next(iter(self.suited), None)
         self.playbook = Playbook(workspace)
         self.pending, self.scored_moves = self._moves("queued"), self._moves("scored")
         self.folds = self.competition.validation.folds * self.competition.validation.repeats
@@ -66,6 +69,8 @@ class RunState:
     @cached_property
     def side_tables(self) -> Move | None:
         """The move that tries the other tables, if any join."""
+        if self.profile.opaque:
+            return None
         return side_tables.trial(self.workspace, self.competition, self.playbook.saved)
 
     @cached_property

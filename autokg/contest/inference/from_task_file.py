@@ -190,6 +190,8 @@ def _assign_metric(
     assert frozen
     if told.metric_source:
         raise UserError("a metric file cannot go with a task file.", "Put the metric in the task file's `score`.")
+    if told.metric == code.get("METRIC"):
+        told = replace(told, metric=None)
     if told.metric and level:
         competition.warnings.append(f"--metric {told.metric} has no effect: only the task file can score these items.")
     has_own = code.has("score") and bool(level or not told.metric)

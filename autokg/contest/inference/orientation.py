@@ -8,11 +8,12 @@ import numpy as np
 from numpy import ndarray
 
 from autokg.base.errors import UserError
+from autokg.contest import outlines
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms import storage
 from autokg.contest.user_code import CodeFailed
 
-_MAX_IMAGES, _MIN_IMAGES = 120, 8
+_MAX_IMAGES = 120
 _STANDARD_ERRORS = 4
 _REMEDY = 'Run lengths usually go down the columns first: use order="F" in both `perfect` and `render`.'
 
@@ -28,14 +29,13 @@ def check(data: Dataset, rows: ndarray, perfect: ndarray, is_best: Callable[[nda
     for name in (name for name, kind in data.competition.columns.items() if kind == "file"):
         pairs = zip(data.train[name].iloc[rows], masks, strict=True)
         drawn = [(cell, mask) for cell, mask in pairs if isinstance(cell, str) and mask.min() != mask.max()]
-        gains = np.array([_gain(data.files.folder / cell, mask) for cell, mask in drawn[:_MAX_IMAGES]])
-        gains = gains[~np.isnan(gains)]
-        if len(gains) >= _MIN_IMAGES and gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std():
+        gains = [_gain(data.files.folder / cell, mask) for cell, mask in drawn[:_MAX_IMAGES]]
+        if outlines.significant_sign(gains, _STANDARD_ERRORS) > 0:
             raise UserError(f"the masks of `perfect` fit the images of {name} better when transposed.", _REMEDY)
 
 
 def _gain(path: Path, mask: ndarray) -> float:
-    """How much better the mask's outline follows the image's edges when it is transposed. NaN if unknown."""
+    """Positive where the mask fits the image better when it is transposed. NaN if unknown."""
     from PIL import Image
 
     try:
@@ -48,7 +48,4 @@ def _gain(path: Path, mask: ndarray) -> float:
         return np.nan
     if flat.shape != flat.T.shape:
         return -1 if flat.shape == image.shape else 1
-    edges, outline = (np.hypot(*np.gradient(one)).ravel() for one in (image, flat))
-    turned = np.hypot(*np.gradient(flat.T)).ravel()
-    with np.errstate(all="ignore"):
-        return float(np.corrcoef(edges, turned)[0, 1] - np.corrcoef(edges, outline)[0, 1])
+    return outlines.gain_by_transposing(image, flat)

@@ -10,6 +10,7 @@ them again, and give a task file only if that reading is wrong.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autokg.contest.layouts import masks, spans, tags
 from autokg.contest.layouts.download import Download
 
 
@@ -23,4 +24,8 @@ class Layout:
 
 
 # The first whose task file passes its trials is taken.
-LAYOUTS: list[Layout] = []
+LAYOUTS = [
+    Layout("masks", "run-length masks", masks.recognise),
+    Layout("spans", "spans of a text", spans.recognise),
+    Layout("tags", "sets of tags", tags.recognise),
+]
