@@ -82,7 +82,7 @@ def command(
             f"\nThe files look like {competition.evidence['layout']}, so autokg wrote the task file {copy.name}.\n"
             f"If you edit it, apply that with: autokg task --task {copy.name}"
         )
-    options.show("\nNext: autokg run --time-limit 10m\nIf something above is wrong: autokg task --help")
+    options.show("\n" + task_view.next_steps(competition, has_model=tool != "autopilot"))
 
 
 def _default_agent() -> tuple[Tool, str]:
