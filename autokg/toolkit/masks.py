@@ -1,7 +1,7 @@
 """Semantic segmentation without a neural network."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,14 @@ from numpy import ndarray
 
 from autokg.runtime.task import Task
 from autokg.toolkit import pixels
-from autokg.toolkit.boosters import Booster
+from autokg.toolkit.boosters import SOFT_LABELS, Booster
 from autokg.toolkit.parts import path_of
 
 _CHUNK = 128
 # Bounds the memory of the train images' maps.
 _MAX_TRAIN_CELLS = 4_000_000
 _FIRST_ROUNDS, _FIRST_RATE = 30, 0.3
+_FITS_A_CLASS = 4
 
 
 def predict_masks(
@@ -28,24 +29,28 @@ def predict_masks(
     then fades the masks that are likely to be empty.
     """
     column = next((name for name, kind in task.columns.items() if kind == "file"), None)
-    if column is None:
-        raise ValueError("predict_masks needs an input column of image files")
+    if column is None or np.ndim(task.blank(test.head(1))[0]) not in (2, 3):
+        raise ValueError("predict_masks needs a column of image files, and a task file whose `blank` gives a mask")
     images = _Images(task, pd.concat([train[column], test[column]]), side)
-    train = train.sample(min(len(train), max(2, _MAX_TRAIN_CELLS // side**2)), random_state=task.seed)
-    maps = np.concatenate([chunk for _, chunk in images.chunks(train[column])])
-    train = train.iloc[np.concatenate([places for places, _ in images.chunks(train[column], load=False)])]
-    masks = np.stack([pixels.resized(_by_class(mask), images.grid) for mask in task.perfect(train)])
-    settings = {"objective": "cross_entropy", "metric": "None", "num_leaves": 31, "max_bin": 63} | (params or {})
+    numbers = _numbers(pd.concat([train[list(test.columns)], test], ignore_index=True), task)
+    sampled = np.random.RandomState(task.seed).permutation(len(train))[: max(2, _MAX_TRAIN_CELLS // side**2)]
+    rows, maps, masks = [], [], []
+    for places, chunk in images.chunks(train[column].iloc[sampled]):
+        rows.append(sampled[places])
+        maps.append(chunk)
+        masks += [pixels.resized(_by_class(mask), images.grid) for mask in task.perfect(train.iloc[rows[-1]])]
+    known = np.concatenate(maps), numbers[np.concatenate(rows)]
     models = []
-    for number in range(masks.shape[1]):
-        model = _Segmenter(task, samples, rounds, learning_rate, settings, classes_left=masks.shape[1] - number)
-        models.append(model.fit(maps, _numbers(train, task), masks[:, number]))
+    for done, truth in enumerate(by_class := np.stack(masks, axis=1)):
+        # As much time again is kept for predicting.
+        task.fits_left = _FITS_A_CLASS * (2 * len(by_class) - done)
+        booster = Booster(task, learning_rate, rounds, SOFT_LABELS | (params or {}))
+        models.append(_Segmenter(booster, samples).fit(*known, truth) if truth.any() else None)
     predictions: dict[int, ndarray] = {}
-    for places, maps in images.chunks(test[column]):
-        rows = test.iloc[places]
-        x = pixels.features(maps, _numbers(rows, task))
-        chances = np.stack([model.predict(x) for model in models], axis=1)
-        for place, one, blank in zip(places, chances, task.blank(rows), strict=True):
+    for places, chunk in images.chunks(test[column]):
+        x = pixels.features(chunk, numbers[len(train) + places])
+        chances = np.stack([model.predict(x) if model else np.zeros(x.shape[:-1]) for model in models], axis=1)
+        for place, one, blank in zip(places, chances.astype("float32"), task.blank(test.iloc[places]), strict=True):
             predictions[place] = pixels.resized(one, blank.shape[-2:]).reshape(blank.shape).astype("float16")
     return [predictions[place] for place in range(len(test))]
 
@@ -55,68 +60,66 @@ class _Images:
 
     def __init__(self, task: Task, names: pd.Series, side: int) -> None:
         self._task, self._names = task, pd.Index(names.fillna("").unique()).sort_values()
-        self.grid, self._pool, self._is_grey = pixels.plan([path_of(task, name) for name in self._names[:30]], side)
+        self._plan = pixels.plan([path_of(task, name) for name in self._names[:30]], side)
+        self.grid = self._plan[0]
 
-    def chunks(self, names: pd.Series, load: bool = True) -> Iterator[tuple[ndarray, Any]]:
+    def chunks(self, names: pd.Series) -> Iterator[tuple[ndarray, ndarray]]:
         """Some places in `names`, and their maps."""
         chunk, inner = np.divmod(self._names.get_indexer(names.fillna("")), _CHUNK)
-        # Folds that start at different chunks share the work rather than wait for each other.
+        # Folds that start at opposite ends share the work, rather than wait for each other.
         for number in np.unique(chunk)[:: -1 if self._task.fold % 2 else 1]:
             paths = [path_of(self._task, name) for name in self._names[number * _CHUNK : (number + 1) * _CHUNK]]
             places = np.flatnonzero(chunk == number)
-            yield places, self._task.cache(pixels.maps, paths, self.grid, self._pool, self._is_grey)[inner[places]] if load else None
+            yield places, self._task.cache(pixels.maps, paths, *self._plan)[inner[places]]
 
 
 class _Segmenter:
-    """One class's models: auto-context with a cross-fitted first stage, and whether an image has the class at all."""
+    """One class: P(the image has it) times P(a cell has it | the image does), both on a cross-fitted first stage."""
 
-    def __init__(self, task: Task, samples: int, rounds: int, rate: float, settings: dict[str, Any], classes_left: int) -> None:
-        self._task, self._samples, self._rounds, self._rate, self._settings = task, samples, rounds, rate, settings
-        self._fits_left = 5 * classes_left
+    def __init__(self, booster: Booster, samples: int) -> None:
+        self._second, self._samples, self._task = booster, samples, booster.task
+        self._first = [Booster(self._task, _FIRST_RATE, _FIRST_ROUNDS, booster.params) for _ in range(2)]
+        self._gate: Booster | None = None
 
-    def fit(self, maps: ndarray, numbers: ndarray, masks: ndarray) -> "_Segmenter":
-        rng = np.random.RandomState(self._task.seed)
-        half = np.arange(len(masks)) % 2
-        is_present = masks.max(axis=(1, 2)) > 0
+    def fit(self, maps: ndarray, numbers: ndarray, masks: ndarray) -> Self:
+        rng, is_present = np.random.RandomState(self._task.seed), masks.any(axis=(1, 2))
+        # Each half gets its share of the images that have the class.
+        half = np.argsort(np.argsort(is_present, kind="stable")) % 2
         chunks = np.array_split(np.arange(len(masks)), len(masks) // _CHUNK + 1)
-        weights = _sampled(masks, self._samples, rng)
+        weights = _sampled(masks, np.ones(len(masks), bool), self._samples, rng)
         x = np.concatenate([pixels.features(maps[at], numbers[at])[weights[at] > 0] for at in chunks])
-        owner = np.nonzero(weights)[0]
-        y, w = masks[weights > 0], weights[weights > 0]
-        self._first = [self._fitted(x[rows], y[rows], w[rows], _FIRST_ROUNDS, _FIRST_RATE) for rows in (half[owner] == 0, half[owner] == 1)]
-        weights = _sampled(masks, self._samples, rng, is_present)
-        cells, wholes = [], []
+        for side, model in enumerate(self._first):
+            own = half[np.nonzero(weights)[0]] == side
+            self._fit(model, x[own], masks[weights > 0][own], weights[weights > 0][own])
+        weights, cells, wholes = _sampled(masks, is_present, self._samples, rng), [], []
         for at in chunks:
-            x = pixels.features(maps[at], numbers[at])
-            first = np.zeros(x.shape[:-1], "float32")
-            for side in (0, 1):
+            x, first = pixels.features(maps[at], numbers[at]), np.zeros_like(masks[at])
+            for side in np.unique(half[at]):
                 first[half[at] == side] = _predicted(self._first[1 - side], x[half[at] == side])
-            cells.append(np.concatenate([x[weights[at] > 0], pixels.context(first, x)[weights[at] > 0]], axis=-1))
+            cells.append(np.hstack([x[weights[at] > 0], pixels.context(first)[weights[at] > 0]]))
             wholes.append(pixels.summary(first, x))
-        self._second = self._fitted(np.concatenate(cells), masks[weights > 0], weights[weights > 0], self._rounds, self._rate)
-        self._gate = Booster(self._task, 0.05, 150, {"objective": "cross_entropy", "metric": "None", "feature_fraction": 0.25, "max_bin": 31}).fit(np.concatenate(wholes), is_present.astype(float))
+        self._fit(self._second, np.concatenate(cells), masks[weights > 0], weights[weights > 0])
+        if not is_present.all():
+            self._gate = Booster(self._task, 0.05, 150, SOFT_LABELS | {"feature_fraction": 0.25, "num_leaves": 7})
+            self._fit(self._gate, np.concatenate(wholes), is_present, None)
         return self
 
     def predict(self, x: ndarray) -> ndarray:
         first = _predicted(self._first[0], x)
-        second = _predicted(self._second, np.concatenate([x, pixels.context(first, x)], axis=-1))
-        gate = self._gate.predict(pixels.summary(first, x))
-        DEBUG.append((first, second, gate))
-        return second * gate[:, None, None]
+        second = _predicted(self._second, np.concatenate([x, pixels.context(first)], axis=-1))
+        return second * self._gate.predict(pixels.summary(first, x))[:, None, None] if self._gate else second
 
-    def _fitted(self, x: ndarray, y: ndarray, weights: ndarray, rounds: int, rate: float) -> Booster:
-        self._task.fits_left, self._fits_left = self._fits_left, self._fits_left - 1
-        return Booster(self._task, rate, rounds, self._settings).fit(x, y.astype(float), weights)
+    def _fit(self, model: Booster, x: ndarray, y: ndarray, weights: ndarray | None) -> None:
+        model.fit(x, y.astype(float).clip(0, 1), weights)
+        self._task.fits_left -= 1
 
-DEBUG = []
 
-def _sampled(masks: ndarray, samples: int, rng: np.random.RandomState, images: Any = True) -> ndarray:
-    """Each cell's weight, or 0 if it is left out. Cells of a rare class are oversampled, and weigh less."""
-    allowed = np.broadcast_to(np.reshape(images, (-1, 1, 1)), masks.shape)
+def _sampled(masks: ndarray, images: ndarray, samples: int, rng: np.random.RandomState) -> ndarray:
+    """Each cell's weight, or 0 if it is left out. Half of the sample lies in the masks, however small they are."""
     inside = masks > 0
-    rate = np.minimum(1, samples / 2 / np.where(inside, max((inside & allowed).sum(), 1), max((~inside & allowed).sum(), 1)))
-    weights = allowed * (rng.rand(*masks.shape) < rate) / rate
-    return weights / weights[weights > 0].mean()
+    counts = np.bincount(inside[images].ravel(), minlength=2)
+    rate = np.minimum(1, samples / 2 / np.maximum(counts, 1)).astype("float32")[inside.astype("int8")]
+    return images[:, None, None] * (rng.rand(*masks.shape) < rate) * rate.max() / rate
 
 
 def _predicted(model: Booster, x: ndarray) -> ndarray:
@@ -128,4 +131,7 @@ def _by_class(mask: ndarray) -> ndarray:
 
 
 def _numbers(rows: pd.DataFrame, task: Task) -> ndarray:
-    return rows[[name for name, kind in task.columns.items() if kind == "number"]].to_numpy("float32")
+    """The other inputs, with a category as its code."""
+    codes = {name: pd.factorize(rows[name], sort=True)[0] for name in rows if task.columns.get(name) == "category"}
+    numbers = [name for name, kind in task.columns.items() if kind in ("number", "code")]
+    return rows[numbers].assign(**codes).to_numpy("float32", na_value=np.nan)

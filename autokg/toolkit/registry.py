@@ -13,6 +13,7 @@ Trait = Literal[
     "extrapolates",  # It feeds a linear forecast, which side tables can destabilise.
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
+    "opaque",  # A whole experiment for predictions that are not numbers or classes.
     "optional",  # A move still works when a comment rules this part out.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
     "preload",  # The worker may import its library before it forks.
@@ -34,8 +35,6 @@ class Part:
     library: str = ""
     # Prompts list it only for a task with a column of one of these types. Empty means any task.
     column_types: tuple[str, ...] = ()
-    # The `LAYOUT` whose predictions it makes. Prompts list it only for a task whose predictions are opaque.
-    layout: str = ""
     # The number of cells in the table from which it uses a GPU.
     gpu_cells: float = math.inf
     traits: tuple[Trait, ...] = ()
@@ -106,13 +105,13 @@ PARTS = {part.name: part for part in (
     Part("Shares", "trend", r"shares per series|series shares", column_types=_DATE, traits=("pools_series",)),
     Part("Trend", "trend", column_types=_DATE),
     Part("ImageFeatures", "images", column_types=_FILE),
-    Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, layout="masks",
+    Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, traits=("opaque",),
          space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
                 "params.feature_fraction": (0.15, 0.7)}),
-    Part("predict_spans", "spans", r"tokens?", column_types=("text",), layout="spans",
+    Part("predict_spans", "spans", r"tokens?", column_types=("text",), traits=("opaque",),
          space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
                 "params.feature_fraction": (0.15, 0.7)}),
-    Part("predict_tags", "tags", r"rerank\w*", layout="tags",
+    Part("predict_tags", "tags", r"rerank\w*", traits=("opaque",),
          space={"neighbours": (5, 200), "params.num_leaves": (7, 63)}),
     Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
          gpu_cells=0, traits=("downloads",)),

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy import ndarray
 
 from autokg.runtime.task import Task
-from autokg.toolkit.boosters import Booster
+from autokg.toolkit.boosters import SOFT_LABELS, Booster
 from autokg.toolkit.tokens import Tokens
 
 _BUCKETS = 1 << 20
@@ -20,7 +20,7 @@ _MAX_SPAN_TOKENS = 200
 
 
 def predict_spans(
-    train: pd.DataFrame, test: pd.DataFrame, task: Task, boundaries: bool = False, rounds: int = 100,
+    train: pd.DataFrame, test: pd.DataFrame, task: Task, boundaries: bool = False, rounds: int = 60,
     learning_rate: float = 0.15, params: dict[str, Any] | None = None,
 ) -> list[ndarray]:  # fmt: skip
     """A whole experiment for a task whose prediction is each character's probability of lying in a span of a text.
@@ -37,18 +37,18 @@ def predict_spans(
     encoder = _WordEncoder(tokens, {"inside": inside, "share": share, "first": first, "last": last})
     x = _features(tokens, encoder.out_of_fold)
     rows, weights = _sampled(inside, task.seed)
-    settings = {"objective": "cross_entropy", "metric": "None", "num_leaves": 31, "max_bin": 63} | (params or {})
+    settings = SOFT_LABELS | (params or {})
     targets, models = [first, last] if boundaries else [inside], []
     for done, target in enumerate(targets):
         task.fits_left = len(targets) - done + 1
         models.append(Booster(task, learning_rate, rounds, settings).fit(x[rows], target[rows].astype(float), weights))
-    lengths = np.bincount(np.bincount(tokens.row, inside).astype(int), minlength=2)[1:_MAX_SPAN_TOKENS]
+    longest = int(np.clip(tokens.total(inside).max(), 1, _MAX_SPAN_TOKENS))
     predictions: list[ndarray] = []
     for batch in _batches(test, text, _BATCH_CHARACTERS):
         tokens = Tokens(batch, text, task, like=tokens)
         x = _features(tokens, encoder.transform(tokens))
         chances = [np.split(model.predict(x), tokens.bounds[1:-1]) for model in models]
-        by_text = [_between(*pair, len(lengths)) for pair in zip(*chances, strict=True)] if boundaries else chances[0]
+        by_text = [_between(*pair, longest) for pair in zip(*chances, strict=True)] if boundaries else chances[0]
         predictions += tokens.by_character(np.concatenate(by_text))
     return predictions
 
@@ -59,15 +59,15 @@ class _WordEncoder:
     def __init__(self, tokens: Tokens, targets: dict[str, ndarray]) -> None:
         self.out_of_fold: dict[tuple[str, str], ndarray] = {}
         self._tables: dict[tuple[str, str], ndarray] = {}
-        fold = tokens.row % _ENCODING_FOLDS
+        fold, table = tokens.row % _ENCODING_FOLDS, pd.DataFrame(targets, dtype=float)
+        # Less the mean of texts of that length and category, so that a word gets no credit for a short text.
+        residuals = table - table.groupby(tokens.stratum).transform("mean")
         for name, (hashes, wanted) in tokens.keys.items():
             buckets, key = np.unique(hashes % _BUCKETS, return_inverse=True)
             cell, size = key * _ENCODING_FOLDS + fold, len(buckets) * _ENCODING_FOLDS
             counts = np.bincount(cell, minlength=size).reshape(-1, _ENCODING_FOLDS)
             for target in wanted:
-                # The residual from the mean of texts of this length, so that a word gets no credit for a short text.
-                values = targets[target] - pd.Series(targets[target]).groupby(tokens.stratum).transform("mean").to_numpy()
-                sums = np.bincount(cell, values, size).reshape(counts.shape)
+                sums = np.bincount(cell, residuals[target], size).reshape(counts.shape)
                 others = (sums.sum(1, keepdims=True) - sums) / (counts.sum(1, keepdims=True) - counts + _SMOOTHING)
                 self.out_of_fold[name, target] = others[key, fold].astype("float32")
                 self._tables[name, target] = np.zeros(_BUCKETS, "float32")

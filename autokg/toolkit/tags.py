@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 from autokg.runtime.task import Task
-from autokg.toolkit.boosters import Booster
+from autokg.toolkit.boosters import SOFT_LABELS, Booster
 from autokg.toolkit.encoding import Scaled
 from autokg.toolkit.steps import shared_features
 from autokg.toolkit.table import TableFeatures
@@ -35,7 +35,7 @@ def predict_tags(
     train = train.sample(min(len(train), _MAX_INDEXED), random_state=task.seed)
     rows = pd.concat([train[list(test.columns)], test], ignore_index=True)
     x = shared_features(features, rows, task)
-    x = normalize(x if sparse.issparse(x) else x - np.mean(x, axis=0)).astype("float32")
+    x = normalize(x if sparse.issparse(x) else np.asarray(x) - np.asarray(x).mean(axis=0)).astype("float32")
     vocabulary = DictVectorizer(dtype=np.float32)
     y = vocabulary.fit_transform(task.perfect(train)).tocsr()
     tags = vocabulary.feature_names_
@@ -51,12 +51,12 @@ def predict_tags(
     own, part = np.arange(len(train)), np.arange(len(train)) % _PARTS
     parts = [pairs(own[part != at], own[(part == at) & (own < _MAX_QUERIES)]) for at in np.unique(part)]
     row, tag, table = map(np.concatenate, zip(*parts, strict=True))
-    settings = {"objective": "cross_entropy", "metric": "None", "num_leaves": 15, "feature_fraction": 0.8}
+    settings = SOFT_LABELS | {"num_leaves": 15, "feature_fraction": 0.8} | (params or {})
     task.fits_left = 2
-    model = Booster(task, learning_rate, rounds, settings | (params or {})).fit(table, np.ravel(y[row, tag]).astype(float))
+    model = Booster(task, learning_rate, rounds, settings).fit(table, np.ravel(y[row, tag]).astype(float))
     _, tag, table = pairs(own, len(train) + np.arange(len(test)))
-    by_row = zip(tag.reshape(len(test), -1).tolist(), model.predict(table).reshape(len(test), -1).round(5).tolist(), strict=True)
-    return [{tags[at]: chance for at, chance in zip(*one, strict=True)} for one in by_row]
+    found, chances = (values.reshape(len(test), -1).tolist() for values in (tag, model.predict(table).round(5)))
+    return [{tags[at]: chance for at, chance in zip(*one, strict=True)} for one in zip(found, chances, strict=True)]
 
 
 class _Index:

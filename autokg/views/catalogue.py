@@ -12,8 +12,9 @@ Definition = ast.ClassDef | ast.FunctionDef
 _TOOLKIT = Path(__file__).parent.parent / "toolkit"
 
 
-def relevant(column_types: set[str]) -> str:
+def relevant(column_types: set[str], *, is_opaque: bool = False) -> str:
     parts = (part for part in PARTS.values() if not part.column_types or column_types.intersection(part.column_types))
+    parts = (part for part in parts if is_opaque or "opaque" not in part.traits)
     return "\n".join(map(_line, parts))
 
 

@@ -327,9 +327,10 @@ def test_shares_follow_a_series_that_has_grown(task):
 
 
 def test_the_catalogue_has_every_part_that_the_task_can_use():
-    assert all(f"- `{name}(" in catalogue.relevant({"text", "file", "date"}) for name in tk.__all__)
+    assert all(f"- `{name}(" in catalogue.relevant({"text", "file", "date"}, is_opaque=True) for name in tk.__all__)
     plain = catalogue.relevant({"number"})
     assert "CatBoost(task, learning_rate=0.05" in plain and "Tfidf(" not in plain and "Embeddings(" not in plain
+    assert "predict_tags(" not in plain
 
 
 def test_the_catalogue_gives_each_parts_real_signature():

@@ -48,6 +48,6 @@ LAYOUT_MOVES = {
         _move("tags_by_meaning", "A pretrained encoder knows which texts mean the same.",
               "predict_tags", {}, features=("TextEmbeddings(task)",), gain=6, setup=0.02, suits=lambda s: s.free_text),
         _move("tags_by_backbone", "Images that look alike to a pretrained network have the same tags.",
-              "predict_tags", {}, features=("ImageEmbeddings(task)",), gain=12, setup=0.005, suits=lambda s: s.images),
+              "predict_tags", {}, features=("ImageEmbeddings(task)", "Scaled()"), gain=12, setup=0.005, suits=lambda s: s.images),
     ),
 }  # fmt: skip

@@ -10,6 +10,8 @@ from autokg.toolkit.registry import PARTS
 
 
 def run(state: RunState) -> None:
+    if not state.suited:
+        return _decline(state)
     moves = policy.choose(state)
     asked, playbook = directives.asked(state.comments), state.playbook
     playbook.round, playbook.requested = state.round, [move.name for move in moves if move.parts & asked]
@@ -33,6 +35,31 @@ def run(state: RunState) -> None:
         statefile.write(state.workspace.answer, {"exhausted": True})
     statefile.write_text(state.folder / "plan.md", "\n".join(lines) + "\n")
     print(*answers, f"Plan: {', '.join(move.name for move in moves) or 'nothing is left'}", sep="\n")
+    return None
+
+
+def _decline(state: RunState) -> None:
+    """Ends the run on a task for which autopilot has no move, and says what can go on with it."""
+    needs = {
+        "opaque": "has no model for this task's predictions, which are not numbers or classes",
+        "puzzle": "has no solver for a puzzle",
+        "unscored": "cannot improve an entry that only the host can score",
+    }
+    ways = {
+        "autokg run --agent claude": "have a language model write experiments",
+        "autokg experiment run FILE.py": "run one of your own",
+    }
+    if not state.competition.is_known:
+        ways = {
+            "autokg run --agent claude": "have a language model write the task file",
+            "autokg task --task FILE.py": "give your own; `autokg task --example` shows the format",
+        }
+    cause = needs.get(state.competition.kind, "needs a task file for these files")
+    lines = [f"Autopilot {cause}. The entry stays as it is. Next, one of these:"]
+    lines += [f"    {command:<31}{effect}" for command, effect in ways.items()]
+    statefile.write(state.workspace.answer, {"exhausted": True})
+    statefile.write_text(state.folder / "plan.md", f"# Plan for round {state.round}\n\n" + "\n\n".join(lines) + "\n")
+    print(*lines, sep="\n")
 
 
 def _answer(state: RunState, comment: Json, moves: list[Move]) -> str:

@@ -16,6 +16,8 @@ from autokg.contest.layouts.source import Code
 from autokg.contest.reading import dialects, sources, tables
 from autokg.contest.reading.media import FileIndex
 
+_GAP = r"(?i)|[#<-]?(?:n/?a|nan|null|none)>?"
+
 
 @dataclass
 class Download:
@@ -75,7 +77,12 @@ class Download:
             if (separator := dialects.detect(path, encoding).delimiter) != ",":
                 options["sep"] = separator
         arguments = "".join(f", {option}={value!r}" for option, value in options.items())
-        if function in ("csv", "excel") and (kept := [f"{column!r}: str" for column in dict.fromkeys(as_text)]):
-            # Unlike a dtype, a converter also keeps a cell such as NA or None.
-            arguments += f", converters={{{', '.join(kept)}}}"
-        return Code(f"pd.read_{function}(raw / {name!r}{arguments})")
+        call, kept, table = f"pd.read_{function}(raw / {name!r}{arguments}", [*dict.fromkeys(as_text)], self.table(name)
+        if function not in ("csv", "excel") or not kept:
+            return Code(f"{call})")
+        if table is not None and set(kept) >= set(table.columns):
+            return Code(f"{call}, dtype=str, keep_default_na=False)")
+        # With a dtype or a converter, pandas still takes an empty cell, NA or None for a gap.
+        if table is not None and any(tables.as_text(table[one]).str.fullmatch(_GAP).any() for one in kept if one in table):
+            return Code(f"{call}).assign(**{call}, usecols={kept!r}, dtype=str, keep_default_na=False))")
+        return Code(f"{call}, dtype={{{', '.join(f'{column!r}: str' for column in kept)}}})")

@@ -49,6 +49,8 @@ class _Labels:
     source: Code
     # Some objects' shares of their images.
     areas: list[float]
+    # One image's height and width.
+    shape: tuple[int, ...]
     table: MaskTable | None = None
 
 
@@ -98,7 +100,10 @@ def _in_table(
     classes = sample.classes if set(drawn) <= set(sample.classes) else sorted(set(drawn))
     if (classes != [""]) != bool(sample.class_column or sample.separator):
         raise UserError(f"only one of {table.name} and the sample has classes.", "Write a task file that maps them.")
-    return _Labels(ids, patterns, classes, source, [runs[:, 1].sum() / image.size for image, runs in pairs], table)
+    pixels = np.median([image.size for image, _ in pairs])
+    some = table.rows["runs"][drawn.index[:: len(drawn) // 500 + 1]]
+    areas = [mask_tables.numbers(runs)[:, 1].sum() / pixels for runs in some]
+    return _Labels(ids, patterns, classes, source, areas, pairs[0][0].shape, table)
 
 
 def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
@@ -116,10 +121,9 @@ def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
         return None
     ids, pattern = paired[best], best[0]
     paths = [download.raw / pattern.format(name) for name in image_patterns.probes(ids, 40)]
-    converted, selected = '.convert("L")', "levels > 0"
     levels = [one for one in map(image_patterns.pixels, paths) if one is not None]
     cut = 127 if pattern.lower().endswith((".jpg", ".jpeg")) else 0
-    selected = f"levels > {cut}"
+    converted, selected = '.convert("L")', f"levels > {cut}"
     if len(sample.classes) > 1:
         with Image.open(paths[0]) as image:
             if len(image.getbands()) > 1 or not set(map(str, np.unique(image).tolist())) <= {"0", *sample.classes}:
@@ -127,7 +131,7 @@ def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
         converted, selected = "", "levels == int(kind)"
     source = fill(template.FROM_FILES, pattern=pattern, ending=_ending(pattern), converted=Code(converted), selected=Code(selected))
     areas = [float((one > cut).mean()) / len(sample.classes) for one in levels if (one > cut).any()]
-    return _Labels(ids, [best[1]], sample.classes, source, areas) if areas else None
+    return _Labels(ids, [best[1]], sample.classes, source, areas, levels[0].shape) if areas else None
 
 
 def _written(download: Download, sample: MaskTable, labels: _Labels, order: str, evidence: str | None, first: int) -> str:
@@ -138,14 +142,13 @@ def _written(download: Download, sample: MaskTable, labels: _Labels, order: str,
     splits = has_instances and metric in _OF_OBJECTS
     if not evidence and not table:
         doubts.append('That runs go down the columns is a guess: if they go along the rows, set ORDER to "C".')
-    with Image.open(download.raw / labels.patterns[0].format(min(image_patterns.find(download.index, labels.ids)[labels.patterns[0]]))) as image:
-        width, height = image.size
+    height, width = labels.shape
     if size := _submitted_size(download.overview, height, width):
         doubts.append(f"Masks are submitted {size[0]} pixels high and {size[1]} wide, as the overview seems to ask.")
-    small, usual = (float(f"{share:.1g}") for share in np.quantile(labels.areas, [0.05, 0.2]))
-    knobs = {"threshold": [0.25, 0.35, 0.45, 0.55], "min_area": [*dict.fromkeys([0.0, small, usual])]}
+    small = float(f"{np.quantile(labels.areas, 0.1) / 2:.1g}")
+    knobs = {"threshold": [0.2, 0.3, 0.4, 0.5], "min_area": [0.0, small]}
     if len(labels.ids) * len(classes) * min(size or (height, width)) > _MANY_LINES:
-        knobs = {"threshold": [0.3, 0.45], "min_area": [0.0, small]}
+        knobs["threshold"] = [0.3, 0.45]
     cells = {sample.key: "name", sample.runs: "runs"}
     cells |= {sample.key: f"name + {sample.separator!r} + kind"} if sample.separator else {}
     cells |= {sample.class_column: "kind"} if sample.class_column else {}
@@ -189,8 +192,9 @@ def _inputs(download: Download, labels: _Labels, test_ids: set[str]) -> list[Cod
     for first, second in [*zip(others, others, strict=True), (download.files.train, download.files.test)]:
         ours, theirs = keyed(first, labels.ids), keyed(second, test_ids)
         if common := [name for name in ours if name in theirs and not (labels.table and name in labels.table.columns)]:
-            for side, source in (("train", ours), ("test", theirs)):
-                joins.append(fill(f'{side} = {side}.join($source[$common], on="id", rsuffix="_")', source=source[common[0]], common=common))
+            for side, source in (("train", ours[common[0]]), ("test", theirs[common[0]])):
+                line = f'facts = $source\n{side} = {side}.join(facts[$common], on="id", rsuffix="_")'
+                joins.append(fill(line, source=source, common=common))
     return joins
 
 
@@ -216,7 +220,7 @@ def _submitted_size(overview: str, height: int, width: int) -> tuple[int, int] |
 
 def _reader(download: Download, table: MaskTable) -> Code:
     read = download.reader(table.name, table.columns)
-    return read if "converters" in read else Code(f'{read}.astype("string").fillna("")')
+    return read if "dtype=str" in read or "assign" in read else Code(f'{read}.astype("string").fillna("")')
 
 
 def _ending(pattern: str) -> str:

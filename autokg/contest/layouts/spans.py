@@ -52,6 +52,9 @@ _AS_WRITTEN = """
 _WORDS = r"\S+"
 _TOKENS = r"[^\s!-/:-@\[-`{-~\u0964\u2010-\u205e\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+|\S"
 
+# Where no column says which occurrence is meant, one that is a whole word is preferred.
+_IN_A_WORD = "text[at - 1 : at].isalnum() + text[at + len(span) :][:1].isalnum()"
+
 _TEMPLATE = '''
     """A span of each text. A prediction is an array of each character's probability of lying in the span."""
 
@@ -70,6 +73,7 @@ _TEMPLATE = '''
     # A higher `reach` gives longer spans. A text gets no span where the best one's merit is under `least`.
     KNOBS = $knobs
     ID, TEXT, SPAN = $key, $text, $label
+    LABELS = $labels
     # Spans are made of up to LONGEST of these tokens.
     TOKEN, LONGEST = re.compile($token), $longest
 
@@ -79,7 +83,7 @@ _TEMPLATE = '''
         test = $test
         $numbered
         train = train[train[TEXT].str.strip() != ""]
-        return Items(train[[*test.columns, *$labels]], test, labels=$labels, ids=[ID])
+        return Items(train[[*test.columns, *LABELS]], test, labels=LABELS, ids=[ID])
 
 
     def blank(item):
@@ -89,18 +93,19 @@ _TEMPLATE = '''
     def perfect(item):
         text, span = item[TEXT], item[SPAN].strip()
         chances = np.zeros(len(text), "float32")
-        found = [match.start() for match in re.finditer(re.escape(span), text, re.IGNORECASE)]
-        if found:
-            start = $start
+        text, span = (text, span) if span in text else (text.lower(), span.lower())
+        starts = [at for at in range(len(text)) if text.startswith(span, at)]
+        if starts:
+            start = min(starts, key=lambda at: $distance)
             chances[start : start + len(span)] = 1
         return chances
 
 
     def best_span(text, chances, reach, least=0):
         """The span with the most expected tokens of the true one, relative to the two spans' lengths."""
-        tokens = np.array([match.span() for match in TOKEN.finditer(text)]).reshape(-1, 2)
-        by_character = np.append(0, np.cumsum(chances, dtype=float))[tokens]
-        sums = np.append(0, np.cumsum((by_character[:, 1] - by_character[:, 0]) / (tokens[:, 1] - tokens[:, 0])))
+        tokens = np.array([match.span() for match in TOKEN.finditer(text)], int).reshape(-1, 2)
+        # A token has the probability of its middle character.
+        sums = np.concatenate([[0], chances[(tokens[:, 0] + tokens[:, 1] - 1) // 2]]).cumsum()
         if sums[-1] <= 0:
             return ""
         starts = np.arange(len(tokens))[:, None]
@@ -141,9 +146,9 @@ def recognise(download: Download) -> str | None:
     is_squad = metric == "token_f1" or bool(re.search(r"(?i)squad|normali[sz]|punctuation", download.overview))
     token = _WORDS if _share_between_spaces(answered[label], answered[text]) > 0.85 else _TOKENS
     offset = _offset(train.loc[answered.index], answered[label], text, test)
-    start = fill("min(found, key=lambda at: abs(at - item[$offset]))", offset=offset) if offset else Code("found[0]")
+    distance = fill("abs(at - item[$offset])", offset=offset) if offset else Code(_IN_A_WORD)
     longest = answered[label].map(lambda span: len(re.findall(token, span))).quantile(0.999)
-    knobs: dict[str, list[float]] = {"reach": [0.5, 1.0, 2.0]}
+    knobs: dict[str, list[float]] = {"reach": [0.15, 0.3, 0.8]}
     if len(answered) < 0.98 * len(rows):
         knobs["least"] = [0.1, 0.25, 0.4]
     imports = {"jaccard": "", "exact_match": "import string" * is_squad}
@@ -151,7 +156,7 @@ def recognise(download: Download) -> str | None:
     return task_file(
         _TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(doubt), knobs=knobs, key=key, text=text, label=label,
         imports=Code(imports.get(metric, "import string\nfrom collections import Counter")),
-        token=token, longest=int(longest) + 1, labels=[label, *filter(None, [offset])], start=start,
+        token=token, longest=int(longest) + 1, labels=[label, *filter(None, [offset])], distance=distance,
         train=_reader(download, download.files.train, [key, text, label]),
         test=_reader(download, download.files.test, [key, text]),
         numbered=Code("" if key in train and train[key].is_unique else "train[ID] = train.index.astype(str)"),
@@ -205,5 +210,4 @@ def _offset(train: pd.DataFrame, spans: pd.Series, text: str, test: pd.DataFrame
 
 
 def _reader(download: Download, name: str | None, texts: list[str]) -> Code:
-    read = download.reader(name, texts)
-    return read if "converters" in read else fill("$read.fillna($gaps)", read=read, gaps=dict.fromkeys(texts, ""))
+    return fill("$read.fillna($gaps)", read=download.reader(name, texts), gaps=dict.fromkeys(texts[1:], ""))
