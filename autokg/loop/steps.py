@@ -17,7 +17,7 @@ from autokg.base import approvals, comments, config, disk, hourly_calls, machine
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import decode, printable, size
+from autokg.base.text import decode, listing, printable, size
 from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -139,7 +139,7 @@ class Steps:
 
     def mark_answered(self, round: int, ids: list[str]) -> Json:
         plan = decode((self._workspace.round(round) / "plan.md").read_bytes())
-        return {"unanswered": ", ".join(comments.mark_answered(self._workspace, set(ids), plan, round))}
+        return {"unanswered": listing(comments.mark_answered(self._workspace, set(ids), plan, round), 50)}
 
     def reject_plan(self, round: int, plan: str) -> None:
         """Reopen the comments that a rejected plan answered, and add the user's reason as a comment.
@@ -155,7 +155,7 @@ class Steps:
         competition = Competition.load(self._workspace)
         return {
             "is_known": competition.is_known,
-            "ranked": len(ledger.contenders(rows, competition)),
+            "ranked": len(ledger.contenders(self._workspace, rows, competition)),
             "this_round": sum(row.round == round and row.status in ("scored", "unscored", "queued") for row in rows),
         }
 
