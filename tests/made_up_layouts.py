@@ -40,7 +40,11 @@ def masks(
             levels = sum((255 if len(classes) == 1 else kind + 1) * mask for kind, mask in found)
             save(folder / files.format(name=name), np.zeros(shape) + levels)
         for at, kind in enumerate(classes):
-            own = [mask[::submitted, ::submitted] if side == "test" else mask for one, mask in found if one == at]
+            own = [
+                mask[submitted // 2 :: submitted, submitted // 2 :: submitted] if side == "test" else mask
+                for one, mask in found
+                if one == at
+            ]
             cells = [runs(mask, order, first) for mask in (own if form == "instances" or not own else [sum(own)])]
             key = f"{name}_{kind}" if form == "suffix" else name
             rows += [{"Id": key, "Class": kind, "Pixels": cell, "side": side} for cell in cells or [empty]]
@@ -73,7 +77,10 @@ def phrases(folder, overview=""):
     """Each text has a phrase of each mood, and the label is that of the row's mood."""
     rng, rows = np.random.RandomState(0), []
     for number in range(240):
-        said, mood = {mood: rng.choice(some) for mood, some in MOODS.items()}, rng.choice(list(MOODS))
+        said, mood = (
+            {mood: f"{rng.choice(some)} no{rng.randint(99)}" for mood, some in MOODS.items()},
+            rng.choice(list(MOODS)),
+        )
         words = rng.permutation([*rng.choice(FILLER, 8), *said.values()])
         rows.append({"id": f"{number:04d}", "text": " " + " ".join(words), "mood": mood, "part": said[mood]})
     return _write(folder, pd.DataFrame(rows), "part", overview)
@@ -84,7 +91,9 @@ def questions(folder, overview="", unanswerable=0.0):
     rng, rows = np.random.RandomState(0), []
     for number in range(240):
         people, places = ([stem + "".join(rng.choice(list("aeklmnorst"), 4)) for _ in range(4)] for stem in "Kv")
-        text = " ".join(f"The road to {place} was taken by {who}." for who, place in zip(people[:3], places, strict=False))
+        text = " ".join(
+            f"The road to {place} was taken by {who}." for who, place in zip(people[:3], places, strict=False)
+        )
         at = 3 if rng.rand() < unanswerable else rng.randint(3)
         answer = "" if at == 3 else people[at]
         question = f"Who went to {places[at]}?"

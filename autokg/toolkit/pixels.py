@@ -58,7 +58,16 @@ def features(maps: ndarray, numbers: ndarray) -> ndarray:
     near, far = blurred(maps, 1.2), blurred(maps, max(2.0, np.sqrt(height * width) / 7))
     mean = maps.mean(axis=(2, 3), keepdims=True)
     place = np.indices((height, width), "float32")[None]
-    blocks = [maps, near, far, near - mean, *_sides(near[:, _EDGES]), mean[:, :_FINE_MAPS], place, numbers[:, :, None, None]]
+    blocks = [
+        maps,
+        near,
+        far,
+        near - mean,
+        *_sides(near[:, _EDGES]),
+        mean[:, :_FINE_MAPS],
+        place,
+        numbers[:, :, None, None],
+    ]
     return _stacked(blocks, (count, height, width))
 
 

@@ -9,14 +9,14 @@ from numpy import ndarray
 
 from autokg.runtime.task import Task
 from autokg.toolkit.boosters import SOFT_LABELS, Booster
-from autokg.toolkit.tokens import Tokens
+from autokg.toolkit.tokens import WORDS, WORDS_AND_MARKS, Tokens
 
 _BUCKETS = 1 << 20
 _ENCODING_FOLDS = 4
 _SMOOTHING = 3.0
 # Bounds on memory: the characters of text to learn from and to predict at once, and the tokens that the trees see.
 _MAX_TRAIN_CHARACTERS, _BATCH_CHARACTERS, _MAX_ROWS = 5_000_000, 1_500_000, 400_000
-_MAX_SPAN_TOKENS = 200
+_MAX_SPAN_TOKENS, _PROBED = 200, 1000
 
 
 def predict_spans(
@@ -30,8 +30,13 @@ def predict_spans(
     text = _text_column(train, task)
     train = train.sample(frac=1, random_state=task.seed)
     train = next(_batches(train, text, _MAX_TRAIN_CHARACTERS))
-    tokens = Tokens(train, text, task)
-    inside = tokens.means(task.perfect(train)) > 0.5
+    truth = task.perfect(train)
+    probed = Tokens(train[:_PROBED], text, task, WORDS)
+    cut_words = probed.total(probed.means(truth[:_PROBED]) % 1)[probed.bounds[:-1]]
+    # Punctuation is split off where spans often leave it out.
+    pattern = WORDS_AND_MARKS if np.mean(cut_words > 0) > 0.15 else WORDS
+    tokens = Tokens(train, text, task, pattern)
+    inside = tokens.means(truth) > 0.5
     first, last = (inside & (tokens.shifted(inside, by) != 1) for by in (-1, 1))
     share = inside / np.maximum(tokens.total(inside), 1)
     encoder = _WordEncoder(tokens, {"inside": inside, "share": share, "first": first, "last": last})
@@ -45,7 +50,7 @@ def predict_spans(
     longest = int(np.clip(tokens.total(inside).max(), 1, _MAX_SPAN_TOKENS))
     predictions: list[ndarray] = []
     for batch in _batches(test, text, _BATCH_CHARACTERS):
-        tokens = Tokens(batch, text, task, like=tokens)
+        tokens = Tokens(batch, text, task, pattern, like=tokens)
         x = _features(tokens, encoder.transform(tokens))
         chances = [np.split(model.predict(x), tokens.bounds[1:-1]) for model in models]
         by_text = [_between(*pair, longest) for pair in zip(*chances, strict=True)] if boundaries else chances[0]

@@ -11,7 +11,8 @@ from autokg.runtime.task import Task
 
 # Chinese and Japanese have no spaces, and `\w` would cut Indic words at their vowel signs.
 _ALONE = r"\u2010-\u205e\u0964\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_WORD = re.compile(rf"[^\s{_ALONE}]+|\S")
+WORDS = re.compile(rf"[^\s{_ALONE}]+|\S")
+WORDS_AND_MARKS = re.compile(rf"[^\s{_ALONE}!-/:-@\[-`{{-~]+|\S")
 _PUNCTUATION = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 _MAX_CATEGORIES = 50
 _STEM = 5
@@ -20,10 +21,12 @@ _STEM = 5
 class Tokens:
     """`like` gives the train tokens, whose columns and word counts then apply to these."""
 
-    def __init__(self, rows: pd.DataFrame, text: str, task: Task, like: "Tokens | None" = None) -> None:
+    def __init__(
+        self, rows: pd.DataFrame, text: str, task: Task, pattern: re.Pattern[str], like: "Tokens | None" = None
+    ) -> None:
         texts = rows[text].fillna("").tolist()
         # An empty text gets one empty token, so that every row has some.
-        found = [[match.span() for match in _WORD.finditer(one)] or [(0, 0)] for one in texts]
+        found = [[match.span() for match in pattern.finditer(one)] or [(0, 0)] for one in texts]
         self._lengths = np.array([*map(len, texts)])
         self.bounds = np.cumsum([0, *map(len, found)])
         self.row = np.repeat(np.arange(len(rows)), np.diff(self.bounds))
@@ -61,7 +64,7 @@ class Tokens:
         self._sentence = sentence
         asks = kind
         for name in self._questions:
-            asked = [[match[0] for match in _WORD.finditer(one)] for one in rows[name].fillna("")]
+            asked = [[match[0] for match in pattern.finditer(one)] for one in rows[name].fillna("")]
             self.features += self._overlap(asked, stem, np.log(len(self._counts["stem"]) / (count + 1) + 1))
             asks = _crossed(asks, _hashed(pd.Series([" ".join(one[:2]).lower() for one in asked]))[self.row])
         before, after = (np.where(self._has(by), np.roll(word, -by), 0) for by in (-1, 1))
@@ -133,7 +136,9 @@ class Tokens:
         sides = [sums[at] - sums[np.maximum(at - width, low)] for width in (1, 3, 10)]
         sides += [sums[np.minimum(at + 1 + width, high)] - sums[at + 1] for width in (1, 3, 10)]
         in_sentence = np.bincount(self._sentence, matched)[self._sentence]
-        near = [one - np.maximum.reduceat(one, self.bounds[:-1])[self.row] for one in (in_sentence, sides[2] + sides[5])]
+        near = [
+            one - np.maximum.reduceat(one, self.bounds[:-1])[self.row] for one in (in_sentence, sides[2] + sides[5])
+        ]
         return [matched, *sides, in_sentence, *near]
 
 

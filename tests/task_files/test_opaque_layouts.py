@@ -1,5 +1,7 @@
 """Masks, spans and tags: each variant is recognised, scored as its overview says, and learnt by autopilot's moves."""
 
+from dataclasses import replace
+
 import made_up_layouts as made_up
 import made_up_shapes
 import numpy as np
@@ -10,7 +12,7 @@ from toolkit_tasks import first_fold
 
 from autokg.agents.autopilot import moves, refinements, source
 from autokg.agents.autopilot.recipe import TaskProfile
-from autokg.base.errors import UserError
+from autokg.contest.inference import from_task_file
 from autokg.toolkit.registry import having
 
 DICE = "Submissions are evaluated on the mean Dice coefficient."
@@ -19,9 +21,17 @@ F2_OF_OBJECTS = "This is evaluated on the F2 Score at different intersection ove
 thorough = pytest.mark.thorough
 
 
+@pytest.fixture(autouse=True)
+def without_a_second_process(monkeypatch):
+    """That `prepare` repeats itself is tried where these tests run the real command."""
+    monkeypatch.setattr(from_task_file, "_repeat", lambda *_: None)
+
+
 def played(move, data, folder):
     """A move's score on the first fold, and its submission."""
     train, test, task, truth = first_fold(data, folder)
+    if move.has("boosted"):
+        move = replace(move, arguments={"learning_rate": 0.3, "rounds": 15})
     module = {}
     exec(source.written(move, TaskProfile(data.competition)), module)
     values, numbers = data.form.check(module["fit_predict"](train, test, task), len(test)), data.numbers(test)
@@ -38,7 +48,9 @@ def baseline(data):
 def pixels_of(table):
     """Each row's key with each of its pixels."""
     cells = ((tuple(row[:-1]), np.array(row[-1].replace("-1", "").split(), int)) for row in table.values)
-    return {(key, at) for key, runs in cells for start, size in runs.reshape(-1, 2) for at in range(start, start + size)}
+    return {
+        (key, at) for key, runs in cells for start, size in runs.reshape(-1, 2) for at in range(start, start + size)
+    }
 
 
 @pytest.mark.parametrize(
@@ -91,9 +103,10 @@ def test_a_guessed_metric_is_called_one_and_relative_runs_are_refused(tmp_path):
     made_up.masks(folder := tmp_path / "download", "Entries are judged by the Hausdorff distance.")
     assert 'dice is a guess: none that is known fits "Entries are' in understood(folder).competition.warnings[0]
     train = pd.read_csv(folder / "train.csv")
-    train.assign(Pixels=train.Pixels.str.replace(r" \d+ (\d+)$", r" 2 \1", regex=True)).to_csv(folder / "train.csv", index=False)
-    with pytest.raises(UserError, match=r"run-length masks, but .*no rising starts"):
-        understood(folder)
+    train.assign(Pixels=train.Pixels.str.replace(r" \d+ (\d+)$", r" 2 \1", regex=True)).to_csv(
+        folder / "train.csv", index=False
+    )
+    assert any("no rising starts" in line for line in understood(folder).competition.warnings)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +147,9 @@ def test_tags_are_targets_where_they_are_few(tmp_path, variant, kind, metric):
     assert any("is a guess" in line for line in competition.warnings) == ("overview" not in variant)
     cv, given = played(baseline(data), data, tmp_path)
     assert cv > 0.85 and given.id.tolist() == answers.id.tolist()
-    assert np.mean([sorted(one) == sorted(other) for one, other in zip(given.labels, answers.labels, strict=True)]) > 0.7
+    assert (
+        np.mean([sorted(one) == sorted(other) for one, other in zip(given.labels, answers.labels, strict=True)]) > 0.7
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +174,9 @@ def test_classes_of_several_words_are_no_tags_and_no_spans(tmp_path, overview):
 
 
 @thorough
-@pytest.mark.parametrize("make", [made_up.masks, made_up.phrases, lambda folder: made_up.tags(folder, count=40, rows=600)])
+@pytest.mark.parametrize(
+    "make", [made_up.masks, made_up.phrases, lambda folder: made_up.tags(folder, count=40, rows=600)]
+)
 def test_every_move_of_a_layout_and_a_trial_of_its_tuning_beats_the_blank_entry(tmp_path, make):
     make(tmp_path / "download")
     data = understood(tmp_path / "download")
@@ -178,7 +195,9 @@ def test_autopilot_enters_a_layout_with_no_flags(box):
     assert (pd.read_csv(box.workspace / "submissions/best.csv").part.values == answers.part.values).mean() > 0.85
 
 
-@pytest.mark.parametrize("name", ["GENERATED_TEXT", *(pytest.param(one, marks=thorough) for one in ("TOUR", "GAME_AGENT"))])
+@pytest.mark.parametrize(
+    "name", ["GENERATED_TEXT", *(pytest.param(one, marks=thorough) for one in ("TOUR", "GAME_AGENT"))]
+)
 def test_autopilot_says_once_what_it_cannot_do_and_keeps_the_entry(box, name):
     folder, task = getattr(made_up_shapes, name).files(box.base)
     box.run("init", "shape", "--data", folder, "--task", task)

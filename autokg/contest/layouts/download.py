@@ -83,6 +83,8 @@ class Download:
         if table is not None and set(kept) >= set(table.columns):
             return Code(f"{call}, dtype=str, keep_default_na=False)")
         # With a dtype or a converter, pandas still takes an empty cell, NA or None for a gap.
-        if table is not None and any(tables.as_text(table[one]).str.fullmatch(_GAP).any() for one in kept if one in table):
+        if table is not None and any(
+            tables.as_text(table[one]).str.fullmatch(_GAP).any() for one in kept if one in table
+        ):
             return Code(f"{call}).assign(**{call}, usecols={kept!r}, dtype=str, keep_default_na=False))")
         return Code(f"{call}, dtype={{{', '.join(f'{column!r}: str' for column in kept)}}})")

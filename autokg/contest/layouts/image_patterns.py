@@ -15,10 +15,10 @@ _NAMED_LIKE_MASKS = re.compile(r"(?i)mask|label|annotation|segmentation|(?<![a-z
 _PROBES, _FEW_LEVELS = 12, 16
 
 # For a task file.
-LOCATED = '''
+LOCATED = """
 def located(raw, patterns, names):
     return [next(filter(Path.exists, (raw / one.format(name) for one in patterns)), None) for name in names]
-'''
+"""
 
 
 def find(index: FileIndex, ids: Iterable[str]) -> Patterns:

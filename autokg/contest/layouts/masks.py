@@ -25,7 +25,10 @@ _METRICS = {
     "dice": r"dice|f ?1",
     "iou": _IOU,
 }
-_OF_OBJECTS = {"f2_over_iou": "5 * hits / (5 * hits + 4 * missed + false)", "precision_over_iou": "hits / (hits + missed + false)"}
+_OF_OBJECTS = {
+    "f2_over_iou": "5 * hits / (5 * hits + 4 * missed + false)",
+    "precision_over_iou": "hits / (hits + missed + false)",
+}
 _OF_WHOLES = {
     "global_dice": "[2 * common.item(), (union + common).item()]",
     "dice": "(2 * common / (union + common)).item() if union else 1.0",
@@ -58,7 +61,11 @@ def recognise(download: Download) -> str | None:
     index, name = download.index, download.files.sample
     if not name or not any(path.lower().endswith(IMAGES) for path in index.paths):
         return None
-    if download.sample is None or download.sample.shape[1] > 3 or not (sample := mask_tables.read(index, name, download.sample)):
+    if (
+        download.sample is None
+        or download.sample.shape[1] > 3
+        or not (sample := mask_tables.read(index, name, download.sample))
+    ):
         return None
     table = next(filter(None, (mask_tables.read(index, *one, sample) for one in _other_tables(download))), None)
     if table and table.rows["runs"].nunique() < 4:
@@ -78,12 +85,20 @@ def _other_tables(download: Download) -> list[tuple[str, pd.DataFrame]]:
     files = download.files
     names = [path for path in download.index.paths if path.lower().endswith(tables.WRITABLE) and path.count("/") < 3]
     names = [path for path in names if not re.search(r"(?i)test|solution|answer|submission", PurePosixPath(path).name)]
-    ranked = sorted({*names} - {files.sample}, key=lambda path: (path != files.train, "train" not in path.lower(), path))
-    return [(name, table) for name in ranked[:_MAX_TABLES] if (table := download.table(name)) is not None and len(table)]
+    ranked = sorted(
+        {*names} - {files.sample}, key=lambda path: (path != files.train, "train" not in path.lower(), path)
+    )
+    return [
+        (name, table) for name in ranked[:_MAX_TABLES] if (table := download.table(name)) is not None and len(table)
+    ]
 
 
 def _in_table(
-    download: Download, table: MaskTable, patterns: list[str], pairs: list[tuple[np.ndarray, np.ndarray]], sample: MaskTable
+    download: Download,
+    table: MaskTable,
+    patterns: list[str],
+    pairs: list[tuple[np.ndarray, np.ndarray]],
+    sample: MaskTable,
 ) -> _Labels:
     if not pairs:
         raise UserError("their images do not open.", "Write a task file that reads them.")
@@ -127,18 +142,32 @@ def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
     if len(sample.classes) > 1:
         with Image.open(paths[0]) as image:
             if len(image.getbands()) > 1 or not set(map(str, np.unique(image).tolist())) <= {"0", *sample.classes}:
-                raise UserError("the mask files' values are not the sample's classes.", "Write a task file that maps them.")
+                raise UserError(
+                    "the mask files' values are not the sample's classes.", "Write a task file that maps them."
+                )
         converted, selected = "", "levels == int(kind)"
-    source = fill(template.FROM_FILES, pattern=pattern, ending=_ending(pattern), converted=Code(converted), selected=Code(selected))
+    source = fill(
+        template.FROM_FILES,
+        pattern=pattern,
+        ending=_ending(pattern),
+        converted=Code(converted),
+        selected=Code(selected),
+    )
     areas = [float((one > cut).mean()) / len(sample.classes) for one in levels if (one > cut).any()]
     return _Labels(ids, [best[1]], sample.classes, source, areas, levels[0].shape) if areas else None
 
 
-def _written(download: Download, sample: MaskTable, labels: _Labels, order: str, evidence: str | None, first: int) -> str:
+def _written(
+    download: Download, sample: MaskTable, labels: _Labels, order: str, evidence: str | None, first: int
+) -> str:
     table, classes, test_ids = labels.table, labels.classes, set(sample.rows["id"])
     has_instances = any(one and one.rows.duplicated(["id", "kind"]).any() for one in (table, sample))
     metric = own_metric.named(download, _METRICS)
-    doubts = [] if metric else [own_metric.guess(download, metric := "precision_over_iou" if has_instances else "dice", _METRICS)]
+    doubts = (
+        []
+        if metric
+        else [own_metric.guess(download, metric := "precision_over_iou" if has_instances else "dice", _METRICS)]
+    )
     splits = has_instances and metric in _OF_OBJECTS
     if not evidence and not table:
         doubts.append('That runs go down the columns is a guess: if they go along the rows, set ORDER to "C".')
@@ -181,10 +210,16 @@ def _inputs(download: Download, labels: _Labels, test_ids: set[str]) -> list[Cod
     def keyed(name: str | None, ids: set[str]) -> dict[str, Code]:
         """For each column of a table that has these images, the code of its cells by id."""
         table = download.table(name)
-        keys = [] if table is None else [one for one in table.columns[:3] if len(ids & {*tables.as_text(table[one])}) > 0.9 * len(ids)]
+        keys = (
+            []
+            if table is None
+            else [one for one in table.columns[:3] if len(ids & {*tables.as_text(table[one])}) > 0.9 * len(ids)]
+        )
         if table is None or not keys:
             return {}
-        source = fill("$table.drop_duplicates($key).set_index($key)", table=download.reader(name, keys[:1]), key=keys[0])
+        source = fill(
+            "$table.drop_duplicates($key).set_index($key)", table=download.reader(name, keys[:1]), key=keys[0]
+        )
         return {one: source for one in table.columns.drop(keys[0]) if one not in _OWN_COLUMNS}
 
     others = [name for name, _ in _other_tables(download) if not labels.table or name != labels.table.name]
@@ -201,7 +236,9 @@ def _inputs(download: Download, labels: _Labels, test_ids: set[str]) -> list[Cod
 def _group(train: set[str], test: set[str]) -> Code:
     """Where names such as case7_12 show groups that the test images do not share."""
     for separator in "_-":
-        seen, unseen = (pd.Series([name.partition(separator)[0] for name in ids if separator in name]) for ids in (train, test))
+        seen, unseen = (
+            pd.Series([name.partition(separator)[0] for name in ids if separator in name]) for ids in (train, test)
+        )
         if len(seen) == len(train) and 10 <= seen.nunique() <= len(train) / 2 and not unseen.isin(seen).any():
             return fill('train["group"] = train["id"].str.partition($separator)[0]', separator=separator)
     return Code()
@@ -210,7 +247,10 @@ def _group(train: set[str], test: set[str]) -> Code:
 def _submitted_size(overview: str, height: int, width: int) -> tuple[int, int] | None:
     """The height and width to which the overview says that predicted masks must be scaled."""
     for paragraph in overview.splitlines():
-        if re.search(r"(?i)\b(?:predict|submi|mask)\w*[^.]{0,60}\b(?:must|should|need to)\b[^.]{0,20}(?:scal|resiz|sampl)", paragraph):
+        if re.search(
+            r"(?i)\b(?:predict|submi|mask)\w*[^.]{0,60}\b(?:must|should|need to)\b[^.]{0,20}(?:scal|resiz|sampl)",
+            paragraph,
+        ):
             for found in re.findall(r"(\d+) ?[x×] ?(\d+)", paragraph):
                 short, long = sorted(map(int, found))
                 if [short, long] != sorted([height, width]):

@@ -26,7 +26,9 @@ def named(download: Download, spellings: dict[str, str], *, strict: bool = True)
     if told in spellings:
         return told
     text = metrics.plain(told or evaluation(download))
-    places = {name: found.start() for name, words in spellings.items() if (found := re.search(rf"\b(?:{words})\b", text))}
+    places = {
+        name: found.start() for name, words in spellings.items() if (found := re.search(rf"\b(?:{words})\b", text))
+    }
     if told and strict and not places:
         raise UserError(f"--metric {told} cannot score them.", f"Give one of: {listing(spellings, 10)}.")
     return min(places, key=places.__getitem__, default=None)

@@ -179,6 +179,8 @@ def _pictures(download: Download, sides: dict[str, pd.DataFrame], columns: list[
             for side, patterns in found.items():
                 own = {one: ids for one, ids in patterns.items() if "{0}" + channel in one}
                 line = f"{side}[$column] = located(raw, $patterns, {side}[$name])"
-                steps.append(fill(line, column=column, patterns=image_patterns.covering(download.raw, own, side), name=name))
+                steps.append(
+                    fill(line, column=column, patterns=image_patterns.covering(download.raw, own, side), name=name)
+                )
         return steps + [fill("test = test.drop(columns=$name)", name=name)] * (name != key)
     return []

@@ -84,6 +84,5 @@ TEMPLATE = '''
     '''
 
 
-
 TARGET_CHANCES = "(dict(zip(TAGS, row)) for row in predictions.values.tolist())"
 TARGET_TRUTH = '[np.array(TAGS)[row].tolist() for row in items[[f"tag {tag}" for tag in TAGS]].values == 1]'
