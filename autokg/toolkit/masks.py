@@ -82,7 +82,7 @@ class _Segmenter:
         self._gate: Booster | None = None
 
     def fit(self, maps: ndarray, numbers: ndarray, masks: ndarray) -> Self:
-        rng, is_present = np.random.RandomState(self._task.seed), masks.any(axis=(1, 2))
+        rng, is_present = np.random.RandomState(self._task.seed), masks.max(axis=(1, 2)) > 0
         # Each half gets its share of the images that have the class.
         half = np.argsort(np.argsort(is_present, kind="stable")) % 2
         chunks = np.array_split(np.arange(len(masks)), len(masks) // _CHUNK + 1)

@@ -1,6 +1,7 @@
 """Span extraction by token classification."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,8 @@ def predict_spans(
         tokens = Tokens(batch, text, task, pattern, like=tokens)
         x = _features(tokens, encoder.transform(tokens))
         chances = [np.split(model.predict(x), tokens.bounds[1:-1]) for model in models]
-        by_text = [_between(*pair, longest) for pair in zip(*chances, strict=True)] if boundaries else chances[0]
-        predictions += tokens.by_character(np.concatenate(by_text))
+        by_text = map(partial(_between, longest=longest), *chances) if boundaries else chances[0]
+        predictions += tokens.by_character(np.concatenate(list(by_text)))
     return predictions
 
 

@@ -54,7 +54,7 @@ class Tokens:
 
         marks = (r"^\W", r"[.!?।。]\W*$", r"\W$", r"^\W*[^\W\d_a-z]", r"\d")
         opens, ends_sentence, closes, *looks = (distinct.str.contains(mark).to_numpy(float)[codes] for mark in marks)
-        sentence = np.cumsum((self.shifted(ends_sentence, -1) != 0)) - 1
+        sentence = np.cumsum(self.shifted(ends_sentence, -1) != 0) - 1
         self.features = [
             self._place, self._size - 1 - self._place, self._size, self._place / self._size, self._stops - self._starts,
             np.log1p(count), kind_count, self.salience, opens, ends_sentence, closes, *looks, self.shifted(closes, -1),

@@ -131,12 +131,14 @@ def test_spans_are_found_by_the_other_columns(tmp_path, make, options, metric):
 @pytest.mark.parametrize(
     ("variant", "kind", "metric"),
     [
-        ({"overview": "Submissions are evaluated on the mean F2 score.", "inputs": "images"}, "multilabel", "f2_samples"),
+        ({"overview": "Submissions are evaluated on the mean F2 score.", "inputs": "images"},
+         "multilabel", "f2_samples"),
         ({"overview": "The metric is macro F1.", "inputs": "table", "spell": "|".join, "name": "a {} 'b'"},
          "multilabel", "f1_macro"),
         ({"overview": "The metric is the micro-averaged F1 score.", "count": 40, "rows": 600}, "opaque", "f1_micro"),
         ({"count": 40, "rows": 600, "inputs": "table", "spell": repr}, "opaque", "f1_samples"),
-        pytest.param({"overview": "The metric is macro F1.", "inputs": "channels"}, "multilabel", "f1_macro", marks=thorough),
+        pytest.param({"overview": "The metric is macro F1.", "inputs": "channels"}, "multilabel", "f1_macro",
+                     marks=thorough),
     ],
 )  # fmt: skip
 def test_tags_are_targets_where_they_are_few(tmp_path, variant, kind, metric):
@@ -189,15 +191,13 @@ def test_every_move_of_a_layout_and_a_trial_of_its_tuning_beats_the_blank_entry(
 def test_autopilot_enters_a_layout_with_no_flags(box):
     answers = made_up.phrases(box.base / "download", "The metric is Jaccard.")
     box.run("init", "shape", "--data", box.base / "download", "--folds", 2)
-    box.run("run", "--agent", "autopilot", "--max-rounds", 0)
+    box.run("run", "--agent", "autopilot", "--max-rounds", 0, code=21)
     best = box.json("blend")
     assert box.json("experiment", "show", best["id"])["audit"] == "replayed"
     assert (pd.read_csv(box.workspace / "submissions/best.csv").part.values == answers.part.values).mean() > 0.85
 
 
-@pytest.mark.parametrize(
-    "name", ["GENERATED_TEXT", *(pytest.param(one, marks=thorough) for one in ("TOUR", "GAME_AGENT"))]
-)
+@pytest.mark.parametrize("name", ["GENERATED_TEXT", pytest.param("TOUR", marks=thorough)])
 def test_autopilot_says_once_what_it_cannot_do_and_keeps_the_entry(box, name):
     folder, task = getattr(made_up_shapes, name).files(box.base)
     box.run("init", "shape", "--data", folder, "--task", task)

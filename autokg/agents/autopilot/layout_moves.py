@@ -6,7 +6,8 @@ from autokg.agents.autopilot.recipe import Move
 
 
 def _move(name: str, hypothesis: str, model: str, arguments: dict[str, Any], **more: Any) -> Move:
-    return Move(name, hypothesis, model, arguments, **{"features": (), "suits": lambda profile: True} | more)
+    more = {"features": (), "suits": lambda profile: True, **more}
+    return Move(name, hypothesis, model, arguments, **more)
 
 
 # The first of each that suits the task is its baseline.
@@ -48,6 +49,7 @@ LAYOUT_MOVES = {
         _move("tags_by_meaning", "A pretrained encoder knows which texts mean the same.",
               "predict_tags", {}, features=("TextEmbeddings(task)",), gain=6, setup=0.02, suits=lambda s: s.free_text),
         _move("tags_by_backbone", "Images that look alike to a pretrained network have the same tags.",
-              "predict_tags", {}, features=("ImageEmbeddings(task)", "Scaled()"), gain=12, setup=0.005, suits=lambda s: s.images),
+              "predict_tags", {}, features=("ImageEmbeddings(task)", "Scaled()"), gain=12, setup=0.005,
+              suits=lambda s: s.images),
     ),
 }  # fmt: skip

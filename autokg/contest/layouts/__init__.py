@@ -10,7 +10,7 @@ them again, and give a task file only if that reading is wrong.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autokg.contest.layouts import masks, spans, tags
+from autokg.contest.layouts import class_paths, compound_ids, labelled_paths, masks, positions, spans, tags, wide_series
 from autokg.contest.layouts.download import Download
 
 
@@ -21,11 +21,18 @@ class Layout:
     # Completes "The files look like ...".
     title: str
     recognise: Callable[[Download], str | None]
+    # Whether the plain reading, where there is one, still gives a right entry if this layout's task file fails.
+    may_fall_back: bool = True
 
 
 # The first whose task file passes its trials is taken.
 LAYOUTS = [
-    Layout("masks", "run-length masks", masks.recognise),
+    Layout("masks", "run-length masks", masks.recognise, may_fall_back=False),
+    Layout("classes_in_paths", "classes in the names of folders or files", class_paths.recognise),
+    Layout("labels_in_paths", "a table of files whose paths hold the label", labelled_paths.recognise),
+    Layout("positions", "a row for each position of a sequence", positions.recognise),
+    Layout("series_in_rows", "series with a column for each period", wide_series.recognise),
+    Layout("compound_ids", "a table whose submission has compound ids", compound_ids.recognise, may_fall_back=False),
     Layout("spans", "spans of a text", spans.recognise),
     Layout("tags", "sets of tags", tags.recognise),
 ]

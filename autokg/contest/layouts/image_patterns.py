@@ -22,7 +22,7 @@ def located(raw, patterns, names):
 
 
 def find(index: FileIndex, ids: Iterable[str]) -> Patterns:
-    """Each pattern with the ids that it has a file for. A file's name is an id, perhaps with an ending as `_red.png`."""
+    """Each pattern, with the ids that it has a file for. A file's name is an id and an ending, such as `_red.png`."""
     wanted, found = set(ids), defaultdict(set)
     for path in index.paths:
         if not path.lower().endswith(IMAGES):

@@ -24,6 +24,7 @@ _DOWN, _ACROSS = r"top to bottom", r"left to right"
 @dataclass
 class MaskTable:
     name: str
+    header: list[str]
     # With the columns `id`, `kind` and `runs`. An empty mask's runs are "".
     rows: pd.DataFrame
     key: str
@@ -71,7 +72,7 @@ def read(index: FileIndex, name: str, table: pd.DataFrame, sample: MaskTable | N
             rows = pd.DataFrame({"id": ids, "kind": text[class_column] if class_column else kinds})
             rows["runs"] = text[runs].mask(is_empty, "")
             empty = text[runs][is_empty].mode().iloc[0] if is_empty.any() else None
-            return MaskTable(name, rows, key, runs, class_column, separator, empty, patterns)
+            return MaskTable(name, list(table), rows, key, runs, class_column, separator, empty, patterns)
     return None
 
 
@@ -129,7 +130,7 @@ def first_pixel(table: MaskTable | None, overview: str) -> int:
 
 
 def order(pairs: list[tuple[ndarray, ndarray]], first: int, overview: str) -> tuple[str, str | None]:
-    """ "F" or "C", and the evidence, if there is any. Overviews have had it wrong, so the images come first."""
+    """The order, F or C, and the evidence, if there is any. Overviews have had it wrong, so the images come first."""
     gains = []
     for image, runs in pairs:
         flat = np.zeros(image.size + 1, bool)

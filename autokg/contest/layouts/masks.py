@@ -141,7 +141,10 @@ def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
     converted, selected = '.convert("L")', f"levels > {cut}"
     if len(sample.classes) > 1:
         with Image.open(paths[0]) as image:
-            if len(image.getbands()) > 1 or not set(map(str, np.unique(image).tolist())) <= {"0", *sample.classes}:
+            if len(image.getbands()) > 1 or not set(map(str, np.unique(np.asarray(image)).tolist())) <= {
+                "0",
+                *sample.classes,
+            }:
                 raise UserError(
                     "the mask files' values are not the sample's classes.", "Write a task file that maps them."
                 )
@@ -162,12 +165,8 @@ def _written(
 ) -> str:
     table, classes, test_ids = labels.table, labels.classes, set(sample.rows["id"])
     has_instances = any(one and one.rows.duplicated(["id", "kind"]).any() for one in (table, sample))
-    metric = own_metric.named(download, _METRICS)
-    doubts = (
-        []
-        if metric
-        else [own_metric.guess(download, metric := "precision_over_iou" if has_instances else "dice", _METRICS)]
-    )
+    metric, doubt = own_metric.chosen(download, _METRICS, "precision_over_iou" if has_instances else "dice")
+    doubts = [doubt]
     splits = has_instances and metric in _OF_OBJECTS
     if not evidence and not table:
         doubts.append('That runs go down the columns is a guess: if they go along the rows, set ORDER to "C".')
@@ -181,7 +180,7 @@ def _written(
     cells = {sample.key: "name", sample.runs: "runs"}
     cells |= {sample.key: f"name + {sample.separator!r} + kind"} if sample.separator else {}
     cells |= {sample.class_column: "kind"} if sample.class_column else {}
-    header = [*map(str, download.table(sample.name).columns)]
+    header = sample.header
     is_free = splits or len(sample.rows) != len(test_ids) * len(classes)
     group = _group(labels.ids, test_ids)
     if metric in _OF_OBJECTS:
@@ -189,9 +188,10 @@ def _written(
     else:
         compare = fill(template.AS_WHOLES, result=Code(_OF_WHOLES[metric]))
     return task_file(
-        template.TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(*doubts), knobs=knobs, classes=classes,
+        template.TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(*doubts),
+        knobs=knobs, classes=classes, empty=(table and table.empty) or sample.empty or "",
         imports=Code("from scipy import ndimage" * splits), free_rows=Code("FREE_ROWS = True" * is_free),
-        order=order, order_evidence=Code(evidence or "a guess"), first=first, empty=(table and table.empty) or sample.empty or "",
+        order=order, order_evidence=Code(evidence or "a guess"), first=first,
         side=int(np.clip((_MAX_PIXELS / len(classes) / (len(labels.ids) + len(test_ids))) ** 0.5, *_SIDES)),
         located=fill(image_patterns.LOCATED), sample=_reader(download, sample), sample_rows=sample.as_source(classes),
         objects=labels.source, train_patterns=labels.patterns,

@@ -20,25 +20,26 @@ def evaluation(download: Download) -> str:
     return text[found.start() if found else 0 :][:_CHARACTERS]
 
 
-def named(download: Download, spellings: dict[str, str], *, strict: bool = True) -> str | None:
+def named(download: Download, spellings: dict[str, str]) -> str | None:
     """The metric that --metric names, or else the overview names first. `spellings` are as `Metric.spelled`."""
-    told = download.overrides.metric
-    if told in spellings:
+    if (told := download.overrides.metric) in spellings:
         return told
     text = metrics.plain(told or evaluation(download))
-    places = {
-        name: found.start() for name, words in spellings.items() if (found := re.search(rf"\b(?:{words})\b", text))
-    }
-    if told and strict and not places:
-        raise UserError(f"--metric {told} cannot score them.", f"Give one of: {listing(spellings, 10)}.")
+    found = {name: re.search(rf"\b(?:{words})\b", text) for name, words in spellings.items()}
+    places = {name: match.start() for name, match in found.items() if match}
     return min(places, key=places.__getitem__, default=None)
 
 
-def guess(download: Download, metric: str, choices: dict[str, str]) -> str:
-    """The warning for a metric that nothing names."""
+def chosen(download: Download, spellings: dict[str, str], usual: str) -> tuple[str, str]:
+    """The metric, and a warning if it is a guess."""
+    if metric := named(download, spellings):
+        return metric, ""
+    choices = listing(spellings, 10)
+    if download.overrides.metric:
+        raise UserError(f"--metric {download.overrides.metric} cannot score them.", f"Give one of: {choices}.")
     said = re.search(_SENTENCE + r"[^.\n]*", evaluation(download))
     cause = f'none that is known fits "{one_line(said[0].strip(), 120)}"' if said else "no metric is named"
-    return f"The metric {metric} is a guess: {cause}. Give --metric ({listing(choices, 10)}), or edit `score`."
+    return usual, f"The metric {usual} is a guess: {cause}. Give --metric ({choices}), or edit `score` in task.py."
 
 
 def warning(*doubts: str) -> Code:

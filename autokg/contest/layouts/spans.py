@@ -48,7 +48,7 @@ _AS_WRITTEN = """
     def words(text):
         return text.split()
     """
-# Between spaces, and otherwise without the punctuation around a word, and with each Chinese or Japanese character alone.
+# What lies between spaces; or that with each punctuation mark, and each Chinese or Japanese character, by itself.
 _WORDS = r"\S+"
 _TOKENS = r"[^\s!-/:-@\[-`{-~\u0964\u2010-\u205e\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+|\S"
 
@@ -141,8 +141,7 @@ def recognise(download: Download) -> str | None:
         return None
     label, text = found
     answered = rows[rows[label] != ""]
-    metric = own_metric.named(download, _METRICS)
-    doubt = "" if metric else own_metric.guess(download, metric := "jaccard", _METRICS)
+    metric, doubt = own_metric.chosen(download, _METRICS, "jaccard")
     is_squad = metric == "token_f1" or bool(re.search(r"(?i)squad|normali[sz]|punctuation", download.overview))
     token = _WORDS if _share_between_spaces(answered[label], answered[text]) > 0.85 else _TOKENS
     offset = _offset(train.loc[answered.index], answered[label], text, test)
@@ -154,7 +153,8 @@ def recognise(download: Download) -> str | None:
     imports = {"jaccard": "", "exact_match": "import string" * is_squad}
     id_header, header = (key, label) if sample is None else sample.columns
     return task_file(
-        _TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(doubt), knobs=knobs, key=key, text=text, label=label,
+        _TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(doubt),
+        knobs=knobs, key=key, text=text, label=label,
         imports=Code(imports.get(metric, "import string\nfrom collections import Counter")),
         token=token, longest=int(longest) + 1, labels=[label, *filter(None, [offset])], distance=distance,
         train=_reader(download, download.files.train, [key, text, label]),

@@ -79,8 +79,7 @@ def _written(
     download: Download, sample: pd.DataFrame, sets: list[list[str]], separator: str, reading: dict[str, Any], *,
     has_pictures: bool,
 ) -> str:  # fmt: skip
-    metric = own_metric.named(download, _METRICS)
-    doubt = "" if metric else own_metric.guess(download, metric := "f1_samples", _METRICS)
+    metric, doubt = own_metric.chosen(download, _METRICS, "f1_samples")
     said = metrics.plain(download.overrides.metric or own_metric.evaluation(download))
     counts, shown = Counter(tag for one in sets for tag in one), tables.as_text(sample.iloc[:, 1])
     joiner = _separator(shown) or (separator if separator not in _SPLITS else "," if " " in "".join(counts) else " ")
@@ -157,7 +156,7 @@ def _are_sets(download: Download, sets: list[list[str]], separator: str) -> bool
     # Tags combine freely, so there are more different cells than tags.
     combine = len(cells) > len(counts) and sizes.nunique() > 1
     is_said = bool(re.search(_SAYS_TAGS, download.overview))
-    if own_metric.named(download, _METRICS, strict=False):
+    if own_metric.named(download, _METRICS):
         return is_said or (combine and (len(cells) > 2 * len(counts) or separator != " "))
     # Another metric, such as accuracy or an edit distance, takes the cell as a whole.
     is_whole = download.overrides.metric or overview.named_metrics(download.overview)
