@@ -12,6 +12,7 @@ from toolkit_tasks import first_fold
 
 from autokg.agents.autopilot import moves, refinements, source
 from autokg.agents.autopilot.recipe import TaskProfile
+from autokg.base.errors import UserError
 from autokg.contest.inference import from_task_file
 from autokg.toolkit.registry import having
 
@@ -100,13 +101,14 @@ def test_each_mask_metric_gives_what_its_definition_does(tmp_path, metric, expec
 
 
 def test_a_guessed_metric_is_called_one_and_relative_runs_are_refused(tmp_path):
-    made_up.masks(folder := tmp_path / "download", "Entries are judged by the Hausdorff distance.")
+    made_up.masks(folder := tmp_path / "download", "Entries are judged by the Hausdorff distance. Use RLE.")
     assert 'dice is a guess: none that is known fits "Entries are' in understood(folder).competition.warnings[0]
     train = pd.read_csv(folder / "train.csv")
     train.assign(Pixels=train.Pixels.str.replace(r" \d+ (\d+)$", r" 2 \1", regex=True)).to_csv(
         folder / "train.csv", index=False
     )
-    assert any("no rising starts" in line for line in understood(folder).competition.warnings)
+    with pytest.raises(UserError, match=r"run-length masks, but .*no rising starts"):
+        understood(folder)
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,10 @@ def numbers(runs: str) -> ndarray:
     return np.array(runs.split(), int).reshape(-1, 2)
 
 
+def fit(image: ndarray, runs: ndarray) -> bool:
+    return bool((np.diff(runs[:, 0]) > 0).all() and runs.sum(axis=1).max() <= image.size + 1)
+
+
 def probed(raw: Path, table: MaskTable, patterns: list[str]) -> list[tuple[ndarray, ndarray]]:
     """Some images, each with one of its masks' `numbers`."""
     drawn = table.rows[table.rows["runs"] != ""].drop_duplicates("id").set_index("id")["runs"]

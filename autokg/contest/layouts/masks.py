@@ -35,6 +35,7 @@ _OF_WHOLES = {
     "iou": "(common / union).item() if union else 1.0",
 }
 _SAYS_RUNS = r"(?i)run[- ]length|(?<![a-z])rle(?![a-z])|encoded_?pixels"
+_WRITE_ONE = "Write a task file that decodes them."
 _OWN_COLUMNS = ("id", "image", "width", "height", "objects", "group")
 # All items' predictions together have at most about this many pixels.
 _MAX_PIXELS, _SIDES = 250e6, (32, 192)
@@ -68,11 +69,16 @@ def recognise(download: Download) -> str | None:
     ):
         return None
     table = next(filter(None, (mask_tables.read(index, *one, sample) for one in _other_tables(download))), None)
-    if table and table.rows["runs"].nunique() < 4:
+    # A point or a box is two or four numbers too.
+    if table and table.rows["runs"].str.count(" ").max() < 5:
         return None
     patterns = image_patterns.covering(download.raw, table.patterns, "train") if table else []
     pairs = mask_tables.probed(download.raw, table, patterns) if table else []
     first = mask_tables.first_pixel(table, download.overview)
+    if table and not all(mask_tables.fit(*pair) for pair in pairs):
+        if not re.search(_SAYS_RUNS, f"{table.runs} {download.overview}"):
+            return None
+        raise UserError(f"the runs in {table.name} are no rising starts and lengths within their images.", _WRITE_ONE)
     labels = _in_table(download, table, patterns, pairs, sample) if table else _in_files(download, sample)
     if labels is None:
         return None
@@ -101,12 +107,7 @@ def _in_table(
     sample: MaskTable,
 ) -> _Labels:
     if not pairs:
-        raise UserError("their images do not open.", "Write a task file that reads them.")
-    if any((np.diff(runs[:, 0]) <= 0).any() or runs.sum(axis=1).max() > image.size + 1 for image, runs in pairs):
-        raise UserError(
-            f"the runs in {table.name} are no rising starts and lengths within their images.",
-            "Write a task file that decodes them.",
-        )
+        raise UserError("their images do not open.", _WRITE_ONE)
     source = fill(template.FROM_TABLE, table=_reader(download, table), rows=table.as_source())
     ids = set(table.rows["id"])
     if table.empty is None:
@@ -114,7 +115,7 @@ def _in_table(
     drawn = table.rows.loc[table.rows["runs"] != "", "kind"]
     classes = sample.classes if set(drawn) <= set(sample.classes) else sorted(set(drawn))
     if (classes != [""]) != bool(sample.class_column or sample.separator):
-        raise UserError(f"only one of {table.name} and the sample has classes.", "Write a task file that maps them.")
+        raise UserError(f"only one of {table.name} and the sample has classes.", _WRITE_ONE)
     pixels = np.median([image.size for image, _ in pairs])
     some = table.rows["runs"][drawn.index[:: len(drawn) // 500 + 1]]
     areas = [mask_tables.numbers(runs)[:, 1].sum() / pixels for runs in some]
@@ -141,13 +142,9 @@ def _in_files(download: Download, sample: MaskTable) -> _Labels | None:
     converted, selected = '.convert("L")', f"levels > {cut}"
     if len(sample.classes) > 1:
         with Image.open(paths[0]) as image:
-            if len(image.getbands()) > 1 or not set(map(str, np.unique(np.asarray(image)).tolist())) <= {
-                "0",
-                *sample.classes,
-            }:
-                raise UserError(
-                    "the mask files' values are not the sample's classes.", "Write a task file that maps them."
-                )
+            values = {*map(str, np.unique(np.asarray(image)).tolist())}
+            if len(image.getbands()) > 1 or not values <= {"0", *sample.classes}:
+                raise UserError("the mask files' values are not the sample's classes.", _WRITE_ONE)
         converted, selected = "", "levels == int(kind)"
     source = fill(
         template.FROM_FILES,
