@@ -25,7 +25,8 @@ def command(
     """Score a teammate's predictions, and let them join the blend, marked as unverified.
 
     The files are .csv, .parquet or .npy. Rows are matched by the id column if there is one, and otherwise by their
-    order. Columns are named after the classes or targets, and classes need probabilities.
+    order. Columns are named after the classes or targets, and classes need probabilities. For a puzzle, give only
+    the solution's file.
 
     \b
     autokg experiment import oof.csv test.csv --name annas_network
@@ -38,7 +39,7 @@ def command(
         )
     if remove and not (oof or name):
         _remove(Workspace.find(), remove, as_json)
-    elif oof and test and not remove:
+    elif oof and not remove:
         _add(Workspace.find(), oof, test, name, as_json)
     else:
         raise UserError(
@@ -47,7 +48,7 @@ def command(
         )
 
 
-def _add(workspace: Workspace, oof: Path, test: Path, name: str | None, as_json: bool) -> None:
+def _add(workspace: Workspace, oof: Path, test: Path | None, name: str | None, as_json: bool) -> None:
     from autokg.referee import imported_predictions
 
     record, is_new = imported_predictions.add(workspace, oof, test, name)
@@ -55,7 +56,7 @@ def _add(workspace: Workspace, oof: Path, test: Path, name: str | None, as_json:
         options.show_json(record.as_json())
         return
     identity, score = record.id, f"{Competition.load(workspace).metric} {figure(record.cv, record.se)}"
-    options.show(f"{identity}: {score}, unverified{'' if is_new else '. These predictions were there already'}")
+    options.show(f"{identity}: {score}, {record.audit}{'' if is_new else '. These predictions were there already'}")
     for warning in record.warnings:
         options.show(f"  Warning: {warning}")
     options.show("  It may join the entry at the next `autokg blend`, or the next round.")

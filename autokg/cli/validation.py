@@ -39,6 +39,7 @@ def set_(
     stratified: options.Stratified = False,
     file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A table of id and fold.")] = None,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     reason: options.Reason = "",
     as_json: options.AsJson = False,
@@ -50,20 +51,22 @@ def set_(
     \b
     autokg validation set --group patient --folds 10
     autokg validation set --time date
+    autokg validation set --holdout
     autokg validation set --file train_folds.csv
     """
     given, workspace, frozen = options.overrides(locals()), Workspace.find(), None
     if not given and not file:
         raise UserError(
-            "nothing to change was named.", "Give --group, --time, --stratified, --file, --folds or --seed."
+            "nothing to change was named.", "Give --group, --time, --stratified, --file, --folds, --holdout or --seed."
         )
+    changes.require_folds(before := Competition.load(workspace))
     if file:
-        if folds or stratified:
-            raise UserError("a fold file decides the folds.", "Leave out --folds and --stratified.")
+        if folds or holdout or stratified:
+            raise UserError("a fold file decides the folds.", "Leave out --folds, --holdout and --stratified.")
         from autokg.contest import fold_files
+        from autokg.contest.dataset import Dataset
 
-        before = Competition.load(workspace)
-        table = fold_files.read(file, before.id_column)
+        table = fold_files.read(file, before.id_column, Dataset.load(workspace) if before.task_file else None)
         if fold_files.FORWARD in table and not (time or group):
             time = before.overrides.time
         frozen = fold_files.freeze(workspace.raw, table)
@@ -86,16 +89,18 @@ def export(
     autokg validation export folds.csv
     """
     workspace = Workspace.find()
-    if file and (file.is_dir() or not file.parent.is_dir() or file.resolve().is_relative_to(workspace.raw.resolve())):
+    if file and (file.is_dir() or not file.parent.is_dir() or file.parent.resolve().is_relative_to(workspace.raw.resolve())):
         raise UserError(f"{file} cannot be written.", "Name a file in a folder that exists, outside data/raw.")
     from autokg.contest import fold_files
     from autokg.contest.dataset import Dataset, read_sources
     from autokg.contest.folds import Folds
 
     data = Dataset.load(workspace)
+    changes.require_folds(data.competition)
     ids = fold_files.train_ids(data.competition, read_sources(data.competition, workspace.raw))
     folds = Folds.load(workspace, data)
-    text = fold_files.table(ids, folds.assignment, folds.forward).to_csv(index=False, lineterminator="\n")
+    table = fold_files.table(ids, folds.assignment, folds.forward)
+    text = fold_files.with_own_ids(data, table).to_csv(index=False, lineterminator="\n")
     if file is None:
         options.show(text.rstrip("\n")) if sys.stdout.isatty() else print(text, end="")
         return

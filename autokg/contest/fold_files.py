@@ -13,6 +13,8 @@ from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
 from autokg.contest import forms
 from autokg.contest.competition import Competition
+from autokg.contest.dataset import Dataset
+from autokg.contest.items.matching import Matcher
 from autokg.contest.reading import columns, tables
 from autokg.contest.reading.sources import Sources
 
@@ -37,11 +39,29 @@ def table(ids: pd.Series, assignment: ndarray, forward: bool) -> pd.DataFrame:
     return pd.DataFrame({ids.name: ids, **dict(zip(names, assignment, strict=True))})
 
 
-def read(path: Path, id_column: str) -> pd.DataFrame:
-    """Someone's file, in the form that `table` gives. It may be the whole train table, with a column of folds."""
+def with_own_ids(data: Dataset, folds: pd.DataFrame) -> pd.DataFrame:
+    """Adds what a teammate knows a task file's items by: its `ids`, or else the first input that tells them apart."""
+    if not data.competition.task_file:
+        return folds
+    inputs = data.items.inputs(data.numbers(data.train))
+    keys = [name for name in inputs if inputs[name].dtype.kind in "iuM" or inputs[name].dtype == "str"]
+    choices = (data.items.names, *([name] for name in keys), *(keys[:count] for count in (2, 3, 4)))
+    names = next((names for names in choices if names and not inputs[names].astype(str).duplicated().any()), [])
+    return pd.concat([folds.iloc[:, :1], inputs[[name for name in names if name not in folds]], folds.iloc[:, 1:]], axis=1)
+
+
+def read(path: Path, id_column: str, items: Dataset | None = None) -> pd.DataFrame:
+    """Someone's file, in the form that `table` gives. It may be the whole train table, with a column of folds.
+
+    A task file's `items` may be named by their own columns, and by several rows each.
+    """
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give --file a table with the id and a column called fold.")
     given = tables.read(path)
+    if items and (match := Matcher(items.items, numbers := items.numbers(items.train)).match(given)):
+        given = match.numbered(id_column, numbers)
+        of_folds = [name for name in given if "fold" in tables.key(name)]
+        given = (given[[id_column, *of_folds]] if of_folds else given).drop_duplicates()
     identity = tables.match(id_column, given.columns) or tables.match(_ROW, given.columns)
     others = [name for name in given.columns if name != identity and not name.startswith("Unnamed: ")]
     named = [name for name in others if re.fullmatch(r"(k|cv|forward)?folds?(id|no|number)?", tables.key(name))]

@@ -44,6 +44,7 @@ class Item:
 def find(workspace: Workspace) -> list[Item]:
     found = [*_removable(workspace, ledger.rows(workspace), over_budget=False), *_empty_rounds(workspace)]
     found += [(path, "leftover") for path in workspace.models.glob(f"{_REMOVING}*")]
+    found += [(path, "leftover") for path in _unused_items(workspace)]
     cache = workspace.cache
     if _size(cache) and not queue.worker_pids(workspace):
         found.append((cache, "cache"))
@@ -121,7 +122,7 @@ def _removable(workspace: Workspace, rows: list[Summary], over_budget: bool) -> 
     keep_all, for_blending = retention.of(workspace, competition, rows)
     if not over_budget:
         # They count again if the task is set back.
-        keep_all |= {row.id for row in rows if row.status == "scored" and row.hash != competition.hash}
+        keep_all |= {row.id for row in rows if row.status in ("scored", "unscored") and row.hash != competition.hash}
     # The last one's number must never be given out again.
     placeholders = {row.parent for row in rows} | {row.id for row in rows[-1:]}
 
@@ -141,6 +142,14 @@ def _removable(workspace: Workspace, rows: list[Summary], over_budget: bool) -> 
                 yield from ((folder / name, kind) for name in names if (folder / name).exists())
         if (folder / FOLDS).exists():
             yield folder / FOLDS, "leftover"
+
+
+def _unused_items(workspace: Workspace) -> list[Path]:
+    """What task files that were only tried, or were cut short, have prepared. One may be on trial while a lock is held."""
+    if workspace.is_running() or statefile.is_locked(workspace.lock("task")):
+        return []
+    in_use, data = Competition.load(workspace).data_folder(workspace.raw), workspace.raw.parent
+    return sorted({*data.glob("items-????????"), *data.glob(".items-*")} - {in_use})
 
 
 def _empty_rounds(workspace: Workspace) -> Iterator[tuple[Path, str]]:

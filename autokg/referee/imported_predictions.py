@@ -5,6 +5,7 @@ The referee scores them, but cannot know how they were made, so their `audit` is
 
 import math
 import re
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from numpy import ndarray
 from autokg.base.errors import UserError
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
+from autokg.contest import submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
@@ -37,8 +39,8 @@ _BEYOND_THE_BEST, _BEYOND_A_CONSTANT = 0.2, 0.98
 _STANDARD_ERRORS = 4
 
 
-def add(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None) -> tuple[Record, bool]:
-    """The record, and False if these very predictions were there already."""
+def add(workspace: Workspace, oof_path: Path, test_path: Path | None, name: str | None) -> tuple[Record, bool]:
+    """The record, and False if these very predictions were there already. A puzzle's solution is one file."""
     competition = Competition.load(workspace)
     if kaggle.runs_code(competition):
         raise UserError(
@@ -46,26 +48,57 @@ def add(workspace: Workspace, oof_path: Path, test_path: Path, name: str | None)
             "Ask for the code, and score it with `autokg experiment run FILE`.",
         )
     data = Dataset.load(workspace, competition)
+    if not competition.traits.is_scored:
+        raise UserError("only the host can score this task, so nothing is blended.", "Send it: autokg submit FILE")
     scorer = scorer_for(data, Folds.load(workspace, data))
+    name = name or re.sub(r"(?i)[\W_]*oof$|^oof[\W_]*", "", oof_path.stem)
+    if not competition.traits.is_validated:
+        if test_path:
+            raise UserError("a puzzle has no out-of-fold predictions.", "Give only the solution's file.")
+        solution = prediction_files.for_test(oof_path, scorer).values
+        return add_solution(workspace, scorer, solution, name, f"Imported from {oof_path.name}.")
+    if not test_path:
+        raise UserError("import takes two files.", "For example: autokg experiment import oof.csv test.csv")
     oof, test = prediction_files.out_of_fold(oof_path, scorer), prediction_files.for_test(test_path, scorer)
-    ranked = ledger.ranked(workspace, competition)
-    for folder in (ExperimentFolder.of(workspace, row.id) for row in ranked if row.audit == "unverified"):
+    return _entered(workspace, scorer, oof, test, name, f"Imported from {oof_path.name} and {test_path.name}.")
+
+
+def add_solution(workspace: Workspace, scorer: Scorer, solution: ndarray, name: str, origin: str) -> tuple[Record, bool]:
+    """A puzzle's score is exact, wherever the solution comes from."""
+    return _entered(workspace, scorer, ImportedFile(solution[None], True), ImportedFile(solution, True), name, origin)
+
+
+def _entered(
+    workspace: Workspace, scorer: Scorer, oof: ImportedFile, test: ImportedFile, name: str, origin: str
+) -> tuple[Record, bool]:
+    competition, form, errors = scorer.competition, scorer.form, list[str]()
+    ranked, is_validated = ledger.ranked(workspace, competition), competition.traits.is_validated
+    are_equal = np.array_equal if form.is_numeric else form.is_close
+    for row in (row for row in ranked if row.audit == "unverified" or not is_validated):
         with suppress(UserError):
-            if all(map(np.array_equal, folder.predictions(), (oof.values, test.values))):
+            if all(map(are_equal, (folder := ExperimentFolder.of(workspace, row.id)).predictions(), (oof.values, test.values))):
                 return folder.record(), False
-    name = re.sub(r"[^\w-]+", "_", name or re.sub(r"(?i)[\W_]*oof$|^oof[\W_]*", "", oof_path.stem)).strip("_-")[:60]
+    name = re.sub(r"[^\w-]+", "_", name).strip("_-")[:60]
     # An id is told from other text by the letter after its number.
     name = name if re.match(r"[^\W\d]", name) else f"imported_{name}".rstrip("_")
     request = Record(
         id="", name=name, round=workspace.progress()["round"], author="user", imported=True, hash=competition.hash,
-        hypothesis=one_line(f"Imported from {oof_path.name} and {test_path.name}."), audit="unverified", seconds=0.0,
+        hypothesis=one_line(origin), audit="unverified" if is_validated else "exact", seconds=0.0,
     )  # fmt: skip
-    result = scorer.scored(request, oof.values)
+    result = scorer.scored(request, oof.values, errors)
     if result.cv is None:
-        raise UserError(f"{scorer.metric} is undefined for {oof_path.name}.", "Check that these are the predictions.")
-    best = next((ledger.record(workspace, row.id) for row in ranked if row.audit != "unverified"), None)
-    warnings = _score_warning(scorer, result, best, oof), _folds_warning(scorer, oof)
-    result.warnings = list(filter(None, (*warnings, _test_warning(oof.values, test.values))))
+        why = f": {errors[0]}" if errors else "."
+        raise UserError(f"{scorer.metric} is undefined for these predictions{why}", "Check that they are the right ones.")
+    if competition.task_file:
+        # Test predictions that cannot be written would break every later blend.
+        with tempfile.TemporaryDirectory() as scratch:
+            answers, rule = scorer.test_answers(oof.values, test.values)
+            submission.write(scorer.data, answers, Path(scratch, "entry"), rule.knobs)
+    if is_validated:
+        best = next((ledger.record(workspace, row.id) for row in ranked if row.audit != "unverified"), None)
+        warnings = [_score_warning(scorer, result, best, oof), _folds_warning(scorer, oof)]
+        warnings += [_test_warning(oof.values, test.values)] if form.is_numeric else []
+        result.warnings = list(filter(None, warnings))
 
     def fill(folder: ExperimentFolder) -> None:
         folder.source.write_bytes(_SOURCE)
@@ -91,11 +124,10 @@ def remove(workspace: Workspace, ref: str) -> list[str]:
 
 
 def _score_warning(scorer: Scorer, result: Record, rival: Record | None, oof: ImportedFile) -> str:
-    form, truth = scorer.form, scorer.truth
-    perfect, constant = (
-        scorer.scored(result, np.stack([values] * len(oof.values)))
-        for values in (form.perfect(truth), form.constant(truth, len(truth)))
-    )
+    data, form = scorer.data, scorer.form
+    numbers = data.numbers(data.train)[scorer.folds.validated]
+    ideal = form.perfect(scorer.truth) if form.is_numeric else data.items.perfect(numbers)
+    perfect, constant = (scorer.scored(result, one) for one in (np.stack([ideal] * len(oof.values)), scorer.baseline()))
     if perfect.cv is None or constant.cv is None:
         return ""
 

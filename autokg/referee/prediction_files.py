@@ -12,7 +12,9 @@ from numpy import ndarray
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing, one_line
 from autokg.contest.forms.validation import InvalidPredictions
+from autokg.contest.items.matching import Matcher
 from autokg.contest.reading import tables
+from autokg.referee import opaque_files
 from autokg.referee.scorer import Scorer
 
 _FOLD = re.compile(r"(k|cv)?fold(s|id|number|no)?")
@@ -33,7 +35,7 @@ def out_of_fold(path: Path, scorer: Scorer) -> ImportedFile:
     """Out-of-fold predictions, as (repeats, validated rows, columns)."""
     data, repeats = scorer.data, len(scorer.folds.assignment)
     ids, loaded = data.train[data.competition.id_column], _load(path)
-    if isinstance(loaded, ndarray) and loaded.ndim == 3:
+    if isinstance(loaded, ndarray) and loaded.ndim == 3 and data.form.is_numeric:
         # As autokg's own oof.npy is.
         if len(loaded) != repeats:
             raise UserError(f"{path.name} holds {len(loaded)} repeats, and the folds have {repeats}.", "Give one.")
@@ -67,8 +69,14 @@ def _load(path: Path) -> ndarray | pd.DataFrame:
 def _read(
     path: Path, loaded: ndarray | pd.DataFrame, scorer: Scorer, ids: pd.Series, wanted: ndarray, side: str
 ) -> ImportedFile:
-    competition, id_name = scorer.competition, None
-    if isinstance(loaded, pd.DataFrame):
+    competition, data, id_name = scorer.competition, scorer.data, None
+    numbers = data.numbers(data.train if side == "train" else data.test)
+    if not data.form.is_numeric:
+        return ImportedFile(opaque_files.read(path, loaded, data, numbers, wanted), isinstance(loaded, pd.DataFrame))
+    if isinstance(loaded, pd.DataFrame) and competition.task_file:
+        loaded = _with_item_numbers(path, loaded, scorer, numbers)
+        id_name = tables.match(competition.id_column, loaded.columns)
+    elif isinstance(loaded, pd.DataFrame):
         spellings = filter(None, (competition.id_column, competition.submission.id_header, "id"))
         id_name = next(filter(None, (tables.match(name, loaded.columns) for name in spellings)), None)
     # A train table may have no ids of its own, or repeat them.
@@ -94,6 +102,24 @@ def _read(
         found.covers_more = bool(np.isfinite(rest).all() and rest.std() > 0)
     found.values = _checked(path, loaded[rows], scorer)
     return found
+
+
+def _with_item_numbers(path: Path, table: pd.DataFrame, scorer: Scorer, numbers: ndarray) -> pd.DataFrame:
+    """A teammate knows a task file's items by their own ids, and never by their numbers."""
+    items, number = scorer.data.items, scorer.competition.id_column
+    if not (match := Matcher(items, numbers).match(table)):
+        if ids := [name for name in table if tables.is_named_like_an_id(name) and not name.startswith("Unnamed: ")]:
+            raise UserError(
+                f"the {listing(ids)} of {path.name} does not name these items.",
+                "The out-of-fold file comes first. Give the items' own ids, or no id and the items' order.",
+            )
+        return table
+    numbered = match.numbered(number, numbers)
+    if not numbered[number].is_unique:
+        examples = dict.fromkeys(scorer.competition.submission.headers, 0.0)
+        wide = match.by_item(examples, [name for name in table if not _FOLD.fullmatch(tables.key(name))])
+        numbered = wide.assign(**{number: numbers[wide.index]})
+    return numbered.drop(columns=list(items.test.columns), errors="ignore").reset_index(drop=True)
 
 
 def _rows_by_id(path: Path, given: pd.Series, wanted: pd.Series, side: str, scorer: Scorer) -> ndarray:

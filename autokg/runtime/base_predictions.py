@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
@@ -21,6 +22,12 @@ class Aligner:
         folds, validated = self._folds, self._folds.validated
         if not len(validated):
             return np.full((len(self._data.train), 1), np.nan), test
+        scheme = self._data.competition.validation
+        if scheme.folds == 1 and not (folds.forward or scheme.file) and self._data.form.is_numeric:
+            raise UserError(
+                "task.oof: with a single holdout, no train row has an out-of-fold prediction to stack on.",
+                "`autokg blend` still mixes the experiments. To stack: autokg validation set --folds 5",
+            )
         rows, test_rows = np.arange(len(self._data.train)), np.arange(len(self._data.test))
         if (oof.shape[1], len(test)) != (len(validated), len(test_rows)):
             validated, rows, test_rows = self._sample_rows

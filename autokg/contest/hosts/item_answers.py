@@ -16,7 +16,7 @@ from autokg.contest import submission
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
-from autokg.contest.items.matching import Match, Matcher
+from autokg.contest.items.matching import Match, Matcher, example_of
 from autokg.contest.metrics import formulas
 from autokg.contest.reading import tables
 from autokg.contest.user_code import CodeFailed
@@ -124,7 +124,7 @@ class ItemAnswers:
             unknown = self._answers.loc[match.places < 0, match.keys[0]]
             raise UserError(f"the answers' ids are not the test set's: see {listing(unknown, 3)}.", "Check --answers.")
         targets, classes = data.competition.targets, data.competition.classes
-        examples = {name: _example(train[name]) for name in train.columns.difference(inputs.columns)}
+        examples = {name: example_of(train[name].dropna()) for name in train.columns.difference(inputs.columns)}
         try:
             if len(targets) == 1 and len(classes) > 1 and set(classes) <= set(self._answers.columns):
                 chances = self._answers[classes].apply(pd.to_numeric, errors="coerce").fillna(0)
@@ -144,8 +144,3 @@ class ItemAnswers:
             if train[name].dtype == "str" and train[name].hasnans and not (train[name] == "").any():
                 labels[name] = labels[name].mask(labels[name] == "")
         return inputs.join(labels, how="inner")
-
-
-def _example(cells: pd.Series) -> Any:
-    """A cell that shows the column's form, which an empty list does not."""
-    return next((cell for cell in cells.dropna() if not isinstance(cell, list | dict) or cell), "")

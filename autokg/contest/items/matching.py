@@ -5,6 +5,7 @@ Such a table names the items by some of their own columns, or by the ids that `r
 
 import ast
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,11 @@ class Match:
     def rows_of(self, places: ndarray) -> pd.DataFrame:
         rows = np.flatnonzero(np.isin(self.places, places))
         return self.table.iloc[rows[np.argsort(self.order[rows], kind="stable")]].reset_index(drop=True)
+
+    def numbered(self, name: str, numbers: ndarray) -> pd.DataFrame:
+        """The rows that name an item, with its number in a column of this name in place of the keys."""
+        is_found = self.places >= 0
+        return self.table[is_found].drop(columns=self.keys).assign(**{name: numbers[self.places[is_found]]})
 
     def by_item(self, examples: dict[str, Any], values: list[str]) -> pd.DataFrame:
         """A row for each item that has any, and a column for each example that the table can give, in its form.
@@ -138,6 +144,11 @@ class Matcher:
             if places.min() < places.max() < count:
                 return places
         return np.arange(count) if len(template) == count else None
+
+
+def example_of(cells: Iterable[Any]) -> Any:
+    """A cell that shows the others' form, which an empty list does not."""
+    return next((cell for cell in cells if not isinstance(cell, list | dict) or cell), "")
 
 
 def _spelled(names: list[str], table: pd.DataFrame) -> list[str]:

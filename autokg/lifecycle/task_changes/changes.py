@@ -110,9 +110,19 @@ def make(workspace: Workspace, edit: Edit) -> Result:
         working_copy.offer(workspace, after, before)
         for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
             preparing.discard(folder)
+        if after.hash != before.hash:
+            news += reruns.keep_best_solution(workspace, before, data)
         if reruns.is_due(workspace):
             news += carry_over.keep_an_entry(workspace, data) + reruns.follow_up(workspace)
     return Result(after, news)
+
+
+def require_folds(competition: Competition) -> None:
+    if not competition.traits.is_validated:
+        raise UserError(
+            f"this task has no folds, since it is {competition.traits.title}.",
+            "Folds need a task with train items and a `score`. See `autokg task`.",
+        )
 
 
 def difference(before: Competition, after: Competition) -> str:
@@ -145,6 +155,8 @@ def _validated(workspace: Workspace, before: Competition, edit: Edit) -> "Datase
     if edit.by != USER:
         permission.check_overrides(before, overrides)
     data = creation.revised(workspace, before, overrides)
+    if any(edit.overrides.get(name) for name in ("group", "time", "stratified", "folds", "fold_file")):
+        require_folds(data.competition)
     folds = Folds.of(workspace, data)
     if edit.overrides.get("fold_file") and data.competition.scoring_hash == before.scoring_hash:
         # A file of the current folds, such as an export, is no reason to run anything again.

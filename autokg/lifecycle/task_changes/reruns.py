@@ -8,11 +8,12 @@ import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autokg import memory
 from autokg.base import config, statefile
 from autokg.base.errors import UserError, describe
-from autokg.base.text import counted, listing, one_line
+from autokg.base.text import counted, figure, listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -21,6 +22,9 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record, Summary
 from autokg.referee import client, entry
 from cbr import CbrError
+
+if TYPE_CHECKING:
+    from autokg.contest.dataset import Dataset
 
 QUEUED = "Queued to run again"
 _TOP = 5
@@ -47,10 +51,12 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
     known = entry.read(workspace, before) or {}
     members = known.get("carried", known).get("weights", {})
     for old in dict.fromkeys(change.hash for change in after.changes[::-1]):
-        scored = [row for row in rows if row.status == "scored" and row.hash == old]
+        scored = [row for row in rows if row.has_predictions_for(old)]
         if old != after.hash:
             sign = before.scoring.sign if old == before.hash else _sign(workspace, old)
-            scored.sort(key=lambda row: -sign * row.score)
+            # An unscored task's go by the board, and else from the newest.
+            scores = ledger.board_scores(workspace) | {row.id: row.cv for row in scored if row.cv is not None}
+            scored.sort(key=lambda row: (0, -sign * scores[row.id]) if row.id in scores else (1, -row.number))
             best = (row for at, row in enumerate(scored) if at < _TOP or row.id in members)
             wanted += [row.id for row in best if not _same_source(workspace, row.id, later)]
         later += scored
@@ -59,6 +65,25 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
         # Round 0 builds its baseline anew, to suit the new task.
         wanted = [one for one in wanted if not ledger.record(workspace, one).is_trusted]
     statefile.write(_path(workspace), {"hash": after.hash, "reruns": wanted})
+
+
+def keep_best_solution(workspace: Workspace, before: Competition, data: "Dataset") -> list[str]:
+    """A puzzle's best solution may be the work of many runs, so it is scored again as it is, if it is still feasible."""
+    from autokg.contest.folds import Folds
+    from autokg.referee import imported_predictions
+    from autokg.referee.item_scorer import scorer_for
+
+    if not before.kind == data.competition.kind == "puzzle" or not (ranked := ledger.ranked(workspace, before)):
+        return []
+    best, scorer = ranked[0], scorer_for(data, Folds.load(workspace, data))
+    try:
+        if len(solution := ExperimentFolder.of(workspace, best.id).test()) != len(data.test):
+            raise UserError("there are other items now.")
+        origin = f"The solution of {best.id}, from before the change of the task."
+        kept, _ = imported_predictions.add_solution(workspace, scorer, solution, f"kept_{best.name}", origin)
+    except UserError as error:
+        return [f"The solution of {best.id} does not fit the new task: {error.cause}"]
+    return [f"The solution of {best.id} now scores {figure(kept.cv)}, as {kept.id}."]
 
 
 def follow_up(workspace: Workspace) -> list[str]:
@@ -87,7 +112,8 @@ def follow_up(workspace: Workspace) -> list[str]:
 
 def _retire_old_results(workspace: Workspace, competition: Competition) -> list[str]:
     news, rows = [], ledger.rows(workspace)
-    if ranked := ledger.rank(rows, competition):
+    ranked = ledger.rank(rows, competition)
+    if any(change.hash == competition.hash for change in competition.changes) and ranked:
         news.append(f"This task has been used before: {counted(len(ranked), 'result')} ranked again.")
         for row in rows:
             is_rerun = row.status == "queued" and row.parent and _same_source(workspace, row.parent, [row])
@@ -108,6 +134,8 @@ def _retire_old_results(workspace: Workspace, competition: Competition) -> list[
 class _Rerunner:
     def __init__(self, workspace: Workspace, competition: Competition) -> None:
         self._workspace = workspace
+        # Elsewhere an experiment only starts from another, and any will do.
+        self._has_stacks = competition.traits.is_validated
         rows = [row for row in ledger.rows(workspace) if row.status != "cancelled"]
         self._current = [row for row in rows if row.hash == competition.hash or row.status == "queued"]
         self.queued: list[str] = []
@@ -123,7 +151,7 @@ class _Rerunner:
             record = ledger.record(self._workspace, identity)
             if record.imported:
                 raise UserError("it was imported, so import predictions for the new task")
-            members = record.stacked_on or []
+            members = (record.stacked_on or []) if self._has_stacks else []
             states = {member: self.state(member) for member in members}
             if lost := [one for one, state in states.items() if state not in ("scored", "queued", "waiting")]:
                 raise UserError(f"it is stacked on {listing(lost)}, which has no score on the new task")
