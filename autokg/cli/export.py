@@ -45,7 +45,8 @@ def command(
         )
     if as_json:
         paths = {"code": str(bundle.code), "models": bundle.models and str(bundle.models)}
-        options.show_json({**asdict(bundle), **paths, "check": outcome and asdict(outcome)})
+        facts = {name: value for name, value in vars(bundle).items() if name != "entry"}
+        options.show_json({**facts, **paths, "check": outcome and asdict(outcome)})
     elif outcome:
         options.show(_verdict(outcome))
     if outcome and not outcome.reproduced:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 
 
@@ -23,6 +24,8 @@ class Bundle:
     # The packages that it imports.
     needs: list[str]
     warnings: list[str]
+    # How it mixes its members, and its decision rule.
+    entry: Json
 
 
 def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False) -> Bundle:
@@ -41,4 +44,5 @@ def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = Fal
     statefile.write_text(code, text)
     warnings = cautions.of(workspace, gathered, code)
     members = [member.id for member in gathered.members]
-    return Bundle(code, shipped.parent if shipped else None, gathered.entry["id"], members, gathered.needs, warnings)
+    models, entry = shipped.parent if shipped else None, gathered.entry
+    return Bundle(code, models, entry["id"], members, gathered.needs, warnings, entry)

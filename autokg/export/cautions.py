@@ -22,8 +22,9 @@ _WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5",
 def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
     affected: dict[str, list[str]] = {}
     audited = {row.id for row in ledger.audited(workspace, contents.competition)}
+    is_exempt = not contents.competition.traits.is_scored
     for member in contents.members:
-        for caution in (*([] if member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
+        for caution in (*([] if is_exempt or member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
             affected.setdefault(caution, []).append(member.id)
     found = [f"{listing(names, 3)}: {caution}" for caution, names in affected.items()]
     if (size := code.stat().st_size) > _MOST_BYTES:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import site
 import subprocess
 import tempfile
@@ -17,12 +18,11 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest import submission
 from autokg.contest.dataset import Dataset
-from autokg.contest.folds import Folds
+from autokg.contest.forms.form import Rule
 from autokg.experiments.folder import ExperimentFolder
-from autokg.export import Bundle
+from autokg.export import Bundle, comparison
 from autokg.referee import entry
-from autokg.referee.item_scorer import scorer_for
-from autokg.runtime import packages
+from autokg.runtime import mixing, packages
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.
 _TOLERANCE = 1e-5
@@ -44,9 +44,9 @@ class CheckResult:
 def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> CheckResult:
     """`relay` is given each line that the export prints."""
     data = Dataset.load(workspace)
-    source, expected = _expected(workspace, data, bundle.id)
     with tempfile.TemporaryDirectory(prefix="autokg-check-") as name:
-        folder, began = Path(name), time.monotonic()
+        folder, wanted = Path(name), data.competition.submission_name
+        source, began = _write_expected(workspace, data, bundle, folder / ".expected"), time.monotonic()
         arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
         sources = (ExperimentFolder.of(workspace, member).source for member in bundle.members)
@@ -65,12 +65,19 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
                 f"{bundle.code.name} failed without autokg, for the reason above.",
                 "Mend the experiment at fault and score it again, or export another by its ID.",
             )
-        given = submission.read(data.competition, data.ids, folder / "submission.csv")
-    expected = expected.reshape(given.shape)
+        if data.competition.task_file:
+            rows, differing, largest = comparison.compare(folder / wanted, folder / ".expected", wanted, _TOLERANCE)
+        else:
+            rows, differing, largest = _compare_tables(data, folder / wanted, folder / ".expected")
+    return CheckResult(not differing, source, rows, differing, largest, time.monotonic() - began)
+
+
+def _compare_tables(data: Dataset, *paths: Path) -> tuple[int, int, float | None]:
+    given, expected = (submission.read(data.competition, data.ids, path) for path in paths)
     floor = _TOLERANCE * min(1.0, float(np.abs(expected).mean()))
     differing = int((~np.isclose(given, expected, _TOLERANCE, floor)).reshape(len(given), -1).any(axis=1).sum())
     largest = None if data.competition.scoring.is_stepped else float(np.abs(given - expected).max())
-    return CheckResult(not differing, source, len(given), differing, largest, time.monotonic() - began)
+    return len(given), differing, largest
 
 
 def as_script(code: Path, arguments: list[str]) -> str:
@@ -94,13 +101,13 @@ def clean_python(folder: Path) -> Path:
     return folder / "bin" / "python"
 
 
-def _expected(workspace: Workspace, data: Dataset, identity: str) -> tuple[str, np.ndarray]:
-    """Where the scored answers come from, and the answers."""
-    current = entry.read(workspace, data.competition)
-    if current and current["id"] == identity and current["file"] == entry.digest(workspace.best):
-        return "submissions/best.csv", submission.read(data.competition, data.ids, workspace.best)
-    if not (workspace.models / identity).is_dir():
-        raise UserError(f"submissions/best.csv no longer holds {identity}.", "Run `autokg export --check` again.")
-    scorer = scorer_for(data, Folds.load(workspace, data))
-    answers, _ = scorer.test_answers(*ExperimentFolder.of(workspace, identity).predictions())
-    return f"the scored predictions of {identity}", answers
+def _write_expected(workspace: Workspace, data: Dataset, bundle: Bundle, path: Path) -> str:
+    """Writes the submission that was scored, and says where it comes from."""
+    current, made = entry.read(workspace, data.competition), bundle.entry
+    if current and current["id"] == bundle.id and current["file"] == entry.digest(workspace.best):
+        shutil.copyfile(workspace.best, path)
+        return workspace.best_name
+    members = {member: ExperimentFolder.of(workspace, member).test() for member in made["weights"]}
+    mixed, rule = mixing.combine(data.form, made, members), Rule(**made["rule"])
+    submission.write(data, data.form.answers(mixed, rule), path, rule.knobs)
+    return f"the scored predictions of {bundle.id}"

@@ -11,9 +11,11 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset
+from autokg.contest.dataset import Dataset, require_known
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
+from autokg.contest.inference import overview
+from autokg.contest.reading.media import FileIndex
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
 from autokg.export import closure, membership
@@ -28,6 +30,7 @@ MAIN = "autokg.export.program.main"
 
 # Kaggle takes 1 MB of code.
 _MAX_FOLD_BYTES = 450_000
+_LANDMARKS = 20
 _BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
                   "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
@@ -40,6 +43,9 @@ class Contents:
     folds: Folds
     members: list[Member]
     library: list[Module]
+    # Files by which the competition's data is found.
+    landmarks: list[str]
+    task_file: Module | None
 
     @cached_property
     def packed_folds(self) -> bytes:
@@ -59,6 +65,7 @@ class Contents:
         # What the toolkit imports inside a function is needed only by those who use that part.
         imports = [name for module in self.library for name in module.top_imports()]
         bundled = list(self.library)
+        imports += self.task_file.imports() if self.task_file else []
         for member in self.members:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
             bundled += member.code
@@ -69,6 +76,7 @@ class Contents:
 
 def gather(workspace: Workspace, what: str) -> Contents:
     competition = Competition.load(workspace)
+    require_known(competition)
     entry = _entry(workspace, competition, what)
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
@@ -76,17 +84,28 @@ def gather(workspace: Workspace, what: str) -> Contents:
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
     imports = [MAIN, *(name for member in members for name in member.imports)]
+    task_file = competition.task_file and Module(competition.task_file.name, competition.task_file.source)
+    imports += task_file.imports() if task_file else []
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:
         member.parts = [part for part in toolkit if part.defines & member.names]
-    return Contents(competition, entry, folds, members, library)
+    return Contents(competition, entry, folds, members, library, _landmarks(workspace, competition), task_file)
+
+
+def _landmarks(workspace: Workspace, competition: Competition) -> list[str]:
+    """The train table or, for a task file, the topmost files. An overview need not be in the host's own folder."""
+    if not competition.task_file:
+        return [competition.files.train]
+    index = FileIndex(workspace.raw)
+    names = sorted(set(index.paths) - set(overview.find(index)), key=lambda name: (name.count("/"), name))
+    return names[:_LANDMARKS]
 
 
 def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     current = entries.read(workspace, competition)
     if what == "best":
-        if not ledger.ranked(workspace, competition):
+        if not ledger.contenders(workspace, ledger.rows(workspace), competition):
             raise UserError(
                 "no experiment has been scored yet, so there is nothing to export.",
                 "Start with `autokg run`, or `autokg experiment run FILE`.",
@@ -103,7 +122,7 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
 
 
 def _rule(workspace: Workspace, scorer: Scorer, entry: Json) -> Rule:
-    if not scorer.form.learns_rule:
+    if not scorer.form.learns_rule and not scorer.competition.task_file:
         return Rule()
     oof = {name: ExperimentFolder.of(workspace, name).oof() for name in entry["weights"]}
     return scorer.rule(mixing.combine(scorer.form, entry, oof))

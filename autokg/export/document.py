@@ -15,6 +15,7 @@ from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line, printable
 from autokg.export import launcher
 from autokg.export.contents import MAIN, Contents
+from autokg.export.program import items
 from autokg.runtime.spec import MODULES
 
 _MARK = "Written by `autokg export`"
@@ -28,7 +29,7 @@ def is_export(path: Path) -> bool:
 
 
 def script(contents: Contents, shipment: str | None) -> str:
-    usage = "Usage: python submission.py [DATA] [--models DIR] [--output submission.csv]"
+    usage = "Usage: python submission.py [DATA] [--models DIR] [--output FILE]"
     header = "#!/usr/bin/env python3\n#\n" + _comment([*_header(contents, shipment), usage])
     blocks = [f"{_comment([note])}\n{code}" for note, code in _blocks(contents, shipment)]
     ending = 'if __name__ == "__main__":\n    launch(ENTRY, CODE, PACKED, [] if is_notebook() else sys.argv[1:])'
@@ -38,7 +39,7 @@ def script(contents: Contents, shipment: str | None) -> str:
 def notebook(contents: Contents, shipment: str | None) -> str:
     ending = "launch(ENTRY, CODE, PACKED, ARGUMENTS)"
     arguments = 'Away from Kaggle, name the data here, as in ["path/to/data", "--models", "saved_models"].'
-    blocks = [(arguments, "ARGUMENTS = []"), *_blocks(contents, shipment), ("Writes submission.csv.", ending)]
+    blocks = [(arguments, "ARGUMENTS = []"), *_blocks(contents, shipment), (f"Writes {_plain(contents.competition.submission_name)}.", ending)]
     cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipment))}]
     cells += (
         {"cell_type": "code", "source": f"{_comment([note])}\n{code}", "execution_count": None, "outputs": []}
@@ -54,11 +55,12 @@ def notebook(contents: Contents, shipment: str | None) -> str:
 def _header(contents: Contents, shipment: str | None) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
+    how = "an exact" if competition.kind == "puzzle" else "a cross-validated"
+    score = "" if entry["cv"] is None else f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
     return [
         f"{_MARK}. It needs neither autokg nor the internet.",
-        f"The entry {entry['id']} for {_plain(competition.name)}: {members}, with a cross-validated "
-        f"{competition.metric} of {figure(entry['cv'], entry['se'])}. It reads the competition's files under "
-        "/kaggle/input, predicts whatever test set it finds there, and writes submission.csv.",
+        f"The entry {entry['id']} for {_plain(competition.name)}: {members}{score}. It reads the competition's files under "
+        f"/kaggle/input, predicts whatever test set it finds there, and writes {_plain(competition.submission_name)}.",
         *([f"Attach the dataset that holds {shipment}, or put its folder beside this file."] if shipment else []),
         f"Needs: {', '.join(contents.needs)}.",
     ]
@@ -68,6 +70,9 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
     """The (comment, code) pairs that make a script's sections or a notebook's cells."""
     entry = textwrap.indent(pprint.pformat(contents.entry, width=_WIDTH - 8, compact=True, sort_dicts=False), " " * 8)
     blocks = [("The ensemble's weights, and its decision rule.", f"ENTRY = {entry.lstrip()}\nCODE = {{}}")]
+    if task := contents.task_file:
+        note = "The task file, which prepares the items and renders the submission."
+        blocks.append((note, f"CODE[{f'{items.FOLDER}/{task.name}'!r}] = {_literal(task.text)}"))
     for member in contents.members:
         how = "predicts with its saved models" if member.models else "is trained here"
         how += ", before those that are stacked on it" if member.is_base else ""
@@ -95,12 +100,15 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
 def _plan(contents: Contents, shipment: str | None) -> Json:
     competition = contents.competition
     # `host` would reveal where a practice competition's answers are. Predicting needs no metric file.
-    overrides = replace(competition.overrides, metric_source=None)
-    task = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=overrides).as_json()
+    overrides = replace(competition.overrides, metric_source=None, task_source=None)
+    frozen = competition.task_file and replace(competition.task_file, source="")
+    bare = replace(competition, host=None, evidence={}, warnings=[], changes=[], overrides=overrides, task_file=frozen)
+    task = bare.as_json()
     del task["direction"]
     return {
         "competition": task,
         "slug": (competition.host or {}).get("slug", competition.name),
+        "landmarks": contents.landmarks,
         "folds": base64.b64encode(contents.packed_folds).decode() if contents.folds_fit else None,
         "folds_shape": np.shape(contents.folds.assignment),
         "shipment": shipment,

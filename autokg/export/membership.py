@@ -81,7 +81,7 @@ def _runnable(workspace: Workspace, competition: Competition, identity: str, abo
     if not folder.request.is_file():
         raise UserError(f"{who} has been removed.", another)
     record = folder.record()
-    if record.status != "scored":
+    if record.status not in ("scored", "unscored"):
         raise UserError(f"{who} is {record.status}, and has no score.", "See `autokg experiment list`.")
     if record.imported:
         raise UserError(f"{who} holds imported predictions, and no code that could predict other test rows.", another)

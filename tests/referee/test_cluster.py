@@ -4,8 +4,10 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import textwrap
 from contextlib import contextmanager, suppress
 
+import made_up_shapes as shapes
 import namespaces
 import numpy as np
 import psutil
@@ -141,6 +143,22 @@ def test_a_cluster_gets_the_local_scores_and_survives_losing_a_node(box):
     assert len(tokens) == 3 and len(set(tokens)) == 1, "the two nodes did not agree"
     assert {(folder / f"artifacts/{fold}.txt").read_text() for fold in folds} == set(tokens)
     assert all((folder / f"artifacts/saved/fold-{fold}.pkl").exists() for fold in folds)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["IMAGE_LABELS", "TOUR"])
+def test_a_task_files_items_and_best_solution_reach_a_node_from_linked_data(box, name):
+    pytest.importorskip("ray")
+    shape = getattr(shapes, name)
+    folder, task = shape.files(box.base)
+    box.run("init", "shape", "--data", folder, "--task", task, "--link", "--holdout")
+    here = shapes.run(box, "here", shape.experiment)
+    box.configure(experiment={"ray_address": ADDRESS})
+    on_node = 'import os\nassert os.environ["NODE"] == "head"\n'
+    with cluster_beside(box) as cluster:
+        cluster.start("head")
+        body = "return task.best()" if name == "TOUR" else textwrap.dedent(shape.experiment)
+        assert shapes.run(box, "there", on_node + body)["cv"] == here["cv"]
 
 
 @pytest.mark.thorough

@@ -50,8 +50,7 @@ def from_bytes(content: bytes, name: str, like: Any) -> Any:
         separator = "\t" if name.endswith(".tsv") else ","
         return pd.read_csv(io.BytesIO(content), sep=separator, dtype=text, keep_default_na=False)
     if isinstance(like, dict) and name.endswith(ARCHIVES):
-        members = _members(content, name)
-        return {one: from_bytes(members[one], one, like.get(one)) for one in members}
+        return {one: from_bytes(inner, one, like.get(one)) for one, inner in members(content, name).items()}
     if isinstance(like, dict | list):
         return json.loads(content)
     return content.decode() if isinstance(like, str) else content
@@ -61,7 +60,7 @@ def problems_of_file(path: Path, name: str) -> list[str]:
     """For a submission that is no CSV file: only whether it opens as what its name says."""
     content = path.read_bytes()
     try:
-        if name.endswith(ARCHIVES) and not _members(content, name):
+        if name.endswith(ARCHIVES) and not members(content, name):
             return ["the archive is empty"]
         if name.endswith(".json"):
             json.loads(content)
@@ -107,7 +106,7 @@ def _archive(members: dict[str, bytes], name: str) -> bytes:
     return buffer.getvalue() if name.endswith(".tar") else gzip.compress(buffer.getvalue(), mtime=0)
 
 
-def _members(content: bytes, name: str) -> dict[str, bytes]:
+def members(content: bytes, name: str) -> dict[str, bytes]:
     if name.endswith(".zip"):
         with zipfile.ZipFile(io.BytesIO(content)) as zipped:
             return {one: zipped.read(one) for one in zipped.namelist() if not one.endswith("/")}

@@ -20,23 +20,15 @@ from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources
 from autokg.contest.reading.tables import as_text
 
-_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 
-
-def lay_out(work: Path, source: Path, shipment: Path | None, plan: Json) -> None:
+def lay_out(work: Path, source: Path | None, shipment: Path | None, plan: Json) -> None:
     """Make data/raw and data/external. Only archives are unpacked, as init does: the rest is linked."""
     raw = work / "data" / "raw"
     raw.parent.mkdir()
-    if source.is_file():
-        archives.gather(source, raw)
-    elif any(_is_archive(path) for path in source.iterdir()):
-        plain = [path for path in archives.visible_files(source) if not _is_archive(path)]
-        archives.gather(source, raw, leave_out=plain)
-        for path in plain:
-            link = raw / path.relative_to(source)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            if not link.exists():
-                link.symlink_to(path)
+    if source is None:
+        raw.mkdir()
+    elif source.is_file() or any(map(archives.is_archive, [*source.glob("*"), *source.glob("*/*")])):
+        archives.gather(source, raw, link=True)
     else:
         raw.symlink_to(source)
 
@@ -73,7 +65,8 @@ def folds(work: Path, data: Dataset, plan: Json) -> tuple[Folds, bool]:
         print(f"note: the folds are made anew, for {counted(len(data.train), 'train row')}.")
         return Folds.make(data), has_same_rows and not data.competition.validation.file
     assignment = np.frombuffer(lzma.decompress(packed), "<i2").reshape(plan["folds_shape"])
-    return Folds(assignment, np.zeros(len(data.train), "int16"), data.competition.validation.scheme == "time"), True
+    is_forward = data.competition.validation.scheme in ("time", "none")
+    return Folds(assignment, np.zeros(len(data.train), "int16"), is_forward), True
 
 
 def _unpack(shipment: Path, work: Path) -> None:
@@ -83,10 +76,6 @@ def _unpack(shipment: Path, work: Path) -> None:
             archive.extractall(work, [name for name in archive.namelist() if not name.startswith("saved/")])
     except zipfile.BadZipFile as error:
         raise UserError(f"{shipment} is damaged ({error}).", "Copy or upload it again.") from None
-
-
-def _is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(_ARCHIVES)
 
 
 def _located(index: FileIndex, files: Files) -> Files:

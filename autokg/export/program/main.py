@@ -1,4 +1,4 @@
-"""The exported program: reads the competition's files, runs the members, and writes submission.csv."""
+"""The exported program: reads the competition's files, runs the members, and writes the submission."""
 
 import argparse
 import importlib
@@ -13,7 +13,7 @@ from autokg.base.text import counted, printable
 from autokg.contest import submission
 from autokg.contest.competition import Competition
 from autokg.contest.forms.form import Rule
-from autokg.export.program import inputs, members, older_libraries, places
+from autokg.export.program import inputs, items, members, older_libraries, places
 from autokg.runtime import mixing
 
 # Imported once, before the folds fork. These are known to be fork-safe.
@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="submission.py", description="Predict a competition's test set.")
     parser.add_argument("data", nargs="?", type=_path, metavar="DATA", help="its files (default: under /kaggle/input)")
     parser.add_argument("--models", type=_path, metavar="DIR", help="the saved models that came with this file")
-    parser.add_argument("--output", type=_path, metavar="FILE", default="submission.csv", help="default: %(default)s")
+    parser.add_argument("--output", type=_path, metavar="FILE", help="default: the name that the host wants")
     given = parser.parse_args(arguments)
     try:
         _predict(Path(work), Path(beside), given.data, given.models, given.output)
@@ -36,19 +36,22 @@ def main() -> None:
         sys.exit(130)
 
 
-def _predict(work: Path, beside: Path, source: Path | None, models: Path | None, output: Path) -> None:
-    if output.is_dir():
-        raise UserError(f"{output} is a folder.", "Give --output the name of a file.")
+def _predict(work: Path, beside: Path, source: Path | None, models: Path | None, output: Path | None) -> None:
     older_libraries.adapt()
     plan, entry = statefile.read(work / "plan.json"), statefile.read(work / "entry.json")
     competition = schema.convert(Competition, plan["competition"], "")
-    source = places.data(source, plan["slug"], competition.files.train)
+    if (output := output or _path(competition.submission_name)).is_dir():
+        raise UserError(f"{output} is a folder.", "Give --output the name of a file.")
+    source = places.data(source, plan["slug"], plan["landmarks"])
     shipment = places.shipment(models, beside, plan["shipment"]) if plan["shipment"] else None
     inputs.lay_out(work, source, shipment, plan)
     # `work` is laid out as a workspace, which was the experiments' working directory when they were scored.
     os.chdir(work)
-    data = inputs.dataset(work / "data" / "raw", competition)
-    print(f"{entry['id']}: {counted(len(data.test), 'test row')} in {source}")
+    if competition.task_file:
+        data, noun = items.dataset(work, competition, plan["landmarks"]), "test item"
+    else:
+        data, noun = inputs.dataset(work / "data" / "raw", competition), "test row"
+    print(f"{entry['id']}: {counted(len(data.test), noun)}" + (f" in {source}" if source else ""))
     for name in plan["imports"]:
         if name.partition(".")[0] in _PRELOADED:
             with suppress(ImportError):
@@ -60,7 +63,9 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
             member["saved"] = []
     predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
     mixed = mixing.combine(data.form, entry, predictions)
-    submission.write(data, data.form.answers(mixed, Rule(**entry["rule"])), output)
+    rule = Rule(**entry["rule"])
+    submission.write(data, data.form.answers(mixed, rule), output, rule.knobs)
+    items.note_misfit(data, competition, output)
     print(f"Wrote {output.name}.")
 
 

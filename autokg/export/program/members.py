@@ -16,6 +16,7 @@ from autokg.base.text import counted, duration
 from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
+from autokg.contest.forms import storage
 from autokg.experiments.folder import ExperimentFolder
 from autokg.runtime import assembly, saved_models
 from autokg.runtime.choices import Conditions, FoldChoices
@@ -23,7 +24,7 @@ from autokg.runtime.fold import FoldRun, thread_pools
 from autokg.runtime.forks import Fork
 from autokg.runtime.hooks import Hooks
 from autokg.runtime.spec import FoldSpec, Resources
-from autokg.runtime.task import Task
+from autokg.runtime.task import BEST, NothingYet, Task
 
 _MEMORY_SHARE = 0.6
 
@@ -101,7 +102,7 @@ class Members:
             hooks.restore_model = partial(_restore, self._shipment, spec)
         predictions = FoldRun(spec, self._data, self._folds, hooks).run().predictions
         with statefile.replacing(spec.output) as draft:
-            np.save(draft, predictions)
+            storage.save(draft, predictions)
 
 
 def _concurrency(resources: Resources) -> int:
@@ -122,4 +123,6 @@ def _find_base(plan: Json, ref: str) -> str:
     for recorded in plan["choices"].values():
         if identity := (recorded or {}).get("stacked", {}).get(ref):
             return identity
+    if ref == BEST:
+        raise NothingYet
     raise UserError(f"task.oof: {ref} was not asked for when this experiment was scored, and is not in the export.")

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from autokg.base.errors import UserError
 
 
-def data(given: Path | None, slug: str, train: str) -> Path:
+def data(given: Path | None, slug: str, landmarks: list[str]) -> Path | None:
+    """The folder is known by its name, or by one of the files that it should hold. None where it need hold none."""
     if given:
         if not given.exists():
             raise UserError(f"{given} does not exist.", "Give the folder or archive of the competition's files.")
@@ -16,10 +17,12 @@ def data(given: Path | None, slug: str, train: str) -> Path:
         if folder.is_dir():
             return folder
     # A workspace that was made from a download need not bear the competition's name.
-    name = PurePosixPath(train).name
-    holders = [folder for folder in _attached() if (folder / name).exists() or (folder / f"{name}.zip").exists()]
-    if len(holders) == 1:
-        return holders[0]
+    for name in (PurePosixPath(landmark).name for landmark in landmarks):
+        holders = [folder for folder in _attached() if (folder / name).exists() or (folder / f"{name}.zip").exists()]
+        if len(holders) == 1:
+            return holders[0]
+    if not landmarks:
+        return None
     raise UserError(
         f"the competition's files are in neither {_inputs() / slug} nor {_inputs() / 'competitions' / slug}.",
         "Attach the competition to the notebook, or give their folder: python submission.py DATA",
