@@ -89,7 +89,9 @@ def export(
     autokg validation export folds.csv
     """
     workspace = Workspace.find()
-    if file and (file.is_dir() or not file.parent.is_dir() or file.parent.resolve().is_relative_to(workspace.raw.resolve())):
+    if file and (
+        file.is_dir() or not file.parent.is_dir() or file.parent.resolve().is_relative_to(workspace.raw.resolve())
+    ):
         raise UserError(f"{file} cannot be written.", "Name a file in a folder that exists, outside data/raw.")
     from autokg.contest import fold_files
     from autokg.contest.dataset import Dataset, read_sources

@@ -47,7 +47,9 @@ def with_own_ids(data: Dataset, folds: pd.DataFrame) -> pd.DataFrame:
     keys = [name for name in inputs if inputs[name].dtype.kind in "iuM" or inputs[name].dtype == "str"]
     choices = (data.items.names, *([name] for name in keys), *(keys[:count] for count in (2, 3, 4)))
     names = next((names for names in choices if names and not inputs[names].astype(str).duplicated().any()), [])
-    return pd.concat([folds.iloc[:, :1], inputs[[name for name in names if name not in folds]], folds.iloc[:, 1:]], axis=1)
+    return pd.concat(
+        [folds.iloc[:, :1], inputs[[name for name in names if name not in folds]], folds.iloc[:, 1:]], axis=1
+    )
 
 
 def read(path: Path, id_column: str, items: Dataset | None = None) -> pd.DataFrame:

@@ -84,7 +84,7 @@ def gather(workspace: Workspace, what: str) -> Contents:
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
     imports = [MAIN, *(name for member in members for name in member.imports)]
-    task_file = competition.task_file and Module(competition.task_file.name, competition.task_file.source)
+    task_file = Module(frozen.name, frozen.source) if (frozen := competition.task_file) else None
     imports += task_file.imports() if task_file else []
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]

@@ -39,7 +39,11 @@ def script(contents: Contents, shipment: str | None) -> str:
 def notebook(contents: Contents, shipment: str | None) -> str:
     ending = "launch(ENTRY, CODE, PACKED, ARGUMENTS)"
     arguments = 'Away from Kaggle, name the data here, as in ["path/to/data", "--models", "saved_models"].'
-    blocks = [(arguments, "ARGUMENTS = []"), *_blocks(contents, shipment), (f"Writes {_plain(contents.competition.submission_name)}.", ending)]
+    blocks = [
+        (arguments, "ARGUMENTS = []"),
+        *_blocks(contents, shipment),
+        (f"Writes {_plain(contents.competition.submission_name)}.", ending),
+    ]
     cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipment))}]
     cells += (
         {"cell_type": "code", "source": f"{_comment([note])}\n{code}", "execution_count": None, "outputs": []}
@@ -56,7 +60,11 @@ def _header(contents: Contents, shipment: str | None) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
     how = "an exact" if competition.kind == "puzzle" else "a cross-validated"
-    score = "" if entry["cv"] is None else f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
+    score = (
+        ""
+        if entry["cv"] is None
+        else f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
+    )
     return [
         f"{_MARK}. It needs neither autokg nor the internet.",
         f"The entry {entry['id']} for {_plain(competition.name)}: {members}{score}. It reads the competition's files under "

@@ -145,7 +145,7 @@ def _removable(workspace: Workspace, rows: list[Summary], over_budget: bool) -> 
 
 
 def _unused_items(workspace: Workspace) -> list[Path]:
-    """What task files that were only tried, or were cut short, have prepared. One may be on trial while a lock is held."""
+    """The items of task files that were only tried. During a run or a change, one may be on trial."""
     if workspace.is_running() or statefile.is_locked(workspace.lock("task")):
         return []
     in_use, data = Competition.load(workspace).data_folder(workspace.raw), workspace.raw.parent

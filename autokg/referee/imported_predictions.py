@@ -63,7 +63,9 @@ def add(workspace: Workspace, oof_path: Path, test_path: Path | None, name: str 
     return _entered(workspace, scorer, oof, test, name, f"Imported from {oof_path.name} and {test_path.name}.")
 
 
-def add_solution(workspace: Workspace, scorer: Scorer, solution: ndarray, name: str, origin: str) -> tuple[Record, bool]:
+def add_solution(
+    workspace: Workspace, scorer: Scorer, solution: ndarray, name: str, origin: str
+) -> tuple[Record, bool]:
     """A puzzle's score is exact, wherever the solution comes from."""
     return _entered(workspace, scorer, ImportedFile(solution[None], True), ImportedFile(solution, True), name, origin)
 
@@ -76,7 +78,13 @@ def _entered(
     are_equal = np.array_equal if form.is_numeric else form.is_close
     for row in (row for row in ranked if row.audit == "unverified" or not is_validated):
         with suppress(UserError):
-            if all(map(are_equal, (folder := ExperimentFolder.of(workspace, row.id)).predictions(), (oof.values, test.values))):
+            if all(
+                map(
+                    are_equal,
+                    (folder := ExperimentFolder.of(workspace, row.id)).predictions(),
+                    (oof.values, test.values),
+                )
+            ):
                 return folder.record(), False
     name = re.sub(r"[^\w-]+", "_", name).strip("_-")[:60]
     # An id is told from other text by the letter after its number.
@@ -88,7 +96,9 @@ def _entered(
     result = scorer.scored(request, oof.values, errors)
     if result.cv is None:
         why = f": {errors[0]}" if errors else "."
-        raise UserError(f"{scorer.metric} is undefined for these predictions{why}", "Check that they are the right ones.")
+        raise UserError(
+            f"{scorer.metric} is undefined for these predictions{why}", "Check that they are the right ones."
+        )
     if competition.task_file:
         # Test predictions that cannot be written would break every later blend.
         with tempfile.TemporaryDirectory() as scratch:

@@ -58,7 +58,11 @@ def _from_table(path: Path, table: pd.DataFrame, data: Dataset, numbers: ndarray
     if not tables.match("prediction", table.columns):
         # A submission's cells stand for predictions only if they render as themselves.
         def rows(content: Any) -> list[str]:
-            return sorted(items.read(rendered.as_bytes(content, data.competition.submission_name)).to_csv(index=False).splitlines())
+            return sorted(
+                items.read(rendered.as_bytes(content, data.competition.submission_name))
+                .to_csv(index=False)
+                .splitlines()
+            )
 
         again = items.render(numbers[wanted], predictions)
         if not set(again.columns) <= set(table.columns) or rows(again) != rows(match.rows_of(wanted)[again.columns]):

@@ -34,10 +34,10 @@ def start(tmp_path, monkeypatch):
 
 
 def imported(workspace, *tables):
-    paths = [workspace.root / f"anna_{side}.csv" for side in ("oof", "test")[: len(tables)]]
+    paths = [workspace.root / f"anna_{side}.csv" for side in ("oof", "test")]
     for table, path in zip(tables, paths, strict=True):
         table.to_csv(path, index=False)
-    record, _ = imported_predictions.add(workspace, *(paths + [None])[:2], None)
+    record, _ = imported_predictions.add(workspace, *paths, None)
     return record, ExperimentFolder.of(workspace, record.id).test()
 
 
@@ -95,6 +95,7 @@ def test_a_puzzle_takes_a_solution_and_keeps_the_best_through_a_change_of_its_ta
     shapes.TOUR.answers[:30].to_csv(box.workspace / "theirs.csv", index=False)
     theirs = box.json("experiment", "import", "theirs.csv")
     assert (theirs["cv"], theirs["audit"]) == (pytest.approx(6.2717, abs=1e-3), "exact")
+    assert box.json("blend")["id"] == theirs["id"]
     assert "has no folds" in box.run("validation", "set", "--holdout", code=1).stderr
     task.write_text(task.read_text().replace("axis=1).sum()", "axis=1).sum() * 2"))
     assert "now scores 12.543" in box.run("task", "--task", task).stdout
@@ -109,7 +110,7 @@ def test_an_unscored_tasks_experiments_run_again_after_a_change(box):
     run(box, "second", shapes.GAME_AGENT.experiment.replace("middle", "other"))
     box.json("blend")
     task.write_text(task.read_text().replace("submission.tar.gz", "submission.zip"))
-    assert "Queued to run again: 0003-second, 0004-first" in box.run("task", "--task", task).stdout
+    assert "Queued to run again: 0003-first, 0004-second" in box.run("task", "--task", task).stdout
     box.run("experiment", "wait")
-    assert box.json("blend")["id"] == "0004-first"
+    assert box.json("blend")["id"] == "0004-second"
     box.run("validate", "submissions/best.zip")

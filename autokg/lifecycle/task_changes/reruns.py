@@ -60,6 +60,9 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
             best = (row for at, row in enumerate(scored) if at < _TOP or row.id in members)
             wanted += [row.id for row in best if not _same_source(workspace, row.id, later)]
         later += scored
+    if not after.traits.is_scored:
+        # The newest is the entry until the board has spoken.
+        wanted.reverse()
     progress = workspace.progress()
     if progress["round"] == 0 and progress["phase"] != "done":
         # Round 0 builds its baseline anew, to suit the new task.
@@ -68,7 +71,7 @@ def plan(workspace: Workspace, before: Competition, after: Competition) -> None:
 
 
 def keep_best_solution(workspace: Workspace, before: Competition, data: "Dataset") -> list[str]:
-    """A puzzle's best solution may be the work of many runs, so it is scored again as it is, if it is still feasible."""
+    """A puzzle's best solution may be the work of many runs, so it is scored again as it is."""
     from autokg.contest.folds import Folds
     from autokg.referee import imported_predictions
     from autokg.referee.item_scorer import scorer_for
