@@ -16,7 +16,7 @@ from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
-from autokg.referee import entry, queue
+from autokg.referee import entry, kept_entries, queue
 
 Asker = Literal["reviewer", "hand", "deadline"]
 
@@ -157,11 +157,13 @@ def _draft_experiment(workspace: Workspace, competition: Competition, identity: 
 
 
 def _draft_file(workspace: Workspace, competition: Competition, path: Path, draft: Path) -> Json:
-    """The entry's own file keeps its id and CV. Any other is validated, and has no CV."""
+    """The file of the entry, or of an earlier one, keeps its id and CV. Any other is validated, and has no CV."""
     from autokg.contest import submission
 
     digest, known = entry.digest(path), entry.read(workspace, competition)
     if not (digest and known and known["file"] == digest):
+        known = kept_entries.find(workspace, digest)
+    if not known or known["hash"] != competition.hash:
         submission.check_in(workspace, competition, path)
         name = re.sub(r"[^\w-]+", "_", path.name.removesuffix(suffix_of(path.name)))[:60]
         known = {"id": f"file-{name}", "file": digest, **entry.UNSCORED}

@@ -28,7 +28,7 @@ class Bundle:
     entry: Json
 
 
-def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False) -> Bundle:
+def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False, code_only: bool = False) -> Bundle:
     """`what` is "best", or an experiment's id, number or name."""
     # The loop imports this package on its common path, which must stay clear of numpy and pandas.
     from autokg.export import cautions, contents, document, shipment
@@ -38,7 +38,7 @@ def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = Fal
         raise UserError(f"{folder} is a file.", "Give --output a folder.")
     if code.exists() and not document.is_export(code):
         raise UserError(f"{code} exists, and is no export.", "Move it away, or give --output another folder.")
-    gathered = contents.gather(workspace, what)
+    gathered = contents.gather(workspace, what, code_only)
     shipped = shipment.write(gathered, folder / shipment.FOLDER)
     text = (document.notebook if notebook else document.script)(gathered, shipped.name if shipped else None)
     statefile.write_text(code, text)

@@ -22,7 +22,7 @@ from autokg.contest.forms.form import Rule
 from autokg.experiments.folder import ExperimentFolder
 from autokg.export import Bundle, comparison
 from autokg.referee import entry
-from autokg.runtime import mixing, packages
+from autokg.runtime import mixing, packages, postprocessing
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.
 _TOLERANCE = 1e-5
@@ -109,5 +109,6 @@ def _write_expected(workspace: Workspace, data: Dataset, bundle: Bundle, path: P
         return workspace.best_name
     members = {member: ExperimentFolder.of(workspace, member).test() for member in made["weights"]}
     mixed, rule = mixing.combine(data.form, made, members), Rule(**made["rule"])
+    mixed = postprocessing.applied(data.form, made.get("postprocess"), mixed, data.test)
     submission.write(data, data.form.answers(mixed, rule), path, rule.knobs)
     return f"the scored predictions of {bundle.id}"

@@ -18,7 +18,7 @@ from autokg.contest.inference import overview
 from autokg.contest.reading.media import FileIndex
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
-from autokg.export import closure, membership
+from autokg.export import closure, code_only, membership
 from autokg.export.closure import Module
 from autokg.export.membership import Member
 from autokg.referee import entry as entries
@@ -31,7 +31,8 @@ MAIN = "autokg.export.program.main"
 # Kaggle takes 1 MB of code.
 _MAX_FOLD_BYTES = 450_000
 _LANDMARKS = 20
-_BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered")
+_BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered", "controls",
+                "excluded", "problems", "warnings")  # fmt: skip
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
                   "skimage": "scikit-image", "bs4": "beautifulsoup4"}  # fmt: skip
 
@@ -64,6 +65,7 @@ class Contents:
     def needs(self) -> list[str]:
         # What the toolkit imports inside a function is needed only by those who use that part.
         imports = [name for module in self.library for name in module.top_imports()]
+        imports += _imports_of_step(self.entry)
         bundled = list(self.library)
         imports += self.task_file.imports() if self.task_file else []
         for member in self.members:
@@ -74,16 +76,19 @@ class Contents:
         return sorted({name.lower().replace("_", "-") for name in names})
 
 
-def gather(workspace: Workspace, what: str) -> Contents:
+def gather(workspace: Workspace, what: str, is_code_only: bool = False) -> Contents:
     competition = Competition.load(workspace)
     require_known(competition)
     entry = _entry(workspace, competition, what)
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
+    if is_code_only:
+        entry = code_only.entry(workspace, scorer_for(data, folds), entry)
+    entry = {name: value for name, value in entry.items() if name not in _BOOKKEEPING}
     members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
-    imports = [MAIN, *(name for member in members for name in member.imports)]
+    imports = [MAIN, *_imports_of_step(entry), *(name for member in members for name in member.imports)]
     task_file = Module(frozen.name, frozen.source) if (frozen := competition.task_file) else None
     imports += task_file.imports() if task_file else []
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
@@ -114,11 +119,16 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     if current and what in ("best", current["id"]):
         if not current["weights"]:
             raise UserError("the entry is a constant guess, with no model in it.", "Score an experiment first.")
-        return {name: value for name, value in current.items() if name not in _BOOKKEEPING}
+        return current
     if what.startswith(("blend-", "stack-")):
         raise UserError(f"{what} is not the current entry, and earlier ones are not kept.", "Run `autokg export`.")
     record = ledger.record(workspace, ledger.find(workspace, what))
     return {"id": record.id, "weights": {record.id: 1.0}, "cv": record.cv, "se": record.se}
+
+
+def _imports_of_step(entry: Json) -> list[str]:
+    step = entry.get("postprocess")
+    return list(Module(step["name"], step["source"]).imports()) if step else []
 
 
 def _rule(workspace: Workspace, scorer: Scorer, entry: Json) -> Rule:

@@ -59,16 +59,13 @@ def notebook(contents: Contents, shipment: str | None) -> str:
 def _header(contents: Contents, shipment: str | None) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
-    how = "an exact" if competition.kind == "puzzle" else "a cross-validated"
-    score = (
-        ""
-        if entry["cv"] is None
-        else f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
-    )
+    how, file = "an exact" if competition.kind == "puzzle" else "a cross-validated", _plain(competition.submission_name)
+    if entry["cv"] is not None:
+        members += f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
     return [
         f"{_MARK}. It needs neither autokg nor the internet.",
-        f"The entry {entry['id']} for {_plain(competition.name)}: {members}{score}. It reads the competition's files under "
-        f"/kaggle/input, predicts whatever test set it finds there, and writes {_plain(competition.submission_name)}.",
+        f"The entry {entry['id']} for {_plain(competition.name)}: {members}. It reads the competition's files "
+        f"under /kaggle/input, predicts whatever test set it finds there, and writes {file}.",
         *([f"Attach the dataset that holds {shipment}, or put its folder beside this file."] if shipment else []),
         f"Needs: {', '.join(contents.needs)}.",
     ]
@@ -128,6 +125,7 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
                 "saved": list(member.models),
                 "added": member.added,
                 "is_base": member.is_base,
+                "test_predictions": member.test_predictions,
             }
             for member in contents.members
         },
