@@ -14,6 +14,7 @@ Trait = Literal[
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
     "optional",  # A move still works when a comment rules this part out.
+    "own_past",  # It forecasts from the target alone, so side tables are of no use to it.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
     "preload",  # The worker may import its library before it forks.
     "reliable",  # A failed move is not blamed on its library.
@@ -103,7 +104,20 @@ PARTS = {part.name: part for part in (
     Part("Seasons", "trend", r"season\w*|trends?", column_types=_DATE, traits=("extrapolates",)),
     Part("Shares", "trend", r"shares per series|series shares", column_types=_DATE, traits=("pools_series",)),
     Part("Trend", "trend", column_types=_DATE),
+    Part("Holidays", "special_days", r"holidays?", "holidays", column_types=_DATE, traits=("optional",)),
+    Part("Series", "panel", column_types=_DATE),
+    Part("NaiveForecast", "smoothing", r"naive (?:forecasts?|baselines?)|last value", column_types=_DATE,
+         traits=("own_past",)),
+    Part("Smoothing", "smoothing", r"exponential smoothing|ets|holt\w*|theta", column_types=_DATE,
+         traits=("own_past",)),
+    Part("LagModel", "lags", r"lags?|lagged|rolling|autoregress\w+", "lightgbm", column_types=_DATE,
+         traits=("high_variance", "preload", "reliable"),
+         space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),
+                "params.extra_trees": [False, True]}),
     Part("ImageFeatures", "images", column_types=_FILE),
+    Part("AudioFeatures", "signals", library="soundfile", column_types=_FILE),
+    Part("ArrayFeatures", "signals", column_types=_FILE),
+    Part("Windows", "windows"),
     Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
          gpu_cells=0, traits=("downloads",)),
     Part("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", "sentence_transformers",
