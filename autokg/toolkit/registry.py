@@ -15,6 +15,7 @@ Trait = Literal[
     "miscalibrated",  # It gains from calibration.
     "opaque",  # A whole experiment for predictions that are not numbers or classes.
     "optional",  # A move still works when a comment rules this part out.
+    "own_past",  # It forecasts from the target alone, so side tables are of no use to it.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
     "preload",  # The worker may import its library before it forks.
     "reliable",  # A failed move is not blamed on its library.
@@ -104,6 +105,16 @@ PARTS = {part.name: part for part in (
     Part("Seasons", "trend", r"season\w*|trends?", column_types=_DATE, traits=("extrapolates",)),
     Part("Shares", "trend", r"shares per series|series shares", column_types=_DATE, traits=("pools_series",)),
     Part("Trend", "trend", column_types=_DATE),
+    Part("Holidays", "special_days", r"holidays?", "holidays", column_types=_DATE, traits=("optional",)),
+    Part("Series", "panel", column_types=_DATE),
+    Part("NaiveForecast", "smoothing", r"naive (?:forecasts?|baselines?)|last value", column_types=_DATE,
+         traits=("own_past",)),
+    Part("Smoothing", "smoothing", r"exponential smoothing|ets|holt\w*|theta", column_types=_DATE,
+         traits=("own_past",)),
+    Part("LagModel", "lags", r"lags?|lagged|rolling|autoregress\w+", "lightgbm", column_types=_DATE,
+         traits=("high_variance", "preload", "reliable"),
+         space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),
+                "params.extra_trees": [False, True]}),
     Part("ImageFeatures", "images", column_types=_FILE),
     Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, traits=("opaque",),
          space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
