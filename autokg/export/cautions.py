@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from autokg.base.text import listing
+from autokg.base.text import figure, listing
 from autokg.base.workspace import Workspace
 from autokg.experiments import ledger
 from autokg.export.contents import Contents
@@ -22,10 +22,14 @@ _WEIGHT_FILES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5",
 def of(workspace: Workspace, contents: Contents, code: Path) -> list[str]:
     affected: dict[str, list[str]] = {}
     audited = {row.id for row in ledger.audited(workspace, contents.competition)}
+    is_exempt = not contents.competition.traits.is_scored
     for member in contents.members:
-        for caution in (*([] if member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
+        for caution in (*([] if is_exempt or member.id in audited else [_UNAUDITED]), *_of_member(workspace, member)):
             affected.setdefault(caution, []).append(member.id)
     found = [f"{listing(names, 3)}: {caution}" for caution, names in affected.items()]
+    if dropped := contents.entry.get("dropped"):
+        score = f"{contents.competition.metric} {figure(contents.entry['cv'], contents.entry['se'] or None)}"
+        found.append(f"{listing(dropped, 3)}: left out for having no code. What is exported scores {score}.")
     if (size := code.stat().st_size) > _MOST_BYTES:
         found.append(f"{code.name} has {size / 1e6:.1f} MB, and Kaggle takes 1 MB. Move data into data/external.")
     return found

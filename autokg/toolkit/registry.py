@@ -14,6 +14,7 @@ Trait = Literal[
     "extrapolates",  # It feeds a linear forecast, which side tables can destabilise.
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
+    "opaque",  # A whole experiment for predictions that are not numbers or classes.
     "optional",  # A move still works when a comment rules this part out.
     "own_past",  # It forecasts from the target alone, so side tables are of no use to it.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
@@ -120,6 +121,14 @@ PARTS = {part.name: part for part in (
          space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),
                 "params.extra_trees": [False, True]}),
     Part("ImageFeatures", "images", column_types=_FILE),
+    Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, traits=("opaque",),
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_spans", "spans", r"tokens?", column_types=("text",), traits=("opaque",),
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_tags", "tags", r"rerank\w*", traits=("opaque",),
+         space={"neighbours": (5, 200), "params.num_leaves": (7, 63)}),
     Part("AudioFeatures", "signals", library="soundfile", column_types=_FILE),
     Part("ArrayFeatures", "signals", column_types=_FILE),
     Part("Windows", "windows"),

@@ -18,6 +18,7 @@ from autokg.experiments import stacking
 from autokg.experiments.folder import ExperimentFolder
 from autokg.export import check
 from autokg.lifecycle import external_rows
+from autokg.referee import imported_predictions, queue
 
 BASE = """
 import sys
@@ -202,6 +203,23 @@ def test_export_refuses_what_it_cannot_run_as_it_was_scored(copy, tmp_path, dama
     damage(copy)
     with pytest.raises(UserError, match=words):
         export.write(copy, "stacked", tmp_path / "out")
+
+
+@pytest.mark.thorough
+def test_code_only_leaves_out_an_import_and_scores_what_is_left(copy, tmp_path):
+    train, test = (pd.read_csv(copy.raw / f"{side}.csv") for side in ("train", "test"))
+    np.save(tmp_path / "oof.npy", 0.1 + 0.8 * train.y.to_numpy(float))
+    np.save(tmp_path / "test.npy", np.full(len(test), 0.5))
+    theirs, _ = imported_predictions.add(copy, tmp_path / "oof.npy", tmp_path / "test.npy", "anna")
+    try:
+        with pytest.raises(UserError, match="--code-only"):
+            export.write(copy, "best", tmp_path / "out")
+        bundle = export.write(copy, "best", tmp_path / "out", code_only=True)
+    finally:
+        queue.stop_worker(copy)
+    assert theirs.id not in bundle.members and bundle.entry["cv"] != theirs.cv
+    assert any(warning.startswith(f"{theirs.id}: left out") for warning in bundle.warnings)
+    assert check.run(copy, bundle, print).reproduced
 
 
 def test_a_table_is_added_once_and_only_for_its_task(built, copy):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from autokg.agents.autopilot.layout_moves import LAYOUT_MOVES
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _TABLE = "TableFeatures(task, parts=True)"
@@ -214,6 +215,12 @@ _POSITIONS = (
 )  # fmt: skip
 
 MOVES = (BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+
+
+def suited(profile: TaskProfile) -> list[Move]:
+    """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
+    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else MOVES
+    return [move for move in table if move.suits(profile)]
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:
