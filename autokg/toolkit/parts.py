@@ -59,8 +59,8 @@ class Model(Estimator):
     # The input values that the model cannot handle.
     refuses: ClassVar[tuple[str, ...]] = (MISSING, INFINITE)
     # From `rescaling`. The defaults serve models that were saved without them.
-    level_ = 0.0
-    unit_ = 1.0
+    target_level_ = 0.0
+    target_unit_ = 1.0
 
     def fit(self, x: Any, y: Any, sample_weight: ndarray | None = None) -> Self:
         y = np.asarray(y)
@@ -70,8 +70,8 @@ class Model(Estimator):
         if self.classifies_ and y.ndim == 1:
             self.classes_, y = np.unique(y, return_inverse=True)
         elif not self.classifies_:
-            self.level_, self.unit_ = rescaling(y)
-            y = (y - self.level_) / self.unit_
+            self.target_level_, self.target_unit_ = rescaling(y)
+            y = (y - self.target_level_) / self.target_unit_
         self._fit(x, y, sample_weight)
         return self
 
@@ -81,7 +81,7 @@ class Model(Estimator):
     def predict(self, x: Any) -> ndarray:
         if self.classifies_:
             return self.classes_[self._predict(x).argmax(axis=1)]
-        return self._predict(x) * self.unit_ + self.level_
+        return self._predict(x) * self.target_unit_ + self.target_level_
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         raise NotImplementedError
