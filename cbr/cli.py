@@ -56,10 +56,11 @@ def main(
     prog: str = "cbr",
     settings: Settings | None = None,
     workspace: Path | None = None,
+    knowledge: Path | None = None,
 ) -> int:
     """Returns the exit code. Without a `workspace`, its files are looked for from the current folder upwards."""
     try:
-        given = parser(prog).parse_args(argv, argparse.Namespace(workspace=workspace))
+        given = parser(prog).parse_args(argv, argparse.Namespace(workspace=workspace, knowledge=knowledge))
         memory = Memory(getattr(given, "home", None) or default_home(), settings)
         data, text = given.run(memory, given)
         print(json.dumps(data, indent=2, default=asdict) if hasattr(given, "json") else printable(text), flush=True)

@@ -103,7 +103,8 @@ def add_finding(_: Memory, given: Namespace) -> Answer:
 
 
 def _knowledge(given: Namespace) -> knowledge.Knowledge:
-    return knowledge.Knowledge(getattr(given, "file", None) or _in_workspace(given, "knowledge_base.json", "--file"))
+    path = getattr(given, "file", None) or given.knowledge
+    return knowledge.Knowledge(path or _in_workspace(given, "knowledge_base.json", "--file"))
 
 
 def _in_workspace(given: Namespace, name: str, option: str) -> Path:

@@ -5,7 +5,7 @@ round_step() {
   waits_for_disk
   waits_for_data
   settings_load
-  ROUND_FOLDER=rounds/round_$STATE_ROUND
+  ROUND_FOLDER=${SETTINGS[rounds_folder]}/round_$STATE_ROUND
   [[ -d $ROUND_FOLDER ]] || mkdir -p "$ROUND_FOLDER"
   [[ $STATE_PHASE != planning ]] || board_research
   board_poll

@@ -82,6 +82,7 @@ class Backup:
 def kept_names(root: Path) -> set[str]:
     """The names of the state files in a workspace, or in a backup's `state`."""
     names = {name for name in _AT_THE_TOP if os.path.lexists(root / name)}
+    names |= {path.relative_to(root).as_posix() for path in root.glob("clones/*/*.json") if path.name in _AT_THE_TOP}
     for folder in (_STATE, *(f"{_STATE}/{name}" for name in _FOLDERS)):
         with suppress(OSError):
             names |= {f"{folder}/{name}" for name in os.listdir(root / folder) if _root_of(root / folder / name)}
@@ -159,7 +160,10 @@ def _root_of(path: Path) -> Path | None:
         return folder.parent if path.suffix == ".json" and path.name not in _NOT_KEPT else None
     if folder.name in _FOLDERS and folder.parent.name == _STATE:
         return folder.parent.parent
-    return folder if path.name in _AT_THE_TOP else None
+    if path.name not in _AT_THE_TOP:
+        return None
+    is_of_a_clone = folder.parent.name == "clones" and (folder.parent.parent / _STATE).is_dir()
+    return folder.parent.parent if is_of_a_clone else folder
 
 
 def _usual_place(root: Path) -> Path:

@@ -1,12 +1,16 @@
 """The paths of a workspace, and of the files that ship with autokg."""
 
 import os
+import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.home import home as home
+
+TAG = "[0-9a-f]{4}"
 
 
 class Workspace:
@@ -25,9 +29,7 @@ class Workspace:
         self.cache = self.state / "cache"
         self.tasks = self.state / "tasks"
         self.competition = root / "competition.json"
-        self.leaderboard = root / "leaderboard.json"
-        self.comments = root / "master_comments.json"
-        self.controls = root / "controls.json"
+        self.clones = root / "clones"
         self.report = root / "report.html"
         self.research = root / "research"
         self.profile = self.research / "data.md"
@@ -36,6 +38,56 @@ class Workspace:
         self.src = root / "src"
         self.models = root / "models"
         self.submissions = root / "submissions"
+
+    @cached_property
+    def clone(self) -> str:
+        """The tag of a git clone, which is empty in the original. See `clones.py`."""
+        with suppress(UserError, TypeError):
+            if re.fullmatch(TAG, tag := statefile.read(self.state / "clone.json", {}).get("tag", "")):
+                return tag
+        return ""
+
+    @property
+    def own(self) -> Path:
+        """The folder of the files that every clone writes for itself."""
+        return self.clones / self.clone if self.clone else self.root
+
+    @property
+    def leaderboard(self) -> Path:
+        return self.own / "leaderboard.json"
+
+    @property
+    def comments(self) -> Path:
+        return self.own / "master_comments.json"
+
+    @property
+    def controls(self) -> Path:
+        return self.own / "controls.json"
+
+    @property
+    def knowledge(self) -> Path:
+        return self.own / "knowledge_base.json"
+
+    @property
+    def rounds(self) -> Path:
+        return self.own / "rounds"
+
+    @property
+    def new_src(self) -> Path:
+        """Where new experiment files go, so that two clones never add different files of one name."""
+        return self.src / self.clone
+
+    def tagged(self, name: str) -> str:
+        """A name that no other clone gives out."""
+        return f"{name}--{self.clone}" if self.clone else name
+
+    def require_data(self) -> None:
+        if self.clone and not any(self.raw.glob("*")):
+            raise UserError(
+                "this clone has no data/raw, since git does not carry the competition's files.",
+                "Get them back with `autokg data restore DIR|ZIP`, from the download or another clone's data/raw. "
+                "For a competition on Kaggle, `autokg data restore` downloads them.",
+            )
 
     @property
     def best(self) -> Path:
@@ -65,7 +117,7 @@ class Workspace:
         )
 
     def round(self, number: int) -> Path:
-        return self.root / "rounds" / f"round_{number}"
+        return self.rounds / f"round_{number}"
 
     def lock(self, name: str) -> Path:
         return self.state / "locks" / name

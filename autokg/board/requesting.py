@@ -195,7 +195,8 @@ def _export_folder(workspace: Workspace, row: Json) -> Path:
 def _frozen(workspace: Workspace, competition: Competition, record: Json, draft: Path, rows: list[Json]) -> Json:
     # Numbers are not used twice, so that a crash here leaves every row with its own file.
     number = 1 + max((other["number"] for other in rows), default=0)
-    kept = workspace.submissions / f"{number:03d}-{record['id']}{suffix_of(competition.submission_name)}"
+    name = workspace.tagged(f"{number:03d}-{record['id']}")
+    kept = workspace.submissions / f"{name}{suffix_of(competition.submission_name)}"
     draft.replace(kept)
     return {
         "number": number,

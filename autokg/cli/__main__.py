@@ -1,8 +1,11 @@
 """Runs the command that autokg.sh hands over: `python -m autokg.cli COMMAND [ARGUMENTS]`. See `grammar.py`."""
 
 import sys
+from contextlib import suppress
 
-from autokg.base.errors import reported
+from autokg.base import clones
+from autokg.base.errors import UserError, reported
+from autokg.base.workspace import Workspace
 from autokg.cli import grammar
 
 
@@ -10,6 +13,9 @@ def main() -> None:
     with reported():
         name, *arguments = grammar.command_first(sys.argv[1:])
         module = grammar.module_of(name)
+        # What keeps this from working is for the command itself to report.
+        with suppress(UserError, OSError):
+            clones.update(Workspace.find())
         if name in grammar.SIMPLE:
             module.main(grammar.parse(name, arguments))
         elif hasattr(module, "parser"):

@@ -18,4 +18,4 @@ def main(arguments: list[str], prog: str = "autokg cases") -> None:
         workspace = Workspace.find()
     except UserError:
         sys.exit(cli.main(arguments, prog))
-    sys.exit(cli.main(arguments, prog, config.load(workspace).memory, workspace.root))
+    sys.exit(cli.main(arguments, prog, config.load(workspace).memory, workspace.root, workspace.knowledge))

@@ -1,13 +1,16 @@
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace
 from autokg.cli import options
+from autokg.contest.competition import Competition
 from autokg.lifecycle import external_rows
 from autokg.views import layout
 
@@ -83,6 +86,37 @@ def remove(
         options.show(
             f"Its rows stay in data/external/added/, for the {counted(len(users), 'experiment')} that used them."
         )
+
+
+@app.command()
+def restore(
+    source: Annotated[
+        Path | None, typer.Argument(metavar="[DIR|ZIP]", help="The competition's files. Default: from Kaggle.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Put the competition's files back into data/raw, as a fresh git clone needs. Other files are refused.
+
+    \b
+    autokg data restore
+    autokg data restore ~/Downloads/titanic.zip
+    """
+    from autokg.lifecycle import restoring
+
+    workspace = Workspace.find()
+    restoring.require_room(workspace)
+    downloads, slug = workspace.root / ".autokg-download", (Competition.load(workspace).host or {}).get("slug")
+    if slug and not source:
+        from autokg.cli.fetching import fetch
+
+        source = fetch(slug, downloads).data
+    if not source:
+        remedy = "Name the download, or another clone's data/raw: autokg data restore DIR|ZIP"
+        raise UserError("this workspace's files did not come from Kaggle.", remedy)
+    with options.busy("Copying and reading the data"):
+        restoring.restore(workspace, source)
+    shutil.rmtree(downloads, ignore_errors=True)
+    options.show_json({"restored": "data/raw"}) if as_json else options.show("data/raw is back. Next: autokg blend")
 
 
 def _account(table: Json) -> Iterator[str]:

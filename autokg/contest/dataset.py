@@ -70,6 +70,7 @@ class Dataset:
     def load(cls, workspace: Workspace, competition: Competition | None = None) -> "Dataset":
         competition = competition or Competition.load(workspace)
         require_known(competition)
+        workspace.require_data()
         with stage("files"):
             tables = read_sources(competition, workspace.raw)
             if (

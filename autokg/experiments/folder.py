@@ -130,5 +130,5 @@ class ExperimentFolder:
 def ids(models: Path) -> list[str]:
     """The experiments in a models/ folder, oldest first."""
     with suppress(FileNotFoundError):
-        return sorted(filter(_ID.fullmatch, os.listdir(models)), key=number_of)
+        return sorted(filter(_ID.fullmatch, os.listdir(models)), key=lambda identity: (number_of(identity), identity))
     return []

@@ -21,7 +21,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import seal
 from autokg.experiments.folder import ExperimentFolder, ids
-from autokg.experiments.record import Record, Status, Summary, Verdict, number_of
+from autokg.experiments.record import Record, Status, Summary, Verdict, clone_of, name_of, number_of
 
 
 def rows(workspace: Workspace) -> list[Summary]:
@@ -74,11 +74,18 @@ def record(workspace: Workspace, identity: str) -> Record:
 def find(workspace: Workspace, ref: str) -> str:
     """The id of an experiment, from its id, its number, or its name (the latest of that name)."""
     known = ids(workspace.models)
-    for identity in reversed(known):
-        if ref in (identity, identity.partition("-")[2]) or (ref.isdecimal() and int(ref) == number_of(identity)):
-            return identity
+    if identity := exactly(ref, known) or next((one for one in known[::-1] if name_of(one) == ref), None):
+        return identity
     remedy = f"The latest are: {listing(known[::-1], 5)}." if known else "None has been run yet."
     raise UserError(f"there is no experiment {ref}.", remedy)
+
+
+def exactly(ref: str, known: list[str]) -> str | None:
+    """The id that an id or a number stands for. Git clones give out the same numbers, and those are refused."""
+    found = [one for one in known if ref == one or (ref.isdecimal() and int(ref) == number_of(one))]
+    if len(found) > 1:
+        raise UserError(f"{ref} is ambiguous: it is the number of {listing(found)}.", "Give the whole id.")
+    return found[0] if found else None
 
 
 def ids_in(text: str) -> list[str]:
@@ -88,7 +95,10 @@ def ids_in(text: str) -> list[str]:
 def add(workspace: Workspace, request: Record, fill: Callable[[ExperimentFolder], object]) -> str:
     """Give a request an id and a folder, whose files `fill` writes. It is queued, unless it has a result already."""
     with statefile.locked(workspace.lock("ledger")):
-        identity = f"{1 + max(map(number_of, ids(workspace.models)), default=0):04d}-{request.name}"
+        number = 1 + max(map(number_of, ids(workspace.models)), default=0)
+        # A name must not end as a clone's tag does.
+        name = request.name.replace("--", "-") if clone_of(request.name) else request.name
+        identity, request = workspace.tagged(f"{number:04d}-{name}"), replace(request, name=name)
         draft = ExperimentFolder.of(workspace, ".new")
         shutil.rmtree(draft.path, ignore_errors=True)
         draft.path.mkdir(parents=True)
@@ -146,7 +156,7 @@ def reject(workspace: Workspace, identity: str, reason: str) -> None:
     for path in (folder.request, folder.result):
         with suppress(UserError):
             stored |= json.loads(json.dumps(statefile.read(path)), parse_constant=lambda _: None)
-    known = Record.from_json({**stored, "id": identity, "name": identity.partition("-")[2]})
+    known = Record.from_json({**stored, "id": identity, "name": name_of(identity)})
     rejected = replace(
         known, status="rejected", stage="audit", error=reason, claimed_cv=known.cv, finished=known.finished or now(),
         cv=None, se=None, gain=None, gain_se=None, audit=None, seal=None, fold_scores=None, left_out=None,
@@ -194,7 +204,11 @@ def _scan(workspace: Workspace, stale: Collection[str] = ()) -> tuple[list[Summa
             except UserError:
                 continue
             is_behind |= row.status != "queued"
-        found.append(row)
+        # Another clone's experiment is of none of this one's rounds, and only that clone runs it.
+        if clone_of(identity) == workspace.clone:
+            found.append(row)
+        elif row.status != "queued":
+            found.append(replace(row, round=None))
     return found, is_behind
 
 

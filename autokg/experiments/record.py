@@ -1,12 +1,14 @@
 """An experiment's record: what was requested, and how it ended. Its fields are those of result.json."""
 
 import math
+import re
 from dataclasses import Field, asdict, dataclass, field, fields
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, Self, TypedDict, Union, get_args, get_origin
 
 from autokg.base.statefile import Json
+from autokg.base.workspace import TAG
 from autokg.runtime.spec import Method
 
 # An experiment of a task that only the host can score ends as `unscored`.
@@ -15,6 +17,7 @@ Status = Literal["queued", "scored", "unscored", "failed", "cancelled", "rejecte
 Verdict = Literal["replayed", "partial", "trusted", "unverified", "exact"]
 # How the error begins where the referee pruned an experiment.
 CUT_SHORT = "cut short"
+_TAGGED = re.compile(f"--({TAG})$")
 
 
 class Score(TypedDict):
@@ -142,7 +145,12 @@ def number_of(identity: str) -> int:
 
 
 def name_of(identity: str) -> str:
-    return identity.partition("-")[2]
+    return _TAGGED.sub("", identity.partition("-")[2])
+
+
+def clone_of(identity: str) -> str:
+    """The tag of the git clone that ran it, which is empty for the original."""
+    return found[1] if (found := _TAGGED.search(identity)) else ""
 
 
 def _fits(value: Any, types: tuple[Any, ...]) -> bool:

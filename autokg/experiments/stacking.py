@@ -8,7 +8,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import controls, ledger, seal
 from autokg.experiments.folder import ExperimentFolder, ids
-from autokg.experiments.record import Record, number_of
+from autokg.experiments.record import Record, name_of, number_of
 from autokg.runtime.task import BEST, NothingYet
 
 
@@ -23,22 +23,23 @@ def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
         ref = rows[0].id
     known = ids(models)
     # Later experiments only stand in for earlier ones, as their reruns do after a change of the folds.
-    others = [*(one for one in known[::-1] if number_of(one) < own), *(one for one in known if number_of(one) > own)]
+    others = [*(one for one in known[::-1] if number_of(one) < own), *(one for one in known if number_of(one) >= own)]
+    others = [one for one in others if one != asker.id]
 
     def read(identities: list[str]) -> list[Record]:
         return [_record(ExperimentFolder(models / one)) for one in identities]
 
     def named(name: str) -> list[str]:
-        return [one for one in others if one.partition("-")[2] == name]
+        return [one for one in others if name_of(one) == name]
 
-    exact = [one for one in others if ref == one or (ref.isdecimal() and int(ref) == number_of(one))]
-    meant = read(exact or named(ref))
+    exact = ledger.exactly(ref, others)
+    meant = read([exact] if exact else named(ref))
     meant = [record for record in meant if not record.smoke] or meant
     if not meant:
         latest = listing(others, 5) or "none"
         raise UserError(f"task.oof: there is no other experiment {ref}.", f"The latest are: {latest}.")
     if exact and meant[0].status == "scored" and meant[0].hash != task_hash:
-        meant += [record for record in read(named(exact[0].partition("-")[2])) if _is_rerun(record, meant[0])]
+        meant += [record for record in read(named(name_of(exact))) if _is_rerun(record, meant[0])]
     for record in meant:
         if record.status == "queued":
             remedy = f"Run this again after `autokg experiment wait {record.id}`."

@@ -85,6 +85,8 @@ def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides
             competition.host = local.create(answers, data)
         for source, target in moves:
             source.rename(target)
+    for name in ("gitignore", "gitattributes"):
+        _append(workspace.root / f".{name}", (shipped("templates") / name).read_bytes())
     # Written last, since this is what makes the folder a workspace.
     competition.save(workspace)
     if not competition.is_known:
@@ -117,6 +119,14 @@ def _add_templates(draft: Workspace, overview_text: str, tool: Tool) -> None:
     settings = json.loads((shipped("templates") / "config.json").read_text())
     settings["agent"]["cli_tool"] = tool
     statefile.write(draft.config, settings)
+
+
+def _append(path: Path, lines: bytes) -> None:
+    """The folder may have a file of the user's already."""
+    before = path.read_bytes() if path.is_file() else b""
+    if lines not in before:
+        with path.open("ab") as file:
+            file.write(b"\n" * bool(before) + lines)
 
 
 def _moves(draft: Path, root: Path) -> list[tuple[Path, Path]]:

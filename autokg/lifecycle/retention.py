@@ -11,7 +11,7 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.controls import Controls
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Summary
+from autokg.experiments.record import Summary, clone_of
 from autokg.referee import entry
 from autokg.referee.blending import shortlists
 
@@ -27,6 +27,8 @@ def of(workspace: Workspace, competition: Competition, rows: list[Summary]) -> t
     keep_all |= {row.id for row in rows if row.status == "scored" and not row.audit and not row.smoke}
     keep_all |= {row.id for row in rows if row.audit == "unverified" and not row.stacked_on}
     keep_all |= {parent for row in rows if row.status in ("scored", "unscored") for parent in row.stacked_on or ()}
+    # Removing another clone's files would remove them there too, at the next merge.
+    keep_all |= {row.id for row in rows if clone_of(row.id) != workspace.clone}
     # So that the user's decisions can be followed, and undone.
     controls = Controls.load(workspace)
     barred = controls.barred(workspace, rows)

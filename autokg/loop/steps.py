@@ -22,6 +22,7 @@ from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
+from autokg.experiments.controls import Controls
 from autokg.lifecycle import cleanup
 from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
@@ -67,7 +68,13 @@ class Steps:
         `length` is the time limit in milliseconds, or 0.
         """
         competition, settings = Competition.load(self._workspace), self._settings()
-        for read in (Workspace.unread_comments, leaderboard.everything, usage.spend):
+        for read in (
+            Workspace.require_data,
+            Controls.load,
+            Workspace.unread_comments,
+            leaderboard.everything,
+            usage.spend,
+        ):
             read(self._workspace)
         # An edit between runs is the user's.
         if statefile.read(self._workspace.tasks / "current.json", {}) != json.loads(json.dumps(competition.as_json())):
@@ -91,6 +98,7 @@ class Steps:
         facts = {
             **asdict(settings.round),
             **self.board.settings(),
+            "rounds_folder": self._workspace.rounds.relative_to(self._workspace.root),
             "approve_plan": settings.approval.plan,
             "unread_comments": [comment["id"] for comment in self._workspace.unread_comments()],
         }

@@ -27,7 +27,7 @@ def case_base(settings: cbr.Settings) -> cbr.Memory:
 
 
 def knowledge(workspace: Workspace, settings: cbr.Settings) -> cbr.Knowledge:
-    return cbr.Knowledge(workspace.root / "knowledge_base.json", settings)
+    return cbr.Knowledge(workspace.knowledge, settings)
 
 
 def problem(competition: Competition) -> cbr.Problem:

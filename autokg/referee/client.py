@@ -45,6 +45,7 @@ def start(
     With `cut_short`, it is cancelled if its first folds show that it cannot help the entry. Where `gpu` is
     None, its source tells whether it wants one. With `lean`, the folds of a large table take turns on all the cores.
     """
+    workspace.require_data()
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]

@@ -63,6 +63,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
+        "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
         "comments": _comments(now.comments),
         "earlier_comments": _earlier_comments(workspace),

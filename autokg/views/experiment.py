@@ -5,7 +5,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.experiments.folder import LOG, ExperimentFolder
-from autokg.experiments.record import Record, Summary
+from autokg.experiments.record import Record, Summary, clone_of
 from autokg.referee import client
 from autokg.views import files, layout
 
@@ -47,7 +47,7 @@ def table(rows: list[Summary]) -> str:
         ["experiment", "round", score_header(rows), "parent", "gain", "time", "hypothesis or error"],
         [
             [row.id, row.round, score(row),
-             (row.parent or "").partition("-")[0], gain(row), seconds(row), row.error or row.hypothesis]
+             _short(row.parent or ""), gain(row), seconds(row), row.error or row.hypothesis]
             for row in rows
         ],
         widest=110,
@@ -99,6 +99,11 @@ def failure(workspace: Workspace, record: Record) -> str:
     if output := _log_tail(workspace, record.id):
         parts.append(f"The end of its output:\n{output}")
     return "\n".join(part.rstrip().replace(f"{workspace.root}/", "") for part in parts if part)
+
+
+def _short(identity: str) -> str:
+    """Its number, with its clone's tag, since clones give out the same numbers."""
+    return " ".join(filter(None, [identity.partition("-")[0], clone_of(identity)]))
 
 
 def _with_error(difference: float, error: float | None) -> str:

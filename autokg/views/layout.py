@@ -8,7 +8,8 @@ from autokg.base.text import one_line
 def table(header: Sequence[str] | None, rows: Sequence[Sequence[object]], widest: int = 70) -> str:
     if not rows:
         return ""
-    cells = [[one_line(str(cell), widest) for cell in row] for row in ([header] if header else []) + list(rows)]
+    lines = [header, *rows] if header else rows
+    cells = [[one_line("" if cell is None else str(cell), widest) for cell in row] for row in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

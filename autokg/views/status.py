@@ -38,6 +38,8 @@ def gather(workspace: Workspace) -> Json:
         "kind": competition.kind,
         "metric": competition.metric,
         "direction": competition.direction,
+        "clone": workspace.clone or None,
+        "missing_data": _missing_data(workspace),
         "running": running,
         "stopping": running and workspace.kill.exists(),
         "round": progress["round"],
@@ -93,6 +95,9 @@ def entry_name(facts: Json) -> str:
 
 def render(facts: Json) -> str:
     rows = [("Competition", f"{facts['competition']} ({task.goal(facts)})"), ("Run", _run(facts))]
+    if facts["clone"]:
+        own = f"{facts['clone']}, whose rounds and comments are in clones/{facts['clone']}/"
+        rows.append(("Clone", "\n".join(filter(None, [own, facts["missing_data"]]))))
     if waiting := facts["waiting"]:
         more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
         rows.append(("Waiting", waiting["cause"] + more))
@@ -154,6 +159,14 @@ def _limits(workspace: Workspace, competition: Competition, max_rounds: int | No
         "daily_token_budget": settings.rate_limiting.daily_token_budget,
         "submissions_left_today": leaderboard.slots_left(workspace, settings.kaggle) if competition.host else None,
     }
+
+
+def _missing_data(workspace: Workspace) -> str | None:
+    try:
+        workspace.require_data()
+    except UserError as error:
+        return f"{error.cause.capitalize()}\n{error.remedy}"
+    return None
 
 
 def _changed(path: Path) -> int | None:

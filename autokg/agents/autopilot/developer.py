@@ -118,7 +118,7 @@ def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
 def _saved(state: RunState, move: Move, text: str) -> Path:
     """Writes src/<move>.py, with a number in the name if a different file is there."""
     for number in count():
-        path = state.workspace.src / f"{move.name}{f'.{number}' if number else ''}.py"
+        path = state.workspace.new_src / f"{move.name}{f'.{number}' if number else ''}.py"
         if not path.exists() or path.read_bytes() == text.encode():
             break
     statefile.write_text(path, text)

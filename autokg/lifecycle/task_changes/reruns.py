@@ -13,12 +13,12 @@ from autokg import memory
 from autokg.base import config, statefile
 from autokg.base.errors import UserError, describe
 from autokg.base.text import counted, listing, one_line
-from autokg.base.workspace import Workspace
+from autokg.base.workspace import TAG, Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Record, Summary
+from autokg.experiments.record import Record, Summary, name_of
 from autokg.referee import client, entry
 from cbr import CbrError
 
@@ -160,7 +160,7 @@ class _Rerunner:
 
 def _same_source(workspace: Workspace, identity: str, rows: list[Summary]) -> Summary | None:
     """The run of the same file among these rows: a scored one, if there is any."""
-    same_name = [row for row in rows if row.name == identity.partition("-")[2]]
+    same_name = [row for row in rows if row.name == name_of(identity)]
     own = same_name and _fingerprint(workspace, identity)
     runs = [row for row in same_name if own and _fingerprint(workspace, row.id) == own]
     return max(runs[::-1], key=lambda row: (row.status == "scored", row.status == "queued"), default=None)
@@ -171,7 +171,10 @@ def _fingerprint(workspace: Workspace, identity: str) -> str | None:
     with suppress(OSError, UserError):
         folder = ExperimentFolder.of(workspace, identity)
         text = b"\0".join(path.read_bytes() for path in folder.source_files())
-        text = re.sub(rb"\b\d{4,}-(?=[^\W\d])", b"", text) + repr(folder.record().added_tables).encode()
+        text = (
+            re.sub(rb"\b\d{4,}-(?=[^\W\d])|--%b\b" % TAG.encode(), b"", text)
+            + repr(folder.record().added_tables).encode()
+        )
         return hashlib.sha256(text).hexdigest()
     return None
 

@@ -27,7 +27,6 @@ _BULK = (ARTIFACTS, FOLDS, LOG)
 _LARGEST_SOURCE = 1 << 20
 # Besides the entry's members, these keep their predictions. `autokg clean` leaves them too, so the links cost no space.
 _BEST, _NEWEST = 20, 10
-_KNOWLEDGE = "knowledge_base.json"
 _PAGES = ("plan.md", "dev_log.md", "review.md", "summary.md")
 
 Signature = tuple[object, ...]
@@ -131,7 +130,7 @@ class Results:
     def _back_up_loose(self, round_number: int) -> None:
         root = self._workspace.root
         pages = [self._workspace.round(n) / name for n in (round_number - 1, round_number) for name in _PAGES]
-        edited = [root / _KNOWLEDGE, root / ".mcp.json"]
+        edited = [self._workspace.knowledge, root / ".mcp.json"]
         folders = (root / "prompts", root / "data" / "folds", self._workspace.external / added_tables.FOLDER)
         paths = [*pages, *edited, *(folder / name for folder in folders for name in files.walk(folder))]
         stamps = {str(path.relative_to(root)): files.stamp(path) for path in paths}
@@ -159,7 +158,7 @@ class Results:
             if not path.is_file() or (name.endswith(".json") and not _record(path)):
                 files.restore(self._workspace, copy, path)
                 restored.append(name)
-            elif name == _KNOWLEDGE and self._restore_findings(copy, path):
+            elif path == self._workspace.knowledge and self._restore_findings(copy, path):
                 restored.append(name)
         return restored
 

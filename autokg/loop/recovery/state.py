@@ -15,7 +15,8 @@ from autokg.loop.recovery import files
 _CONFIG, _TASK = ".autokg/config.json", "competition.json"
 # No step of a run removes these, and the run would forget its limits or the user's comments without them.
 _PERMANENT = (_CONFIG, _TASK, "master_comments.json", "leaderboard.json", ".autokg/usage.json", ".autokg/calls.json",
-            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/", "controls.json")  # fmt: skip
+            ".autokg/round_state.json", ".autokg/tasks/", ".autokg/folds/", "controls.json",
+            ".autokg/clone.json", "clones/")  # fmt: skip
 _READERS: dict[str, Callable[[Workspace], object]] = {
     _CONFIG: config.load,
     _TASK: Competition.load,
@@ -83,7 +84,7 @@ class State:
                 return False
             if name.endswith(".json") and name not in (_CONFIG, _TASK):
                 statefile.read_direct(path)
-            _READERS.get(name, bool)(self._workspace)
+            _READERS.get(name, _READERS.get(path.name, bool))(self._workspace)
         except (UserError, LookupError, TypeError, AttributeError):
             return False
         return True

@@ -115,7 +115,7 @@ def _submissions(sent: list[Json], width: int) -> list[Text]:
 def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
     weights = scores.entry["weights"] if scores.entry else {}
     rows = [
-        (row.id, figure(row.cv), f"{weights[row.id]:.0%}" if row.id in weights else "", str(row.round))
+        (row.id, figure(row.cv), f"{weights[row.id]:.0%}" if row.id in weights else "", _round(row))
         for row in scores.ranked[: max(0, height - 1)]
     ]
     kept = 4 if width >= _TABLE_WIDTHS[1] else 3
@@ -135,3 +135,7 @@ def _table(header: tuple[str, ...], rows: list, styles: tuple[str, ...], width: 
     top = one(header, ("dim",) * len(header))
     top.stylize("dim underline")
     return [top, *(one(row, styles) for row in rows)]
+
+
+def _round(row: Summary) -> str:
+    return "" if row.round is None else str(row.round)

@@ -19,7 +19,7 @@ _MOST_COMMENTS = 100
 
 
 def section(facts: Facts, fragments: Fragments) -> Html:
-    names = (re.fullmatch(r"round_(\d+)", folder.name) for folder in (facts.workspace.root / "rounds").glob("round_*"))
+    names = (re.fullmatch(r"round_(\d+)", folder.name) for folder in facts.workspace.rounds.glob("round_*"))
     numbers = sorted({int(name[1]) for name in names if name}, reverse=True)
     scores = {line.get("round"): line["best_cv"] for line in facts.progress["history"]}
     if facts.entry:
@@ -31,7 +31,9 @@ def section(facts: Facts, fragments: Fragments) -> Html:
     for number in numbers:
         folder = facts.workspace.round(number)
         pages = fragments.get(str(folder), _PAGES.values(), partial(_pages, facts, folder))
-        elsewhere = note(f"Its notes are in rounds/round_{number}; ", command("autokg report --all"), " has them too.")
+        elsewhere = note(
+            f"Its notes are in {facts.redact(str(folder))}; ", command("autokg report --all"), " has them too."
+        )
         what = [counted(tried[number], "experiment"), *([spend.cost(usage[number])] if usage[number] else [])]
         head = (
             tag("span", tag("strong", f"Round {number}"), tag("small", " · ".join(what))),

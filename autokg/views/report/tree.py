@@ -116,7 +116,7 @@ def _body(facts: Facts, row: Summary) -> Html:
     code, parent = facts.text(folder.source), row.parent in facts.by_id and row.parent
     fields = {
         "CV": row.cv is not None and figure(row.cv, row.se),
-        "Round": str(row.round),
+        "Round": "in another clone" if row.round is None else str(row.round),
         "Time": row.seconds is not None and duration(row.seconds),
         "Parent": parent and facts.link(parent),
         "Gain over it": row.gain is not None and figure(row.gain, row.gain_se),
