@@ -16,7 +16,8 @@ from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
-from autokg.referee import entry, queue
+from autokg.experiments.controls import Controls
+from autokg.referee import entry, kept_entries, queue
 
 Asker = Literal["reviewer", "hand", "deadline"]
 
@@ -25,6 +26,7 @@ def preview(workspace: Workspace, what: str) -> tuple[Json, bool]:
     """The id and scores of what a request would send, and whether that is past needing an approval."""
     competition = _hosted(workspace)
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, _):
+        _require_allowed(workspace, record)
         row = _earlier(rows, record["key"])
         return record, row is not None and (row["status"] not in ("waiting", "building") or row.get("approved", False))
 
@@ -39,6 +41,8 @@ def request(
     # The last entry before the deadline waits for no replay.
     deadline = time.time() if by == "deadline" else None
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what, deadline) as (record, draft):
+        if by == "reviewer":
+            _require_allowed(workspace, record)
         row = _earlier(rows, record["key"])
         # Only the newest wish is worth a slot, but the reviewer never overrules the user.
         outdated = [
@@ -96,6 +100,15 @@ def _hosted(workspace: Workspace) -> Competition:
             f"Upload submissions/{workspace.best.name} by hand, and note its score with `autokg submit --score X`.",
         )
     return competition
+
+
+def _require_allowed(workspace: Workspace, record: Json) -> None:
+    """The reviewer may not get round the user's controls by naming an experiment."""
+    controls = Controls.load(workspace)
+    if record["id"] in controls.barred(workspace, ledger.rows(workspace)):
+        raise UserError(f"the user has excluded {record['id']}, or what it is made of.", "Submit `best` instead.")
+    if controls.pin and record.get("what") != "best" and controls.pinned != {record["id"]}:
+        raise UserError("the user has pinned the entry.", "Submit `best` instead.")
 
 
 def _earlier(rows: list[Json], key: str) -> Json | None:
@@ -157,11 +170,12 @@ def _draft_experiment(workspace: Workspace, competition: Competition, identity: 
 
 
 def _draft_file(workspace: Workspace, competition: Competition, path: Path, draft: Path) -> Json:
-    """The entry's own file keeps its id and CV. Any other is validated, and has no CV."""
+    """The file of the entry, or of an earlier one, keeps its id and CV. Any other is validated, and has no CV."""
     from autokg.contest import submission
 
     digest, known = entry.digest(path), entry.read(workspace, competition)
-    if not (digest and known and known["file"] == digest):
+    known = known if known and known["file"] == digest else kept_entries.find(workspace, digest)
+    if not (digest and known and known["hash"] == competition.hash):
         submission.check_in(workspace, competition, path)
         name = re.sub(r"[^\w-]+", "_", path.name.removesuffix(suffix_of(path.name)))[:60]
         known = {"id": f"file-{name}", "file": digest, **entry.UNSCORED}

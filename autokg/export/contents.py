@@ -99,7 +99,7 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
             raise UserError("the entry is a constant guess, with no model in it.", "Score an experiment first.")
         return {name: value for name, value in current.items() if name not in _BOOKKEEPING}
     if what.startswith(("blend-", "stack-")):
-        raise UserError(f"{what} is not the current entry, and earlier ones are not kept.", "Run `autokg export`.")
+        raise UserError(f"{what} is not the current entry.", "Run `autokg export`, or first `autokg entry pin ID`.")
     record = ledger.record(workspace, ledger.find(workspace, what))
     return {"id": record.id, "weights": {record.id: 1.0}, "cv": record.cv, "se": record.se}
 

@@ -7,7 +7,7 @@ from autokg.board import agreement, finals, leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.referee import entry
-from autokg.views import layout, task
+from autokg.views import entry_notes, layout, task
 
 
 def gather(workspace: Workspace) -> Json:
@@ -18,6 +18,7 @@ def gather(workspace: Workspace) -> Json:
         "finals": finals.choose(rows, competition),
         "has_host": competition.host is not None,
         "entry_file": f"submissions/{workspace.best.name}",
+        "entry_notes": entry_notes.of(workspace, best),
         "unsent_entry": best["id"] if best and best["weights"] and (not sent or sent["status"] == "refused") else None,
         "unscored": sum(row["status"] in leaderboard.OPEN for row in rows),
         "warning": agreement.warning(rows, competition),
@@ -30,12 +31,13 @@ def render(facts: Json) -> str:
     if not facts["has_host"] and not facts["finals"]:
         return (
             f"This workspace has no host, so it knows of no submissions. Its best entry is {facts['entry_file']}.\n"
-            "After uploading that by hand, note its score: autokg submit --score X"
+            + "".join(f"{note}\n" for note in facts["entry_notes"])
+            + "After uploading that by hand, note its score: autokg submit --score X"
         )
     parts = (
         [layout.fields([(row["role"].capitalize(), _pick(row)) for row in facts["finals"]])] if facts["finals"] else []
     )
-    notes = [facts["warning"]]
+    notes = [facts["warning"], *facts["entry_notes"]]
     if not facts["finals"]:
         notes.append("No submission has been scored yet, and only those can be chosen.")
     if facts["unsent_entry"]:

@@ -11,6 +11,7 @@ from referee.bench import Bench
 
 from autokg.base.config import Config
 from autokg.base.errors import UserError
+from autokg.board import requesting
 from autokg.contest.folds import Folds
 from autokg.contest.forms import storage
 from autokg.experiments import ledger
@@ -96,6 +97,8 @@ def test_an_exclusion_covers_reruns_and_stacks_and_can_be_undone(bench):
     assert retention.of(workspace, bench.competition, ledger.rows(workspace))[0] >= {good, *others}
     with pytest.raises(UserError, match="is excluded"):
         bench.settle(decided=steering.pinning(workspace, ["stack"]))
+    with pytest.raises(UserError, match="user has excluded"):
+        requesting._require_allowed(workspace, {"id": max(others)})
     after = bench.settle(decided=steering.including(workspace, [good]))
     assert after["weights"].keys() >= others and after["cv"] < before["cv"] and not bench.notes()
 

@@ -77,14 +77,15 @@ def test_experiments_of_one_number_and_name_merge_with_all_that_was_said_and_sen
         assert [(row["id"], row["number"]) for row in scores["submissions"]] in (
             [*zip(ids, n, strict=True)] for n in ((1, 2), (2, 1))
         )
-        assert sorted(one["id"] for one in team.json("comments", cwd=folder)) == ["C1", "C2", "C3"]
+        assert sorted(one["id"] for one in Workspace(folder).all_comments()) == ["C1", "C2", "C3"]
         assert len(json.loads(Workspace(folder).knowledge.read_text())["insights"]) == 2
     assert "ambiguous" in team.run("experiment", "show", "1", code=1).stderr
     assert list(team.json("blend")["weights"]) == ids[:1]
-    assert sorted(team.json("entry", "include", ids[1])["entry"]["weights"]) == ids
+    team.run("entry", "include", ids[1])
+    team.run("entry", "pin", *ids)
     team.merge()
-    assert sorted(team.json("blend", cwd=team.other)["weights"]) == ids
-    assert len(team.json("comments", cwd=team.other)) == 3
+    assert team.json("blend", cwd=team.other)["weights"] == dict.fromkeys(ids, 0.5)
+    assert len(Workspace(team.other).all_comments()) == 3
 
 
 @pytest.mark.thorough
