@@ -24,11 +24,10 @@ class Candidate:
     record: Json
     # Out-of-fold and test predictions. None for an earlier entry, whose file is already written.
     predictions: tuple[ndarray, ndarray] | None = None
-    # What its CV loses for weights that were fitted to the same rows as these predictions are of.
-    optimism: float = 0
 
 
 def scored(scorer: Scorer, oof: ndarray, optimism: float = 0) -> Json:
+    """`optimism` is taken off the score: what these predictions gain from a choice that saw their own rows."""
     score: Json = {**scorer.score(oof)}
     if optimism and score["cv"] is not None:
         score["cv"] -= optimism
@@ -57,15 +56,14 @@ def pinned(workspace: Workspace, scorer: Scorer, stored: OofCache, pin: Json, ro
     oof, test = (
         mixing.combine(scorer.form, made, {name: read(name) for name in weights}) for read in (stored.oof, stored.test)
     )
-    score, optimism = scored(scorer, oof), 0.0
+    score = scored(scorer, oof)
     if scorer.competition.traits.is_scored and score["cv"] is None:
         raise UserError(f"{scorer.metric} is undefined for that mix, or it is infeasible.")
     if is_fitted := is_same_task and pin.get("cv") is not None:
         # The pinned entry's own CV was nested, and this one is not.
-        optimism = score["cv"] - pin["cv"]
-        score = scored(scorer, oof, optimism)
+        score = scored(scorer, oof, score["cv"] - pin["cv"])
     name = pin["id"] if is_fitted else next(iter(weights)) if len(weights) == 1 else "pinned"
-    return Candidate({"id": name, **made, **score, "by_hand": not is_fitted}, (oof, test), optimism)
+    return Candidate({"id": name, **made, **score, "by_hand": not is_fitted}, (oof, test))
 
 
 def postprocessed(scorer: Scorer, step: Json | None, candidate: Candidate) -> Candidate:
@@ -90,7 +88,8 @@ def postprocessed(scorer: Scorer, step: Json | None, candidate: Candidate) -> Ca
             raise UserError(cause, "Return only fitted values, or make a large model an experiment on task.oof.")
     else:
         held_out = np.stack([postprocessing.applied(form, step, repeat, inputs) for repeat in oof])
-    score = scored(scorer, held_out, candidate.optimism)
+    plain = scorer.score(oof)["cv"]
+    score = scored(scorer, held_out, 0 if plain is None else plain - candidate.record["cv"])
     if scorer.competition.traits.is_scored and score["cv"] is None:
         raise UserError(f"{scorer.metric} is undefined for what {step['name']} returns, or that is infeasible.")
     record = {**candidate.record, **score, "postprocess": {**step, "cv_without": candidate.record["cv"]}}
