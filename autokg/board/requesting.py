@@ -174,8 +174,9 @@ def _draft_file(workspace: Workspace, competition: Competition, path: Path, draf
     from autokg.contest import submission
 
     digest, known = entry.digest(path), entry.read(workspace, competition)
-    known = known if known and known["file"] == digest else kept_entries.find(workspace, digest)
-    if not (digest and known and known["hash"] == competition.hash):
+    if not (digest and known and known["file"] == digest):
+        known = kept_entries.find(workspace, digest)
+    if not known or known["hash"] != competition.hash:
         submission.check_in(workspace, competition, path)
         name = re.sub(r"[^\w-]+", "_", path.name.removesuffix(suffix_of(path.name)))[:60]
         known = {"id": f"file-{name}", "file": digest, **entry.UNSCORED}

@@ -11,12 +11,14 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.contest.dataset import Dataset
+from autokg.contest.dataset import Dataset, require_known
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
+from autokg.contest.inference import overview
+from autokg.contest.reading.media import FileIndex
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
-from autokg.export import closure, membership
+from autokg.export import closure, code_only, membership
 from autokg.export.closure import Module
 from autokg.export.membership import Member
 from autokg.referee import entry as entries
@@ -28,6 +30,7 @@ MAIN = "autokg.export.program.main"
 
 # Kaggle takes 1 MB of code.
 _MAX_FOLD_BYTES = 450_000
+_LANDMARKS = 20
 _BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered", "controls",
                 "excluded", "problems", "warnings")  # fmt: skip
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
@@ -41,6 +44,9 @@ class Contents:
     folds: Folds
     members: list[Member]
     library: list[Module]
+    # Files by which the competition's data is found.
+    landmarks: list[str]
+    task_file: Module | None
 
     @cached_property
     def packed_folds(self) -> bytes:
@@ -61,6 +67,7 @@ class Contents:
         imports = [name for module in self.library for name in module.top_imports()]
         imports += _imports_of_step(self.entry)
         bundled = list(self.library)
+        imports += self.task_file.imports() if self.task_file else []
         for member in self.members:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
             bundled += member.code
@@ -69,26 +76,41 @@ class Contents:
         return sorted({name.lower().replace("_", "-") for name in names})
 
 
-def gather(workspace: Workspace, what: str) -> Contents:
+def gather(workspace: Workspace, what: str, is_code_only: bool = False) -> Contents:
     competition = Competition.load(workspace)
+    require_known(competition)
     entry = _entry(workspace, competition, what)
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
+    if is_code_only:
+        entry = code_only.entry(workspace, scorer_for(data, folds), entry)
+    entry = {name: value for name, value in entry.items() if name not in _BOOKKEEPING}
     members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
     if "rule" not in entry:
         entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
     imports = [MAIN, *_imports_of_step(entry), *(name for member in members for name in member.imports)]
+    task_file = Module(frozen.name, frozen.source) if (frozen := competition.task_file) else None
+    imports += task_file.imports() if task_file else []
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:
         member.parts = [part for part in toolkit if part.defines & member.names]
-    return Contents(competition, entry, folds, members, library)
+    return Contents(competition, entry, folds, members, library, _landmarks(workspace, competition), task_file)
+
+
+def _landmarks(workspace: Workspace, competition: Competition) -> list[str]:
+    """The train table or, for a task file, the topmost files. An overview need not be in the host's own folder."""
+    if not competition.task_file:
+        return [competition.files.train]
+    index = FileIndex(workspace.raw)
+    names = sorted(set(index.paths) - set(overview.find(index)), key=lambda name: (name.count("/"), name))
+    return names[:_LANDMARKS]
 
 
 def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     current = entries.read(workspace, competition)
     if what == "best":
-        if not ledger.ranked(workspace, competition):
+        if not ledger.contenders(workspace, ledger.rows(workspace), competition):
             raise UserError(
                 "no experiment has been scored yet, so there is nothing to export.",
                 "Start with `autokg run`, or `autokg experiment run FILE`.",
@@ -97,7 +119,7 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
     if current and what in ("best", current["id"]):
         if not current["weights"]:
             raise UserError("the entry is a constant guess, with no model in it.", "Score an experiment first.")
-        return {name: value for name, value in current.items() if name not in _BOOKKEEPING}
+        return current
     if what.startswith(("blend-", "stack-")):
         raise UserError(f"{what} is not the current entry.", "Run `autokg export`, or first `autokg entry pin ID`.")
     record = ledger.record(workspace, ledger.find(workspace, what))
@@ -110,7 +132,7 @@ def _imports_of_step(entry: Json) -> list[str]:
 
 
 def _rule(workspace: Workspace, scorer: Scorer, entry: Json) -> Rule:
-    if not scorer.form.learns_rule:
+    if not scorer.form.learns_rule and not scorer.competition.task_file:
         return Rule()
     oof = {name: ExperimentFolder.of(workspace, name).oof() for name in entry["weights"]}
     return scorer.rule(mixing.combine(scorer.form, entry, oof))
