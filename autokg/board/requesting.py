@@ -16,6 +16,7 @@ from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
+from autokg.experiments.controls import Controls
 from autokg.referee import entry, kept_entries, queue
 
 Asker = Literal["reviewer", "hand", "deadline"]
@@ -25,6 +26,7 @@ def preview(workspace: Workspace, what: str) -> tuple[Json, bool]:
     """The id and scores of what a request would send, and whether that is past needing an approval."""
     competition = _hosted(workspace)
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what) as (record, _):
+        _require_allowed(workspace, record)
         row = _earlier(rows, record["key"])
         return record, row is not None and (row["status"] not in ("waiting", "building") or row.get("approved", False))
 
@@ -39,6 +41,8 @@ def request(
     # The last entry before the deadline waits for no replay.
     deadline = time.time() if by == "deadline" else None
     with leaderboard.changing(workspace) as rows, _drafted(workspace, competition, what, deadline) as (record, draft):
+        if by == "reviewer":
+            _require_allowed(workspace, record)
         row = _earlier(rows, record["key"])
         # Only the newest wish is worth a slot, but the reviewer never overrules the user.
         outdated = [
@@ -96,6 +100,15 @@ def _hosted(workspace: Workspace) -> Competition:
             f"Upload submissions/{workspace.best.name} by hand, and note its score with `autokg submit --score X`.",
         )
     return competition
+
+
+def _require_allowed(workspace: Workspace, record: Json) -> None:
+    """The reviewer may not get round the user's controls by naming an experiment."""
+    controls = Controls.load(workspace)
+    if record["id"] in controls.barred(workspace, ledger.rows(workspace)):
+        raise UserError(f"the user has excluded {record['id']}, or what it is made of.", "Submit `best` instead.")
+    if controls.pin and record.get("what") != "best" and controls.pinned != {record["id"]}:
+        raise UserError("the user has pinned the entry.", "Submit `best` instead.")
 
 
 def _earlier(rows: list[Json], key: str) -> Json | None:
@@ -197,7 +210,8 @@ def _export_folder(workspace: Workspace, row: Json) -> Path:
 def _frozen(workspace: Workspace, competition: Competition, record: Json, draft: Path, rows: list[Json]) -> Json:
     # Numbers are not used twice, so that a crash here leaves every row with its own file.
     number = 1 + max((other["number"] for other in rows), default=0)
-    kept = workspace.submissions / f"{number:03d}-{record['id']}{suffix_of(competition.submission_name)}"
+    name = workspace.tagged(f"{number:03d}-{record['id']}")
+    kept = workspace.submissions / f"{name}{suffix_of(competition.submission_name)}"
     draft.replace(kept)
     return {
         "number": number,
