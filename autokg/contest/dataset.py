@@ -16,7 +16,7 @@ from autokg.contest import forms, weights
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.items import folder as items_layout
 from autokg.contest.items import prepared
-from autokg.contest.reading import columns, dates, limits, sources
+from autokg.contest.reading import columns, dates, limits, sources, wide
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources, joined
 from autokg.contest.reading.tables import as_text
@@ -109,18 +109,20 @@ class Dataset:
             form = forms.of(competition)
             truth = form.encode(tables.train[competition.targets])
             labelled = form.is_labelled(truth)
-            train, test = (
-                _as_prepared(competition, tables) if competition.task_file else _typed(competition, tables, ids, files)
-            )
+            ready = wide.unconverted(tables.train, tables.test, {} if competition.task_file else competition.columns)
+            if competition.task_file:
+                train, test = _as_prepared(competition, tables)
+            else:
+                train, test = _typed(competition, tables, ids, files, set(ready[0].columns.tolist()))
             if not labelled.all():
+                ready[0] = ready[0][labelled].reset_index(drop=True)
                 for name, cells in train.items():
                     train[name] = cells[labelled].reset_index(drop=True)
             truth = truth[labelled]
             train |= {name: column.copy() for name, column in form.target_columns(truth).items()}
-        in_order = {
-            name: train[name] for name in [*sorted(train.keys() - set(tables.train)), *tables.train] if name in train
-        }
-        frames = (pd.DataFrame(side, copy=len(side) > _MAX_BLOCKS) for side in (in_order, test))
+        as_read = tables.train.columns.tolist()
+        of_test = [name for name in test if name not in competition.columns] + list(competition.columns)
+        frames = map(_frame, (train, test), ready, ([*sorted(train.keys() - set(as_read)), *as_read], of_test))
         return cls(competition, next(frames), next(frames), truth, ids, order, files, copied=copied)
 
 
@@ -192,8 +194,16 @@ def _order_by_cells(copied: dict[str, pd.Series], sample: pd.DataFrame | None, o
     return places if (places >= 0).all() else order
 
 
+def _frame(typed: dict[str, pd.Series], ready: pd.DataFrame, order: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame({name: typed[name] for name in order if name in typed}, copy=len(typed) > _MAX_BLOCKS)
+    if ready.shape[1]:
+        table = pd.concat([table, ready], axis=1)
+        table = table[pd.Index(order).intersection(table.columns, sort=False)].copy()
+    return table
+
+
 def _typed(
-    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex
+    competition: Competition, tables: Sources, ids: pd.Series, files: FileIndex, skipped: set[str]
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """Both tables are converted as one, so that a column has the same dtype in each."""
     rows, id_column = len(tables.train), competition.id_column
@@ -204,12 +214,14 @@ def _typed(
         both = columns.natural(pd.concat([own, ids], ignore_index=True))
         train[id_column], test[id_column] = both[:rows], both[rows:].reset_index(drop=True)
     for name, kind in {**competition.columns, **competition.train_only}.items():
+        if name in skipped:
+            continue
         if name not in tables.train.columns:
             raise UserError(
                 f"competition.json lists {name}, which the train table lacks.", "Run `autokg task --refresh`."
             )
         is_input, cells = name in competition.columns, tables.train[name]
-        if is_input and _needs_no_conversion(kind, cells, others := tables.test[name]):
+        if is_input and kind in ("number", "code") and _are_same_numeric_dtype(cells, others := tables.test[name]):
             train[name], test[name] = cells, others
             continue
         date_format = competition.date_formats.get(name, dates.ISO)
@@ -246,10 +258,8 @@ def _as_prepared(competition: Competition, tables: Sources) -> tuple[dict[str, p
     return train, test
 
 
-def _needs_no_conversion(kind: ColumnType, train: pd.Series, test: pd.Series) -> bool:
-    """That saves a copy of most of a large table, and the time of a wide one."""
-    if kind not in ("number", "code"):
-        return kind == "category" and columns.are_plain_categories(train, test)
+def _are_same_numeric_dtype(train: pd.Series, test: pd.Series) -> bool:
+    """Such columns need no conversion, which saves a copy of most of a large table."""
     return isinstance(train.dtype, np.dtype) and train.dtype.kind in "iuf" and train.dtype == test.dtype
 
 

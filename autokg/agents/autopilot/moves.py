@@ -214,13 +214,20 @@ _POSITIONS = (
          family="windows", gain=4, cost=3, suits=lambda s: s.positions),
 )  # fmt: skip
 
-MOVES = (BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+CENTROIDS = Move(
+    "centroids", "With many classes and few rows of each, the nearest class mean is quick and hard to beat.",
+    "Centroids", features=_SCALED, gain=100, suits=lambda s: s.many_classes,
+)  # fmt: skip
+_FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
+
+MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
 
 
 def suited(profile: TaskProfile) -> list[Move]:
     """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
     table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else MOVES
-    return [move for move in table if move.suits(profile)]
+    moves = [move for move in table if move.suits(profile)]
+    return [move for move in moves if move.model in _FOR_MANY_CLASSES] if profile.many_classes else moves
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:

@@ -11,6 +11,9 @@ from typing import Any
 from autokg.contest.competition import Competition
 from autokg.toolkit.registry import PARTS, Trait, having
 
+# Boosters grow a tree for each class in every round, and a forest keeps each class's share in every leaf.
+_MANY_CLASSES = 150
+
 
 class TaskProfile:
     def __init__(self, competition: Competition) -> None:
@@ -38,6 +41,7 @@ class TaskProfile:
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
         self.classes = not self.regression and not self.ordinal and not self.opaque
+        self.many_classes = self.classes and len(competition.classes) > _MANY_CLASSES
         self.macro_metric = competition.scoring.macro
         self.absolute_metric = competition.scoring.absolute
         self.median_metric = competition.scoring.family == "median_ae"

@@ -32,11 +32,15 @@ class Sample:
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
         kind = self._data.competition.columns[name]
-        cells = [self._data.train[name].take(self.places), self._data.test[name].take(self.test_places)]
+        sides = (self._data.train[name], self.places), (self._data.test[name], self.test_places)
         if kind in ("number", "date"):
-            numbers = np.concatenate([splits.clock(part) for part in cells])
+            # Taking from the array is much the quicker, which counts in a wide table.
+            parts = [
+                cells.to_numpy()[rows] if kind == "number" else splits.clock(cells.take(rows)) for cells, rows in sides
+            ]
+            numbers = np.concatenate(parts).astype(float)
             return np.where(np.isfinite(numbers), numbers, np.nan), None
-        both = pd.concat(cells, ignore_index=True)
+        both = pd.concat([cells.take(rows) for cells, rows in sides], ignore_index=True)
         if kind in ("text", "list"):
             return np.array([len(cell) if isinstance(cell, str | list) else np.nan for cell in both.tolist()]), None
         codes, levels = pd.factorize(both)

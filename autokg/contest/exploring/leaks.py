@@ -51,6 +51,9 @@ class Search:
             self._chance = 2 * self._targets.var(axis=1)
         is_grouped = validation.scheme == "grouped" and validation.column in data.train.columns
         self._groups = splits.groups(validation, data.train.take(sample.places)) if is_grouped else None
+        self._first_labels = {
+            name: data.train[name].head(_ROWS_IN_A_ROW).to_numpy() for name in competition.targets[:_MOST_TARGETS]
+        }
         # Where the rows follow time, the ones close together are expected to be alike.
         self._is_timed = validation.scheme == "time" or bool(validation.span)
 
@@ -66,7 +69,7 @@ class Search:
             return self._gaps(name, values) or self._sorted_by("column", name, self._spelled(cells))
         if self._is_timed and kind == "number" and cells.head(_ROWS_IN_A_ROW).is_monotonic_increasing:
             return None
-        return self._gaps(name, values) or self._sorted_by("column", name, values) or self._in_neighbour(name)
+        return self._gaps(name, values) or self._sorted_by("column", name, values) or self._in_neighbour(name, cells)
 
     def in_layout(self) -> Iterator[Leak]:
         if self._is_timed:
@@ -118,12 +121,10 @@ class Search:
                     return Leak("gaps", name, f"{where} in {hits:,} of the {rows.sum():,} rows where it is {state}")
         return None
 
-    def _in_neighbour(self, name: str) -> Leak | None:
+    def _in_neighbour(self, name: str, column: pd.Series) -> Leak | None:
         """A lag or a lead of the target. Each row's answer can then be read from the inputs of another."""
-        competition, train = self._data.competition, self._data.train
-        cells = train[name].head(_ROWS_IN_A_ROW).to_numpy()
-        for target in competition.targets[:_MOST_TARGETS]:
-            labels = train[target].head(_ROWS_IN_A_ROW).to_numpy()
+        cells = np.asarray(column.array[:_ROWS_IN_A_ROW])
+        for target, labels in self._first_labels.items():
             if (cells.dtype.kind in "biuf") != (labels.dtype.kind in "biuf") or cells.dtype.kind in "mM":
                 continue
             own, likeness = _share_equal(cells, labels), _share_equal(labels, np.roll(labels, len(labels) // 3))
@@ -147,4 +148,4 @@ class Search:
 
 def _share_equal(first: ndarray, second: ndarray) -> float:
     rows = min(len(first), len(second))
-    return float(np.mean(first[:rows] == second[:rows]))
+    return np.count_nonzero(first[:rows] == second[:rows]) / max(1, rows)

@@ -6,7 +6,7 @@ from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
 from autokg.contest.competition import ColumnType, Competition
 from autokg.contest.dataset import converted
-from autokg.contest.reading import columns, dates
+from autokg.contest.reading import columns, dates, wide
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.numerals import NO_NUMBER
 from autokg.contest.reading.sources import Sources, joined
@@ -26,13 +26,15 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         for names, kind in competition.overrides.types.items()
         for name in names_in([names], tables.train)
     }
-    readings, inputs = {}, set(tables.test.columns)
-    for name in tables.train.columns:
+    readings, inputs = {}, set(tables.test.columns.tolist())
+    # Any cell could name a file.
+    plain = wide.plain_types(tables.train, tables.test) if len(index.paths) < len(tables.test) else {}
+    for name in tables.train.columns.tolist():
         is_input, is_id = name in inputs, name == competition.id_column
         if name in competition.targets or (name.startswith("Unnamed: ") and not is_id):
             continue
-        if is_input and not is_id and name not in told and _is_plain_category(tables, name, index):
-            competition.columns[name] = "category"
+        if is_input and not is_id and name not in told and name in plain:
+            competition.columns[name] = plain[name]
             continue
         cells = joined(tables, name) if is_input else tables.train[name]
         if is_id and told.get(name) in (None, *_FLAGS):
@@ -56,11 +58,6 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         cells = joined(tables, name) if name in competition.columns else tables.train[name]
         form = date_format(name, cells, formats, competition.warnings)
         competition.date_formats[name] = with_placeholders(name, cells, form, competition.warnings)
-
-
-def _is_plain_category(tables: Sources, name: str, index: FileIndex) -> bool:
-    cells = tables.train[name]
-    return columns.are_plain_categories(cells, tables.test[name]) and not index.find(cells.array[0])
 
 
 def with_placeholders(name: str, cells: pd.Series, form: str, warnings: list[str]) -> str:

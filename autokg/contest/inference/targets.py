@@ -10,7 +10,7 @@ from autokg.base.text import listing
 from autokg.contest.dataset import require_intact
 from autokg.contest.inference import overview
 from autokg.contest.reading import columns
-from autokg.contest.reading.sources import Sources, has_values
+from autokg.contest.reading.sources import Sources, filled, has_values
 from autokg.contest.reading.tables import as_text, folded, is_named_like_an_id, key, match, names_in, required
 
 _MOST_CLASSES = 5000
@@ -159,8 +159,7 @@ def class_names(column: pd.Series) -> list[str]:
 
 def _inputs(sources: Sources) -> list[str]:
     """The test table's columns, less any that are there only to be filled in."""
-    test = sources.test
-    return [name for name, cells in test.items() if has_values(cells)]
+    return filled(sources.test)
 
 
 def _identifies(column: pd.Series) -> bool:

@@ -64,13 +64,14 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     return ("text" if wordy and text.nunique() > 0.3 * len(text) else "category"), []
 
 
-def are_plain_categories(*sides: pd.Series) -> bool:
-    """Whether these hold a few short words that need no conversion. It is quick, for the sake of wide tables."""
-    if any(side.dtype != "str" for side in sides):
-        return False
-    distinct = [pa.array(side.array).unique() for side in sides]
-    cells = (cell for one in distinct for cell in one.to_pylist())
-    return max(map(len, distinct)) <= _FEW_WORDS and all(map(_is_plain_word, cells))
+def is_plain_number(name: str, largest: float) -> bool:
+    """Whether a column of numbers is too small for a time, and for a code that is not named as one."""
+    return not largest >= 1000 and not words(name) & _CODE_WORDS
+
+
+def are_plain_words(distinct: set[Any]) -> bool:
+    """Whether these are a few short words, and so a category that needs no conversion."""
+    return len(distinct) <= _FEW_WORDS and all(map(_is_plain_word, distinct))
 
 
 def are_amounts(name: str, values: np.ndarray) -> bool:
@@ -162,9 +163,10 @@ def _composed(text: pd.Series) -> pd.Series:
 
 
 @lru_cache(maxsize=4096)
-def _is_plain_word(cell: str | None) -> bool:
-    is_special = cell is None or cell in NO_NUMBER or cell.lower() in (*BOOLEANS, "inf", "infinity", "nan")
-    return not is_special and bool(_SHORT_WORD.fullmatch(cell or ""))
+def _is_plain_word(cell: object) -> bool:
+    if not isinstance(cell, str) or cell in NO_NUMBER or cell.lower() in (*BOOLEANS, "inf", "infinity", "nan"):
+        return False
+    return bool(_SHORT_WORD.fullmatch(cell))
 
 
 def _of_numbers(name: str, numbers: pd.Series) -> tuple[ColumnType, list[str]]:

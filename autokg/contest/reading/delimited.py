@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from autokg.base import text
 from autokg.base.errors import UserError
-from autokg.contest.reading import dialects, layout, numerals
+from autokg.contest.reading import dialects, layout, limits, numerals
 from autokg.contest.reading.dialects import Dialect
 from autokg.contest.reading.layout import Row
 
@@ -25,8 +25,6 @@ LARGE_BYTES = 4 << 20
 BLOCK_BYTES = 1 << 20
 
 _ROWS_A_BLOCK = 1000
-# With this many columns, the time goes into calls rather than cells, so columns are converted together.
-_WIDE = 300
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b", b"%PDF")
 
 
@@ -34,7 +32,7 @@ def read(path: Path, notes: list[str], is_input: Callable[[str], bool]) -> tuple
     """Cells are text, except that a large file's inputs are numbers where they plainly are."""
     encoding = _encoding(path, notes)
     dialect, table = dialects.detect(path, encoding), None
-    is_large = path.stat().st_size >= LARGE_BYTES or len(dialect.names) >= _WIDE
+    is_large = path.stat().st_size >= LARGE_BYTES or len(dialect.names) >= limits.WIDE
     numeric = _likely_numbers(dialect, is_input) if is_large else set()
     usual = sum(len(cell) + 1 for row in dialect.head for cell in row) // max(1, len(dialect.head))
     block = min(max(BLOCK_BYTES, usual * _ROWS_A_BLOCK), 16 * BLOCK_BYTES)
@@ -79,7 +77,8 @@ def _likely_numbers(dialect: Dialect, is_input: Callable[[str], bool]) -> set[st
     """Where the file may have decimal commas, 1.234 must stay text unless its column shows that it has points."""
     head = [row for row in dialect.head if len(row) >= len(dialect.names)]
     with_commas = (cell for row in head if "," in "".join(row) for cell in row)
-    is_plain = dialect.delimiter in ", " and not any(map(numerals.needs_comma, with_commas))
+    is_wide = len(dialect.names) >= limits.WIDE and dialect.delimiter != ";"
+    is_plain = (dialect.delimiter in ", " or is_wide) and not any(map(numerals.needs_comma, with_commas))
     return {
         str(at)
         for at, name in enumerate(dialect.names)
@@ -154,7 +153,7 @@ def _streamed(batches: pa.RecordBatchReader, numeric: set[str]) -> dict[str, pa.
     for batch in batches:
         text = dict(zip(batch.schema.names, batch.columns, strict=True))
         wanted = [name for name in text if name in numeric]
-        together = numerals.plain_together if len(wanted) >= _WIDE else partial(map, numerals.plain)
+        together = numerals.plain_together if len(wanted) >= limits.WIDE else partial(map, numerals.plain)
         converted = dict(zip(wanted, together([text[name] for name in wanted]), strict=True))
         for name, cells in text.items():
             if (numbers := converted.get(name)) is not None:

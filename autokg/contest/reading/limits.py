@@ -16,6 +16,13 @@ CLASSES = 20_000
 # One experiment's probabilities, for every class and row, are held at once.
 PROBABILITIES = 1_000_000_000
 SPEC_BYTES = 2 << 20
+# No limit: from this many columns on, they are handled together where they can be.
+WIDE = 300
+
+
+def is_wide(rows: int, columns: int) -> bool:
+    """Whether the time goes into calls for each column, rather than into cells."""
+    return columns >= WIDE and rows <= 100 * columns
 
 
 def require_columns(name: str, count: int) -> None:

@@ -108,14 +108,14 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
         whole = _read_side(raw / files.train, notes, is_input)
         is_test = one_table.test_rows(whole, tables.required(files.split_by, whole, "the task"), sample)
         train, test = (whole[rows].reset_index(drop=True) for rows in (~is_test, is_test))
-        test = test[[name for name, cells in test.items() if name != files.split_by and has_values(cells)]]
+        test = test[[name for name in filled(test) if name != files.split_by]]
     else:
         if files.test:
             test = _read_side(raw / files.test, notes, is_input)
         else:
             assert sample is not None
             test = sample.iloc[:, :1]
-        inputs = {tables.key(name) for name, cells in test.items() if is_input(name) and has_values(cells)}
+        inputs = {tables.key(name) for name in filled(test) if is_input(name)}
         train = _read_side(raw / files.train, notes, lambda name: tables.key(name) in inputs, labelled=True)
         train, test = naming.paired(train, test)
     has_header_row = sample is None or not naming.is_unnamed(sample)
@@ -149,10 +149,15 @@ def joined(sources: Sources, name: str) -> pd.Series:
 
 def has_values(column: pd.Series) -> bool:
     """A test table may have a column that is there only to be filled in."""
-    first = column.array[0] if len(column) else None
-    if isinstance(first, str | int | float | np.number) and str(first).strip() not in _BLANKS:
-        return True
     return any((~tables.as_text(part).isin(_BLANKS)).any() for part in (column.head(100), column))
+
+
+def filled(table: pd.DataFrame) -> list[str]:
+    """The columns that have values, which the first rows show of most."""
+    first = table.head(8).to_numpy(object)
+    is_filled = ~pd.isna(first) & ~np.isin(np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(first), _BLANKS)
+    pairs = zip(table.columns.tolist(), is_filled.any(axis=0), strict=True)
+    return [name for name, is_seen in pairs if is_seen or has_values(table[name])]
 
 
 def fingerprint(raw: Path, files: Files) -> str:
@@ -213,7 +218,7 @@ def _sample_by_content(
         examples = (path for path in others if _words(path) & _EXAMPLE and _words(path) & (_ANSWERS | _LABELS))
         return next(placeholders, None) or next(iter(named), None) or next(examples, None)
     test_head, test_rows = tables.head(index.folder / test), cache(lambda: _read_side(index.folder / test, []))
-    inputs = [name for name, cells in test_head.items() if has_values(cells)]
+    inputs = filled(test_head)
     targets = [name for name in tables.head(index.folder / train) if not tables.match(name, inputs)]
     for path in named + others:
         file, is_hinted = index.folder / path, path in named or bool(_words(path) & _EXAMPLE)

@@ -151,7 +151,8 @@ def _frame(cells: pa.Table, names: list[str], delimiter: str | None, path: Path,
     columns = dict(zip(titles, cells.columns, strict=True))
     figures = {title: column for title, column in columns.items() if not is_named_like_an_id(title)}
     columns |= numerals.with_points(figures, path.name, delimiter, notes)
-    return pa.table(columns).to_pandas(split_blocks=True, use_threads=False)
+    # An array for each column saves a copy of a long table, and makes every step slow on a wide one.
+    return pa.table(columns).to_pandas(split_blocks=not limits.is_wide(len(cells), len(titles)), use_threads=False)
 
 
 def _titles(header: Iterable[object], path: Path) -> list[str]:
@@ -166,10 +167,10 @@ def _titles(header: Iterable[object], path: Path) -> list[str]:
 
 
 def _with_clean_header(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    names = _titles(table.columns, path)
+    names = _titles(table.columns.tolist(), path)
     table.columns = pd.Index(names)
     empty = [name for name in names if name.startswith("Unnamed: ") and (as_text(table[name]) == "").all()]
-    return table.drop(columns=empty)
+    return table.drop(columns=empty) if empty else table
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
