@@ -104,7 +104,7 @@ def _signal(bins: ndarray, targets: ndarray) -> float:
     return max(0.0, float(1 - left / total)) if total else 0.0
 
 
-def shift(train: ndarray, test: ndarray) -> float:
+def shift(train: ndarray, test: ndarray, deviations: float = 4) -> float:
     """The total variation distance of two sets of bins, less what samples of one distribution would show by chance."""
     train, test = (np.minimum(bins, 2 * _BINS + 1) for bins in (train, test))
     size = max(train.max(), test.max()) + 1
@@ -114,7 +114,7 @@ def shift(train: ndarray, test: ndarray) -> float:
     chance, spread = np.sqrt(2 / np.pi * variances).sum() / 2, np.sqrt((1 - 2 / np.pi) * variances.sum()) / 2
     distance = np.abs(first / len(train) - second / len(test)).sum() / 2
     # Among a hundred columns of a small table, some are always a few deviations out.
-    return float((distance - chance) / (1 - chance)) if distance > chance + 4 * spread else 0.0
+    return float((distance - chance) / (1 - chance)) if distance > chance + deviations * spread else 0.0
 
 
 def _picture(sample: Sample, name: str, kind: str) -> Json | None:

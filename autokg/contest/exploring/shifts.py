@@ -11,7 +11,7 @@ from autokg.contest import splits
 from autokg.contest.dataset import Dataset
 from autokg.contest.exploring import figures
 from autokg.contest.exploring.figures import Sample
-from autokg.contest.reading import columns
+from autokg.contest.reading import columns, limits
 
 # The share of the test rows that would have to change for the two to look alike.
 _NOTABLE = 0.2
@@ -51,7 +51,7 @@ class Search:
             return None
         bins = figures.binned(values, levels)
         train, test = bins[self._train], bins[self._test]
-        size = beyond = figures.shift(train, test)
+        size = beyond = figures.shift(train, test, 4 if len(self._data.competition.columns) < limits.WIDE else 6)
         if size >= _NOTABLE and self._is_late is not None and 0 < self._is_late.sum() < len(train):
             # What has drifted as far within the train rows is in the forward folds' scores already.
             beyond -= figures.shift(train[~self._is_late], train[self._is_late])
