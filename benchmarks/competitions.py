@@ -1,11 +1,11 @@
 """Enters each competition of a folder with autopilot and no hints, and compares the entries with the peers'.
 
     .venv/bin/python benchmarks/competitions.py FOLDER [--seconds 60] [--only NAME ...] [--keep DIR]
-        [--peers NAME ... [--peer-python PATH]] [--json FILE] [--plot FILE.svg]
+        [--peers NAME ... [--peer-python PATH]] [--set-aside NAME ...] [--json FILE] [--plot FILE.svg]
     .venv/bin/python benchmarks/competitions.py --from FILE [--plot FILE.svg]
 
 FOLDER holds judge.py and, for each competition, public/, answers.csv and truth.json. The peers that --peers names run
-after autokg, one at a time, with the same time and cores. Without it, their scores come from FOLDER/peers.tsv.
+after autokg, one at a time, with the same time and cores. The others' scores come from FOLDER/peers.tsv.
 --from never runs autokg: it prints saved results again and, with FOLDER and --peers, adds those peers to them.
 """
 
@@ -71,12 +71,13 @@ def _crashed(output: str) -> Entry:
     return {"valid": False, "why": one_line(output.strip().rpartition("\n")[2], 200) or "it died without a word"}
 
 
-def _recorded(table: Path) -> dict[str, dict[str, Entry]]:
-    """The peers' entries for each competition."""
+def _recorded(table: Path, rerun: list[str]) -> dict[str, dict[str, Entry]]:
+    """The peers' entries for each competition, less those of the peers that run again."""
     entries: dict[str, dict[str, Entry]] = {}
     for row in csv.DictReader(table.read_text().splitlines() if table.exists() else [], delimiter="\t"):
         scores = {name: float(row[name]) for name in ("score", "error")}
-        entries.setdefault(row["competition"], {})[row["peer"]] = {"valid": True, **scores}
+        if row["peer"] not in rerun:
+            entries.setdefault(row["competition"], {})[row["peer"]] = {"valid": True, **scores}
     return entries
 
 
@@ -85,6 +86,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of the competitions to run")
+    parser.add_argument("--set-aside", nargs="+", default=[], help="parts of the names of those to report apart too")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to keep the workspaces")
     parser.add_argument("--peers", nargs="+", default=[], choices=peers.PEERS, metavar="NAME", help="%(choices)s")
     parser.add_argument("--peer-python", default=sys.executable, help="the Python that has the peers installed")
@@ -124,7 +126,7 @@ def _saved(file: Path) -> Results:
 def _compete(options: argparse.Namespace, scratch: Path) -> Results:
     """Prints each competition's row, and saves it, as soon as it is known."""
     folder, kept = (options.folder or scratch).resolve(), (options.keep or scratch).resolve()
-    python, recorded = _peer_python(options, scratch), {} if options.peers else _recorded(folder / "peers.tsv")
+    python, recorded = _peer_python(options, scratch), _recorded(folder / "peers.tsv", options.peers)
     if options.saved:
         results = _saved(options.saved)
         names = [one.name for one in results.contests]
@@ -145,7 +147,7 @@ def _compete(options: argparse.Namespace, scratch: Path) -> Results:
             contest = enter(folder / name, kept / name, results.seconds)
             contest.entries |= recorded.get(name, {})
             results.contests.append(contest)
-        for peer in options.peers if peer_task.has_tables(folder / name) else []:
+        for peer in (peer for peer in options.peers if peer_task.suits(peer, folder / name)):
             contest.entries[peer] = enter_peer(peer, python, folder / name, kept / peer / name, results)
         if options.json:
             results.save(options.json)
@@ -159,7 +161,7 @@ def main() -> None:
     options = _options()
     with reported(), tempfile.TemporaryDirectory() as scratch:
         results = _compete(options, Path(scratch))
-        print(f"\n{standings.summary(results)}")
+        print(f"\n{standings.summary(results, options.set_aside)}")
         if options.plot:
             ratio_plot.save(results, options.plot)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-_ON_VALUES = {"rmse", "rmsle", "mae", "median_ae", "r2", "smape"}
+_ON_VALUES = {"rmse", "rmsle", "mae", "median_ae", "r2", "smape", "mape", "pearson"}
 _ON_LABELS = {"accuracy", "f1", "f1_micro", "qwk"}
-_RELATIVE = {"rmsle", "smape"}
+_RELATIVE = {"rmsle", "smape", "mape"}
 
 
 @dataclass
@@ -50,6 +50,28 @@ class PeerTask:
         header = list(pd.read_csv(competition / "answers.csv", nrows=0).columns.drop("Usage"))
         return cls(metric, inputs[: len(train)], inputs[len(train) :], targets, classes, test[identity], header)
 
+    def series(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        """For a forecast, each side's `series` and `time`. The keys are the first columns that suffice."""
+        table = pd.concat([self.train, self.test])
+        dates = [
+            name for name in table if table[name].dtype.kind == "M" and self.test[name].min() > self.train[name].max()
+        ]
+        if not dates or self.classes:
+            return None
+        others = [name for name in table if name != dates[0]]
+        keys = next(
+            (
+                others[:count]
+                for count in range(len(others) + 1)
+                if not table.duplicated([dates[0], *others[:count]]).any()
+            ),
+            None,
+        )
+        if keys is None:
+            return None
+        both = pd.DataFrame({"series": table.groupby(keys).ngroup() if keys else 0, "time": table[dates[0]]})
+        return both[: len(self.train)], both[len(self.train) :]
+
     def submission(self, predictions: dict[str, np.ndarray]) -> pd.DataFrame:
         """From each target's values, or its probabilities with a column for each class."""
         id_header, *headers = self.header
@@ -73,9 +95,10 @@ class PeerTask:
         return predicted[:, -1]
 
 
-def has_tables(competition: Path) -> bool:
-    """The peers take no images."""
-    return all((competition / "public" / f"{side}.csv").exists() for side in ("train", "test"))
+def suits(peer: str, competition: Path) -> bool:
+    """The peers take no images, and the naive ones only forecasts."""
+    has_tables = all((competition / "public" / f"{side}.csv").exists() for side in ("train", "test"))
+    return has_tables and (not peer.startswith("naive-") or PeerTask.read(competition).series() is not None)
 
 
 def _hinted(inputs: pd.DataFrame, identity: str) -> pd.DataFrame:

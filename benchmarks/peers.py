@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from peer_task import PeerTask
 
-# AutoGluon's and FLAML's names for each metric, or for the nearest that they have. RMSLE and SMAPE have a log target.
+# AutoGluon's and FLAML's names for each metric, or for the nearest that they have. Relative ones have a log target.
 _METRICS = {
     "accuracy": ("accuracy", "accuracy"),
     "auc": ("roc_auc", "roc_auc"),
@@ -27,6 +27,8 @@ _METRICS = {
     "log_loss": ("log_loss", "log_loss"),
     "mae": ("mean_absolute_error", "mae"),
     "map@3": ("log_loss", "log_loss"),
+    "mape": ("mean_absolute_error", "mae"),
+    "pearson": ("pearsonr", "rmse"),
     "median_ae": ("median_absolute_error", "mae"),
     "qwk": ("quadratic_kappa", "kappa"),
     "r2": ("r2", "r2"),
@@ -90,6 +92,17 @@ def _lightgbm(job: Job) -> np.ndarray:
     return model.predict_proba(test) if job.classes else model.predict(test)
 
 
+def _naive(job: Job, *, season: int, seasons: int) -> np.ndarray:
+    """The median of the last `seasons` values at the same place in a season of so many days, or else the last value."""
+    sides = job.task.series()
+    assert sides
+    train, test = (side.assign(place=(side.time - pd.Timestamp(0)) % pd.Timedelta(days=season)) for side in sides)
+    train, keys = train.assign(y=job.y).sort_values("time"), ["series", "place"]
+    medians = train.groupby(keys).tail(seasons).groupby(keys).y.median()
+    last = test.series.map(train.groupby("series").y.last()).fillna(train.y.median())
+    return test.join(medians, on=keys).y.fillna(last).to_numpy()
+
+
 def _with_categories(task: PeerTask, *, dates: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Train and test with text columns as categories, and dates too unless `dates` is set."""
     table = pd.concat([task.train, task.test])
@@ -105,6 +118,9 @@ PEERS: dict[str, tuple[str, Callable[[Job], np.ndarray]]] = {
     "autogluon-medium": ("autogluon.tabular", _autogluon),
     "flaml": ("flaml.automl.automl", _flaml),
     "lightgbm": ("lightgbm", _lightgbm),
+    "naive-last": ("pandas", partial(_naive, season=1, seasons=1)),
+    "naive-weekday": ("pandas", partial(_naive, season=7, seasons=8)),
+    "naive-year": ("pandas", partial(_naive, season=364, seasons=1)),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -103,7 +104,7 @@ def row(results: Results, contest: Contest) -> str:
     )  # fmt: skip
 
 
-def summary(results: Results) -> str:
+def summary(results: Results, set_aside: Sequence[str] = ()) -> str:
     contests = results.contests
     lines = [_head(["entrant", "competitions", "valid", "normalised", "comprehensive", f"{US}'s error ÷ theirs"])]
     contested = [one for one in contests if one.entries.keys() - {US}]
@@ -118,6 +119,10 @@ def summary(results: Results) -> str:
             lines.append(_line(label, str(len(entered)), *scores, _shown(ratio, ".3f")))
     tables = [one for one in contests if one.kind == "table"]
     notes = [_standing("Against the best peer", contests), _standing("On the plain tables alone", tables)]
+    notes += [
+        _standing("On the forecasts", [one for one in contests if one.kind == "forecast"]),
+        _standing("On those set aside", [one for one in contests if any(part in one.name for part in set_aside)]),
+    ]
     if others := [f"{one.name} ({one.kind})" for one in contests if one.kind != "table"]:
         notes.append(f"Not plain tables: {', '.join(others)}.")
     return "\n".join([*lines, "", *(f"- {note}" for note in notes + _about_the_runs(results) if note)])
