@@ -1,7 +1,7 @@
 """Prompt templates. A workspace's prompts/ folder overrides the shipped one, file by file.
 
-`{{name}}` is a value, `{{#name}}…{{/name}}` is kept only if that value is not empty, and `{{> file}}` is another
-template. Values are put in last and once, so nothing in them is ever read as a template.
+`{{name}}` is a value, `{{#name}}…{{/name}}` is kept only if that value is not empty, `{{^name}}…{{/name}}` only if it
+is, and `{{> file}}` is another template. Values are put in last and once, so none is ever read as a template.
 """
 
 import re
@@ -12,7 +12,7 @@ from autokg.base.text import decode
 from autokg.base.workspace import Workspace, shipped
 
 _INCLUDE = re.compile(r"\{\{> *([\w/-]+) *\}\}\n?")
-_SECTION = re.compile(r"\{\{#(\w+)\}\}\n?(.*?)\{\{/\1\}\}\n?", re.DOTALL)
+_SECTION = re.compile(r"\{\{([#^])(\w+)\}\}\n?(.*?)\{\{/\2\}\}\n?", re.DOTALL)
 _VALUE = re.compile(r"\{\{ *(\w+) *\}\}")
 _DEEPEST_INCLUDE = 5
 
@@ -27,7 +27,9 @@ def render(workspace: Workspace, name: str, values: Mapping[str, str]) -> str:
 
     text, changes = _expanded(workspace, name, 0), 1
     while changes:
-        text, changes = _SECTION.subn(lambda found: found[2] if value(found[1]) else "", text)
+        text, changes = _SECTION.subn(
+            lambda found: found[3] if bool(value(found[2])) == (found[1] == "#") else "", text
+        )
     return _VALUE.sub(lambda found: value(found[1]), text)
 
 

@@ -11,10 +11,12 @@ from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
 from autokg.lifecycle.task_changes import changes, reruns
+from autokg.views import examples
 from autokg.views import task as task_view
 
 
 def command(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The example to print.")] = None,
     task: options.TaskFile = None,
     targets: options.Target = None,
     id_column: options.Id = None,
@@ -30,6 +32,7 @@ def command(
     folds: options.Folds = None,
     seed: options.Seed = None,
     types: options.Types = None,
+    example: Annotated[bool, typer.Option("--example", help="Show the task file's format, or an example.")] = False,
     source: Annotated[bool, typer.Option("--source", help="Print the task file that is in force.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Infer it again from data/raw as it is now.")] = False,
     reason: options.Reason = "",
@@ -44,8 +47,20 @@ def command(
     autokg task --metric rmsle
     autokg task --metric weighted_mae.py --direction minimize
     autokg task --group patient --type zip=category
+    autokg task --example masks > task.py
+    autokg task --task task.py
     """
-    given, workspace = options.overrides(locals()), Workspace.find()
+    given = options.overrides(locals())
+    if name and not example:
+        raise UserError(
+            f"task does not take {name}", "Give a task file with --task, or an example's name with --example."
+        )
+    if example + source + bool(given or refresh) > 1:
+        raise UserError("--example and --source only print.", "Give each without other options.")
+    if example:
+        listed = f"{examples.file_format()}\n\nautokg task --example NAME prints one of these:\n\n{examples.table()}"
+        return options.show(examples.source(name) if name else listed)
+    workspace = Workspace.find()
     if source:
         return _print_source(Competition.load(workspace))
     if given or refresh:

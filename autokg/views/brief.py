@@ -9,6 +9,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 from autokg import memory
 from autokg.base import machine, prompts
@@ -22,7 +23,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import catalogue, experiment, files, results, scores, summary, task
+from autokg.views import catalogue, examples, experiment, files, results, scores, summary, task
 from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
@@ -41,16 +42,18 @@ class Situation:
 
 
 def render(workspace: Workspace, settings: Config, now: Situation) -> str:
-    name = "study" if now.round == 0 and now.role == "planner" else now.role
+    name: str = now.role
+    if now.round == 0 and now.role == "planner":
+        name = "study" if Competition.load(workspace).is_known else "task_file"
     return prompts.render(workspace, name, _values(workspace, settings, now))
 
 
 def check_templates(workspace: Workspace) -> None:
     """Raises UserError if a prompt that the workspace overrides cannot be rendered."""
     if (workspace.root / "prompts").is_dir():
-        values = dict.fromkeys(_values(workspace, Config(), Situation("planner", "planning", 1, [])), "x")
-        for name in (*ROLES, "study"):
-            prompts.render(workspace, name, values)
+        keys = _values(workspace, Config(), Situation("planner", "planning", 1, []))
+        for name, value in product((*ROLES, "study", "task_file"), ("x", "")):
+            prompts.render(workspace, name, dict.fromkeys(keys, value))
 
 
 def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str, str]:
@@ -70,7 +73,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
         "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
-        "profile": clip(files.read(workspace.profile), 8000),
+        "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
         "hardware": _hardware(settings.experiment),
         "toolkit": catalogue.relevant(set(competition.columns.values())),
         "entry": results.entry_line(competition, best) if best else "none yet",
@@ -84,10 +87,28 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
         "plan": clip(files.read(folder / "plan.md"), 8000),
         "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
+        **_level(workspace, competition),
         **_failure(workspace, this_round),
         **_board(workspace, settings, competition, now),
     }
     return values | _from_memory(workspace, settings, competition, now, values)
+
+
+def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
+    """What the templates need to suit a task file's level, or to ask for a task file."""
+    frozen, overview = competition.task_file, files.read(workspace.research / "overview.md")
+    flags = {
+        "numeric": competition.traits.form != "opaque",
+        "validated": competition.traits.is_validated,
+        "own_score": bool(frozen and competition.traits.is_scored),
+        "has_overview": bool(overview),
+        **{kind: competition.kind == kind for kind in ("opaque", "puzzle", "unscored")},
+    }
+    values = {"task_file": clip(frozen.source.strip(), 7000) if frozen else "", "task_format": "", "example": ""}
+    if not competition.is_known:
+        nearest = examples.nearest(overview + files.read(workspace.profile))
+        values |= {"task_format": examples.file_format(), "example": examples.source(nearest)}
+    return values | {name: "yes" * is_so for name, is_so in flags.items()}
 
 
 def _board(workspace: Workspace, settings: Config, competition: Competition, now: Situation) -> dict[str, str]:
@@ -150,7 +171,9 @@ def _rejected(rows: list[Summary]) -> str:
 
 
 def _prediction_shape(competition: Competition) -> str:
-    return f"(len(test), {competition.width})" if competition.width > 1 else "(len(test),)"
+    if competition.traits.form == "opaque":
+        return "a list, with one for each row of test"
+    return f"shape (len(test), {competition.width})" if competition.width > 1 else "shape (len(test),)"
 
 
 def _failure(workspace: Workspace, this_round: list[Summary]) -> dict[str, str]:
