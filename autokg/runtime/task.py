@@ -36,6 +36,10 @@ class NothingYet(LookupError):
     """No experiment has finished that `task.best` could give."""
 
 
+class _OfThisFold(Exception):
+    """Carries a value past the cache that the folds share."""
+
+
 class Task:
     def __init__(
         self,
@@ -97,6 +101,7 @@ class Task:
         self._cache_dir = cache_dir or shared
         self._recorder = Recorder(earlier)
         self._asked: Counter[str] = Counter()
+        self._has_read_cut_table = False
 
     @property
     def choices(self) -> Choices:
@@ -162,13 +167,19 @@ class Task:
         competition, facts = data.competition, path.stat()
         typing = competition.data_hash, competition.date_formats, repr(list(data.train.dtypes.items())), len(data.train)
         with self._confinement.lifted():
-            table = self.cache(
-                lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing
-            )
+            key = _digest("table", str(path), facts.st_mtime_ns, facts.st_size, typing)
+            table = self._stored(self._cache_dir / key, lambda: side_tables.read(path, data))
         if self._confinement.is_cut(path):
+            self._has_read_cut_table = True
             return self._confinement.cut(path, table)
         visible = side_tables.visible(data, table, self._window_start)
         return table if visible is None else visible
+
+    def stamp(self, name: str) -> tuple[str, int, int]:
+        """A table's path, size and mtime, for the key of work that is cached."""
+        with self._confinement.lifted():
+            path = self._table_path(name)
+        return str(path), path.stat().st_size, path.stat().st_mtime_ns
 
     def perfect(self, rows: pd.DataFrame) -> list[Any]:
         """For each of some rows of `train`, the task file's prediction that its labels imply, such as a mask."""
@@ -212,11 +223,24 @@ class Task:
     def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
         """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
 
-        The toolkit's own work is kept for later experiments too, unless `keep` is off.
+        The toolkit's own work is kept for later experiments too, unless `keep` is off. A cut table holds other folds'
+        labels, so a fold that has read one shares nothing more.
         """
-        identity = getattr(work, "__qualname__", type(work).__name__), _source(work), arguments
+        key = _digest(getattr(work, "__qualname__", type(work).__name__), _source(work), arguments)
+        if self._has_read_cut_table:
+            return self._stored(self._shared / f"{key}-{self.fold}", lambda: work(*arguments))
+
+        def for_all_folds() -> T:
+            value = work(*arguments)
+            if self._has_read_cut_table:
+                raise _OfThisFold(value)
+            return value
+
         folder = self._cache_dir if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
-        return self._stored(folder / hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24], lambda: work(*arguments))
+        try:
+            return self._stored(folder / key, for_all_folds)
+        except _OfThisFold as own:
+            return own.args[0]
 
     def _from_task_file(self, function: str, rows: pd.DataFrame) -> list[Any]:
         data = self._data
@@ -275,6 +299,10 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self.kind}, {self.metric}, fold {self.fold})"
+
+
+def _digest(*identity: object) -> str:
+    return hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24]
 
 
 def _source(work: Callable[..., Any]) -> object:

@@ -55,7 +55,7 @@ class Aggregates(Transformer):
         rows = x[list(dict.fromkeys(wanted))]
         digests = pd.util.hash_pandas_object(rows, index=False).to_numpy()
         distinct, first, places = np.unique(digests, return_index=True, return_inverse=True)
-        paths = [self.task.path(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
+        files = [self.task.stamp(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
         # Each forward fold is shown its own part of a table.
         fold = self.task.fold if self.task.validation.scheme == "time" else None
         settings = (
@@ -68,7 +68,6 @@ class Aggregates(Transformer):
             self.task.targets,
             fold,
         )
-        files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         key = repr(settings), files, hashlib.sha256(distinct.tobytes()).hexdigest()
         asked = rows.iloc[first].reset_index(drop=True)
         time_columns, made = self.task.cache(

@@ -137,8 +137,11 @@ def _task_file(competition: Competition, bare: bool) -> list[tuple[str, str]]:
 
 def _shared(competition: Competition, most: int) -> str:
     lines, cut = competition.evidence["shared"].splitlines(), competition.task_file.cut if competition.task_file else []
-    notes = [f"{one.name} is cut for each fold, by {one.column}" for one in cut]
-    return "\n".join([*lines[:most], *(["and more"] if lines[most:] else []), *notes[:most]])
+    notes = [
+        f"cut for each fold, by {column}: {listing([one.name for one in cut if one.column == column], most)}"
+        for column in dict.fromkeys(one.column for one in cut)
+    ]
+    return "\n".join([*lines[:most], *([f"and {len(lines) - most} more"] if lines[most:] else []), *notes])
 
 
 def _on_kaggle(host: dict[str, str], bare: bool) -> str:

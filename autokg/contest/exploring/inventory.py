@@ -18,6 +18,7 @@ from autokg.contest.reading.media import IMAGES
 _MAX_FOLDERS, _MAX_TABLES, _MAX_OTHERS = 6, 50, 3
 _MAX_GROUPS, _MAX_COUNTED_BYTES = 60, 500 << 20
 _HEAD_ROWS, _HEAD_WIDTH = 3, 300
+_RECORD = re.compile(r'(?:"[^"]*"|[^\r\n])+')
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".feather", ".jsonl", ".xlsx")
 
 
@@ -92,7 +93,10 @@ def _head(path: Path, rows: int) -> str:
                 chunks = iter(partial(file.read, 1 << 20), b"")
                 is_small = path.stat().st_size <= _MAX_COUNTED_BYTES
                 total = counted(max(1, sum(chunk.count(b"\n") for chunk in chunks)), "line") if is_small else ""
-                return _cut(start.decode(errors="replace").splitlines()[: rows + 1], total)
+                text = start.decode(errors="replace")
+                # A quoted cell may hold line breaks.
+                lines = _RECORD.findall(text) if suffix == ".csv" else text.splitlines()
+                return _cut([re.sub(r"\r?\n", r"\\n", line) for line in lines[: rows + 1]], total)
     return ""
 
 

@@ -99,7 +99,7 @@ def _feasible(data: Dataset, blank: ndarray) -> float:
     try:
         score = data.items.score(data.numbers(data.test), blank)
     except CodeFailed as error:
-        raise UserError(error.cause, "`blank` must give a feasible solution, such as the sample's.") from None
+        raise UserError(f"{error.cause}.", "Mend `score`, or have `blank` give a feasible solution.") from None
     if not math.isfinite(score):
         raise UserError("the blank solution's score is not finite.", "`blank` must give a feasible solution.")
     return score

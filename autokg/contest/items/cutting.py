@@ -1,5 +1,6 @@
 """Cuts a shared table for a fold, so that it tells the validation items no more than it tells the test items."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,17 @@ from autokg.contest.competition import CutTable
 from autokg.contest.reading import tables
 from autokg.items import Items
 
+_MAX_UNASKED_BYTES = 300 << 20
+
 
 def plan(
     path: Path, name: str, column: str | None, items: Items, train: pd.DataFrame, test: pd.DataFrame
 ) -> CutTable | None:
     """None where every fold may see the whole table."""
-    if column is None or not len(train):
+    if not len(train):
         return None
+    if column is None:
+        return _of_the_past(path, name, items, train, test)
     if not path.is_file() or path.suffix.lower() not in tables.WRITABLE:
         raise UserError(
             f"the shared {name} is no CSV, Parquet or Feather file, so it cannot be cut by {column}.",
@@ -38,6 +43,15 @@ def plan(
         )
     overhang = np.nanmax(_moments(table[column], train[items.time])) - np.nanmin(_moments(test[items.time]))
     return CutTable(name, column, "time", float(overhang) if overhang >= 0 else None)
+
+
+def _of_the_past(path: Path, name: str, items: Items, train: pd.DataFrame, test: pd.DataFrame) -> CutTable | None:
+    """A table with the items' time that ends before the test items may hold outcomes, so it is cut unasked."""
+    with suppress(UserError):
+        if items.time and path.is_file() and path.stat().st_size < _MAX_UNASKED_BYTES:
+            cut = plan(path, name, items.time, items, train, test)
+            return cut if cut and cut.overhang is None else None
+    return None
 
 
 def visible(cut: CutTable, table: pd.DataFrame, validation: pd.DataFrame, time: str | None) -> np.ndarray:

@@ -81,7 +81,7 @@ def write(name: str, source: str, raw: Path, folder: Path) -> Manifest:
     named = {files.share(path): column for path, column in shared.items()}
     if both := files.inputs & files.labels:
         raise UserError(f"{min(both)} is both a label's file and an input or shared.", "Show it only as a label.")
-    cut = [one for name in named if (one := cutting.plan(folder / name, name, named[name], items, train, test))]
+    cut = [one for name in sorted(named) if (one := cutting.plan(folder / name, name, named[name], items, train, test))]
     found = Manifest("", "", id_column, labels, file_columns, cut, items.group, items.time)
     digest.update(json.dumps([asdict(found), _names(items.ids), files.digests()]).encode())
     found.data_hash, found.stored = digest.hexdigest()[:16], _digest_of_files([folder / name for name in _TABLES])
