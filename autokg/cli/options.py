@@ -40,6 +40,7 @@ Stratified = Annotated[bool, typer.Option("--stratified", help="Use plain strati
 Folds = Annotated[
     int | None, typer.Option("--folds", metavar="N", min=1, max=100, help="The number of folds. 1 is a holdout.")
 ]
+Holdout = Annotated[bool, typer.Option("--holdout", help="Hold out a fifth once, and fit once. The same as --folds 1.")]
 Seed = Annotated[
     int | None, typer.Option("--seed", metavar="N", min=0, max=10**9, help="For the folds and task.seed. Default: 0.")
 ]
@@ -59,6 +60,8 @@ _MAX_CODE_BYTES = 200_000
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The fields of Overrides that the flags above set. `flags` holds a command's parameters by name."""
     changes = {name: flags[name] for name in vars(Overrides()) if _is_given(flags.get(name))}
+    if flags.get("holdout") and changes.setdefault("folds", 1) != 1:
+        raise UserError("--holdout and --folds exclude each other.", "Give one of them.")
     schemes = changes.keys() & {"group", "time", "stratified"}
     if len(schemes) > 1:
         raise UserError("--group, --time and --stratified exclude each other.", "Give one of them.")
@@ -72,7 +75,7 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
         changes = {"direction": None, **changes, **_metric(changes["metric"])}
     if given := flags.get("task"):
         advice = "Give --task a Python file. `autokg task --example` shows some."
-        changes["task_name"], changes["task_source"] = (None, None) if given == "none" else _code(given, advice)
+        changes["task_name"], changes["task_source"] = (None, None) if given == "none" else code(given, advice)
     if "types" in changes:
         pairs = (pair.rpartition("=") for pair in changes["types"])
         key = "the TYPE of --type COLUMN=TYPE"
@@ -84,10 +87,10 @@ def _metric(name_or_path: str) -> dict[str, str | None]:
     if not name_or_path.lower().endswith(".py"):
         return {"metric_source": None}
     advice = "Give --metric a Python file that defines score(solution, submission, row_id_column_name)."
-    return dict(zip(("metric", "metric_source"), _code(name_or_path, advice), strict=True))
+    return dict(zip(("metric", "metric_source"), code(name_or_path, advice), strict=True))
 
 
-def _code(given: str, advice: str) -> tuple[str, str]:
+def code(given: str, advice: str) -> tuple[str, str]:
     """A Python file's name and source."""
     path = Path(given).expanduser()
     if not path.is_file() or path.stat().st_size > _MAX_CODE_BYTES:

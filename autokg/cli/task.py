@@ -30,6 +30,7 @@ def command(
     time: options.Time = None,
     stratified: options.Stratified = False,
     folds: options.Folds = None,
+    holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
     example: Annotated[bool, typer.Option("--example", help="Show the task file's format, or an example.")] = False,

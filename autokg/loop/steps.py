@@ -17,7 +17,7 @@ from autokg.base import approvals, comments, config, disk, hourly_calls, machine
 from autokg.base.config import ROLES, Config
 from autokg.base.errors import UserError, describe
 from autokg.base.statefile import Json
-from autokg.base.text import decode, printable, size
+from autokg.base.text import decode, listing, printable, size
 from autokg.base.workspace import Workspace, home
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
@@ -27,7 +27,7 @@ from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
-from autokg.views import brief, report, results, summary, task
+from autokg.views import brief, report, results, round_limit, summary, task
 from cbr import CbrError
 from cbr.quota import DAY
 
@@ -61,8 +61,11 @@ class Steps:
                     "Watch it with `autokg status`, or stop it with `autokg --kill`.",
                 )
 
-    def begin(self) -> None:
-        """Check the state files, agents and templates, so that a run fails early, and start the worker."""
+    def begin(self, length: int = 0, max_rounds: float | None = None) -> None:
+        """Check the state files, agents and templates, so that a run fails early, and start the worker.
+
+        `length` is the time limit in milliseconds, or 0.
+        """
         competition, settings = Competition.load(self._workspace), self._settings()
         for read in (Workspace.unread_comments, leaderboard.everything, usage.spend):
             read(self._workspace)
@@ -79,6 +82,9 @@ class Steps:
         self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
         print(printable(f"{competition.name}: {task.goal(competition.as_json())}, with {tools}"))
+        limit = None if max_rounds is None else int(max_rounds)
+        if note := round_limit.note(settings, self._workspace.progress(), length / 1000, limit):
+            print(f"Note: {note}")
 
     def settings(self) -> Json:
         settings = self._settings(reload=True)
@@ -139,7 +145,7 @@ class Steps:
 
     def mark_answered(self, round: int, ids: list[str]) -> Json:
         plan = decode((self._workspace.round(round) / "plan.md").read_bytes())
-        return {"unanswered": ", ".join(comments.mark_answered(self._workspace, set(ids), plan, round))}
+        return {"unanswered": listing(comments.mark_answered(self._workspace, set(ids), plan, round), 50)}
 
     def reject_plan(self, round: int, plan: str) -> None:
         """Reopen the comments that a rejected plan answered, and add the user's reason as a comment.
@@ -155,7 +161,7 @@ class Steps:
         competition = Competition.load(self._workspace)
         return {
             "is_known": competition.is_known,
-            "ranked": len(ledger.contenders(rows, competition)),
+            "ranked": len(ledger.contenders(self._workspace, rows, competition)),
             "this_round": sum(row.round == round and row.status in ("scored", "unscored", "queued") for row in rows),
         }
 

@@ -1,7 +1,6 @@
 """The `task` that an experiment is given."""
 
 import hashlib
-import inspect
 import json
 import pickle
 import time
@@ -19,6 +18,7 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
+from autokg.runtime import cache_keys
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
 from autokg.runtime.spec import ARTIFACTS
@@ -34,10 +34,6 @@ _LONGEST_SETTING = 1000
 
 class NothingYet(LookupError):
     """No experiment has finished that `task.best` could give."""
-
-
-class _OfThisFold(Exception):
-    """Carries a value past the cache that the folds share."""
 
 
 class Task:
@@ -101,7 +97,6 @@ class Task:
         self._cache_dir = cache_dir or shared
         self._recorder = Recorder(earlier)
         self._asked: Counter[str] = Counter()
-        self._has_read_cut_table = False
 
     @property
     def choices(self) -> Choices:
@@ -167,16 +162,16 @@ class Task:
         competition, facts = data.competition, path.stat()
         typing = competition.data_hash, competition.date_formats, repr(list(data.train.dtypes.items())), len(data.train)
         with self._confinement.lifted():
-            key = _digest("table", str(path), facts.st_mtime_ns, facts.st_size, typing)
-            table = self._stored(self._cache_dir / key, lambda: side_tables.read(path, data))
+            table = self.cache(
+                lambda *_: side_tables.read(path, data), str(path), facts.st_mtime_ns, facts.st_size, typing
+            )
         if self._confinement.is_cut(path):
-            self._has_read_cut_table = True
             return self._confinement.cut(path, table)
         visible = side_tables.visible(data, table, self._window_start)
         return table if visible is None else visible
 
     def stamp(self, name: str) -> tuple[str, int, int]:
-        """A table's path, size and mtime, for the key of work that is cached."""
+        """A table's path, size and mtime, for the key of cached work. Unlike `path`, it takes a cut table too."""
         with self._confinement.lifted():
             path = self._table_path(name)
         return str(path), path.stat().st_size, path.stat().st_mtime_ns
@@ -221,26 +216,16 @@ class Task:
         return train, test
 
     def cache(self, work: Callable[..., T], *arguments: Any, keep: bool = True) -> T:
-        """`work(*arguments)`, computed once for all folds of this experiment. It must not use any labels.
+        """`work(*arguments)`, computed once for all folds of this experiment in which it has the same inputs: its
+        arguments, its object, and the variables that it uses.
 
-        The toolkit's own work is kept for later experiments too, unless `keep` is off. A cut table holds other folds'
-        labels, so a fold that has read one shares nothing more.
+        The toolkit's own work is kept for later experiments too, unless `keep` is off.
         """
-        key = _digest(getattr(work, "__qualname__", type(work).__name__), _source(work), arguments)
-        if self._has_read_cut_table:
-            return self._stored(self._shared / f"{key}-{self.fold}", lambda: work(*arguments))
-
-        def for_all_folds() -> T:
-            value = work(*arguments)
-            if self._has_read_cut_table:
-                raise _OfThisFold(value)
-            return value
-
-        folder = self._cache_dir if keep and getattr(work, "__module__", "").startswith("autokg.") else self._shared
-        try:
-            return self._stored(folder / key, for_all_folds)
-        except _OfThisFold as own:
-            return own.args[0]
+        is_cut = self._window_start is not None or bool(self._confinement.cuts)
+        if not (key := cache_keys.of(work, arguments, self, self._folder, tables_are_cut=is_cut)):
+            return work(*arguments)
+        folder = self._cache_dir if keep and cache_keys.is_ours(work) else self._shared
+        return self._stored(folder / key, lambda: work(*arguments))
 
     def _from_task_file(self, function: str, rows: pd.DataFrame) -> list[Any]:
         data = self._data
@@ -299,15 +284,3 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task({self.kind}, {self.metric}, fold {self.fold})"
-
-
-def _digest(*identity: object) -> str:
-    return hashlib.sha256(pickle.dumps(identity)).hexdigest()[:24]
-
-
-def _source(work: Callable[..., Any]) -> object:
-    """Tells functions of one name apart, as two lambdas on one line are."""
-    code = getattr(inspect.unwrap(work), "__code__", None)
-    if code is None:
-        return pickle.dumps(work)
-    return code.co_filename, code.co_firstlineno, list(code.co_positions())

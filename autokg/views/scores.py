@@ -10,7 +10,7 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import experiment, layout, results, task
+from autokg.views import entry_notes, experiment, layout, results, task
 
 
 def gather(workspace: Workspace) -> Json:
@@ -23,8 +23,10 @@ def gather(workspace: Workspace) -> Json:
         "metric": competition.metric,
         "direction": competition.direction,
         "entry": best and results.entry_facts(workspace, best),
+        "made_of": best and results.made_of(best, competition.kind),
         "note": results.why_not_the_leader(sign, best, ranked) if best else "",
-        "experiments": [row.as_json() for row in ledger.contenders(rows, competition)],
+        "entry_notes": entry_notes.of(workspace, best),
+        "experiments": [row.as_json() for row in ledger.contenders(workspace, rows, competition)],
         "failed": sum(row.status in ("failed", "rejected") for row in rows),
         "outdated": sum(row.status == "scored" and not row.smoke for row in rows) - len(ranked),
         "submissions": _with_ranks([row for row in sent if row["status"] != "waiting"], now, sign),
@@ -63,17 +65,21 @@ def _standing(top: float, now: standing.Standing, competition: Competition) -> J
 def render(facts: Json, most: int | None) -> str:
     best, ranked = facts["entry"], [Summary.from_json(row) for row in facts["experiments"]]
     if facts["kind"] == "unknown":
-        return "No scores yet: the task is not known. See `autokg task`."
-    if not best and not ranked and not facts["outdated"] and not facts["failed"]:
+        return (
+            f"No scores yet: the task is not known. See `autokg task`.\n\n{submissions(facts['submissions'])}".strip()
+        )
+    if not any((best, ranked, facts["outdated"], facts["failed"], facts["submissions"])):
         return "No scores yet. Begin with `autokg run`."
     parts = [f"{facts['metric']}, where {'higher' if facts['direction'] == 'maximize' else 'lower'} is better"]
     if facts["kind"] == "unscored":
-        parts = ["There is no CV: only the host can score this task. The newest experiments come first."]
+        parts = [
+            "There is no CV: only the host can score this task. The best on the board come first, then the newest."
+        ]
     if best:
         private = f"; private score {figure(best['private'])}" if "private" in best else ""
         score = "" if facts["kind"] == "unscored" else f"{figure(best['cv'], best['se'])}, from "
-        parts[0] += f"\nEntry: {score}{results.made_of(best, facts['kind'])}{private}"
-        parts[0] = f"{parts[0]}\n{facts['note']}".rstrip()
+        parts[0] += f"\nEntry: {score}{facts['made_of']}{private}"
+        parts[0] = "\n".join(filter(None, [parts[0], facts["note"], *facts["entry_notes"]]))
     weights = best["weights"] if best else {}
     shown = [row for place, row in enumerate(ranked) if most is None or place < most or row.id in weights]
     parts.append(

@@ -15,7 +15,7 @@ from autokg.contest.competition import Competition
 from autokg.contest.kinds import KINDS
 from autokg.experiments import ledger
 from autokg.referee import client, entry
-from autokg.views import layout, task
+from autokg.views import entry_notes, layout, task
 
 _MOST_QUEUED = 5
 _MOST_DAMAGE = 3
@@ -51,6 +51,8 @@ def gather(workspace: Workspace) -> Json:
         "best_cv": best.get("cv"),
         "best_se": best.get("se"),
         "best_file": workspace.best_name,
+        "best_file_is_intact": entry.is_intact(workspace, best) if best else None,
+        "entry_notes": entry_notes.of(workspace, best),
         "board": scored[-1]["board"] if scored else None,
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row.status for row in ledger.rows(workspace) if not row.smoke)),
@@ -94,12 +96,15 @@ def render(facts: Json) -> str:
     if waiting := facts["waiting"]:
         more = f" ({duration(max(0, waiting['until'] - time.time()))} more)" if waiting["until"] else ""
         rows.append(("Waiting", waiting["cause"] + more))
-    best = f"{entry_name(facts)}, in {facts['best_file']}" if entry_name(facts) else ""
+    place = f", in {facts['best_file']}" if facts["best_file_is_intact"] else ""
+    best = f"{entry_name(facts)}{place}" if entry_name(facts) else ""
     if KINDS[facts["kind"]].is_scored:
         score = figure(facts["best_cv"], facts["best_se"])
         rows.append((f"Best {task.score_title(facts['kind'])}", f"{score}, {best}" if best else "none yet"))
     else:
         rows.append(("Entry", best or "none yet"))
+    if facts["entry_notes"]:
+        rows.append(("Notes", "\n".join(facts["entry_notes"])))
     if facts["submissions_left_today"] is not None:
         last = "no score yet" if facts["board"] is None else f"{figure(facts['board'])} for the last scored submission"
         rows.append(("Board", f"{last}; {facts['submissions_left_today']} left today"))
