@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from autokg.views import examples
+
 HEAD = "import json\nimport numpy as np\nimport pandas as pd\nfrom PIL import Image\nfrom autokg.items import Items\n"
 TRAIN, TEST = range(60), range(60, 84)
 
@@ -24,7 +26,7 @@ class Shape:
         """The download and the task file. `edits` are pairs of old and new text in the task file."""
         (folder := base / "download").mkdir()
         self.answers = self.write(folder, np.random.RandomState(0))
-        source = HEAD + textwrap.dedent(self.task)
+        source = HEAD + textwrap.dedent(self.task) + "\n"
         for old, new in zip(edits[::2], edits[1::2], strict=True):
             assert old in source
             source = source.replace(old, new)
@@ -64,41 +66,7 @@ def _masks(folder, rng):
 
 MASKS = Shape(
     _masks,
-    """
-    DIRECTION = "maximize"
-    KNOBS = {"cut": [0.2, 0.5, 0.95]}
-
-    def prepare(raw, out):
-        train, test = pd.read_csv(raw / "train.csv"), pd.read_csv(raw / "sample_submission.csv")[["id"]]
-        for side in (train, test):
-            side["image"] = [raw / "images" / f"{name}.png" for name in side["id"]]
-        return Items(train, test, labels=["runs"], ids=["id"])
-
-    def decode(runs):
-        flat, numbers = np.zeros(256), [int(word) for word in runs.split()]
-        for start, length in zip(numbers[::2], numbers[1::2]):
-            flat[start - 1 : start - 1 + length] = 1
-        return flat.reshape(16, 16, order="F")
-
-    def blank(item):
-        return np.zeros((16, 16))
-
-    def perfect(item):
-        return decode(item.runs)
-
-    def encode(mask):
-        edges = np.flatnonzero(np.diff(np.r_[0, mask.ravel(order="F"), 0])) + 1
-        edges[1::2] -= edges[::2]
-        return " ".join(map(str, edges))
-
-    def render(items, predictions, cut):
-        return pd.DataFrame({"id": items["id"], "runs": [encode(one > cut) for one in predictions]})
-
-    def score(items, submission):
-        given = submission.set_index("id")["runs"].loc[items["id"]]
-        pairs = [(decode(a), decode(b)) for a, b in zip(items["runs"], given)]
-        return np.mean([2 * (a * b).sum() / (a.sum() + b.sum()) for a, b in pairs])
-    """,
+    examples.source("masks"),
     """
     def load(rows):
         return np.array([np.asarray(Image.open(task.path(name))) for name in rows.image], float)
@@ -170,26 +138,7 @@ def _texts(folder, rng):
 
 GENERATED_TEXT = Shape(
     _texts,
-    """
-    from difflib import SequenceMatcher
-
-    def prepare(raw, out):
-        train, test = (pd.read_json(raw / f"{side}.jsonl", lines=True) for side in ("train", "test"))
-        return Items(train, test, labels=["reply"], ids=["id"])
-
-    def blank(item):
-        return item.source
-
-    def perfect(item):
-        return item.reply
-
-    def render(items, predictions):
-        return pd.DataFrame({"id": items["id"], "reply": predictions})
-
-    def score(items, submission):
-        given = submission.set_index("id").reply.loc[items["id"]]
-        return np.mean([1 - SequenceMatcher(None, a, b).ratio() for a, b in zip(items.reply, given)])
-    """,
+    examples.source("text"),
     "return [text[::-1] + train.reply[0][9:] for text in test.source]",
 )
 
@@ -252,20 +201,7 @@ def _weighted(folder, rng):
 
 EXTRA_COLUMNS = Shape(
     _weighted,
-    """
-    def prepare(raw, out):
-        return Items(pd.read_csv(raw / "train.csv"), pd.read_csv(raw / "test.csv"), labels=["sales"], time="day")
-
-    def keys(items):
-        return items.shop.astype(str) + "_" + items.day.astype(str)
-
-    def render(items, predictions):
-        return pd.DataFrame({"Id": keys(items), "sales": predictions.sales})
-
-    def score(items, submission):
-        errors = abs(submission.set_index("Id").sales.loc[keys(items)].values - items.sales)
-        return np.average(errors, weights=np.where(items.is_holiday, 5, 1))
-    """,
+    examples.source("compound"),
     "return 10 * test.price + test.shop",
 )
 
@@ -354,18 +290,7 @@ def _game(folder, rng):
 
 GAME_AGENT = Shape(
     _game,
-    """
-    SUBMISSION = "submission.tar.gz"
-
-    def prepare(raw, out):
-        return Items(shared=[raw / "rules.json"])
-
-    def blank(item):
-        return {"main.py": "def agent(board):\\n    return 0\\n"}
-
-    def render(items, predictions):
-        return predictions[0]
-    """,
+    examples.source("archive"),
     """
     columns = json.loads(task.path("rules.json").read_text())["columns"]
     return [{**task.best()[0], "middle.txt": str(columns // 2)}]

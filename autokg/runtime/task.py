@@ -103,6 +103,11 @@ class Task:
         return self._recorder.choices
 
     @property
+    def tables_differ_by_fold(self) -> bool:
+        """Whether `table` may give another fold other rows, so that work on them cannot be shared."""
+        return self.validation.scheme == "time" or bool(self._confinement.cuts)
+
+    @property
     def seconds_left(self) -> float:
         """What remains of this fold's share of the experiment's time."""
         return max(0.0, self._ends - time.monotonic())

@@ -56,8 +56,7 @@ class Aggregates(Transformer):
         digests = pd.util.hash_pandas_object(rows, index=False).to_numpy()
         distinct, first, places = np.unique(digests, return_index=True, return_inverse=True)
         files = [self.task.stamp(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
-        # Each forward fold is shown its own part of a table.
-        fold = self.task.fold if self.task.validation.scheme == "time" else None
+        fold = self.task.fold if self.task.tables_differ_by_fold else None
         settings = (
             self.table,
             self.on,

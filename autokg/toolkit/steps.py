@@ -107,7 +107,7 @@ def _plainly_named(table: pd.DataFrame) -> pd.DataFrame:
 def shared_features(features: Any, inputs: pd.DataFrame, task: Task) -> Any:
     """`features.fit_transform(inputs)`, cached across folds, which have the same rows in another order."""
     steps = steps_of(features)
-    is_shared = task.validation.scheme != "time" and all(type(step).__module__ in _MODULES for step in steps)
+    is_shared = not task.tables_differ_by_fold and all(type(step).__module__ in _MODULES for step in steps)
     digests = None
     # Lists cannot be hashed.
     with suppress(TypeError):

@@ -33,7 +33,7 @@ def test_an_unscored_archive_is_sent_under_its_name_and_the_boards_best_is_the_e
         with tarfile.open(fileobj=io.BytesIO(content)) as archive:
             return float(archive.extractfile("moves.txt").read())
 
-    folder, task = shapes.GAME_AGENT.files(box.base, "SUBMISSION =", 'DIRECTION = "minimize"\nSUBMISSION =')
+    folder, task = shapes.GAME_AGENT.files(box.base, "maximize", "minimize")
     kaggle.files = {"rules.json": (folder / "rules.json").read_bytes()}
     kaggle.archive, kaggle.judge = zipped(kaggle.files), moves
     box.run("init", SLUG, "--task", task)
