@@ -23,6 +23,9 @@ def command(
     check: Annotated[
         bool, typer.Option("--check", help="Run it without autokg. Exits 1 if its answers differ.")
     ] = False,
+    code_only: Annotated[
+        bool, typer.Option("--code-only", help="Leave out imported members, and blend the rest again.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write the entry as one script or notebook that runs offline, on any test set.
@@ -33,7 +36,8 @@ def command(
     """
     workspace = Workspace.find()
     with options.busy("Exporting"):
-        bundle = export.write(workspace, which, (output or workspace.root / "export").absolute(), notebook=notebook)
+        folder = (output or workspace.root / "export").absolute()
+        bundle = export.write(workspace, which, folder, notebook=notebook, code_only=code_only)
     if not as_json:
         _show(bundle, check)
     outcome = None
@@ -45,7 +49,8 @@ def command(
         )
     if as_json:
         paths = {"code": str(bundle.code), "models": bundle.models and str(bundle.models)}
-        options.show_json({**asdict(bundle), **paths, "check": outcome and asdict(outcome)})
+        facts = {name: value for name, value in vars(bundle).items() if name != "entry"}
+        options.show_json({**facts, **paths, "check": outcome and asdict(outcome)})
     elif outcome:
         options.show(_verdict(outcome))
     if outcome and not outcome.reproduced:

@@ -76,7 +76,6 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
         "hardware": _hardware(settings.experiment),
-        "toolkit": catalogue.relevant(set(competition.columns.values())) if competition.traits.form != "opaque" else "",
         "entry": results.entry_line(competition, best) if best else "none yet",
         "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
@@ -101,11 +100,14 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     flags = {
         "numeric": competition.traits.form != "opaque",
         "validated": competition.traits.is_validated,
-        "own_score": bool(frozen and competition.traits.is_scored),
+        "scored_task_file": bool(frozen and competition.traits.is_scored),
         "has_overview": bool(overview),
         **{kind: competition.kind == kind for kind in ("opaque", "puzzle", "unscored")},
     }
-    values = {"task_file": clip(frozen.source.strip(), 7000) if frozen else "", "task_format": "", "example": ""}
+    values = dict.fromkeys(("toolkit", "task_format", "example"), "")
+    values["task_file"] = clip(frozen.source.strip(), 7000) if frozen else ""
+    if competition.traits.is_validated:
+        values["toolkit"] = catalogue.relevant({*competition.columns.values()}, is_opaque=competition.kind == "opaque")
     if not competition.is_known:
         nearest = examples.nearest(overview + files.read(workspace.profile))
         values |= {"task_format": examples.file_format(), "example": examples.source(nearest)}
