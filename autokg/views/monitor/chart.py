@@ -23,6 +23,7 @@ class Series:
     scores: list[float]
     best: list[float]
     board: list[Point]
+    title: str = "CV"
 
 
 def draw(series: Series, width: int, height: int) -> list[Text]:
@@ -98,7 +99,7 @@ def _runs(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def _axis(series: Series, indent: int, columns: int) -> Text:
-    legend = line("  ", ("─ best CV", CV), ("  ◆ board" * bool(series.board), BOARD))
+    legend = line("  ", (f"─ best {series.title}", CV), ("  ◆ board" * bool(series.board), BOARD))
     count = line((f"  · {counted(len(series.scores), 'experiment')}", "dim"))
     if legend.cell_len + count.cell_len <= columns:
         legend = line(legend, count)
