@@ -44,6 +44,11 @@ def command(
     holdout: options.Holdout = False,
     seed: options.Seed = None,
     types: options.Types = None,
+    time_units: options.TimeUnits = None,
+    drop: options.Drop = None,
+    keep: options.Keep = None,
+    positive: options.Positive = None,
+    weight: options.Weight = None,
 ) -> None:
     """Make the current folder a workspace. The task is inferred from the files; flags override what is inferred.
 

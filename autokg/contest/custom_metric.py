@@ -37,8 +37,10 @@ class CustomMetric:
         self._function = load(competition.metric, source)
         self._id = competition.submission.id_header or competition.id_column
         self._form = forms.of(competition)
-        further = {name: table[name].to_numpy() for name in frozen.columns}
-        self._solution = pd.DataFrame({self._id: ids.to_numpy(), **self._named(self._form.solution(truth)), **further})
+        labels = {name: cells.to_numpy() for name, cells in self._form.target_columns(truth).items()}
+        further = {name: labels[name] if name in labels else table[name].to_numpy() for name in frozen.columns}
+        answers = labels if frozen.has_train_names else self._named(self._form.solution(truth))
+        self._solution = pd.DataFrame({self._id: ids.to_numpy(), **answers, **further})
 
     @classmethod
     def of(cls, data: Dataset) -> "CustomMetric":

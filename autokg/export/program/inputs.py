@@ -95,7 +95,8 @@ def _located(index: FileIndex, files: Files) -> Files:
 
     train = find(files.train)
     assert train
-    return Files(train, find(files.test), find(files.sample, optional=files.test is not None), find(files.labels))
+    sample = find(files.sample, optional=bool(files.test or files.split_by))
+    return replace(files, train=train, test=find(files.test), sample=sample, labels=find(files.labels))
 
 
 def _readable(column: pd.Series, kind: ColumnType, date_format: str) -> pd.Series:
