@@ -17,7 +17,7 @@ _PROMISES = {
     "reshaped": "the labels are numbers or classes, so all works as for a plain table",
     "opaque": "folds, paired errors, blends and replays work, but there is no stack and folds are not repeated",
     "puzzle": "each solution's score is exact, and the best is the entry; there are no folds and no blends",
-    "unscored": "each file is checked and kept, but only the host can score it; the board's best, or else the newest, is the entry",
+    "unscored": "only the host can score a file; the best on the board, or else the newest, is the entry",
 }
 _WITHOUT_METRIC = {"unknown": "the task is not known yet", "unscored": "only the host can score an entry"}
 
