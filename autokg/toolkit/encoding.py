@@ -140,12 +140,14 @@ class TargetEncoding(Transformer):
 class Scaled(Transformer):
     """The input matrix for linear, kernel and neural models: numbers imputed, log-transformed if skewed and
     standardised, and categories one-hot (values with at least `fewest_rows` rows). `knots` adds splines, for Linear;
-    `ramps` adds a piecewise-linear encoding with that many quantile bins, for NeuralNet. Label-free.
+    `ramps` adds a piecewise-linear encoding with that many quantile bins, for NeuralNet. With many rows the
+    matrix is sparse, unless `dense` is on. Label-free.
     """
 
     knots: int = 0
     fewest_rows: int = 2
     ramps: int = 0
+    dense: bool = False
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
         numbers = x[numbers_of(x)]
@@ -172,7 +174,7 @@ class Scaled(Transformer):
             for name in categories_of(x)
         }
         hot = sum(map(len, self.kept_.values()))
-        self.dense_ = hot <= _DENSE_COLUMNS and hot * len(x) <= _DENSE_CELLS
+        self.dense_ = hot <= _DENSE_COLUMNS and (self.dense or hot * len(x) <= _DENSE_CELLS)
         return self
 
     def transform(self, x: pd.DataFrame) -> Any:
@@ -185,7 +187,7 @@ class Scaled(Transformer):
             starts, widths = edges[:-1].astype("float32"), np.diff(edges).astype("float32").clip(1e-9)
             blocks.append(((values[:, [at]].astype("float32") - starts) / widths - 0.5).clip(-0.5, 0.5))
         # Ramps make many columns, and are for a neural net, which needs only float32.
-        numbers = np.hstack(blocks, dtype="float32" if self.ramps else float)
+        numbers = np.hstack(blocks, dtype="float32" if self.ramps or self.dense else float)
         if self.dense_:
             return np.hstack([numbers, *(_codes(x[name])[:, None] == kept for name, kept in self.kept_.items())])
         hot = [

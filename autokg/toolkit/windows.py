@@ -83,11 +83,12 @@ class Windows(Transformer):
     ) -> dict[str, Any]:
         own = np.where(rows < 0, -1, partners[rows])
         made = {f"{name}: distance to the partner": np.where(own < 0, 0, own - rows).astype("float32")}
-        for other, values in columns.items():
+        # The first of the other inputs is taken for the sequence itself.
+        for other, values in [(other, values) for other, values in columns.items() if other != name][:1]:
             for step in (-1, 1):
                 beside = line.at(values, line.moved(own, step))
                 made[f"{name}: {other} {step:+} from the partner"] = self._decoded(other, beside)
-            for step in range(-2, 3) if other != name else ():
+            for step in range(-3, 4):
                 theirs = line.at(line.at(values, partners), line.moved(rows, step))
                 made[f"{name}: {other} of the partner of {step:+}"] = self._decoded(other, theirs)
         return made

@@ -201,17 +201,17 @@ _SIGNALS = (
          "NeuralNet", {"dropout": 0.3}, _STANDARD, gain=4, suits=lambda s: s.signals),
 )  # fmt: skip
 
-_NEAR, _WIDE = (("Windows(task, width=2)", "TableFeatures(task)"), ("Windows(task, width=5)", "TableFeatures(task)"))
+_ONE_HOT = ("TableFeatures(task)", "Scaled(fewest_rows=10, dense=True)")
 _POSITIONS = (
-    Move("windows", "A position's value depends on its neighbours, and on what it is paired with.",
-         "Booster", {"learning_rate": 0.2, "params": {"num_leaves": 63, "feature_fraction": 0.3}}, _NEAR, gain=100,
-         suits=lambda s: s.positions),
-    Move("windows_neural_net", "A neural net sees a whole window at once, and learns all targets together.",
-         "NeuralNet", {"layers": (128, 128), "decay": 0.1}, (*_WIDE, "Scaled(fewest_rows=10)"), gain=6, cost=1.5,
-         suits=lambda s: s.positions),
-    Move("windows_wide", "Wider windows and slower learning find longer motifs.",
-         "Booster", {"learning_rate": 0.06, "params": {"feature_fraction": 0.3}}, _WIDE, parent="windows",
-         family="windows", gain=4, cost=3, suits=lambda s: s.positions),
+    Move("windows", "A position's value depends on its neighbours and its partner, which a neural net sees at once.",
+         "NeuralNet", {"layers": (128, 128), "decay": 0.1, "rate": 0.003}, ("Windows(task, width=5)", *_ONE_HOT),
+         gain=100, suits=lambda s: s.positions),
+    Move("windows_wide", "A wider window and a larger net can find longer motifs.",
+         "NeuralNet", {"layers": (256, 128), "decay": 0.15, "rate": 0.003}, ("Windows(task, width=8)", *_ONE_HOT),
+         parent="windows", gain=4, cost=2, suits=lambda s: s.positions),
+    Move("windows_booster", "Trees on the nearest positions err in other places than a neural net does.",
+         "Booster", {"learning_rate": 0.12, "params": {"feature_fraction": 0.3}},
+         ("Windows(task, width=3)", "TableFeatures(task)"), gain=3, cost=3, suits=lambda s: s.positions),
 )  # fmt: skip
 
 MOVES = (BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
