@@ -8,7 +8,7 @@ from typing import get_args
 
 from autokg.base.statefile import Json
 from autokg.base.text import counted, listing, one_line
-from autokg.contest.competition import ColumnType, Competition
+from autokg.contest.competition import ColumnType, Competition, TimeUnit, Weighting
 from autokg.contest.hosts import kaggle
 from autokg.views import layout
 
@@ -64,23 +64,32 @@ def describe(
     else:
         rows = [
             ("Train", f"{files.train}, {counted(competition.train_rows, 'row')}"),
-            ("Test", f"{files.test or f'the ids in {files.sample}'}, {counted(competition.test_rows, 'row')}"),
+            ("Test", f"{_test_table(competition)}, {counted(competition.test_rows, 'row')}"),
             ("Id", with_evidence(competition.id_column, evidence.get("id"))),
         ]
     if competition.targets:
         rows.append(("Target", with_evidence(listing(competition.targets, most + 4), evidence.get("targets"))))
     if competition.traits.form != "opaque":
         classes = f": {listing(competition.classes, most + 4)}" if competition.classes else ""
-        rows.append(("Task", competition.traits.title + classes))
+        title = "a column for each class" if competition.is_one_hot else competition.traits.title + classes
+        rows.append(("Task", title))
     if competition.traits.is_scored:
         direction = "higher" if metric.higher_is_better else "lower"
         rows.append(("Metric", with_evidence(f"{metric.name}, where {direction} is better", evidence.get("metric"))))
+    if "positive" in evidence:
+        rows.append(("Positive", with_evidence(competition.classes[1], evidence["positive"])))
+    if competition.weight:
+        rows.append(("Weights", with_evidence(_weights(competition.weight), evidence.get("weight"))))
     if competition.is_known:
         rows.append(("Submission", with_evidence(_submission(competition), evidence.get("submission"))))
     if competition.traits.is_validated:
         rows.append(("Validation", with_evidence(validation(competition), evidence.get("validation"))))
     if competition.columns:
         rows.append(("Inputs", _columns(competition.columns, most)))
+    if units := _time_units(competition):
+        rows.append(("Times", with_evidence(listing(units, most), "--time-unit changes a unit")))
+    if competition.dropped:
+        rows.append(("Left out", listing((f"{name} ({why})" for name, why in competition.dropped.items()), most)))
     if evidence.get("shared"):
         rows.append(("Shared", _shared(competition, most)))
     if competition.train_only:
@@ -188,6 +197,25 @@ def _submission(competition: Competition) -> str:
         return frozen.submission + (f", with {listing(form.order, 10)}" if form.order else "")
     holds = f"the {metric.k} likeliest labels" if metric.needs == "ranking" else metric.needs
     return f"{listing(form.order, 10)}, holding {'a probability for each class' if form.per_class else holds}"
+
+
+def _test_table(competition: Competition) -> str:
+    files = competition.files
+    return files.test or (f"those with no {files.split_by} there" if files.split_by else f"the ids in {files.sample}")
+
+
+def _weights(weighting: Weighting) -> str:
+    parts = [f"{weight:g} where {weighting.column} is {value}" for value, weight in weighting.values.items()]
+    return f"{listing(parts)}, and 1 elsewhere" if parts else weighting.column
+
+
+def _time_units(competition: Competition) -> list[str]:
+    return [
+        f"{name} in " + ("a spreadsheet's days" if unit == "serial" else f"{unit} since 1970")
+        for name, formats in competition.date_formats.items()
+        for unit in formats.split(" | ")
+        if unit in get_args(TimeUnit)
+    ]
 
 
 def _columns(columns: dict[str, ColumnType], most: int) -> str:

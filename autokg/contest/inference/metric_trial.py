@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,8 +77,10 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
     custom_metric.load(competition.metric, source)
     rows, refusals = _rows(data), []
     truth = data.truth[rows]
-    for columns in _further_columns(data, source):
-        competition.metric_file = MetricFile(user_code.digest(source), True, goal.metric.needs, goal.metric.k, columns)
+    for columns, has_train_names in _solutions(data, source):
+        competition.metric_file = MetricFile(
+            user_code.digest(source), True, goal.metric.needs, goal.metric.k, columns, has_train_names=has_train_names
+        )
         try:
             judge = custom_metric.CustomMetric.of(data)
             form = data.form
@@ -102,6 +104,17 @@ def _try(data: Dataset, goal: Goal) -> _Passed:
 
 def _rows(data: Dataset) -> ndarray:
     return np.sort(np.random.RandomState(0).permutation(len(data.truth))[:_MOST_ROWS])
+
+
+def _solutions(data: Dataset, source: str) -> Iterator[tuple[list[str], bool]]:
+    """The solutions to try. A file that names the train table's target gets it in place of the submission's column."""
+    competition = data.competition
+    for columns in _further_columns(data, source):
+        if competition.submission.headers == competition.targets:
+            yield columns, False
+        else:
+            names_a_target = bool({*columns} & {*competition.targets})
+            yield from ((columns, names_a_target), (columns, not names_a_target))
 
 
 def _further_columns(data: Dataset, source: str) -> list[list[str]]:

@@ -43,6 +43,11 @@ class FileIndex:
                 index[name].append(path)
         return dict(index)
 
+    @cached_property
+    def has_numbered_files(self) -> bool:
+        """Whether a column of numbers could name files."""
+        return any(PurePosixPath(path).name[0] in "0123456789-" for path in self.paths)
+
     def find(self, name: str) -> list[str]:
         return self._by_name.get(name.replace("\\", "/").removeprefix("./"), [])
 

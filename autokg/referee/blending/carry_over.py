@@ -72,7 +72,9 @@ def carried(workspace: Workspace, data: Dataset, controls: Controls) -> Json | N
 def _made_again(workspace: Workspace, data: Dataset, before: Competition, origin: Json) -> str | None:
     """The new metric may want labels for probabilities, or another threshold. Returns the file's digest."""
     competition, form = data.competition, forms.of(before)
-    if any(getattr(before, name) != getattr(competition, name) for name in ("data_hash", "kind", "classes")):
+    is_flipped = len(before.classes) == 2 and before.classes == competition.classes[::-1]
+    has_same_classes = is_flipped or before.classes == competition.classes
+    if not has_same_classes or (before.data_hash, before.kind) != (competition.data_hash, competition.kind):
         return None
     with suppress(UserError):
         members = {one: ExperimentFolder.of(workspace, one).predictions() for one in origin["weights"]}
@@ -84,6 +86,8 @@ def _made_again(workspace: Workspace, data: Dataset, before: Competition, origin
             rows = data.train[list(data.test.columns)].iloc[folds.validated] if len(folds.validated) else data.test
             oof = np.stack([postprocessing.applied(form, step, repeat, rows) for repeat in oof])
             test = postprocessing.applied(form, step, test, data.test)
+        if is_flipped:
+            oof, test = 1 - oof, 1 - test
         answers, rule = scorer_for(data, folds).test_answers(oof, test)
         return entry.write_file(workspace, data, answers, rule.knobs)
     return None
