@@ -15,6 +15,11 @@ _FOLDS = 5
 _TIME_FOLDS, _MANY_ROWS, _YEAR = 3, 150_000, 365
 _TIME_WORDS = {"time", "timestamp", "date", "day", "week", "month", "year", "period", "step", "era", "season", "dt"}
 _FEWEST_GROUPS = 10
+# With no more groups than folds, each fold holds one out.
+_FEWEST_COARSE_GROUPS = 3
+# A forecast's test rows may begin within the train rows' time, but at least this share of them lies beyond it.
+_LEAST_LATER = 0.2
+_WIDE = 300
 
 
 def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str]:
@@ -35,7 +40,6 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
             _later(competition, train, test)
             or _other_days(competition, train, test)
             or _other_groups(competition, train, test)
-            or (Validation(), "the test rows are neither later than the train rows nor from other groups")
         )
     validation = found[0]
     validation.seed = told.seed or 0
@@ -87,7 +91,7 @@ def take(competition: Competition, train: pd.DataFrame, assignment: np.ndarray, 
 def clock(column: pd.Series) -> np.ndarray:
     """A time column as numbers: days, for dates."""
     if pd.api.types.is_datetime64_any_dtype(column):
-        column = (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        column = (column - pd.Timestamp(0).as_unit(column.dt.unit)) / pd.Timedelta(days=1).as_unit(column.dt.unit)
     return column.to_numpy(float)
 
 
@@ -128,13 +132,18 @@ def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) ->
         name for name, kind in competition.columns.items()
         if kind in ("number", "code") and columns.words(name) & _TIME_WORDS
     ]  # fmt: skip
+    overlapping = None
     for name in dates + counters:
         past, future = train[name].dropna(), test[name].dropna()
         if past.nunique() < 3 or len(past) < 0.9 * len(train) or future.empty:
             continue
         if (future >= past.max()).mean() > 0.95 and (future > past.max()).mean() > 0.5:
             return _by_time(name, train, test), f"the test rows' {name} comes after the train rows'"
-    return None
+        later = (future > past.max()).mean()
+        if later >= _LEAST_LATER and future[future > past.max()].nunique() > 1 and future.min() > past.min():
+            evidence = f"the test rows' {name} begins within the train rows', and {later:.0%} of them come after"
+            overlapping = overlapping or (_by_time(name, train, test), evidence)
+    return overlapping
 
 
 def _other_days(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
@@ -153,28 +162,62 @@ def _usual_run(days: pd.Series) -> int:
     return int(np.median(np.bincount(np.cumsum(np.diff(distinct, prepend=distinct[0]) > 1))))
 
 
-def _other_groups(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
+def _other_groups(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str]:
+    """Grouped folds, or else stratified ones, with what those do not mirror."""
     candidates = [
         (Validation("grouped", column=name), train[name], test[name])
-        for name, kind in competition.columns.items()
-        if kind in ("category", "code", "text") or (kind == "number" and train[name].dtype.kind == "i")
+        for name in _with_new_values(competition, train, test)
+        if competition.columns[name] != "number" or (train[name].dropna().head(1000) % 1 == 0).all()
     ]
     identity = competition.id_column
     for separator in "_-/:." if train[identity].dtype == "str" and identity not in competition.columns else "":
         if test[identity].head(200).str.contains(separator, regex=False).all():
             prefixes = [_prefix(table[identity], separator) for table in (train, test)]
             candidates.append((Validation("grouped", column=identity, before=separator), prefixes[0], prefixes[1]))
-    apart = [
-        (seen.nunique(), position)
-        for position, (_, seen, unseen) in enumerate(candidates)
-        if seen.notna().mean() > 0.5 and seen.nunique() >= _FEWEST_GROUPS and _are_apart(seen.dropna(), unseen.dropna())
-    ]
-    if not apart:
-        return None
-    # Finer groups usually lie within the coarsest.
-    validation = candidates[min(apart)[1]][0]
-    what = f"the part of {identity} before '{validation.before}'" if validation.before else validation.column
-    return validation, f"{what} recurs among the train rows, and the test rows have other values"
+    known = [(one, seen.dropna(), unseen.dropna()) for one, seen, unseen in candidates if seen.notna().mean() > 0.5]
+    apart = [(seen.nunique(), one) for one, seen, unseen in known if _are_apart(seen, unseen)]
+    # Finer groups usually lie within the coarsest. But where all are few, the coarser are traits of the finest.
+    many = sorted((pair for pair in apart if pair[0] >= _FEWEST_GROUPS), key=lambda pair: pair[0])
+    few = sorted((pair for pair in apart if not pair[1].before), key=lambda pair: -pair[0])
+    if many or (few and few[0][0] >= _FEWEST_COARSE_GROUPS):
+        validation = (many or few)[0][1]
+        what = f"the part of {identity} before '{validation.before}'" if validation.before else validation.column
+        return validation, f"{what} recurs among the train rows, and the test rows have other values"
+    if few:
+        count, name = few[0][0], few[0][1].column
+        advice = f"; --group '{name}' holds out each in turn" if count > 1 else ""
+        return Validation(), f"the test rows are of another {name}, but train has only {count} of those{advice}"
+    for one, seen, unseen in known:
+        expected, found = seen.duplicated(keep=False).mean(), unseen.isin(seen).mean()
+        if not one.before and expected - found >= max(0.2, 4 * np.sqrt(0.25 / max(1, len(unseen)))):
+            flag = "--time" if seen.dtype.kind in "iuf" and (unseen > seen.max()).mean() >= _LEAST_LATER else "--group"
+            shift = f"{1 - found:.0%} of the test rows have a {one.column} that train lacks"
+            return Validation(), f"a guess: {shift}, which these folds do not mirror. See {flag} '{one.column}'"
+    return Validation(), _beyond(competition, train, test) or "no column puts the test rows later or in other groups"
+
+
+def _with_new_values(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
+    """The columns that could hold groups. Of a wide table, a few test rows rule most of them out."""
+    names = [name for name, kind in competition.columns.items() if kind in ("category", "code", "text", "number")]
+    if len(names) <= _WIDE:
+        return names
+    seen, unseen = (side.iloc[:: len(side) // rows + 1][names].to_numpy() for side, rows in ((train, 200), (test, 5)))
+    repeats = (seen[1:] == seen[:1]).any(axis=0) | (seen[:-1] == seen[-1:]).any(axis=0) | (len(train) > 200)
+    is_new = np.mean([(seen != row).all(axis=0) for row in unseen], axis=0) > 0.9
+    return [name for name, fits in zip(names, repeats & is_new, strict=True) if fits][:_WIDE]
+
+
+def _beyond(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> str | None:
+    """A column that is not known to be a time, or goes the wrong way, and in which the test rows lie apart."""
+    for name, kind in list(competition.columns.items())[:_WIDE]:
+        if kind in ("number", "date") and len(past := (ours := clock(train[name]))[~np.isnan(ours)]) >= 20:
+            future = clock(test[name])
+            if (later := (future > past.max()).mean()) >= 0.5:
+                shift = f"{name} is higher in {later:.0%} of the test rows than in any train row"
+                return f"a guess: {shift}, which these folds do not mirror. If it is a time: --time '{name}'"
+            if kind == "date" and (future < past.min()).mean() >= 0.5:
+                return f"a guess: the test rows' {name} comes before the train rows'. See --group '{name}'"
+    return None
 
 
 def _are_apart(seen: pd.Series, unseen: pd.Series) -> bool:

@@ -88,6 +88,8 @@ PARTS = {part.name: part for part in (
          space={"width": (0.5, 8.0), "strength": (0.3, 10.0), "landmarks": [400, 800]}),
     Part("Linear", "models", r"linear|logistic|ridge"),
     Part("Neighbours", "models", r"neighbou?rs?|knn", traits=("miscalibrated",), space={"k": (4, 100)}),
+    Part("Centroids", "models", r"centroids?|discriminant|lda", traits=("miscalibrated",),
+         space={"shrinkage": (0.001, 1.0)}),
     Part("Distribution", "decisions", r"quantile regression|distributions?", traits=("decides", "stacks_well"),
          space={"leaf": (2, 30), "share": (0.12, 0.9)}),
     Part("NeuralNet", "neural", r"neural|mlp|perceptron|nn", traits=("high_variance",),

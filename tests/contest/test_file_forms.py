@@ -208,7 +208,7 @@ def test_the_order_of_day_and_month_comes_from_a_flag_or_from_another_column(fol
 
 def test_dates_that_only_one_table_has_lost_are_named(folder):
     saved(lambda table: table.assign(due="2021-03-04"), only="train")(folder)
-    saved(lambda table: table.assign(due=(44300 + table.index).astype(str)), only="test")(folder)
+    saved(lambda table: table.assign(due=(300 + table.index).astype(str)), only="test")(folder)
     assert "only one table has dates in it: '2021-03-04' in train" in " ".join(understood(folder).competition.warnings)
 
 
