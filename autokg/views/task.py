@@ -17,7 +17,7 @@ _PROMISES = {
     "reshaped": "the labels are numbers or classes, so all works as for a plain table",
     "opaque": "folds, paired errors, blends and replays work, but there is no stack and folds are not repeated",
     "puzzle": "each solution's score is exact, and the best is the entry; there are no folds and no blends",
-    "unscored": "each file is checked and kept, but only the host can score it; there is no CV and no blend",
+    "unscored": "only the host can score a file; the best on the board, or else the newest, is the entry",
 }
 _WITHOUT_METRIC = {"unknown": "the task is not known yet", "unscored": "only the host can score an entry"}
 
@@ -146,8 +146,11 @@ def _task_file(competition: Competition, bare: bool) -> list[tuple[str, str]]:
 
 def _shared(competition: Competition, most: int) -> str:
     lines, cut = competition.evidence["shared"].splitlines(), competition.task_file.cut if competition.task_file else []
-    notes = [f"{one.name} is cut for each fold, by {one.column}" for one in cut]
-    return "\n".join([*lines[:most], *(["and more"] if lines[most:] else []), *notes[:most]])
+    notes = [
+        f"cut for each fold, by {column}: {listing([one.name for one in cut if one.column == column], most)}"
+        for column in dict.fromkeys(one.column for one in cut)
+    ]
+    return "\n".join([*lines[:most], *([f"and {len(lines) - most} more"] if lines[most:] else []), *notes])
 
 
 def _on_kaggle(host: dict[str, str], bare: bool) -> str:

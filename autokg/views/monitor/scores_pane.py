@@ -60,7 +60,8 @@ def gather(workspace: Workspace) -> Scores:
         if index is not None and score is not None:
             best_at[index] = better(best_at[index], score)
     marks = [(_index_of(row["round"], last_of), row["board"]) for row in leaderboard.scored(sent)]
-    return Scores(competition, ranked, best, sent, chart.Series(scores, list(accumulate(best_at, better)), marks))
+    series = chart.Series(scores, list(accumulate(best_at, better)), marks, task.score_title(competition.kind))
+    return Scores(competition, ranked, best, sent, series)
 
 
 def _index_of(round_number: int | None, last_of: dict[int, int]) -> int:
@@ -119,7 +120,7 @@ def _experiments(scores: Scores, width: int, height: int) -> list[Text]:
         for row in scores.ranked[: max(0, height - 1)]
     ]
     kept = 4 if width >= _TABLE_WIDTHS[1] else 3
-    header = "experiment", task.score_title(scores.competition.kind), "blend", "round"
+    header = "experiment", scores.series.title, "blend", "round"
     styles = "", chart.CV, "", "dim"
     return _table(header[:kept], [row[:kept] for row in rows], styles[:kept], width)
 
