@@ -223,6 +223,15 @@ class Competition:
             return self.task_file.submission
         return "submission" + (suffix_of(self.files.sample) if self.files.sample and not self.is_known else ".csv")
 
+    @property
+    def layout(self) -> str:
+        return (self.task_file and self.task_file.layout) or ""
+
+    @property
+    def is_scored_by_task_file(self) -> bool:
+        """False where a known metric or a metric file scores the labels' predictions directly."""
+        return bool(self.task_file and self.metric_file and not self.overrides.metric_source)
+
     def data_folder(self, raw: Path) -> Path:
         """Where the files lie that experiments read."""
         return items_folder(raw, self.data_hash) if self.task_file else raw

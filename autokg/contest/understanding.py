@@ -1,9 +1,11 @@
 """From a folder of files to a Competition: by the given task file, by a known layout's, or as plain tables."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from autokg.base.errors import DamagedFile, UserError
+from autokg.base.text import one_line
 from autokg.contest import layouts
 from autokg.contest.competition import Competition, Files, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset
@@ -66,11 +68,10 @@ def _infer(name: str, raw: Path, overview: str, told: Overrides, host: dict[str,
             raise
         failure = error
     download, seen = Download(raw, plain.files if plain else FileIndex(raw), overview, told, plain), []
+    notes: list[str] = []
     for layout in layouts.LAYOUTS:
         try:
-            with stage("files"):
-                source = layout.recognise(download)
-            if source:
+            if source := _recognised(layout, download, notes):
                 data = from_task_file.understand(name, raw, overview, told, host, "task.py", source)
                 data.competition.evidence["layout"] = layout.title
                 return data
@@ -81,8 +82,21 @@ def _infer(name: str, raw: Path, overview: str, told: Overrides, host: dict[str,
     if plain is None:
         assert failure
         raise seen[0] if seen else failure
-    plain.competition.warnings += [f"Read as plain tables: {error.cause}" for error in seen]
+    plain.competition.warnings += [f"Read as plain tables: {error.cause}" for error in seen] + notes
     return plain
+
+
+def _recognised(layout: layouts.Layout, download: Download, notes: list[str]) -> str | None:
+    try:
+        with stage("files"):
+            return layout.recognise(download)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        # Files may hold anything, and must still get a workspace.
+        if os.environ.get("AUTOKG_DEBUG"):
+            raise
+        cause = f"{type(error).__name__}: {one_line(str(error), 80)}"
+        notes.append(f"The files could not be checked for {layout.title} ({cause}).")
+        return None
 
 
 def _is_due_to_flags(

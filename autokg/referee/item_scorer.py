@@ -28,7 +28,7 @@ def scorer_for(data: Dataset, folds: Folds) -> Scorer:
     competition = data.competition
     if not competition.traits.is_validated:
         return SolutionScorer(data, folds)
-    return (ItemScorer if competition.task_file and competition.metric_file else Scorer)(data, folds)
+    return (ItemScorer if competition.is_scored_by_task_file else Scorer)(data, folds)
 
 
 class ItemScorer(Scorer):

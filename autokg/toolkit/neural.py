@@ -21,7 +21,8 @@ _HUBER_DELTA = 0.02
 
 class NeuralNet(Model):
     """An MLP on a Scaled matrix, with hidden `layers`, AdamW (learning `rate`, weight `decay`), weight averaging and a
-    loss that matches the metric. Early stopping on one fold sets the epochs for all. It fits several targets jointly.
+    loss that matches the metric. Unless `epochs` is given, early stopping on one fold sets it for all. It fits several
+    targets jointly.
     """
 
     takes_all_targets = True
@@ -29,6 +30,7 @@ class NeuralNet(Model):
     decay: float = 0.5
     rate: float = 0.002
     dropout: float = 0.1
+    epochs: int | None = None
 
     def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
         x, self.flat_ = _float32(x), y.ndim == 1
@@ -39,7 +41,7 @@ class NeuralNet(Model):
             target = ((y - self.centre_) / self.spread_).reshape(len(y), -1)
         target = target.astype("float32")
         weights = np.ones((len(y), 1), "float32") if weights is None else weights.astype("float32")[:, None]
-        epochs = self._once(lambda: self._search(x, y, target, weights))
+        epochs = self.epochs or self._once(lambda: self._search(x, y, target, weights))
         began = time.monotonic()
         for done, net in enumerate(self._epochs(x, target, weights), 1):
             self.net_ = net

@@ -35,7 +35,7 @@ class Part:
     keywords: str = ""
     # The import name of a package that it needs beyond scikit-learn. It must import that only inside its methods.
     library: str = ""
-    # Prompts list it only for a task with a column of one of these types. Empty means any task.
+    # Prompts list it only for a task with a column of one of these types, or with such a layout. Empty means any task.
     column_types: tuple[str, ...] = ()
     # The number of cells in the table from which it uses a GPU.
     gpu_cells: float = math.inf
@@ -133,7 +133,7 @@ PARTS = {part.name: part for part in (
          space={"neighbours": (5, 200), "params.num_leaves": (7, 63)}),
     Part("AudioFeatures", "signals", library="soundfile", column_types=_FILE),
     Part("ArrayFeatures", "signals", column_types=_FILE),
-    Part("Windows", "windows"),
+    Part("Windows", "windows", column_types=("positions",)),
     Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
          gpu_cells=0, traits=("downloads",)),
     Part("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", "sentence_transformers",

@@ -108,7 +108,8 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     values = dict.fromkeys(("toolkit", "task_format", "example"), "")
     values["task_file"] = clip(frozen.source.strip(), 7000) if frozen else ""
     if competition.traits.is_validated:
-        values["toolkit"] = catalogue.relevant({*competition.columns.values()}, is_opaque=competition.kind == "opaque")
+        inputs = {*competition.columns.values(), competition.layout}
+        values["toolkit"] = catalogue.relevant(inputs, is_opaque=competition.kind == "opaque")
     if not competition.is_known:
         nearest = examples.nearest(overview + files.read(workspace.profile))
         values |= {"task_format": examples.file_format(), "example": examples.source(nearest)}

@@ -102,7 +102,7 @@ def describe(
         rows.append(("Agent", with_evidence(*agent)))
     if not bare and competition.is_known:
         caveat = "\nNo check proves that `score` is the competition's metric: read it against the overview"
-        is_own = bool(competition.task_file and competition.metric_file and competition.traits.is_scored)
+        is_own = competition.is_scored_by_task_file and competition.traits.is_scored
         rows.append(("Checks", evidence.get("checks", "") + caveat * is_own))
     rows += [("Changed", change(asdict(one))) for one in competition.changes[-most // 2 :]]
     rows += [("Warning", warning) for warning in competition.warnings]

@@ -7,7 +7,12 @@ from reshaped_downloads import entry, save
 from samples import understood
 
 from autokg.base.errors import UserError
+from autokg.contest import layouts
+from autokg.contest.folds import Folds
+from autokg.contest.hosts.item_answers import ItemAnswers
 from autokg.contest.understanding import NotUnderstood
+from autokg.referee.item_scorer import scorer_for
+from autokg.referee.scorer import Scorer
 
 DAYS = pd.date_range("2024-01-01", periods=30)
 RMSE = "Scored by RMSE."
@@ -132,3 +137,22 @@ def test_series_with_a_column_for_each_period(tmp_path, is_wide, is_dated):
     day = data.test[time].dt.day if is_dated else data.test[time]
     written = entry(data, 100.5 * data.test.page.str[2:].astype(int) + day).set_index("id").astype(float)
     pd.testing.assert_frame_equal(written, truth.set_index("id"))
+
+
+def test_a_metric_file_scores_the_items_in_cv_and_at_the_local_host(tmp_path):
+    folder, truth = download(tmp_path, "{town}_{good}_{day:%Y-%m-%d}")
+    source = "def score(solution, submission, row_id_column_name):\n    return {}\n"
+    worst = source.format("((solution.sold - submission.sold).abs() * solution.good).max()")
+    data = understood(folder, metric="worst.py", metric_source=worst)
+    assert (data.competition.layout, data.competition.direction) == ("compound_ids", "minimize")
+    assert type(scorer_for(data, Folds.make(data))) is Scorer
+    entry(data, sold(data.test) + 2)
+    answers = ItemAnswers(data, truth, pd.Series("public", truth.index), tmp_path / "out")
+    assert answers.score(data.raw.with_name("entry.csv"), "public") == 8
+
+
+def test_a_layout_that_trips_over_the_files_shuts_no_door(tmp_path, monkeypatch):
+    monkeypatch.setattr(layouts, "LAYOUTS", [layouts.Layout("odd", "odd things", lambda _: [][0]), *layouts.LAYOUTS])
+    assert understood(download(tmp_path / "a", "{town}_{good}_{day:%Y-%m-%d}")[0]).competition.layout == "compound_ids"
+    plain = understood(download(tmp_path / "b", "{town}_{good}_{day:%Y-%m-%d}", shuffled=False)[0]).competition
+    assert "could not be checked for odd things (IndexError" in plain.warnings[-1]

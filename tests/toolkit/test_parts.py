@@ -327,7 +327,7 @@ def test_shares_follow_a_series_that_has_grown(task):
 
 
 def test_the_catalogue_has_every_part_that_the_task_can_use():
-    tables, opaque = (catalogue.relevant({"text", "file", "date"}, is_opaque=one) for one in (False, True))
+    tables, opaque = (catalogue.relevant({"text", "file", "date", "positions"}, is_opaque=one) for one in (False, True))
     assert all((f"- `{name}(" in tables) != (f"- `{name}(" in opaque) for name in tk.__all__)
     plain = catalogue.relevant({"number"})
     assert "CatBoost(task, learning_rate=0.05" in plain and "Tfidf(" not in plain and "Embeddings(" not in plain

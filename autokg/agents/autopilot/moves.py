@@ -18,6 +18,7 @@ _NO_TIME_INDEX = ("Trend(None)",)
 # Spelled out, or the case base would take the full and the damped trend for duplicates.
 _FULL_TREND = "Trend(carry=1.0)"
 _LARGE, _FASTEST_RATE = 250_000, 0.35
+_MANY_POSITIONS, _EPOCHS = 50_000, 24
 
 
 def _after_linear(*steps: str) -> str:
@@ -231,7 +232,10 @@ def suited(profile: TaskProfile) -> list[Move]:
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:
-    """Raises the baseline's learning rate on a large table, so that its time grows linearly with the rows."""
+    """Adapts a move to a large table: the baseline's learning rate rises, so that its time grows with the rows."""
+    # On many positions the net improves slowly and long, and the other folds would wait for the one that stops early.
+    if profile.positions and move.model == "NeuralNet" and profile.rows > _MANY_POSITIONS:
+        return replace(move, arguments=move.arguments | {"epochs": _EPOCHS})
     if move.arguments != BASELINE.arguments or profile.rows <= _LARGE:
         return move
     rate = move.arguments["learning_rate"] * (profile.rows / _LARGE) ** (1 / 3)

@@ -27,7 +27,7 @@ class TaskProfile:
         self.dates = "date" in types
         self.images = types.count("file") > len(competition.media)
         self.signals = bool(competition.media)
-        self.positions = competition.task_file is not None and competition.task_file.layout == "positions"
+        self.positions = competition.layout == "positions"
         self.free_text = "text" in types
         self.text = self.free_text or "list" in types
         self.mostly_text = self.free_text and len(types) - types.count("text") <= 3

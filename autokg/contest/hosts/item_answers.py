@@ -13,6 +13,7 @@ from numpy import ndarray
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
 from autokg.contest import submission, weights
+from autokg.contest.custom_metric import CustomMetric
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
@@ -61,7 +62,7 @@ class ItemAnswers:
 
         perfect = blank.copy()
         perfect[places] = self._perfect()
-        if data.competition.metric_file:
+        if data.competition.is_scored_by_task_file:
             best, worst, given = score(ideal := render(perfect)), score(render(blank)), math.inf * sign
             # Answers may have the submission's header, and yet not its form.
             with suppress(CodeFailed):
@@ -74,12 +75,14 @@ class ItemAnswers:
             raise UserError(
                 f"the answers are not in the form of the labels {listing(data.competition.targets)}: as a submission "
                 f"they score {figure(given)}, where {figure(best)} is perfect.",
-                _REMEDY if data.competition.metric_file else "Give the task file its own `score`, and `read_answers`.",
+                _REMEDY
+                if data.competition.is_scored_by_task_file
+                else "Give the task file its own `score`, and `read_answers`.",
             )
 
     def _score(self, given: Any, places: ndarray) -> float:
         match = self._matcher.match(given) if isinstance(given, pd.DataFrame) else None
-        if self._data.competition.metric_file:
+        if self._data.competition.is_scored_by_task_file:
             items = self._items.loc[places].reset_index(drop=True)
             return self._data.items.score_submission(items, match.rows_of(places) if match else given)
         headers, problems = self._data.competition.submission.headers, list[str]()
@@ -96,6 +99,11 @@ class ItemAnswers:
     def _by_metric(self, answers: ndarray, places: ndarray) -> float:
         form, labels = self._data.form, self._items.loc[places, self._data.competition.targets]
         truth = form.host_truth(form.encode(labels), np.ones(len(places), bool))
+        if metric_file := self._data.competition.metric_file:
+            if lacking := [name for name in metric_file.columns if name not in self._items]:
+                raise UserError(f"the answers lack {listing(lacking)}, which the metric file needs.", "Add that.")
+            judge = CustomMetric(self._data.competition, truth, pd.Series(places), self._items.loc[places])
+            return judge.score(np.arange(len(places)), answers)
         weighting, own = self._data.competition.weight, None
         if weighting:
             if weighting.column not in self._items:

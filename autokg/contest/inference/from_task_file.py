@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from autokg.contest.competition import (
 )
 from autokg.contest.dataset import Dataset, read_sources
 from autokg.contest.exploring import featureless, inventory, suspicions
-from autokg.contest.inference import column_types, host_metric, kinds, left_out, particulars, task_trials
+from autokg.contest.inference import column_types, host_metric, kinds, left_out, metric_trial, particulars, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
 from autokg.contest.items import preparing
@@ -88,8 +89,12 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     with stage("inputs and targets"):
         _assign_types(competition, tables, has_opaque_labels=level is not None)
     with stage("metric"):
-        scored = _assign_metric(competition, tables.train, raw, overview, code, level, direction)
-    data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
+        if told.metric_source and not level and len(code.settings) == 1:
+            data, scored = _with_metric_file(competition, tables, raw, overview, code)
+        else:
+            scored = _assign_metric(competition, tables.train, raw, overview, code, level, direction)
+            data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
+    competition = data.competition
     competition.train_rows, competition.test_rows = len(data.train), len(data.test)
     if data.form.is_numeric:
         left_out.drop_unknown_in_test(data)
@@ -98,7 +103,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         split = _assign_folds(data, manifest, tables) if competition.traits.is_validated else "nothing is held out"
     with stage("inputs and targets"):
         left_out.drop_as_told(data)
-    sample, like = competition.files.sample, competition.scoring.like
+    sample, like = competition.files.sample, competition.is_scored_by_task_file and competition.scoring.like
     competition.evidence |= {
         "metric": scored + (f"; it ranks models as {like} does" if like else ""),
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
@@ -197,7 +202,9 @@ def _assign_metric(
     told, frozen = competition.overrides, competition.task_file
     assert frozen
     if told.metric_source:
-        raise UserError("a metric file cannot go with a task file.", "Put the metric in the task file's `score`.")
+        raise UserError(
+            "a metric file can score only numbers or classes, and fits no KNOBS.", "Put it in the task file's `score`."
+        )
     if told.metric == code.get("METRIC"):
         told = replace(told, metric=None)
     if told.metric and level:
@@ -234,14 +241,34 @@ def _assign_metric(
             evidence = (
                 competition.evidence["metric"] if told.metric or not code.get("score") else f"`score` in {code.name}"
             )
-        per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
-        headers = competition.classes if per_class else competition.targets
-        competition.submission = Format(None, headers, per_class, [])
+        competition.submission = _format(competition, wanted, goal)
     if has_own:
         competition.metric = str(code.get("METRIC", "score"))
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence
+
+
+def _with_metric_file(
+    competition: Competition, tables: sources.Sources, raw: Path, overview: str, code: TaskCode
+) -> tuple[Dataset, str]:
+    """As a known metric does, it scores the labels' predictions directly."""
+    wanted, sample = _wanted(competition, raw, code)
+    told = competition.overrides
+    told = replace(told, kind=told.kind or schema.convert(TableKind | None, code.get("KIND"), "KIND"))
+
+    def build(goal: kinds.Goal) -> Dataset:
+        tried = deepcopy(competition)
+        particulars.assign(tried, goal, tables.train, wanted, overview)
+        tried.submission = _format(tried, wanted, goal)
+        return Dataset.build(tried, tables, FileIndex(tried.data_folder(raw)))
+
+    return metric_trial.choose(kinds.for_a_file(tables.train, wanted, sample, told), build)
+
+
+def _format(competition: Competition, wanted: Targets, goal: kinds.Goal) -> Format:
+    per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
+    return Format(None, competition.classes if per_class else competition.targets, per_class, [])
 
 
 def _wanted(competition: Competition, raw: Path, code: TaskCode) -> tuple[Targets, pd.DataFrame | None]:

@@ -55,7 +55,7 @@ def run(data: Dataset, direction: Direction | None) -> str:
     plain = data.baseline(data.train.iloc[rows])
     with stage("render"):
         _check_render(data, numbers, form.answers(perfect), form.answers(plain))
-    if not competition.metric_file:
+    if not competition.is_scored_by_task_file:
         with stage("metric"):
             best, worst = checks.known_metric(data)
         if direction not in (None, competition.direction):
@@ -64,6 +64,7 @@ def run(data: Dataset, direction: Direction | None) -> str:
         with stage("score"):
             best, worst = _check_score(data, rows, perfect, plain, direction)
         if form.is_numeric:
+            assert competition.metric_file
             competition.metric_file.like = metric_trial.stand_in(
                 data, lambda places, answers: data.items.score(data.numbers(data.train)[places], answers)
             )
@@ -113,7 +114,7 @@ def _check_render(data: Dataset, numbers: ndarray, perfect: ndarray, plain: ndar
     def lines(numbers: ndarray, answers: ndarray) -> list[bytes]:
         return sorted(rendered.as_bytes(data.items.render(numbers, answers), frozen.submission).splitlines())
 
-    if not data.competition.metric_file:
+    if not data.competition.is_scored_by_task_file:
         # With a known metric nothing is rendered in CV, so it is the test items that are tried.
         numbers, order = data.numbers(data.test), np.random.RandomState(0).permutation(len(data.test))
         perfect, plain = (answers[np.arange(len(numbers)) % len(answers)] for answers in (perfect, plain))

@@ -64,7 +64,11 @@ class Train:
 
 def recognise(download: Download) -> str | None:
     plain = download.plain
-    if (plain and plain.competition.evidence["id"] != targets.BY_ORDER) or download.sample is None:
+    if (
+        (plain and plain.competition.evidence["id"] != targets.BY_ORDER)
+        or download.files.split_by
+        or download.sample is None
+    ):
         return None
     train = _train(download)
     return written(download, train) if train else None

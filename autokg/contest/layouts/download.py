@@ -37,8 +37,10 @@ class Download:
     @cached_property
     def files(self) -> Files:
         """The names of the tables. `train` is empty where there is none, and may be a folder of images."""
+        if self.plain:
+            return self.plain.competition.files
         with suppress(UserError):
-            return sources.locate(self.index, self.overrides)
+            return sources.locate(self.index, self.overrides, self.overview)
         return Files("", None, sources.find_sample(self.index, self.overrides.sample))
 
     @property
