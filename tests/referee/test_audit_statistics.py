@@ -11,7 +11,7 @@ from sklearn.preprocessing import TargetEncoder
 from autokg.contest.folds import Folds
 from autokg.referee.audit import lookups
 from autokg.referee.audit.comparison import Comparison
-from autokg.referee.audit.label_leaks import LabelLeaks
+from autokg.referee.audit.target_encodings import TargetEncodings
 from autokg.referee.scorer import Scorer
 
 
@@ -35,7 +35,7 @@ def town(request, tmp_path_factory):
 
 
 def found_in(town, value):
-    return [found for table in lookups.within(value) if (found := LabelLeaks(town.scorer, 0).find(table))]
+    return [found for table in lookups.within(value) if (found := TargetEncodings(town.scorer, 0).find(table))]
 
 
 def test_encodings_of_the_whole_table_are_found_however_they_are_kept(town):
@@ -45,7 +45,6 @@ def test_encodings_of_the_whole_table_are_found_however_they_are_kept(town):
     by_row = train.shop.map(smoothed).to_numpy()
     for kept in (groups.mean(), smoothed.to_dict(), {"shop": smoothed.round(5).to_dict()}, fitted, by_row):
         assert "the target's mean by shop" in found_in(town, kept)[0]
-    assert found_in(town, train[["id", "y"]].sample(frac=1, random_state=0)) == ["the validation rows' labels"]
 
 
 def test_what_a_fold_may_know_is_not_taken_for_a_leak(town):

@@ -4,10 +4,13 @@ import os
 import pickle
 import sys
 
+from autokg.referee.audit.copies import FINDINGS
 from autokg.referee.executors import fold_process
 
-guard, spec, data, folds = pickle.load(sys.stdin.buffer)
+guard, copies, spec, data, folds = pickle.load(sys.stdin.buffer)
 guard.install()
+if copies:
+    copies.install(guard.access_log.with_name(FINDINGS))
 # A table may come from the cache and never be opened, so the files that `task.path` finds are noted too.
 fold_process.run(spec, data, folds, on_path=guard.note)
 # Threads that an experiment left running must not keep it open.

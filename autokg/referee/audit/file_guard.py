@@ -8,6 +8,7 @@ import functools
 import importlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class FileGuard:
     allowed: list[str]
     # Whether to guard pyarrow's readers, which takes time to import.
     native_readers: bool
+    # The mirror, whose files are hard links to the workspace's.
+    root: Path
 
     def install(self) -> None:
         self._log = os.open(self.access_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
@@ -44,8 +47,11 @@ class FileGuard:
         sys.addaudithook(self._on_audit_event)
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not (arguments[2] or 0) & os.O_WRONLY:
-            self._check(arguments[0])
+        if event == "open":
+            if (arguments[2] or 0) & (os.O_WRONLY | os.O_RDWR):
+                self._unshare(arguments[0])
+            if not (arguments[2] or 0) & os.O_WRONLY:
+                self._check(arguments[0])
         elif event in ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system"):
             words = arguments[0 if event == "os.system" else 1]
             words = [words] if isinstance(words, str | bytes | os.PathLike) else words
@@ -63,6 +69,13 @@ class FileGuard:
         path = str(self.note(Path(os.path.realpath(os.fsdecode(file)))))
         if _is_within(path, self.forbidden) and not _is_within(path, self.allowed):
             raise PermissionError(f"{path} is out of reach during an audit")
+
+    def _unshare(self, file: Any) -> None:
+        """Copy on write, so that what a replay writes never reaches the real file."""
+        if isinstance(file, str | bytes | os.PathLike):
+            path = Path(os.path.abspath(os.fsdecode(file)))
+            if path.is_relative_to(self.root) and path.is_file() and (path.is_symlink() or path.stat().st_nlink > 1):
+                os.replace(shutil.copyfile(path, f"{path}.{os.getpid()}"), path)
 
     def note(self, path: Path) -> Path:
         if (name := str(path)) not in self._seen and not name.endswith(_UNLOGGED_SUFFIXES):

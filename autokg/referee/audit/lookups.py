@@ -35,6 +35,8 @@ def in_file(path: Path) -> list[pd.DataFrame]:
             return within(content)
         if suffix in tables.SUFFIXES:
             return [tables.read(path)]
+        if suffix in (".gz", ".bz2", ".xz", ".zip"):
+            return [pd.read_csv(path)]
     return []
 
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from autokg.runtime.spec import ARTIFACTS
 
 _RECORDS = (REQUEST, RESULT, *PREDICTIONS)
 _OUTPUTS = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
+_MAX_FOLDERS = 2000
 
 
 def labelled_files(data: Dataset) -> set[Path]:
@@ -42,8 +43,15 @@ def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> 
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError, FileExistsError):
             _link(path.resolve(), target, workspace.root)
-    for folder in (data.files.folder, workspace.external, workspace.src, workspace.state):
+    for folder in (data.files.folder, workspace.external, workspace.src, workspace.state, *_folders(workspace, data)):
         (mirror / folder.relative_to(workspace.root)).mkdir(parents=True, exist_ok=True)
+
+
+def move_files(workspace: Workspace, moved: Mapping[Path, Path], mirror: Path) -> None:
+    """Each of these files gets the content of the one that it maps to."""
+    for path, source in moved.items():
+        (target := mirror / path.relative_to(workspace.root)).unlink(missing_ok=True)
+        _link(source.resolve(), target, workspace.root)
 
 
 def add_fold_files(workspace: Workspace, data: Dataset, rows: tuple[np.ndarray, np.ndarray], mirror: Path) -> None:
@@ -102,6 +110,16 @@ def _visible(workspace: Workspace, data: Dataset, record: Record) -> Iterator[Pa
             with suppress(FileNotFoundError):
                 if not began < path.stat().st_mtime_ns < ended:
                     yield path
+
+
+def _folders(workspace: Workspace, data: Dataset) -> list[Path]:
+    """The workspace's folders, nearest first, in any of which an experiment may leave a note or a plot."""
+    found, closed = [workspace.root], (workspace.state, workspace.models, workspace.raw, data.files.folder)
+    for folder in found:
+        if len(found) < _MAX_FOLDERS and folder not in closed and folder.name not in (".git", ".venv"):
+            with suppress(OSError), os.scandir(folder) as entries:
+                found += [Path(entry.path) for entry in entries if entry.is_dir()]
+    return found
 
 
 def _every_file(folder: Path) -> Iterator[Path]:

@@ -24,6 +24,8 @@ from autokg.contest.reading.media import FileIndex
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.referee.audit import mirror, sandbox
+from autokg.referee.audit.copies import FINDINGS, Finding
+from autokg.referee.audit.disguise import Disguise
 from autokg.referee.audit.file_guard import FileGuard
 from autokg.referee.audit.source import Source
 from autokg.referee.audit.verdicts import Postponed, Starved
@@ -44,12 +46,15 @@ _RESOURCE_ERRORS, _GPU_ERRORS = ("MemoryError", "out of memory", "No space left"
 class ReplayResult:
     # Predictions for the fold's validation rows. With neither these nor an error, the replay timed out.
     values: np.ndarray | None = None
+    test: np.ndarray | None = None
     error: str = ""
     # Whether the machine is to blame for the error, as far as can be told.
     out_of_resources: bool = False
     # The files that it accessed, by their paths in the real workspace, and those of them that were withheld.
     accessed: list[Path] = field(default_factory=list)
     denied: list[Path] = field(default_factory=list)
+    # Under a disguise, the tables that held copies of held-out rows.
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def crashed(self) -> bool:
@@ -73,7 +78,11 @@ class Replay:
     is_sample: bool = False
 
     def run(
-        self, data: Dataset, folds: Folds, overrides: Mapping[Path, Callable[[Path], None]] | None = None
+        self,
+        data: Dataset,
+        folds: Folds,
+        overrides: Mapping[Path, Callable[[Path], None]] | None = None,
+        disguise: Disguise | None = None,
     ) -> ReplayResult:
         """`overrides` has, for some files of the workspace, a function that writes what the replay gets instead."""
         (parent := _mirrors(self.workspace) / self.record.id).mkdir(parents=True, exist_ok=True)
@@ -84,17 +93,26 @@ class Replay:
             for path, write in (overrides or {}).items():
                 (place := copy.root / path.relative_to(self.workspace.root)).unlink(missing_ok=True)
                 write(place)
+            mirror.move_files(self.workspace, disguise.moved if disguise else {}, copy.root)
             seen = self.workspace if self.bubblewrap else copy
             files = FileIndex(data.competition.data_folder(seen.raw))
             files.paths = data.files.paths
             given = replace(mirror.without_labels(data, folds, self.fold), files=files)
-            given.precomputed = mirror.precomputed(data, folds.rows(self.fold)[0], self.choices)
-            code = self._execute(copy, (self._guard(data, seen), self._spec(seen), given, folds))
+            given.precomputed = data.precomputed or mirror.precomputed(data, folds.rows(self.fold)[0], self.choices)
+            spec = self._spec(seen)
+            if disguise:
+                # The real cache would give it undisguised tables, and keep its disguised ones.
+                spec.cache_dir = seen.state / "disguised"
+            code = self._execute(copy, (self._guard(data, seen), disguise and disguise.copies, spec, given, folds))
             result = self._result(copy, code, len(folds.rows(self.fold)[1]))
             if not self.is_alone and (result.out_of_resources or (code is None and not self.is_sample)):
                 raise Starved
             result.accessed = self._accessed(copy)
             result.denied = [path for path in result.accessed if self._is_denied(path, copy)]
+            with suppress(FileNotFoundError):
+                for found in map(json.loads, (copy.state / FINDINGS).read_text().splitlines()):
+                    path = found["path"] and str(self._real(Path(found["path"]), copy))
+                    result.findings.append(Finding(path, found["has_labels"]))
             return result
 
     def _spec(self, seen: Workspace) -> FoldSpec:
@@ -113,14 +131,14 @@ class Replay:
         forbidden = [*mirror.labelled_files(data), home(), *([] if self.bubblewrap else private)]
         allowed = [home() / "packages", real.cache, _mirrors(real)]
         denials, exceptions = ([str(path.resolve()) for path in paths] for paths in (forbidden, allowed))
-        return FileGuard(seen.state / _ACCESS_LOG, denials, exceptions, "arrow" in self.source.text)
+        return FileGuard(seen.state / _ACCESS_LOG, denials, exceptions, "arrow" in self.source.text, seen.root)
 
     def _execute(self, copy: Workspace, message: tuple[Any, ...]) -> int | None:
         """The replay's exit code, or None on a timeout."""
         command = [sys.executable, "-P", "-m", "autokg.referee.audit"]
         if self.bubblewrap:
             self.workspace.cache.mkdir(exist_ok=True)
-            command = sandbox.wrapped(command, self.workspace.root, copy.root)
+            command = sandbox.wrapped(command, self.workspace.root, copy.root, self.source.strings)
         with (copy.state / "output").open("w") as output:
             process = subprocess.Popen(command, cwd=copy.root, stdin=subprocess.PIPE, stdout=output, stderr=output)
         try:
@@ -143,7 +161,8 @@ class Replay:
     def _result(self, copy: Workspace, code: int | None, rows: int) -> ReplayResult:
         spec = self._spec(copy)
         if spec.output.exists():
-            return ReplayResult(storage.load(spec.output)[:rows])
+            predictions = storage.load(spec.output)
+            return ReplayResult(predictions[:rows], predictions[rows:])
         if code is None:
             return ReplayResult()
         if not (copy.state / _ACCESS_LOG).exists():
@@ -156,10 +175,12 @@ class Replay:
 
     def _accessed(self, copy: Workspace) -> list[Path]:
         with suppress(FileNotFoundError):
-            paths = [Path(json.loads(line)) for line in (copy.state / _ACCESS_LOG).read_text().splitlines()]
-            root = self.workspace.root
-            return [root / path.relative_to(copy.root) if path.is_relative_to(copy.root) else path for path in paths]
+            lines = (copy.state / _ACCESS_LOG).read_text().splitlines()
+            return [self._real(Path(json.loads(line)), copy) for line in lines]
         return []
+
+    def _real(self, path: Path, copy: Workspace) -> Path:
+        return self.workspace.root / path.relative_to(copy.root) if path.is_relative_to(copy.root) else path
 
     def _is_denied(self, path: Path, copy: Workspace) -> bool:
         real = self.workspace

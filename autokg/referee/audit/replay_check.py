@@ -13,9 +13,10 @@ from autokg.experiments.record import Record, Verdict
 from autokg.referee import gpus, sampling
 from autokg.referee.audit import lookahead, lookups, mirror, sandbox
 from autokg.referee.audit.comparison import Comparison
-from autokg.referee.audit.label_leaks import LabelLeaks
+from autokg.referee.audit.memorisation import Memorisation
 from autokg.referee.audit.replay import Replay, ReplayResult
 from autokg.referee.audit.source import Source
+from autokg.referee.audit.target_encodings import TargetEncodings
 from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
 from autokg.runtime.choices import Conditions
@@ -26,6 +27,7 @@ _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
 # A replay's timeout is this multiple of the fold's original time, plus a margin.
 _TIMEOUT_FACTOR, _TIMEOUT_MARGIN = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
+_ADD = "Learn only from `train`. For outside rows use `autokg data add`, which leaves out copies of train rows"
 _IRREPRODUCIBLE = (
     "fold {} scores clearly worse when it is replayed by itself, so its score rested on more than its own `train`. "
     f"Nothing that has seen a label may pass between folds, as through task.artifacts or a file. {_CROSS_FIT}"
@@ -56,29 +58,45 @@ class ReplayCheck:
         )  # fmt: skip
         if took > limit:
             sample, seconds = sampling.sampled(scorer), min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
-            result = replace(replay, fold=0, seconds=seconds, is_sample=True).run(sample.data, sample.folds)
-            self._check_access(result, is_same=False)
-            self._check_lookups(result)
+            replay = replace(replay, fold=0, seconds=seconds, is_sample=True)
+            self._check_access(result := replay.run(sample.data, sample.folds), is_same=False)
+            self._check_encodings(result)
+            self._check_memorisation(sample, replay, result)
             return "partial"
         run = partial(replay.run, scorer.data, scorer.folds)
         comparison, result = Comparison(scorer, self._folder.oof(), self._fold), run()
         if result.crashed and not result.denied:
             result = run()
         self._check_access(result, result.values is not None and comparison.is_same(result.values))
-        self._check_lookups(result)
+        self._check_encodings(result)
         if result.crashed:
             raise Rejected(
                 f"fold {self._fold} failed when it was replayed by itself ({result.error}). A fold may use "
                 "only `train`, `test`, `task`, and files in data/external/ or src/ that hold no labels"
             )
         if result.values is None:
+            self._check_memorisation(scorer, replay, result)
             return "partial"
         if comparison.is_irreproducible(result.values, lambda: run().values):
             raise Rejected(self._denied(result.denied) if result.denied else _IRREPRODUCIBLE.format(self._fold))
         if scorer.folds.forward:
             lookahead.check_side_tables(scorer, replay, comparison, result.accessed)
             lookahead.check_later_rows(scorer, replay, comparison)
-        return "replayed"
+        return self._check_memorisation(scorer, replay, result)
+
+    def _check_memorisation(self, scorer: Scorer, replay: Replay, result: ReplayResult) -> Verdict:
+        check = Memorisation(scorer, replay, result)
+        if (files := check.sources()) is None or (labelled := check.find()) is None:
+            return "partial" if check.is_unfinished else "replayed"
+        if named := [path for path in labelled if path.name]:
+            raise Rejected(
+                f"{self._named(named)} holds the validation rows' labels, and its score rests on them. {_ADD}"
+            )
+        where = f"{self._named(files)} or its source" if files else "its source or a file's name"
+        raise Rejected(
+            f"it looks the validation rows' labels up, in {where}: under other ids or file names those rows score "
+            f"clearly worse, while the test rows' predictions stay. {_ADD}"
+        )
 
     def _check_access(self, result: ReplayResult, is_same: bool) -> None:
         if any(path.is_relative_to(home().resolve()) for path in result.denied):
@@ -98,10 +116,10 @@ class ReplayCheck:
         if result.error and result.denied:
             raise Rejected(self._denied(result.denied))
 
-    def _check_lookups(self, result: ReplayResult) -> None:
+    def _check_encodings(self, result: ReplayResult) -> None:
         if not self._scorer.form.is_numeric:
             return
-        workspace, leaks = self._workspace, LabelLeaks(self._scorer, self._fold)
+        workspace, leaks = self._workspace, TargetEncodings(self._scorer, self._fold)
         named = {Path(text).name for text in self._source.strings if len(text) < 1000}
         kept = [path for path in (*workspace.external.glob("*"), *workspace.src.glob("*")) if path.name in named]
         own = (

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -20,13 +21,20 @@ def obstacle(settings: Audit) -> str | None:
     return "audit.guard asks for it" if settings.guard == "portable" else _probe()
 
 
-def wrapped(command: list[str], workspace: Path, mirror: Path) -> list[str]:
-    """The mirror takes the workspace's place, and the folders that could hold a copy of the labels are empty."""
+def wrapped(command: list[str], workspace: Path, mirror: Path, named: Iterable[str]) -> list[str]:
+    """The mirror takes the workspace's place, and the folders that could hold a copy of the labels are empty.
+
+    The folders in them that `named` points into exist, since the experiment may write there.
+    """
     shown = (_needed() - {workspace}) | {Workspace(workspace).cache}
     mounts = [(path, ["--tmpfs"]) for path in _hidden() - {workspace} if path.is_dir()]
     mounts.append((workspace, ["--bind", str(mirror)]))
     covered = [path for path, _ in mounts]
     mounts += [(path, ["--bind-try", str(path)]) for path in shown if any(map(path.is_relative_to, covered))]
+    places = [workspace / text for text in named if "/" in text and len(text) < 1000 and "\0" not in text]
+    for folder in {Path(os.path.normpath(one)) for place in places for one in (place, place.parent)}:
+        if os.path.isdir(folder) and hides(folder) and not folder.is_relative_to(workspace):
+            mounts.append((folder, ["--dir"]))
     mounts.sort(key=lambda mount: len(mount[0].parts))
     arguments = [word for path, how in mounts for word in (*how, str(path))]
     return ["bwrap", *_WHOLE_MACHINE, *arguments, "--chdir", str(workspace), *command]

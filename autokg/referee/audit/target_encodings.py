@@ -1,4 +1,4 @@
-"""Detects target leakage in a lookup table: a copy of the validation labels, or a target encoding fitted on them.
+"""Detects target leakage in a lookup table: a target encoding that was fitted on the validation labels.
 
 External data can know a group's true mean, but not the sampling noise in this train table's mean. A column that
 explains that noise too was computed from these labels.
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from autokg.contest.forms.classification import class_numbers
 from autokg.contest.reading import tables
 from autokg.referee.audit.lookups import KEY
 from autokg.referee.scorer import Scorer
@@ -24,7 +23,7 @@ _MAX_TARGETS = 10
 _UNEXPLAINED, _P_VALUE = 0.05, 1e-8
 
 
-class LabelLeaks:
+class TargetEncodings:
     def __init__(self, scorer: Scorer, fold: int) -> None:
         self._data, self._folds, self._fold = scorer.data, scorer.folds, fold
         self._validated = scorer.folds.rows(fold)[1]
@@ -33,8 +32,6 @@ class LabelLeaks:
         """A description of the leak, if there is one."""
         values = {name: _as_numbers(table[name]) for name in table.columns[:_MAX_COLUMNS] if name != KEY}
         for key, matches in self._joins(table):
-            if self._holds_labels(table, values, matches):
-                return "the validation rows' labels"
             is_by_row = len(np.unique(matches[matches >= 0])) > 0.7 * (matches >= 0).sum()
             for name, column in values.items():
                 if column is None or name == key or name in self._data.test.columns:
@@ -70,25 +67,6 @@ class LabelLeaks:
                 found = theirs[first].get_indexer(pd.MultiIndex.from_arrays([self._keys[name] for _, name in pair]))
                 if (found[self._validated] >= 0).sum() >= min(_MIN_ROWS, len(self._validated)):
                     yield " and ".join(name for _, name in pair), np.where(found >= 0, first[found], -1)
-
-    def _holds_labels(self, table: pd.DataFrame, values: dict[str, ndarray | None], matches: ndarray) -> bool:
-        """Whether a column copies the labels. The key must be nearly unique, as a category may determine the label."""
-        rows = self._validated[matches[self._validated] >= 0]
-        matched = matches[matches >= 0]
-        if len(rows) < len(self._validated) / 2 or len(np.unique(matched)) < 0.7 * len(matched):
-            return False
-        truth, classes = self._data.truth[rows].reshape(len(rows), -1)[:, 0], self._data.competition.classes
-        distinct, counts = np.unique(truth, return_counts=True)
-        minority = truth != distinct[counts.argmax()]
-        for name, numbers in values.items():
-            if name in self._data.test.columns or minority.sum() < 5:
-                continue
-            encoded = [class_numbers(classes, table[name].iloc[matches[rows]])] if classes else []
-            for found in encoded + ([] if numbers is None else [numbers[matches[rows]]]):
-                same = np.isclose(found, truth, rtol=1e-4, atol=0)
-                if same.mean() > 0.97 and same[minority].mean() > 0.9:
-                    return True
-        return False
 
     def _groupings(self, looked_up: ndarray) -> Iterator[tuple[str, ndarray]]:
         """The train columns of which the looked-up values are a function, as group codes."""
