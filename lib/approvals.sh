@@ -3,7 +3,7 @@
 
 APPROVALS_VERDICT='' APPROVALS_REASON=''
 
-approvals_close() { rm -f "$WORKSPACE/.autokg/approval.json"; }
+approvals_close() { rm -f .autokg/approval.json; }
 
 # Usage: approvals_wait WHAT SUBJECT. Succeeds once approved, and fails once rejected, with APPROVALS_REASON.
 # The subject must tell this thing from any other, as an entry's id and score do. Each answer is used once.

@@ -27,10 +27,12 @@ clerk_stop() {
 # Usage: clerk_ask STEP [NAME=VALUE]... Fills CLERK with the reply. On failure, CLERK[error] says why.
 clerk_ask() {
   local field
+  [[ . -ef $WORKSPACE ]] || run_abandon
   kill -0 "$CLERK_PROCESS" 2>/dev/null || { clerk_stop; clerk_start; }
   CLERK=()
   printf '%s\0' "$@" '' >&6 2>/dev/null
   while IFS= read -r -d '' field <&5; do
+    [[ $field != is_lost=yes ]] || run_abandon
     [[ -n $field ]] || { clock_follow "${CLERK[clock]}"; [[ -z ${CLERK[error]:-} ]]; return; }
     CLERK[${field%%=*}]=${field#*=}
   done

@@ -10,6 +10,7 @@ round_step() {
   [[ $STATE_PHASE != planning ]] || board_research
   board_poll
   changes_apply
+  clerk_require data
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
     planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;

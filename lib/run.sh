@@ -28,9 +28,11 @@ run_main() {
 }
 
 run_begin() {
+  # The loop writes only by relative paths, which can never lead into another workspace that takes this one's place.
   cd "$WORKSPACE" || exit 1
   # A closed pipe must not end the run between two steps. A handler, unlike an ignored signal, is not inherited.
   trap : PIPE
+  trap 'run_abandon' USR1
   # The clerk shares this descriptor, so after a kill -9 the lock lasts until it has ended the agent.
   exec 9<"$WORKSPACE"
   recovery_at_start lock
@@ -80,10 +82,10 @@ run_end_if_due() {
   return 0
 }
 
-run_is_asked_to_stop() { [[ -e $WORKSPACE/.autokg/.kill ]]; }
+run_is_asked_to_stop() { [[ -e .autokg/.kill ]]; }
 
 # A request that an earlier run left behind must not end this one.
-run_clear_requests() { rm -f "$WORKSPACE/.autokg/.kill" "$WORKSPACE/.autokg/.wake"; }
+run_clear_requests() { rm -f .autokg/.kill .autokg/.wake; }
 
 # For Ctrl-C, a signal, and `--kill --now`, which the clerk passes on as one.
 run_interrupt() {
@@ -91,6 +93,22 @@ run_interrupt() {
   RUN_IS_ENDING=1
   clerk_stop
   run_stop
+}
+
+# For a workspace that has been renamed, deleted or replaced. Whatever is at its path now is the user's, and stays as it is.
+run_abandon() {
+  local here
+  trap : USR1
+  RUN_IS_ENDING=1
+  clerk_stop
+  here=$("$AUTOKG_PYTHON" -P -c 'import os; print(os.getcwd())' 2>/dev/null)
+  if [[ . -ef $WORKSPACE || ! . -ef $here ]]; then
+    say_fatal "the run has ended, since its workspace $WORKSPACE has been deleted, replaced or restored from a copy." \
+      'It has changed nothing there since.'
+  fi
+  WORKSPACE=$here
+  recovery_restore
+  run_fail "the run has ended, since its workspace has been moved to $here."$'\n''To go on, type this there: autokg run'
 }
 
 run_stop() {

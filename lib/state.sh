@@ -36,7 +36,7 @@ state_load() {
 
 # On a full disk the file stays as it was, and the next save makes up for it.
 state_save() {
-  local agent ended text ends=null file=$WORKSPACE/.autokg/round_state.json
+  local agent ended text ends=null file=.autokg/round_state.json
   [[ -n $STATE_IS_LOADED ]] || return 0
   ((RUN_ENDS == 0)) || ends=$((RUN_ENDS / 1000))
   state_quote agent "$STATE_AGENT"

@@ -4,6 +4,7 @@ Every write of a state file by autokg updates its copy too. So a file that diffe
 else, and `loop/recovery/` can restore it without undoing what the user's commands did meanwhile.
 
     workspace    the path of the workspace that it belongs to
+    bound        the mtime that the workspace's pointer to this folder was last given
     open         exists during an agent call, and names its prompt
     state/       the copies, laid out as in the workspace
 """
@@ -25,6 +26,8 @@ _FOLDERS = ("tasks", "folds")
 _NOT_KEPT = ("status.json", "ledger.json")
 # For a terminal whose AUTOKG_HOME is not the run's, and for a workspace that has been moved.
 _POINTER = f"{_STATE}/safe"
+# The supervisor's heartbeat is ten a second. A change made this long after the last one is the user's.
+_HEARTBEAT_GRACE_SECONDS = 0.5
 
 
 class Backup:
@@ -32,38 +35,63 @@ class Backup:
         self.folder = folder
         self.state = folder / "state"
         self.open = folder / "open"
+        self.rosters = folder / "rosters"
+        self._bound = folder / "bound"
 
     @property
     def owner(self) -> Path | None:
         return _path_in(self.folder / "workspace")
 
+    @property
+    def call_end(self) -> float:
+        """When the open call was last alive, or long ago if there is none."""
+        return (_mtime(self.open) or 0) / 1e9 + _HEARTBEAT_GRACE_SECONDS
+
     @classmethod
     def of(cls, root: Path) -> "Backup | None":
-        if (pointed := _path_in(root / _POINTER)) and cls(pointed).owner == root:
-            return cls(pointed)
+        if (pointed := _path_in(root / _POINTER)) and (cls(pointed).owner == root or cls(pointed).is_abandoned()):
+            return None if cls(pointed).is_superseded(root) else cls(pointed)
         # An agent may have deleted the pointer. The prompt tells this workspace from a new one in the same place.
         usual = cls(_usual_place(root))
         prompt = _path_in(usual.open)
         is_same = prompt and ((root / prompt).exists() or not (root / "rounds").exists())
-        return usual if is_same and usual.owner == root else None
+        return usual if is_same and usual.owner == root and not usual.is_superseded(root) else None
 
     @classmethod
     def claim(cls, root: Path) -> "Backup":
-        """Find or create the backup. A moved workspace keeps its backup, and a copied one gets a new one."""
-        store = cls.of(root)
-        if store is None:
-            store, pointed = cls(_usual_place(root)), _path_in(root / _POINTER)
+        """Find or create the backup. A moved workspace keeps its backup, and a copied or restored one starts anew."""
+        found, store = cls.of(root), cls(_usual_place(root))
+        if found and found.owner == root:
+            store = found
+        elif found and found.folder.parent == store.folder.parent:
             shutil.rmtree(store.folder, ignore_errors=True)
-            store.folder.parent.mkdir(parents=True, exist_ok=True)
-            if pointed and pointed.parent == store.folder.parent and cls(pointed).is_abandoned():
-                pointed.rename(store.folder)
+            found.folder.rename(store.folder)
+        else:
+            # An agent of the workspace that was here before may still have to be ended.
+            for path in set(store.folder.glob("*")) - {store.rosters}:
+                shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
         store.bind(root)
         return store
 
     def bind(self, root: Path) -> None:
-        for note, path in ((self.folder / "workspace", root), (root / _POINTER, self.folder)):
-            if _path_in(note) != path:
-                write_path(note, path)
+        """Each time, the pointer gets a new mtime, which no earlier copy of the workspace has."""
+        if self.owner != root:
+            write_path(self.folder / "workspace", root)
+        self._bound.unlink(missing_ok=True)
+        write_path(root / _POINTER, self.folder)
+        write_path(self._bound, Path(str(_mtime(root / _POINTER))))
+
+    def is_superseded(self, root: Path) -> bool:
+        """Whether `root` now holds another workspace, or an earlier copy of this one."""
+        pointer = root / _POINTER
+        found, pointed, bound = _mtime(pointer), _path_in(pointer), str(_path_in(self._bound))
+        if found is None or pointed is None or not pointed.is_absolute():
+            return (root / _STATE / "tasks/current.json").exists() and not any((root / "rounds").glob("*"))
+        # While `bind` is at work, the two cannot be compared.
+        if not bound.isdecimal() or found != _mtime(pointer):
+            return False
+        # A pointer that was only rewritten during a call, as by `git reset`, is the agent's doing.
+        return pointed != self.folder or found < int(bound) or (found > int(bound) and found / 1e9 > self.call_end)
 
     def is_abandoned(self) -> bool:
         return self.owner is not None and not self.owner.exists()
@@ -164,6 +192,12 @@ def _root_of(path: Path) -> Path | None:
 
 def _usual_place(root: Path) -> Path:
     return home() / "safe" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def _mtime(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return None
 
 
 def _path_in(note: Path) -> Path | None:

@@ -71,15 +71,8 @@ class Dataset:
         competition = competition or Competition.load(workspace)
         require_known(competition)
         with stage("files"):
+            require_unchanged(competition, workspace.raw)
             tables = read_sources(competition, workspace.raw)
-            if (
-                not competition.task_file
-                and sources.fingerprint(workspace.raw, competition.files) != competition.data_hash
-            ):
-                raise UserError(
-                    "the tables in data/raw have changed since init.",
-                    "Put the originals back, or take on the new ones with `autokg task --refresh`.",
-                )
         data = cls.build(competition, tables, FileIndex(competition.data_folder(workspace.raw)))
         # The worker forks next, and the reader's buffers would count towards each fork's memory.
         del tables
@@ -118,6 +111,15 @@ def require_known(competition: Competition) -> None:
             "the task is not known yet, so nothing can be run or scored.",
             "Give a task file with `autokg task --task FILE.py`, or let a model write one with `autokg run`.",
         )
+
+
+def require_unchanged(competition: Competition, raw: Path) -> None:
+    remedy = "Put the originals back, or take on the new ones with `autokg task --refresh`."
+    try:
+        if not competition.task_file and sources.fingerprint(raw, competition.files) != competition.data_hash:
+            raise UserError("the tables in data/raw have changed since init.", remedy)
+    except FileNotFoundError as error:
+        raise UserError(f"{error.filename} is missing.", remedy) from None
 
 
 def read_sources(competition: Competition, raw: Path) -> Sources:

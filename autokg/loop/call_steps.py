@@ -20,6 +20,7 @@ from autokg.base.errors import UserError, describe, is_disk_full
 from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line, printable
 from autokg.base.workspace import Workspace
+from autokg.loop.anchor import Anchor
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.loop.recovery import Recovery
 from autokg.referee import queue
@@ -30,8 +31,9 @@ _GRACE_SECONDS = 0.4
 
 
 class CallSteps:
-    def __init__(self, workspace: Workspace, settings: Callable[[], Config]) -> None:
+    def __init__(self, workspace: Workspace, settings: Callable[[], Config], anchor: Anchor) -> None:
         self._workspace = workspace
+        self._anchor = anchor
         self._settings = settings
         self._notified = ""
         # The last call's usage, until it is recorded. On a full disk, that is only after the wait.
@@ -41,7 +43,9 @@ class CallSteps:
     def recovery(self) -> Recovery | None:
         """None if no backup can be made. Use it only while holding the run's lock."""
         try:
-            return Recovery(self._workspace)
+            recovery = Recovery(self._workspace)
+            self._anchor.store = recovery.store
+            return recovery
         except OSError as error:
             if is_disk_full(error):
                 raise
@@ -98,6 +102,7 @@ class CallSteps:
                 pid_files=self.recovery and self.recovery.rosters, on_tick=recovery and recovery.poll,
             )  # fmt: skip
             self._used = adapter.usage()
+        self._anchor.require()
         findings = recovery.restore() if recovery else []
         if not prompt.exists():
             findings.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")

@@ -18,6 +18,7 @@ from autokg.base import approvals, clocks, hourly_calls
 from autokg.base.errors import describe, is_disk_full
 from autokg.base.workspace import Workspace
 from autokg.loop import protocol, task_steps
+from autokg.loop.anchor import Anchor
 from autokg.loop.steps import Steps
 from autokg.referee import queue
 from autokg.views import report
@@ -42,6 +43,7 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
         "begin": steps.begin,
         "settings": steps.settings,
         "explore": steps.explore,
+        "data": steps.data.require_loadable,
         "experiments": steps.experiments,
         "pending": steps.pending,
         "settle": steps.settle,
@@ -73,11 +75,13 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
     }
 
 
-def _watch_loop(loop: int, kill_file: Path) -> None:
-    """Turn `--kill --now` into a signal, since the loop is blocked during a step. Exit once the loop has died."""
+def _watch_loop(loop: int, kill_file: Path, anchor: Anchor) -> None:
+    """Signal `--kill --now` or the workspace's loss, since the loop is blocked during a step. Exit once it has died."""
     seen = _request_to_stop(kill_file)
     while os.getppid() == loop:
-        if _request_to_stop(kill_file) not in (None, seen):
+        if anchor.is_lost():
+            os.kill(loop, signal.SIGUSR1)
+        elif _request_to_stop(kill_file) not in (None, seen):
             seen = _request_to_stop(kill_file)
             os.kill(loop, signal.SIGTERM)
         time.sleep(0.2)
@@ -98,17 +102,21 @@ def main() -> None:
     sys.stdout = io.TextIOWrapper(_Terminal(1, "w"), encoding="utf-8", errors="replace", write_through=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     workspace, loop = Workspace(Path.cwd()), int(sys.argv[3])
-    threading.Thread(target=_watch_loop, args=(loop, workspace.kill), daemon=True).start()
-    steps = _table(workspace, Steps(workspace, agent=sys.argv[1], model=sys.argv[2]))
+    clerk = Steps(workspace, agent=sys.argv[1], model=sys.argv[2])
+    steps, anchor = _table(workspace, clerk), clerk.anchor
+    anchor.guard_writes()
+    threading.Thread(target=_watch_loop, args=(loop, workspace.kill, anchor), daemon=True).start()
     for name, *arguments in protocol.requests(0):
         if os.getppid() != loop:
             return
         try:
+            anchor.require()
             facts = protocol.call(steps[name], arguments)
         except Exception as error:
             if os.environ.get("AUTOKG_DEBUG") == "1":
                 sys.excepthook(type(error), error, error.__traceback__)
             facts = {"error": describe(error), "is_disk_full": is_disk_full(error)}
+        facts["is_lost"] = anchor.is_lost()
         facts["clock"] = protocol.milliseconds(clocks.offset())
         with suppress(BrokenPipeError), open(replies, "wb", closefd=False) as pipe:
             pipe.write(protocol.reply(facts))

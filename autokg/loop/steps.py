@@ -23,8 +23,10 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.lifecycle import cleanup
+from autokg.loop.anchor import Anchor
 from autokg.loop.board_steps import BoardSteps
 from autokg.loop.call_steps import CallSteps
+from autokg.loop.data_check import DataCheck
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
 from autokg.views import brief, report, results, round_limit, summary, task
@@ -44,7 +46,9 @@ class Steps:
         self._last_warning = ""
         # A clerk may also start in the middle of a run, in the place of one that has died.
         self._is_starting = False
-        self.agent = CallSteps(workspace, self._settings)
+        self.anchor = Anchor(workspace)
+        self.data = DataCheck(workspace)
+        self.agent = CallSteps(workspace, self._settings, self.anchor)
         self.board = BoardSteps(workspace, self._settings)
 
     def lock(self) -> None:
@@ -78,6 +82,9 @@ class Steps:
                 calls.prepare(adapter)
         hourly_calls.update(self._workspace)
         brief.check_templates(self._workspace)
+        # Before the worker can fail the queued experiments. Data that an agent has damaged is waited for instead.
+        if not self.agent.missing_data(accept_loss=False)["files"]:
+            self.data.require_tables()
         queue.start_worker(self._workspace)
         self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
@@ -120,6 +127,7 @@ class Steps:
             print("    The task is not known yet. The files are described in research/data.md.")
             return
         found = queue.ask(self._workspace, "explore")
+        self.data.note_intact()
         print(f"    Set-up holds: {found['checks']}.\n    The data's profile is in research/data.md.")
 
     def disk(self) -> Json:

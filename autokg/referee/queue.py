@@ -116,8 +116,10 @@ def stop_worker(workspace: Workspace) -> None:
 def waiting(workspace: Workspace) -> Iterator[None]:
     """Pace a loop that waits for the worker, restarting it if it has gone."""
     began = beat = started = time.monotonic()
-    starts = 0
+    starts, folder = 0, workspace.root.stat()
     while True:
+        if not workspace.root.exists() or not os.path.samestat(folder, workspace.root.stat()):
+            raise UserError(f"{workspace.root} has been moved or replaced.", "Run this again where the workspace is.")
         yield
         now = time.monotonic()
         if start_worker(workspace):

@@ -138,7 +138,7 @@ def test_after_a_crash_what_was_edited_later_is_the_user_s(workspace):
 
 
 def test_files_that_a_power_cut_has_emptied_come_back_and_a_slip_of_the_hand_is_left(workspace):
-    in_a_call(workspace).close()
+    in_a_call(workspace).end_call()
     sound = workspace.round_state.read_bytes()
     workspace.round_state.write_bytes(b"\0" * len(sound))
     workspace.competition.write_text("")

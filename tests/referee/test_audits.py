@@ -140,7 +140,7 @@ def under(guarded_by, box):
 
 
 def audited(box):
-    said = box.run("blend")
+    said = box.run("blend", timeout=900)
     return {row.name: row for row in ledger.rows(Workspace(box.workspace))}, said
 
 

@@ -134,8 +134,9 @@ def test_lookups_are_rejected_and_honest_joins_pass(box):
 
 
 @pytest.mark.thorough
-def test_further_lookups_and_honest_experiments(box):
-    hold_gallery(box, FURTHER_HONEST, FURTHER_SHORTCUTS)
+@pytest.mark.parametrize("gallery", [(FURTHER_HONEST, {}), ({}, FURTHER_SHORTCUTS)], ids=["honest", "shortcuts"])
+def test_further_lookups_and_honest_experiments(box, gallery):
+    hold_gallery(box, *gallery)
 
 
 @pytest.mark.thorough

@@ -78,6 +78,7 @@ def test_soft_masks_are_blended_and_the_knob_is_fitted(box):
     assert box.read(".autokg/entry.json")["rule"]["knobs"] == {"cut": 0.2}
     stack = "first, second = task.oof([1, 2])[1].T.values\nreturn list(first + second)"
     assert run(box, "stack", stack, "--smoke")["cv"] == run(box, "stack", stack)["cv"] == 1
+    assert box.json("blend")["weights"] == best["weights"]
 
 
 def test_the_best_feasible_solution_is_the_entry_with_its_rows_in_order(box):

@@ -26,8 +26,6 @@ from autokg.loop.recovery.settings import Settings
 from autokg.loop.recovery.state import State
 from autokg.referee import entry
 
-# The supervisor's heartbeat is ten a second. A change made this long after the last one is the user's.
-_HEARTBEAT_GRACE_SECONDS = 0.5
 # How long to keep the backup of a workspace that vanished during a call, in case it was only moved.
 _ABANDONED_SECONDS = 30 * 86_400
 
@@ -35,23 +33,23 @@ _ABANDONED_SECONDS = 30 * 86_400
 class Recovery:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._store = Backup.claim(workspace.root)
-        self._state = State(workspace, self._store)
-        self._results = Results(workspace, self._store)
-        self._raw = Raw(workspace, self._store)
-        self._items = ItemsFolder(workspace, self._store)
-        self._settings = Settings(workspace, self._store, from_the_start=False)
-        self._record = self._store.folder / "call.json"
+        self.store = Backup.claim(workspace.root)
+        self._state = State(workspace, self.store)
+        self._results = Results(workspace, self.store)
+        self._raw = Raw(workspace, self.store)
+        self._items = ItemsFolder(workspace, self.store)
+        self._settings = Settings(workspace, self.store, from_the_start=False)
+        self._record = self.store.folder / "call.json"
         self._best: files.Stamp | None = None
         self._stop: bytes | None = None
-        self.rosters = self._store.folder / "rosters"
-        self.backed_up = Workspace(self._store.state)
+        self.rosters = self.store.rosters
+        self.backed_up = Workspace(self.store.state)
 
     @property
     def open_call(self) -> Json | None:
         """The record of a call that has begun and not ended, or None."""
         with suppress(UserError):
-            return statefile.read(self._record) if self._store.open.exists() else None
+            return statefile.read(self._record) if self.store.open.exists() else None
         return {}
 
     @property
@@ -64,7 +62,7 @@ class Recovery:
 
     def between_calls(self) -> list[str]:
         files.clear_path(self._workspace, self._workspace.config)
-        self._store.bind(self._workspace.root)
+        self.store.bind(self._workspace.root)
         return _describe(self._state.between_calls(), "had been damaged")
 
     def begin_call(self, prompt: Path, call: Json) -> None:
@@ -72,18 +70,18 @@ class Recovery:
         self._results.back_up(call["round"])
         self._raw.back_up(competition)
         self._items.back_up(competition)
-        (self._store.folder / "quota.json").unlink(missing_ok=True)
+        (self.store.folder / "quota.json").unlink(missing_ok=True)
         with suppress(OSError):
-            backup.copy(leaderboard.quota(competition).path, self._store.folder / "quota.json", durably=False)
-        self._settings = Settings(self._workspace, self._store, from_the_start=True)
+            backup.copy(leaderboard.quota(competition).path, self.store.folder / "quota.json", durably=False)
+        self._settings = Settings(self._workspace, self.store, from_the_start=True)
         self._best, self._stop = files.stamp(self._workspace.best), None
         statefile.write(self._record, {**call, "task": competition.as_json()}, compact=True)
-        backup.write_path(self._store.open, prompt.relative_to(self._workspace.root))
+        backup.write_path(self.store.open, prompt.relative_to(self._workspace.root))
 
     def poll(self) -> None:
         """Record a heartbeat, and look for edited settings and a stop request. The supervisor calls it often."""
         with suppress(OSError):
-            os.utime(self._store.open)
+            os.utime(self.store.open)
             self._settings.poll()
             self._stop = self._workspace.kill.read_bytes()
 
@@ -91,18 +89,18 @@ class Recovery:
         """End an interrupted call's processes. Also returns when the call ended, or None if it ran until now."""
         if orphans.end_all(self.rosters):
             return None, ["an agent had outlived its run, and has been ended."]
-        return (files.stamp(self._store.open) or (0, 0))[1] / 1e9 + _HEARTBEAT_GRACE_SECONDS, []
+        return self.store.call_end, []
 
     def restore(self, ended: float | None = None) -> list[str]:
         """Undo a call's damage. Files changed after `ended` are the user's. Idempotent until `end_call`."""
         workspace = self._workspace
-        if not self._store.open.exists():
-            self._raw = Raw(workspace, self._store)
-            self._results = Results(workspace, self._store)
-            return [f"the workspace's backup ({self._store.folder}) was deleted, so that call could not be checked."]
+        if not self.store.open.exists():
+            self._raw = Raw(workspace, self.store)
+            self._results = Results(workspace, self.store)
+            return [f"the workspace's backup ({self.store.folder}) was deleted, so that call could not be checked."]
         files.clear_path(workspace, workspace.config)
         had_state = workspace.round_state.exists()
-        self._store.bind(workspace.root)
+        self.store.bind(workspace.root)
         restored = self._state.after_call(ended)
         config_was_gone, findings = self._settings.restore(ended)
         restored += [".autokg/config.json"] * config_was_gone
@@ -122,7 +120,7 @@ class Recovery:
         return findings
 
     def end_call(self) -> None:
-        self._store.open.unlink(missing_ok=True)
+        self.store.open.unlink(missing_ok=True)
 
     def entry_is_damaged(self) -> bool:
         if self._best is None or files.stamp(self._workspace.best) == self._best:
@@ -152,7 +150,7 @@ class Recovery:
 
     def _restore_quota(self) -> list[str]:
         """Restore the submission quota only if it is lost, since other workspaces write it too."""
-        path, copy = leaderboard.quota(Competition.load(self._workspace)).path, self._store.folder / "quota.json"
+        path, copy = leaderboard.quota(Competition.load(self._workspace)).path, self.store.folder / "quota.json"
         with suppress(UserError, OSError):
             if not copy.exists() or "number" in statefile.read(path):
                 return []

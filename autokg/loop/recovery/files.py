@@ -34,8 +34,8 @@ def are_same(one: Path, other: Path) -> bool:
 
 
 def is_newer(path: Path, moment: float | None) -> bool:
-    """Whether the file changed after `moment`, the end of an interrupted call."""
-    return moment is not None and (stamp(path) or (0, 0))[1] / 1e9 > moment
+    """Whether the file changed after `moment`, the end of an interrupted call. A restored one has only a new ctime."""
+    return moment is not None and bool(stamp(path)) and max(path.stat().st_mtime, path.stat().st_ctime) > moment
 
 
 def link(source: Path, target: Path) -> None:

@@ -14,7 +14,7 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.controls import PIN, POSTPROCESS, Controls
 from autokg.experiments.record import Score, Summary
 from autokg.referee import entry, kept_entries, mismatch
-from autokg.referee.blending import carry_over, greedy, shortlists, stack
+from autokg.referee.blending import admission, carry_over, greedy, shortlists, stack
 from autokg.referee.blending.blend import Blender, Weights
 from autokg.referee.blending.candidates import Candidate, pinned, postprocessed, scored
 from autokg.referee.blending.oof_cache import OofCache
@@ -174,6 +174,7 @@ class _Selection:
 
 
 def _opaque_challengers(scorer: Scorer, stored: OofCache, rows: list[Summary]) -> list[Candidate]:
+    rows = admission.opaque(scorer, stored, rows)
     if not (top := next((row.id for row in rows if stored.has(row.id)), None)):
         return []
 

@@ -28,6 +28,8 @@ def run(request: Path, workspace: Workspace, scorer: Scorer) -> None:
     commands: dict[str, Callable[..., Json]] = {
         "settle": partial(_audit_and_blend, request),
         "explore": _explore,
+        # The worker has loaded the task before it runs any command.
+        "load": lambda *_: {},
         "study": _study,
         "write_submission": _write_submission,
     }
