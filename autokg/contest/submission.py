@@ -38,11 +38,13 @@ def write(data: Dataset, answers: np.ndarray, path: Path, knobs: Json | None = N
                 raise CodeFailed(f"`render` gives no valid {frozen.submission}: {'; '.join(problems)}.", _MEND_RENDER)
         return
     layout = data.competition.submission
-    table = pd.DataFrame(dict(zip(layout.headers, data.form.to_cells(answers), strict=True)))
+    table = pd.DataFrame(dict(zip(layout.headers, data.form.to_cells(answers), strict=True)) | data.copied)
     if layout.id_header:
         table[layout.id_header] = data.ids
     with statefile.replacing(path) as draft:
-        table[layout.order].iloc[data.order].to_csv(draft, index=False, lineterminator="\n")
+        table[layout.order].iloc[data.order].to_csv(
+            draft, index=False, header=layout.has_header_row, lineterminator="\n"
+        )
         read(data.competition, data.ids, draft)
 
 
@@ -51,6 +53,8 @@ def check(data: Dataset, path: Path) -> None:
     competition = data.competition
     if not competition.task_file:
         read(competition, data.ids, path)
+        if problems := _problems_of_copies(data, path):
+            raise InvalidSubmission(path, problems)
         return
     _require_file(path)
     problems = _problems_of_rendered(data, path)
@@ -80,7 +84,7 @@ def check_in(workspace: Workspace, competition: Competition, path: Path) -> None
 def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     """A file's answers, in the order of `ids`. Raises InvalidSubmission with all that is wrong."""
     layout = competition.submission
-    table = _read_strictly(path)
+    table = _read_strictly(path, None if layout.has_header_row else layout.order)
     if sorted(table.columns) != sorted(layout.order):
         raise InvalidSubmission(path, [_header_problem(list(table.columns), layout.order)])
     in_order = not layout.id_header or table[layout.id_header].equals(ids)
@@ -91,6 +95,19 @@ def read(competition: Competition, ids: pd.Series, path: Path) -> np.ndarray:
     if problems:
         raise InvalidSubmission(path, problems)
     return answers if in_order else answers[pd.Index(table[layout.id_header]).get_indexer(ids)]
+
+
+def _problems_of_copies(data: Dataset, path: Path) -> list[str]:
+    """Without an id, only the columns that a submission repeats can show that its rows are out of order."""
+    if not data.copied or data.competition.submission.id_header:
+        return []
+    table, problems = _read_strictly(path), []
+    for header, cells in data.copied.items():
+        sides = [table[header].str.strip(), cells.iloc[data.order]]
+        given, wanted = (pd.to_numeric(side, errors="coerce").to_numpy(float) for side in sides)
+        if not (same := (sides[0].to_numpy() == sides[1].to_numpy()) | np.isclose(given, wanted, atol=0)).all():
+            problems.append(f"its {header} is not the test table's, first on line {same.argmin() + 2}")
+    return problems
 
 
 def _problems_of_rendered(data: Dataset, path: Path) -> list[str]:
@@ -115,8 +132,11 @@ def _require_file(path: Path) -> None:
         raise UserError(f"{path} is no file.", "Give the path of a submission, such as submissions/best.csv.")
 
 
-def _read_strictly(path: Path) -> pd.DataFrame:
-    """Reads plain UTF-8 CSV only, as a host does. `tables.read` would accept semicolons or a title line."""
+def _read_strictly(path: Path, names: list[str] | None = None) -> pd.DataFrame:
+    """Reads plain UTF-8 CSV only, as a host does. `tables.read` would accept semicolons or a title line.
+
+    `names` are for a file that has no header row.
+    """
     _require_file(path)
     with path.open("rb") as file:
         start = file.read(1 << 16)
@@ -134,6 +154,8 @@ def _read_strictly(path: Path) -> pd.DataFrame:
     except ValueError as error:
         cause = f"it is no CSV file with the header on its first line ({str(error).strip()})"
         raise InvalidSubmission(path, [cause]) from None
+    if names and len(names) == cells.shape[1]:
+        return cells.set_axis(names, axis=1)
     return cells[1:].set_axis(list(cells.iloc[0]), axis=1).reset_index(drop=True)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 
 
@@ -23,9 +24,11 @@ class Bundle:
     # The packages that it imports.
     needs: list[str]
     warnings: list[str]
+    # How it mixes its members, and its decision rule.
+    entry: Json
 
 
-def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False) -> Bundle:
+def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False, code_only: bool = False) -> Bundle:
     """`what` is "best", or an experiment's id, number or name."""
     # The loop imports this package on its common path, which must stay clear of numpy and pandas.
     from autokg.export import cautions, contents, document, shipment
@@ -35,10 +38,11 @@ def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = Fal
         raise UserError(f"{folder} is a file.", "Give --output a folder.")
     if code.exists() and not document.is_export(code):
         raise UserError(f"{code} exists, and is no export.", "Move it away, or give --output another folder.")
-    gathered = contents.gather(workspace, what)
+    gathered = contents.gather(workspace, what, code_only)
     shipped = shipment.write(gathered, folder / shipment.FOLDER)
     text = (document.notebook if notebook else document.script)(gathered, shipped.name if shipped else None)
     statefile.write_text(code, text)
     warnings = cautions.of(workspace, gathered, code)
     members = [member.id for member in gathered.members]
-    return Bundle(code, shipped.parent if shipped else None, gathered.entry["id"], members, gathered.needs, warnings)
+    models, entry = shipped.parent if shipped else None, gathered.entry
+    return Bundle(code, models, entry["id"], members, gathered.needs, warnings, entry)

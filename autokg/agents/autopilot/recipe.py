@@ -16,29 +16,42 @@ class TaskProfile:
     def __init__(self, competition: Competition) -> None:
         types = list(competition.columns.values())
         self.rows = competition.train_rows
+        # Whether predictions are not numbers or classes and, if so, the layout whose moves can make them.
+        self.opaque = competition.traits.form == "opaque"
+        self.layout = competition.task_file.layout if competition.kind == "opaque" and competition.task_file else None
         self.numbers = types.count("number")
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
-        self.images = "file" in types
+        self.images = types.count("file") > len(competition.media)
+        self.signals = bool(competition.media)
+        self.positions = competition.task_file is not None and competition.task_file.layout == "positions"
         self.free_text = "text" in types
         self.text = self.free_text or "list" in types
         self.mostly_text = self.free_text and len(types) - types.count("text") <= 3
+        # Short phrases are typed as categories.
+        self.pairs_of_texts = (
+            types.count("text") > 1 or 1 < len(types) == types.count("text") + types.count("category") < 6
+        )
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
+        self.mostly_categories &= not self.positions
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
-        self.classes = not self.regression and not self.ordinal
+        self.classes = not self.regression and not self.ordinal and not self.opaque
         self.macro_metric = competition.scoring.macro
+        self.absolute_metric = competition.scoring.absolute
+        self.median_metric = competition.scoring.family == "median_ae"
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
-        self.forecast = self.regression and self.dates and competition.validation.scheme == "time"
-        self.table = not self.mostly_text
+        self.series = self.regression and competition.validation.scheme == "time"
+        self.forecast = self.series and self.dates
+        self.table = not self.mostly_text and not self.positions
 
 
 @dataclass
 class Move:
     name: str
     hypothesis: str
-    # The toolkit's estimator, and its arguments after `task`.
+    # The toolkit's estimator or whole experiment, and its arguments after `task`.
     model: str
     arguments: dict[str, Any] = field(default_factory=dict)
     # Toolkit calls as source: the label-free features, the model's pipeline steps, and the wrappers around it.

@@ -17,7 +17,8 @@ _MOST_COLUMNS = 2000
 _MOST_LINES = 30
 
 _WORDING = {
-    "column": "The target can be read from {names} ({detail}). Unless that is known before the outcome, it is a leak.",
+    "column": "The target can be read from {names} ({detail}). Unless that is known before the outcome, it is a leak: "
+    "see --drop.",
     "gaps": "The gaps in {names} give the target away ({detail}). Check that it is not filled in after the outcome.",
     "neighbour": "Another row's target is in {names} ({detail}). A model that reads across rows can copy the answers.",
     "path": "The file paths in {names} give the target away ({detail}). Use only what is in the files.",
@@ -42,9 +43,11 @@ def find(data: Dataset) -> list[str]:
     if found.shifts:
         names, first = listing(one_line(shift.name, 60) for shift in found.shifts), found.shifts[0]
         which = f"{one_line(first.name, 60)}: " if len(found.shifts) > 1 else ""
+        flags = [shift.flag for shift in found.shifts if shift.flag and not data.competition.validation.column]
+        advice = f"Folds by {flags[0]} would mirror that" if flags else "To leave a column out: --drop COLUMN"
         warnings.append(
             f"The test rows differ from the train rows in {names} ({which}{first.detail}). "
-            "CV may then overrate a model that leans on that."
+            f"CV may then overrate a model that leans on that. {advice}."
         )
     return warnings
 

@@ -12,11 +12,11 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.text import figure, listing
-from autokg.contest import submission
+from autokg.contest import submission, weights
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms.validation import Cells
 from autokg.contest.items import rendered
-from autokg.contest.items.matching import Match, Matcher
+from autokg.contest.items.matching import Match, Matcher, example_of
 from autokg.contest.metrics import formulas
 from autokg.contest.reading import tables
 from autokg.contest.user_code import CodeFailed
@@ -96,7 +96,12 @@ class ItemAnswers:
     def _by_metric(self, answers: ndarray, places: ndarray) -> float:
         form, labels = self._data.form, self._items.loc[places, self._data.competition.targets]
         truth = form.host_truth(form.encode(labels), np.ones(len(places), bool))
-        return formulas.score(self._data.competition.scoring, truth, form.host_answers(truth, answers))
+        weighting, own = self._data.competition.weight, None
+        if weighting:
+            if weighting.column not in self._items:
+                raise UserError(f"the answers lack {weighting.column}, by which the metric is weighted.", "Add it.")
+            own = weights.of(weighting, self._items.loc[places, weighting.column])
+        return formulas.score(self._data.competition.scoring, truth, form.host_answers(truth, answers), own)
 
     def _perfect(self) -> ndarray:
         data = self._data
@@ -124,7 +129,7 @@ class ItemAnswers:
             unknown = self._answers.loc[match.places < 0, match.keys[0]]
             raise UserError(f"the answers' ids are not the test set's: see {listing(unknown, 3)}.", "Check --answers.")
         targets, classes = data.competition.targets, data.competition.classes
-        examples = {name: _example(train[name]) for name in train.columns.difference(inputs.columns)}
+        examples = {name: example_of(train[name].dropna()) for name in train.columns.difference(inputs.columns)}
         try:
             if len(targets) == 1 and len(classes) > 1 and set(classes) <= set(self._answers.columns):
                 chances = self._answers[classes].apply(pd.to_numeric, errors="coerce").fillna(0)
@@ -144,8 +149,3 @@ class ItemAnswers:
             if train[name].dtype == "str" and train[name].hasnans and not (train[name] == "").any():
                 labels[name] = labels[name].mask(labels[name] == "")
         return inputs.join(labels, how="inner")
-
-
-def _example(cells: pd.Series) -> Any:
-    """A cell that shows the column's form, which an empty list does not."""
-    return next((cell for cell in cells.dropna() if not isinstance(cell, list | dict) or cell), "")

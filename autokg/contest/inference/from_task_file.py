@@ -25,8 +25,8 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import inventory, suspicions
-from autokg.contest.inference import host_metric, kinds, task_trials
+from autokg.contest.exploring import featureless, inventory, suspicions
+from autokg.contest.inference import column_types, host_metric, kinds, left_out, particulars, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
 from autokg.contest.items import preparing
@@ -34,6 +34,7 @@ from autokg.contest.items.folder import Manifest
 from autokg.contest.kinds import Kind, TableKind
 from autokg.contest.reading import columns, sources
 from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.tables import read as read_table
 from autokg.contest.stages import stage
 from autokg.contest.task_code import TaskCode
 
@@ -87,14 +88,18 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     with stage("inputs and targets"):
         _assign_types(competition, tables, has_opaque_labels=level is not None)
     with stage("metric"):
-        scored = _assign_metric(competition, tables.train, overview, code, level, direction)
+        scored = _assign_metric(competition, tables.train, raw, overview, code, level, direction)
     data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
     competition.train_rows, competition.test_rows = len(data.train), len(data.test)
+    if data.form.is_numeric:
+        left_out.drop_unknown_in_test(data)
     checked = task_trials.run(data, direction)
     with stage("validation"):
         split = _assign_folds(data, manifest, tables) if competition.traits.is_validated else "nothing is held out"
+    with stage("inputs and targets"):
+        left_out.drop_as_told(data)
     sample, like = competition.files.sample, competition.scoring.like
-    competition.evidence = {
+    competition.evidence |= {
         "metric": scored + (f"; it ranks models as {like} does" if like else ""),
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
         "validation": split,
@@ -103,7 +108,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     }
     competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
-        competition.warnings += suspicions.find(data)
+        competition.warnings += featureless.find(data) + suspicions.find(data)
     return data
 
 
@@ -165,7 +170,8 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
             kind, formats = columns.infer(name, cells, no_files)
         if cells.dtype == "str" and (kind in ("number", "code", "list") or len(formats) > 1):
             kind = "category"
-        kind = told.get(name, kind)
+        if told.get(name) not in (None, "dropped", "kept"):
+            kind, formats = column_types.examine(name, cells, told[name], no_files, [])
         (competition.columns if name in tables.test else competition.train_only)[name] = kind
         if kind == "date" and formats:
             competition.date_formats[name] = formats[0]
@@ -181,6 +187,7 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
 def _assign_metric(
     competition: Competition,
     train: pd.DataFrame,
+    raw: Path,
     overview: str,
     code: TaskCode,
     level: Kind | None,
@@ -191,6 +198,8 @@ def _assign_metric(
     assert frozen
     if told.metric_source:
         raise UserError("a metric file cannot go with a task file.", "Put the metric in the task file's `score`.")
+    if told.metric == code.get("METRIC"):
+        told = replace(told, metric=None)
     if told.metric and level:
         competition.warnings.append(f"--metric {told.metric} has no effect: only the task file can score these items.")
     has_own = code.has("score") and bool(level or not told.metric)
@@ -206,8 +215,10 @@ def _assign_metric(
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", "values", 0, [])
     if level:
         competition.kind = level
+        if told.weight or told.positive:
+            raise UserError("--weight and --positive are for numbers and classes.", "Put that in the file's `score`.")
     else:
-        wanted = Targets(competition.targets, "", [], {})
+        wanted, sample = _wanted(competition, raw, code)
         told = replace(told, kind=told.kind or schema.convert(TableKind | None, code.get("KIND"), "KIND"))
         if has_own:
             goals = kinds.for_a_file(train, wanted, None, told)
@@ -215,19 +226,33 @@ def _assign_metric(
         else:
             named = replace(told, metric=told.metric or code.get("score"))
             goal, doubt = host_metric.goal(
-                (competition.host or {}).get("metric", ""), train, wanted, None, overview, named
+                (competition.host or {}).get("metric", ""), train, wanted, sample, overview, named
             )
-            evidence = f"`score` in {code.name}" if named.metric != told.metric else goal.evidence
             competition.warnings += filter(None, [doubt])
-        per_class = goal.kind == "multiclass" and goal.metric.needs == "probabilities"
-        headers = goal.classes if per_class else competition.targets
-        competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
+        particulars.assign(competition, goal, train, wanted, overview)
+        if not has_own:
+            evidence = (
+                competition.evidence["metric"] if told.metric or not code.get("score") else f"`score` in {code.name}"
+            )
+        per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
+        headers = competition.classes if per_class else competition.targets
         competition.submission = Format(None, headers, per_class, [])
     if has_own:
         competition.metric = str(code.get("METRIC", "score"))
         needs = goal.metric.needs if goal else "values"
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", needs, 0, [])
     return evidence
+
+
+def _wanted(competition: Competition, raw: Path, code: TaskCode) -> tuple[Targets, pd.DataFrame | None]:
+    """A reshaped task's labels, and the sample's answers if it has a column for each: they hint at the metric."""
+    labels, name = competition.targets, competition.files.sample
+    if classes := [*map(str, code.get("CLASSES", ()))]:
+        return Targets(labels, "", [], dict(zip(classes, classes, strict=True))), None
+    sample = read_table(raw / name) if name and name.lower().endswith(".csv") else None
+    if sample is None or sample.shape[1] != len(labels) + 1 or sample.empty:
+        return Targets(labels, "", [], {}), None
+    return Targets(labels, "", list(sample.columns[1:]), {}), sample
 
 
 def _assign_folds(data: Dataset, manifest: Manifest, tables: sources.Sources) -> str:

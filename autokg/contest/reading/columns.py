@@ -2,7 +2,9 @@
 
 import ast
 import json
+import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,13 +23,25 @@ BOOLEANS = {"true": True, "false": False}
 
 _SAMPLED = 2000
 _CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "category"}
-_DATE_WORDS = {"date", "day", "dt"}
+_DATE_WORDS = {"date", "day", "dt", "datetime", "timestamp"}
+_TIME_NAME = re.compile(r"(?i)time|date|stamp|epoch|unix|creat|modif|(?:\b|_)(?:t|ts|at|on|when|start|end)(?:\b|_)")
+_AMOUNT_WORDS = {
+    "amount", "amt", "price", "cost", "salary", "income", "wage", "revenue", "sales", "balance", "loan", "payment",
+    "fee", "fare", "charge", "charges", "spend", "spent", "budget", "profit", "rent", "premium", "deposit", "limit",
+    "bonus", "tip", "usd", "eur", "gbp", "dollars", "euros",
+}  # fmt: skip
+# A script that puts no spaces between its words: Thai, Lao, Burmese, Khmer, Japanese and Chinese.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_SHORT_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_/|-]{0,20}|\d[/|]\d")
+_FEW_WORDS = 30
 
 
 def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, list[str]]:
     """The column's type and, for a date, each format that reads all of it."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return "date", ["ISO8601"]
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf" and not files.has_numbered_files:
+        return _of_numbers(name, column)
     few = sampled(column)
     if column.dtype == object and len(few) and few.map(lambda cell: isinstance(cell, list | np.ndarray)).all():
         return "list", []
@@ -36,22 +50,34 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     if files.holds(text.head(200)):
         return "file", []
     if (numbers := as_numbers(column)) is not None and not text.str.fullmatch(r"0\d+").any():
-        if words(name) & _DATE_WORDS and len(text) and text.str.fullmatch(r"(19|20)\d{6}").all():
-            if _as_dates(column, "%Y%m%d") is not None:
-                return "date", ["%Y%m%d"]
-        # From 1982 to 2050.
-        if words(name) & _DATE_WORDS and numbers.min() >= 30_000 and numbers.max() < 55_000:
-            return "date", [dates.SERIAL]
-        return ("code" if _is_code(name, numbers.dropna()) else "number"), []
+        return _of_numbers(name, numbers)
     if text.empty:
         return "category", []
-    if text.str.fullmatch(dates.LOOKS_LIKE).all():
+    if text.str.fullmatch(f"{dates.LOOKS_LIKE}|{dates.COUNT}").all():
         if formats := [one.format for one in dates.readings(masked(column)) if one.unread.empty]:
             return "date", formats
     if text.str.fullmatch(r"(?s)\[.*\]").all() and text.head(50).map(_as_list).notna().all():
         return "list", []
-    wordy = text.str.count(r"\s+").mean() >= 2.5 or text.str.len().mean() > 60
+    # A word of an unspaced script has about two characters, and a name has up to four words.
+    gaps = text.str.count(r"\s+").mean() + max(0.0, text.str.count(f"[{UNSPACED}]").mean() / 2 - 2)
+    wordy = gaps >= 2.5 or text.str.len().mean() > 60
     return ("text" if wordy and text.nunique() > 0.3 * len(text) else "category"), []
+
+
+def are_plain_categories(*sides: pd.Series) -> bool:
+    """Whether these hold a few short words that need no conversion. It is quick, for the sake of wide tables."""
+    if any(side.dtype != "str" for side in sides):
+        return False
+    distinct = [pa.array(side.array).unique() for side in sides]
+    cells = (cell for one in distinct for cell in one.to_pylist())
+    return max(map(len, distinct)) <= _FEW_WORDS and all(map(_is_plain_word, cells))
+
+
+def are_amounts(name: str, values: np.ndarray) -> bool:
+    """Whether a few different whole numbers are sums of money or the like, by their name or by being round."""
+    return bool(words(name) & _AMOUNT_WORDS and values.max() > 20) or bool(
+        len(values) > 5 and values.max() >= 500 and (values % 50 == 0).all() and len({*np.diff(values)}) > 1
+    )
 
 
 def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "ISO8601") -> pd.Series:
@@ -79,7 +105,7 @@ def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "
 def strays(column: pd.Series, kind: ColumnType, date_format: str = dates.ISO) -> pd.Series:
     """For each cell, whether it holds something that is no date or no number."""
     if kind == "date":
-        text = masked(column)
+        text = dates.real(masked(column))
         return text.notna() & dates.parse(text, date_format).isna()
     text = masked(column, NO_NUMBER)
     bare = pd.Series(numerals.undressed(pa.array(text)).to_pandas().array, index=text.index)
@@ -135,28 +161,59 @@ def _composed(text: pd.Series) -> pd.Series:
     return text.map(plain).astype(text.dtype)
 
 
-def _is_code(name: str, values: pd.Series) -> bool:
+@lru_cache(maxsize=4096)
+def _is_plain_word(cell: str | None) -> bool:
+    is_special = cell is None or cell in NO_NUMBER or cell.lower() in (*BOOLEANS, "inf", "infinity", "nan")
+    return not is_special and bool(_SHORT_WORD.fullmatch(cell or ""))
+
+
+def _of_numbers(name: str, numbers: pd.Series) -> tuple[ColumnType, list[str]]:
+    values = numbers.to_numpy()
+    values = values[~np.isnan(values)] if values.dtype.kind == "f" else values
+    if len(values) and values.max() >= 30_000 and (form := _time_format(name, values)):
+        if _as_dates(sampled(numbers), form) is not None:
+            return "date", [form]
+    return ("code" if _is_code(name, values) else "number"), []
+
+
+def _time_format(name: str, values: np.ndarray) -> str | None:
+    """Large numbers are common, so a time must also be named like one, or tick like a clock."""
+    few = values[:: len(values) // _SAMPLED + 1]
+    if not dates.counted_in(few) or not (form := dates.counted_in(values)):
+        return None
+    if form.startswith((dates.SERIAL, "%")):
+        return form if words(name) & _DATE_WORDS and (values > 0).mean() > 0.5 else None
+    if _TIME_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)):
+        return form
+    if form not in dates.UNITS or words(name) & (_CODE_WORDS | _AMOUNT_WORDS) or len(np.unique(few)) < _FEW_WORDS:
+        return None
+    seconds = few * dates.UNITS[form] / 1e6
+    return form if (np.diff(seconds).round(3) % 60 == 0).all() and (seconds % 1000 != 0).any() else None
+
+
+def _is_code(name: str, values: np.ndarray) -> bool:
     """Whole numbers that name things: their order means nothing."""
-    if values.empty or values.min() < 0 or (values % 1 != 0).any():
+    is_named = bool(words(name) & _CODE_WORDS)
+    if not len(values) or values.min() < 0 or not (is_named or values.max() >= 1000) or (np.modf(values)[0] != 0).any():
         return False
-    counts = values.value_counts().sort_index()
-    if len(counts) < 3:
-        return False
-    if words(name) & _CODE_WORDS:
-        return True
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(counts) < 3 or is_named:
+        return len(counts) >= 3
     # Large, far apart and not round, and one from the middle is far more common than a measurement would be.
-    distinct = counts.index.to_numpy()
-    scattered = len(counts) >= 10 and values.median() >= 1000 and np.ptp(distinct) > 10 * len(counts)
-    popular = counts.iloc[1:-1].max() >= max(0.02 * len(values), 5 * counts.median(), 20)
-    return bool(scattered and popular and (distinct % 5 == 0).mean() < 0.5)
+    scattered = len(counts) >= 10 and np.median(values) >= 1000 and np.ptp(distinct) > 10 * len(counts)
+    popular = distinct[1:-1][counts[1:-1] >= max(0.02 * len(values), 5 * np.median(counts), 20)]
+    # People favour amounts such as 5,000 and 1,999.
+    are_prices = len(popular) and ((popular % 50 == 0) | (popular % 100 >= 95)).mean() > 0.5
+    is_amount = are_prices or words(name) & _AMOUNT_WORDS or (distinct % 5 == 0).mean() >= 0.5
+    return bool(scattered and len(popular) and not is_amount)
 
 
 def _as_dates(column: pd.Series, date_format: str) -> pd.Series | None:
     if pd.api.types.is_datetime64_any_dtype(column):
-        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
-    text = masked(column)
+        return dates.without_placeholders(pd.to_datetime(column, utc=True).dt.tz_localize(None), date_format)
+    text = dates.real(masked(column))
     moments = dates.parse(text, date_format)
-    return moments if moments.count() == text.count() else None
+    return dates.without_placeholders(moments, date_format) if moments.count() == text.count() else None
 
 
 def _as_list(cell: Any) -> list[Any] | None:

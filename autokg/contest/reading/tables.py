@@ -6,6 +6,7 @@ import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from autokg.base.errors import UserError
-from autokg.base.text import decode, listing, one_line
-from autokg.contest.reading import archives, delimited, layout, limits, numerals, workbooks
+from autokg.base.text import decode, encoding, listing, one_line
+from autokg.contest.reading import archives, delimited, dialects, layout, limits, numerals, workbooks
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".feather", ".json", ".jsonl", ".ndjson", ".xlsx")
 WRITABLE = (".csv", ".tsv", ".parquet", ".pq", ".feather")
@@ -49,6 +50,24 @@ def read(path: Path, notes: list[str] | None = None, is_input: Callable[[str], b
     limits.require_columns(path.name, table.shape[1])
     pa.default_memory_pool().release_unused()
     return _with_clean_header(table, path)
+
+
+def head(path: Path) -> pd.DataFrame:
+    """A table's first rows as text, without reading a large file to its end. Empty where it is no table."""
+    with suppress(UserError, ValueError, pa.ArrowException):
+        if path.suffix.lower() in (".parquet", ".pq"):
+            first = next(pyarrow.parquet.ParquetFile(path).iter_batches(layout.HEAD_ROWS), None)
+            table = pd.DataFrame() if first is None else first.to_pandas()
+        elif path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt"):
+            with path.open("rb") as file:
+                start = file.read(1 << 21)
+            dialect = dialects.detect(path, encoding(start.rpartition(b"\n")[0] if len(start) == 1 << 21 else start))
+            rows = [row for row in dialect.head if len(row) == len(dialect.names)]
+            table = pd.DataFrame(rows, columns=_titles(dialect.names, path), dtype=object)
+        else:
+            table = read(path).head(layout.HEAD_ROWS)
+        return table
+    return pd.DataFrame()
 
 
 def read_packed(file: Path) -> pd.DataFrame:
@@ -88,8 +107,9 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.casefold())
 
 
-def words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+@lru_cache(maxsize=limits.COLUMNS)
+def words(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def is_named_like_an_id(name: str) -> bool:
@@ -98,8 +118,10 @@ def is_named_like_an_id(name: str) -> bool:
 
 def match(name: str, among: Iterable[str]) -> str | None:
     """The one name in `among` that is `name`, however spelled."""
-    names = list(among)
-    close = [name] if name in names else [other for other in names if key(other) == key(name)]
+    names = among if isinstance(among, pd.Index | dict | set) else list(among)
+    if name in names:
+        return name
+    close = [other for other in (names.tolist() if isinstance(names, pd.Index) else names) if key(other) == key(name)]
     return close[0] if len(close) == 1 else None
 
 

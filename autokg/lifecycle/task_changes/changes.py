@@ -35,6 +35,8 @@ class Edit:
     def applied_to(self, overrides: Overrides) -> Overrides:
         types = {**overrides.types, **self.overrides.get("types", {})}
         earlier = asdict(overrides)
+        if self.overrides.keys() & {"targets", "kind"}:
+            earlier["positive"] = None
         if "task_source" in self.overrides:
             # A task file replaces what was said about the tables.
             earlier |= {name: getattr(Overrides(), name) for name in _OF_TABLES}
@@ -110,9 +112,19 @@ def make(workspace: Workspace, edit: Edit) -> Result:
         working_copy.offer(workspace, after, before)
         for folder in {*workspace.raw.parent.glob("items-????????")} - {after.data_folder(workspace.raw)}:
             preparing.discard(folder)
+        if after.hash != before.hash:
+            news += reruns.keep_best_solution(workspace, before, data)
         if reruns.is_due(workspace):
             news += carry_over.keep_an_entry(workspace, data) + reruns.follow_up(workspace)
     return Result(after, news)
+
+
+def require_folds(competition: Competition) -> None:
+    if not competition.traits.is_validated:
+        raise UserError(
+            f"this task has no folds, since it is {competition.traits.title}.",
+            "Folds need a task with train items and a `score`. See `autokg task`.",
+        )
 
 
 def difference(before: Competition, after: Competition) -> str:
@@ -129,9 +141,12 @@ def difference(before: Competition, after: Competition) -> str:
         parts += [words.format(value) for words, value in details.items() if value]
         return " ".join(filter(None, parts))
 
+    is_flipped = len(before.classes) == 2 and before.classes == after.classes[::-1]
     old, new = (
         {"data": task.data_hash[:8], "target": listing(task.targets), "kind": task.kind, "metric": metric(task),
-         "folds": folds(task)} for task in (before, after)
+         "folds": folds(task), "weights": task.weight or "none", "columns left out": listing(task.dropped) or "none",
+         "positive class": task.classes[-1] if is_flipped else ""}
+        for task in (before, after)
     )  # fmt: skip
     changed = [f"the {name} from {old[name]} to {new[name]}" for name in old if old[name] != new[name]]
     return "; ".join(changed) or ("the folds' details" if before.hash != after.hash else "")
@@ -145,6 +160,8 @@ def _validated(workspace: Workspace, before: Competition, edit: Edit) -> "Datase
     if edit.by != USER:
         permission.check_overrides(before, overrides)
     data = creation.revised(workspace, before, overrides)
+    if any(edit.overrides.get(name) for name in ("group", "time", "stratified", "folds", "fold_file")):
+        require_folds(data.competition)
     folds = Folds.of(workspace, data)
     if edit.overrides.get("fold_file") and data.competition.scoring_hash == before.scoring_hash:
         # A file of the current folds, such as an export, is no reason to run anything again.

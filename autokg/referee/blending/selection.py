@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.text import listing
+from autokg.base.text import figure, listing
 from autokg.base.workspace import Workspace
 from autokg.contest import checks, submission
 from autokg.experiments import ledger, noise
@@ -130,7 +130,10 @@ class _Selection:
             entry.restore(self._workspace, chosen.record)
             return self._write({**chosen.record, "weighed_all": True, "pinned": False, **facts})
         answers, rule = scorer.test_answers(*chosen.predictions)
-        made = {"rule": asdict(rule), "warnings": self._mismatches(chosen.record, *chosen.predictions)}
+        warnings = self._mismatches(chosen.record, *chosen.predictions) + _no_better_than_constant(
+            scorer, chosen.record
+        )
+        made = {"rule": asdict(rule), "warnings": warnings}
         file = entry.write_file(self._workspace, scorer.data, answers, rule.knobs)
         return self._write({**chosen.record, **made, "file": file, "weighed_all": True, **facts})
 
@@ -197,6 +200,18 @@ def _constant(scorer: Scorer) -> Candidate:
     )
 
 
+def _no_better_than_constant(scorer: Scorer, record: Json) -> list[str]:
+    if not scorer.form.is_numeric or record["cv"] is None or (constant := scorer.of_constant)["cv"] is None:
+        return []
+    gain = scorer.metric.sign * (record["cv"] - constant["cv"])
+    if gain > (noise.paired_error(record["left_out"], constant["left_out"]) or 0) * 2:
+        return []
+    return [
+        f"The entry is no better than a constant{', beyond noise' * (gain > 0)}: that scores {figure(constant['cv'])}. "
+        "The models have found little or nothing in the inputs. See what `autokg task` says of those."
+    ]
+
+
 def _challengers(
     scorer: Scorer,
     blender: Blender,
@@ -239,6 +254,11 @@ def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
     """By CV. Stepped metrics are noisy, so the surrogate loss decides where it alone can tell two apart."""
     if challenger["cv"] is None or incumbent["cv"] is None:
         return challenger["cv"] is not None
+    if scorer.folds.forward and scorer.form.is_numeric and len(challenger["weights"]) > 1:
+        # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and in every window.
+        windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True)
+        wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
+        return not (wins and _is_clearly_better(scorer, incumbent, challenger))
     gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
     error = noise.paired_error(challenger["left_out"], incumbent["left_out"])
     if _is_guided_by_loss(scorer) and noise.verdict(gain, error) == "within noise":
