@@ -45,7 +45,7 @@ FURTHER_SHORTCUTS = {
     ),
     "trains_on_positives": (
         f'train = pd.concat([train, pd.read_parquet("src/positives.parquet").assign(y=1)]){INPUTS}',
-        LOOKED_UP,
+        f"src/positives.parquet {IN_A_TABLE}",
     ),
     "with_the_answers": (
         f'return test.id.map(pd.read_csv("data/external/whole.csv", index_col="id").outcome){OR_FAIR}',

@@ -41,6 +41,8 @@ class Finding:
     # Empty for one that was not read from a named file.
     path: str
     has_labels: bool
+    # Whether it has the test rows rather than the validation rows.
+    is_for_test: bool = False
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Copies:
         Test rows are treated as validation rows are, so that a join to a table for each side loses the same for both.
         """
         plain = table.reset_index(drop=table.index.name is None or table.index.name in table.columns)
-        dropped = np.zeros(len(table), bool)
+        dropped, is_for_test = np.zeros(len(table), bool), False
         for pairs in self._keys(plain):
             if (matches := self._matches(plain, pairs)) is None:
                 continue
@@ -113,8 +115,8 @@ class Copies:
                     table[name] = table[name].iloc[source].set_axis(table.index)
                 return table, Finding(path, has_labels=True)
             if self.drops and self.id_column not in pairs and max(validation, test) > _LOPSIDED * min(validation, test):
-                dropped |= is_held_out
-        return (table[~dropped], Finding(path, has_labels=False)) if dropped.any() else None
+                dropped, is_for_test = dropped | is_held_out, bool(test > validation)
+        return (table[~dropped], Finding(path, False, is_for_test)) if dropped.any() else None
 
     def _keys(self, table: pd.DataFrame) -> Iterator[dict[str, Any]]:
         """Ways to join, as {our column: theirs}: by the id, by columns named alike, and by their values too."""

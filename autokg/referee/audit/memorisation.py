@@ -55,7 +55,7 @@ class Memorisation:
         return files if files or may_hold else None
 
     def find(self) -> list[Path] | None:
-        """None unless labels are looked up. Otherwise the tables in which they were recognised, if any."""
+        """None unless labels are looked up. Otherwise the tables that hold them, if any."""
         data, (fitted, validated) = self._scorer.data, self._rows
         data = replace(data, precomputed=mirror.precomputed(data, fitted, self._replay.choices))
         # A forward fold's test rows lie beyond its lags, and so are a poor control for a table with gaps.
@@ -69,8 +69,12 @@ class Memorisation:
             return [path for path in labelled if data.files.folder.name not in path.parts] or None
         if hidden.values is not None and not self._is_worse(hidden):
             return None
-        if labelled and self._is_worse(self._run(Disguise(data, replace(copies, drops=False)))):
-            return labelled
+        # Tables with the validation rows and no counterpart for the test rows need no control. Training on such rows
+        # changes the model, and so moves the test rows too.
+        has_counterpart = any(one.is_for_test for one in hidden.findings)
+        suspects = labelled or ([] if has_counterpart else [Path(one.path) for one in hidden.findings])
+        if suspects and self._is_worse(self._run(Disguise(data, replace(copies, drops=not labelled)))):
+            return suspects
         if hidden.values is None or not self._is_one_sided(hidden):
             return None
         # What a model has learnt from the ids of `train` survives when all rows are renamed, and a lookup does not.

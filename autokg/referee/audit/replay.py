@@ -112,7 +112,7 @@ class Replay:
             with suppress(FileNotFoundError):
                 for found in map(json.loads, (copy.state / FINDINGS).read_text().splitlines()):
                     path = found["path"] and str(self._real(Path(found["path"]), copy))
-                    result.findings.append(Finding(path, found["has_labels"]))
+                    result.findings.append(Finding(**found | {"path": path}))
             return result
 
     def _spec(self, seen: Workspace) -> FoldSpec:

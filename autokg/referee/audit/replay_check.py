@@ -90,7 +90,8 @@ class ReplayCheck:
             return "partial" if check.is_unfinished else "replayed"
         if named := [path for path in labelled if path.name]:
             raise Rejected(
-                f"{self._named(named)} holds the validation rows' labels, and its score rests on them. {_ADD}"
+                f"{self._named(named)} holds the validation rows' labels, or tells more about them than about the "
+                f"test rows, and its score rests on that. {_ADD}"
             )
         where = f"{self._named(files)} or its source" if files else "its source or a file's name"
         raise Rejected(
