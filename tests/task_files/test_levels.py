@@ -109,6 +109,7 @@ def test_an_unscored_archive_is_the_latest_file(box):
 
 def test_a_holdout_takes_one_fit(box):
     start(box, shapes.GENERATED_TEXT, "--folds", 1)
+    assert "one stratified holdout of a fifth" in box.run("task").stdout
     result = run(box, "honest", "assert len(train) == 48\n" + shapes.GENERATED_TEXT.experiment)
     assert result["fold_scores"] == [0] and box.json("blend")["id"] == result["id"]
 

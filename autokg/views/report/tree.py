@@ -115,13 +115,14 @@ def _body(facts: Facts, row: Summary) -> Html:
         record = folder.record()
     code, parent = facts.text(folder.source), row.parent in facts.by_id and row.parent
     fields = {
-        "CV": row.cv is not None and figure(row.cv, row.se),
+        "CV" if facts.competition.traits.is_validated else "Score": row.cv is not None and figure(row.cv, row.se),
         "Round": "in another clone" if row.round is None else str(row.round),
         "Time": row.seconds is not None and duration(row.seconds),
         "Parent": parent and facts.link(parent),
         "Gain over it": row.gain is not None and figure(row.gain, row.gain_se),
         "Adapts case": record.case,
-        "By fold": "  ".join(figure(number(score)) for score in (record.fold_scores or [])[:30]),
+        "By fold": facts.competition.traits.is_validated
+        and "  ".join(figure(number(score)) for score in (record.fold_scores or [])[:30]),
     }
     parts = [tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in fields.items() if value))]
     if failure := record.traceback or (len(row.error or "") > 200 and row.error):
