@@ -12,6 +12,7 @@ from referee.test_audits import audited, queue_up, under
 
 from autokg.contest.folds import Folds
 from autokg.referee.audit.copies import Copies
+from autokg.referee.audit.disguise import disguised
 
 FOREST = """
 from sklearn.ensemble import ExtraTreesClassifier
@@ -186,3 +187,22 @@ def test_a_label_column_is_known_in_any_spelling_and_a_good_feature_is_not(tmp_p
     feature = train[["id"]].assign(score=2 * train.height - train.weight)
     for honest in (feature, train.iloc[fitted], train.groupby("town").height.mean().reset_index()):
         assert copies.without(honest, "") is None
+
+
+@pytest.mark.parametrize("renames", [False, True])
+def test_a_disguise_changes_only_what_identifies_a_row_and_keeps_its_meaning(tmp_path, renames):
+    table = samples.labelled(rows=400)[0]
+    table = table.assign(
+        id=[f"{n // 4:04d}_{n % 4}" for n in range(400)], day=pd.date_range("2020", periods=400), rooms=table.id % 5,
+        weight=table.weight.mask(table.id % 7 == 0), tags=[f"['a', 'b{n % 3}']" for n in range(400)],
+        said=[f"a few words that person {n} has said of late" for n in range(400)],
+    )  # fmt: skip
+    data = samples.understood(samples.write(tmp_path / "data", table), stratified=True, folds=3)
+    fitted, validated = Folds.make(data).rows(0)
+    made = disguised(data, validated, Copies.of(data, fitted, validated, drops=True), renames=renames).data
+    before, after = (pd.concat([one.train.iloc[validated], one.test]) for one in (data, made))
+    assert [name for name in before if not before[name].equals(after[name])] == ["id", "height", "weight", "said"]
+    assert (before.id != after.id).all() and after.id.is_unique and after.dtypes.equals(before.dtypes)
+    assert after.id.str[:4].nunique() == before.id.str[:4].nunique()
+    assert made.train.id[fitted].equals(data.train.id[fitted]) != renames
+    assert 0 < (after.height - before.height).abs().max() < 1e-3 and after.weight.count() == before.weight.count()

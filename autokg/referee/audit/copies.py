@@ -61,7 +61,8 @@ class Copies:
     @classmethod
     def of(cls, data: Dataset, fitted: ndarray, validated: ndarray, *, drops: bool) -> "Copies":
         competition, fitted = data.competition, fitted[:: len(fitted) // _SAMPLE + 1]
-        names = [name for name in data.test if _is_flat(data.test[name]) and name != competition.id_column]
+        names = [name for name, kind in competition.columns.items() if kind != "list" and _is_flat(data.test[name])]
+        names = [name for name in names if name != competition.id_column]
         levels = data.train[names].iloc[fitted[:2000]].nunique().sort_values(ascending=False, kind="stable")
         keys = [competition.id_column, *levels.index[:_MAX_KEYS]]
         parts = [data.train[keys].iloc[fitted], data.train[keys].iloc[validated], data.test[keys]]

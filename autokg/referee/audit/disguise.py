@@ -37,9 +37,9 @@ def disguised(data: Dataset, validated: ndarray, copies: Copies, *, renames: boo
     columns = {name: pd.concat([data.train[name], data.test[name]], ignore_index=True) for name in data.test}
     files = {name: found for name in _file_columns(data) if (found := _files(data, columns[name]))}
     source = np.arange(count + len(data.test))
-    rng, ids = np.random.RandomState(0), columns[competition.id_column].iloc[validated].to_numpy()
+    rng, ids = np.random.RandomState(0), columns[competition.id_column].iloc[validated]
     # The next id is nearly the same to a model that has learnt a trend. The test rows, as the control, go further.
-    by_id = rng.permutation(validated) if files else validated[np.argsort(ids, kind="stable")]
+    by_id = rng.permutation(validated) if files else ids.sort_values(kind="stable").index.to_numpy()
     for rows in (by_id, rng.permutation(source[count:])):
         source[rows] = np.roll(rows, -1)
     train, test = data.train.copy(deep=False), data.test.copy(deep=False)
@@ -92,7 +92,7 @@ def _files(data: Dataset, cells: pd.Series) -> list[Path]:
 def _renamed(ids: pd.Series) -> pd.Series:
     """Ids that share a part, such as a group's number, still do."""
     if ids.dtype.kind in "iuf":
-        return ids.astype("float64" if ids.dtype.kind == "f" else "int64") + _ID_OFFSET
+        return ids.astype(float if ids.hasnans or ids.dtype.kind == "f" else "int64") + _ID_OFFSET
     has_digits = ids.astype("str").str.contains(r"\d").any()
     alphabets = [string.digits] if has_digits else [string.ascii_lowercase, string.ascii_uppercase]
     shift = str.maketrans("".join(alphabets), "".join(one[1:] + one[0] for one in alphabets))

@@ -111,8 +111,8 @@ class Replay:
             result.denied = [path for path in result.accessed if self._is_denied(path, copy)]
             with suppress(FileNotFoundError):
                 for found in map(json.loads, (copy.state / FINDINGS).read_text().splitlines()):
-                    path = found["path"] and str(self._real(Path(found["path"]), copy))
-                    result.findings.append(Finding(**found | {"path": path}))
+                    real = found["path"] and str(self._real(Path(found["path"]), copy))
+                    result.findings.append(Finding(**found | {"path": real}))
             return result
 
     def _spec(self, seen: Workspace) -> FoldSpec:
