@@ -31,7 +31,8 @@ def test_careless_calls_cost_only_themselves_and_what_the_user_did_meanwhile_sur
     )
     box.configure(round={"max_rounds": 1, "development_max_loops": 1}, notify={"command": ["tell"]})
     box.run("comment", "before the call")
-    lasting = ("data/raw/train.csv", "data/raw/test.csv", "competition.json", "submissions/best.csv")
+    box.run("entry", "pin")
+    lasting = ("controls.json", "data/raw/train.csv", "data/raw/test.csv", "competition.json", "submissions/best.csv")
     before, score = [box.read(name) for name in lasting], box.read(".autokg/entry.json")["cv"]
 
     run = box.start("run")

@@ -36,13 +36,15 @@ class StatusPane:
         self._workspace = workspace
         self._facts = FileCache(self._gather)
         self._queued: list[str] = []
+        self._best = workspace.best
 
     def draw(self, width: int, height: int) -> list[Text]:
         workspace = self._workspace
         files = [workspace.state, workspace.round_state, workspace.config, workspace.queue, workspace.comments]
-        files += [workspace.competition, workspace.leaderboard, workspace.controls, workspace.best]
+        files += [workspace.competition, workspace.leaderboard, workspace.controls, self._best]
         files += [workspace.models / identity / "folds" / "progress.json" for identity in self._queued]
         facts = self._facts.get(files, workspace.is_running())
+        self._best = workspace.root / facts["best_file"]
         if facts["running"]:
             facts["last_activity"] = status.last_activity(workspace, facts["round"])
         word, colour = _state(facts)
