@@ -24,6 +24,8 @@ class Shift:
     name: str
     size: float
     detail: str
+    # The flag whose folds would mirror it, if there is one.
+    flag: str = ""
 
 
 class Search:
@@ -55,7 +57,17 @@ class Search:
             beyond -= figures.shift(train[~self._is_late], train[self._is_late])
         if beyond < _NOTABLE or self._is_expected(name, values[: self._rows]):
             return None
-        return Shift(name, size, self._difference(name, values[: self._rows], values[self._rows :], levels))
+        sides = values[: self._rows], values[self._rows :]
+        return Shift(name, size, self._difference(name, *sides, levels), self._flag(name, *sides, levels))
+
+    def _flag(self, name: str, train: ndarray, test: ndarray, levels: list[str] | None) -> str:
+        train, test = train[~np.isnan(train)], test[~np.isnan(test)]
+        if not len(train) or not len(test) or self._data.competition.columns[name] in ("text", "list"):
+            return ""
+        if levels is None and (test > train.max()).mean() >= _NOTABLE and len(np.unique(train)) > 10:
+            return f"--time '{name}'"
+        is_new = (~np.isin(test, train)).mean() >= _NOTABLE
+        return f"--group '{name}'" if is_new and 1 < len(np.unique(train)) < len(train) / 2 else ""
 
     def _is_expected(self, name: str, train: ndarray) -> bool:
         """The column that the folds go by, a forecast's calendar, and ids and counters."""

@@ -11,7 +11,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace, home
-from autokg.contest import custom_metric, forms, submission
+from autokg.contest import custom_metric, forms, submission, weights
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, require_known
 from autokg.contest.hosts import Payload, Refused, Submission
@@ -36,6 +36,9 @@ class LocalHost:
         if self._is_known.mean() < 0.5:
             classes = listing(competition.classes)
             raise UserError("most of the answers are none of the train table's classes.", f"Those are: {classes}.")
+        weighting = competition.weight
+        found = weighting and tables.match(weighting.column, answers.columns)
+        self._weights = weights.of(weighting, answers[found]) if weighting and found else None
         self._custom_metric = self._load_metric_file(answers) if competition.metric_file else None
 
     def allowance(self) -> None:
@@ -70,12 +73,14 @@ class LocalHost:
         if self._custom_metric:
             return self._custom_metric.score(np.flatnonzero(rows), answers[rows])
         answers = self._form.host_answers(self._truth, answers)
-        return formulas.score(self._competition.scoring, self._truth[rows], answers[rows])
+        own = None if self._weights is None else self._weights[rows]
+        return formulas.score(self._competition.scoring, self._truth[rows], answers[rows], own)
 
     def _load_metric_file(self, answers: pd.DataFrame) -> custom_metric.CustomMetric:
         competition, extra = self._competition, {}
         types = competition.columns | competition.train_only
-        for name in competition.metric_file.columns if competition.metric_file else []:
+        needed = competition.metric_file.columns if competition.metric_file else []
+        for name in (name for name in needed if name not in competition.targets):
             if not (found := tables.match(name, answers.columns)):
                 cause = f"{competition.metric} needs the column {name}, which the answers and the test table lack."
                 raise UserError(cause, "Add it to the answers.")
@@ -160,7 +165,12 @@ def _verified(data: Dataset, answers: pd.DataFrame, host: dict[str, str]) -> Loc
 def _checked(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
     """Plain tables' answers, as they are to be stored."""
     answers = _with_test_columns(data, answers)
-    ids = LocalHost(data.competition, answers).ids
+    ids, weighting = LocalHost(data.competition, answers).ids, data.competition.weight
+    if weighting and not data.competition.metric_file and not tables.match(weighting.column, answers.columns):
+        data.competition.warnings.append(
+            f"The answers have no column {weighting.column}, so the local board counts all rows alike, and its scores "
+            "do not compare with CV."
+        )
     if not ids.is_unique or set(ids) != set(data.ids):
         bad = sorted(set(ids) ^ set(data.ids)) or list(ids[ids.duplicated()])
         raise UserError(f"the answers' ids are not the test set's: see {listing(bad, 3)}.", "Check --answers.")
@@ -176,9 +186,10 @@ def _usage(answers: pd.DataFrame) -> pd.Series:
 
 
 def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
-    """A metric file may need weights or groups, which come from the test table unless the answers have them."""
+    """A metric may need weights or groups, which come from the test table unless the answers have them."""
     competition = data.competition
     needed = competition.metric_file.columns if competition.metric_file else []
+    needed = list(dict.fromkeys([*needed, *([competition.weight.column] if competition.weight else [])]))
     missing = [name for name in needed if name in data.test.columns and not tables.match(name, answers.columns)]
     if not missing:
         return answers
@@ -192,6 +203,8 @@ def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
 def _ids(competition: Competition, answers: pd.DataFrame) -> pd.Series:
     names = (competition.submission.id_header or competition.id_column, competition.id_column)
     id_column = next(filter(None, (tables.match(name, answers.columns) for name in names)), None)
+    if id_column is None and competition.submission.id_header is None:
+        return tables.as_text(pd.Series(range(len(answers))))
     if id_column is None:
         raise UserError(f"the answers have no column {names[0]}.", "Give them the id, the targets and Usage.")
     return tables.as_text(answers[id_column])

@@ -5,18 +5,20 @@ import pandas as pd
 
 from autokg.base.text import counted, listing
 from autokg.contest.dataset import ROUNDED_ID, Dataset
+from autokg.contest.inference import weighting
 from autokg.contest.reading import dates
 from autokg.contest.reading.sources import Sources
 from autokg.contest.reading.tables import as_text, folded, is_named_like_an_id
 
 _LOOKED_AT = 5000
+_MOST_COLUMNS = 300
 
 
 def find(data: Dataset, tables: Sources) -> list[str]:
     competition, found = data.competition, list(tables.notes)
     if dropped := len(tables.train) - len(data.train):
         found.append(f"Left out of training, for a missing target: {counted(dropped, 'row')}.")
-    known = {competition.id_column, *competition.columns, *competition.targets}
+    known = {competition.id_column, *competition.columns, *competition.targets, *competition.dropped}
     if unused := [name for name in tables.test.columns if name not in known and not name.startswith("Unnamed: ")]:
         found.append(f"Not used, since only the test table has it: {listing(unused)}.")
     if given := [name for name in competition.targets if name in tables.test.columns]:
@@ -30,7 +32,10 @@ def find(data: Dataset, tables: Sources) -> list[str]:
         found.append(f"Too few train rows to learn the class {listing(competition.classes[at] for at in lone)}.")
     if twins := _twins(competition.classes):
         found.append(f"These count as different classes, though they look alike: {listing(map(repr, twins))}.")
-    for name in tables.train.columns:
+    if not competition.weight and not competition.overrides.weight and not competition.metric_file:
+        if weights := weighting.named_like_weights(list(competition.train_only)):
+            found.append(f"CV counts all rows alike. If the metric is weighted by it: --weight '{weights[0]}'.")
+    for name in tables.train.columns[:_MOST_COLUMNS]:
         if is_named_like_an_id(name):
             found += _about_an_id(name, tables.train[name].head(_LOOKED_AT), name in known)
         if competition.columns.get(name) == "category" and data.train[name].dtype == "str":
