@@ -15,7 +15,7 @@ def of(workspace: Workspace, best: Json | None) -> list[str]:
     best, lines = best or {}, []
     if best and not entry.is_intact(workspace, best):
         what = "has been changed or replaced" if workspace.best.exists() else "is missing"
-        lines.append(f"{workspace.best_name} {what}, and this score is not its. `autokg blend` mends it.")
+        lines.append(f"{workspace.best_name} {what}, so this is not its score. `autokg blend` mends it.")
     try:
         controls = Controls.load(workspace)
     except UserError as error:

@@ -79,6 +79,10 @@ def test_a_constant_never_takes_the_place_of_a_file_whose_predictions_are_lost(b
     shutil.rmtree(workspace.submissions / "entries")
     (workspace.state / "entry.json").unlink()
     assert bench.settle()["cv"] is None and workspace.best.read_bytes() == good and "predictions" in bench.notes()
+    gone = bench.noisy("gone", 0.3)
+    file = bench.settle()["file"]
+    shutil.rmtree(workspace.models)
+    assert bench.settle()["id"] == "constant" and gone in bench.notes() and kept_entries.find(workspace, file)
 
 
 def test_earlier_entries_are_bounded(bench, monkeypatch):

@@ -154,6 +154,8 @@ class _Selection:
                     return self._write({"id": entry.UNKNOWN, "file": file, **entry.UNSCORED})
         elif record := carry_over.carried(workspace, data, self.controls):
             return self._write(record)
+        if self._last.get("weights"):
+            self._problems.append(f"The entry was {self._last['id']}. `autokg entry` lists its file.")
         record = _constant(self._scorer).record
         return self._write({**record, "file": entry.write_file(workspace, data, checks.constant_answers(data))})
 
