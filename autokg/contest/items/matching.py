@@ -67,7 +67,7 @@ class Match:
             cells = {name: grouped(list(table[values].itertuples(index=False, name=None)), example)}
         elif not sources and len(values) == 1 and (counts == len(examples)).all():
             cells = {name: table[values[0]].iloc[starts + at].tolist() for at, name in enumerate(examples)}
-        made = {name: [_shaped(cell, examples[name], name) for cell in own] for name, own in cells.items()}
+        made = {name: _all_shaped(own, examples[name], name) for name, own in cells.items()}
         return pd.DataFrame({name: pd.Series(own, found) for name, own in made.items()}, found)
 
 
@@ -134,16 +134,20 @@ class Matcher:
         if keys and set(keys) <= set(self._inputs) and (own := _keys(self._inputs, keys)).is_unique:
             if (places := own.get_indexer(_keys(template, keys))).min() >= 0:
                 return places
-        # Rendering the items whose place has a given bit shows that bit of each row's item.
+        places, wanted = np.arange(count), _keys(template, keys) if keys else pd.Index([])
+
+        def rows_of(chosen: ndarray) -> ndarray:
+            part = self._items.render(self._numbers[chosen], self._blank[chosen])
+            return np.isin(np.arange(len(template)), wanted.get_indexer(_keys(part, keys)))
+
         with suppress(CodeFailed):
-            places = np.zeros(len(template), int)
-            for bit in range((count - 1).bit_length() if keys else 0):
-                chosen = np.flatnonzero(np.arange(count) >> bit & 1)
-                part = self._items.render(self._numbers[chosen], self._blank[chosen])
-                places += _keys(template, keys).isin(_keys(part, keys)).astype(int) << bit
-            if places.min() < places.max() < count:
-                return places
-        return np.arange(count) if len(template) == count else None
+            half = np.random.RandomState(0).rand(count) < 0.5
+            if keys and not (len(template) == count and half.any() and (rows_of(half) == half).all()):
+                # The rows of the items whose place has a given bit show that bit of each row's item.
+                found = sum(rows_of((places >> bit & 1) > 0) * (1 << bit) for bit in range((count - 1).bit_length()))
+                if np.min(found) < np.max(found) < count:
+                    return np.asarray(found)
+        return places if len(template) == count else None
 
 
 def example_of(cells: Iterable[Any]) -> Any:
@@ -158,6 +162,15 @@ def _spelled(names: list[str], table: pd.DataFrame) -> list[str]:
 def _keys(table: pd.DataFrame, names: list[str]) -> pd.Index:
     first, *rest = (tables.as_text(table[name]) for name in _spelled(names, table))
     return pd.Index(first.str.cat(rest, sep="\x1f") if rest else first)
+
+
+def _all_shaped(cells: list[Any], example: Any, name: str) -> list[Any]:
+    """Plain text and numbers, of which a submission may have millions, go the quick way."""
+    if isinstance(example, str | float) and {*map(type, cells)} <= {str, int, float}:
+        with suppress(ValueError):
+            if isinstance(example, float) or not any(cell != cell for cell in cells):
+                return [*map(float if isinstance(example, float) else str, cells)]
+    return [_shaped(cell, example, name) for cell in cells]
 
 
 def _shaped(cell: Any, example: Any, name: str) -> Any:
