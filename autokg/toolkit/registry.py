@@ -9,10 +9,12 @@ from autokg.toolkit.search import Space
 Trait = Literal[
     "boosted",  # Gradient-boosted trees with a `learning_rate`. Autopilot tries extra features on the best of them.
     "classifier_only",  # It cannot regress on ordinal classes.
+    "decides",  # Its predictions are decisions, which a mean over the folds would spoil.
     "downloads",  # It fetches pretrained weights, which an offline notebook cannot.
     "extrapolates",  # It feeds a linear forecast, which side tables can destabilise.
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
+    "opaque",  # A whole experiment for predictions that are not numbers or classes.
     "optional",  # A move still works when a comment rules this part out.
     "own_past",  # It forecasts from the target alone, so side tables are of no use to it.
     "pools_series",  # It models only the series' common level, so it cannot use per-row features.
@@ -86,6 +88,10 @@ PARTS = {part.name: part for part in (
          space={"width": (0.5, 8.0), "strength": (0.3, 10.0), "landmarks": [400, 800]}),
     Part("Linear", "models", r"linear|logistic|ridge"),
     Part("Neighbours", "models", r"neighbou?rs?|knn", traits=("miscalibrated",), space={"k": (4, 100)}),
+    Part("Centroids", "models", r"centroids?|discriminant|lda", traits=("miscalibrated",),
+         space={"shrinkage": (0.001, 1.0)}),
+    Part("Distribution", "decisions", r"quantile regression|distributions?", traits=("decides", "stacks_well"),
+         space={"leaf": (2, 30), "share": (0.12, 0.9)}),
     Part("NeuralNet", "neural", r"neural|mlp|perceptron|nn", traits=("high_variance",),
          space={"layers": [(256,), (512,), (128, 128), (256, 128, 64)], "dropout": (0.0, 0.3), "decay": (0.05, 3.0),
                 "rate": (0.0006, 0.004)}),
@@ -100,6 +106,8 @@ PARTS = {part.name: part for part in (
     Part("Telling", "text", column_types=_TEXT),
     Part("Tfidf", "text", r"tf-?idf|bags? of words|n-?grams?", column_types=_TEXT, traits=("stacks_well",)),
     Part("Topics", "text", r"topics?|lsa", column_types=_TEXT),
+    Part("Similarities", "wording", r"similarit\w+", column_types=("text",)),
+    Part("Style", "wording", r"style|readability", column_types=("text",)),
     Part("Residuals", "trend", column_types=_DATE),
     Part("Seasons", "trend", r"season\w*|trends?", column_types=_DATE, traits=("extrapolates",)),
     Part("Shares", "trend", r"shares per series|series shares", column_types=_DATE, traits=("pools_series",)),
@@ -115,6 +123,14 @@ PARTS = {part.name: part for part in (
          space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),
                 "params.extra_trees": [False, True]}),
     Part("ImageFeatures", "images", column_types=_FILE),
+    Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, traits=("opaque",),
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_spans", "spans", r"tokens?", column_types=("text",), traits=("opaque",),
+         space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),
+                "params.feature_fraction": (0.15, 0.7)}),
+    Part("predict_tags", "tags", r"rerank\w*", traits=("opaque",),
+         space={"neighbours": (5, 200), "params.num_leaves": (7, 63)}),
     Part("AudioFeatures", "signals", library="soundfile", column_types=_FILE),
     Part("ArrayFeatures", "signals", column_types=_FILE),
     Part("Windows", "windows"),

@@ -16,6 +16,9 @@ class TaskProfile:
     def __init__(self, competition: Competition) -> None:
         types = list(competition.columns.values())
         self.rows = competition.train_rows
+        # Whether predictions are not numbers or classes and, if so, the layout whose moves can make them.
+        self.opaque = competition.traits.form == "opaque"
+        self.layout = competition.task_file.layout if competition.kind == "opaque" and competition.task_file else None
         self.numbers = types.count("number")
         self.categories = types.count("category") + types.count("code")
         self.dates = "date" in types
@@ -25,13 +28,19 @@ class TaskProfile:
         self.free_text = "text" in types
         self.text = self.free_text or "list" in types
         self.mostly_text = self.free_text and len(types) - types.count("text") <= 3
+        # Short phrases are typed as categories.
+        self.pairs_of_texts = (
+            types.count("text") > 1 or 1 < len(types) == types.count("text") + types.count("category") < 6
+        )
         self.mostly_categories = self.categories >= 3 and self.categories > 2 * self.numbers and not self.dates
         self.mostly_categories &= not self.positions
         self.mixed = len(types) > types.count("text") + types.count("list")
         self.regression = competition.kind == "regression"
         self.ordinal = competition.scoring.ordinal
-        self.classes = not self.regression and not self.ordinal
+        self.classes = not self.regression and not self.ordinal and not self.opaque
         self.macro_metric = competition.scoring.macro
+        self.absolute_metric = competition.scoring.absolute
+        self.median_metric = competition.scoring.family == "median_ae"
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
         self.forecast = self.series and self.dates
@@ -42,7 +51,7 @@ class TaskProfile:
 class Move:
     name: str
     hypothesis: str
-    # The toolkit's estimator, and its arguments after `task`.
+    # The toolkit's estimator or whole experiment, and its arguments after `task`.
     model: str
     arguments: dict[str, Any] = field(default_factory=dict)
     # Toolkit calls as source: the label-free features, the model's pipeline steps, and the wrappers around it.

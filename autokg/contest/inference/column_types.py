@@ -3,34 +3,43 @@
 import pandas as pd
 
 from autokg.base.errors import UserError
-from autokg.base.text import counted
+from autokg.base.text import counted, listing
 from autokg.contest.competition import ColumnType, Competition
+from autokg.contest.dataset import converted
 from autokg.contest.reading import columns, dates
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.numerals import NO_NUMBER
 from autokg.contest.reading.sources import Sources, joined
-from autokg.contest.reading.tables import SUFFIXES, as_text, required
+from autokg.contest.reading.tables import SUFFIXES, as_text, names_in, required
 
 # Up to this share of cells that are something else does not keep a column from being numbers or dates.
 _STRAY_SHARE = 0.05
 # With fewer different values, the odd cell is more likely a category of its own, as "3+" is.
 _FEWEST_VALUES = 20
+_FLAGS = {"dropped": "--drop", "kept": "--keep"}
 _WITH_UNIT = r"-?\d+(?:[.,]\d+)? ?(?:kg|g|lbs?|km|m|cm|mm|m²|mi|ft|l|ml|h|min|s|°C|°F|kWh?|USD|EUR|GBP)"
 
 
 def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
-    told = {required(name, tables.train, "--type"): kind for name, kind in competition.overrides.types.items()}
-    readings = {}
+    told = {
+        required(name, tables.train, _FLAGS.get(kind, "--type")): kind
+        for names, kind in competition.overrides.types.items()
+        for name in names_in([names], tables.train)
+    }
+    readings, inputs = {}, set(tables.test.columns)
     for name in tables.train.columns:
-        is_input, is_id = name in tables.test.columns, name == competition.id_column
+        is_input, is_id = name in inputs, name == competition.id_column
         if name in competition.targets or (name.startswith("Unnamed: ") and not is_id):
             continue
+        if is_input and not is_id and name not in told and _is_plain_category(tables, name, index):
+            competition.columns[name] = "category"
+            continue
         cells = joined(tables, name) if is_input else tables.train[name]
-        if is_id and name not in told:
+        if is_id and told.get(name) in (None, *_FLAGS):
             kind, formats = columns.infer(name, cells, index)
         else:
             kind, formats = examine(name, cells, told.get(name), index, competition.warnings)
-        if is_id and not (is_input and (kind in ("date", "file") or name in told)):
+        if is_id and not (is_input and (kind in ("date", "file") or told.get(name) not in (None, "dropped"))):
             continue
         (competition.columns if is_input else competition.train_only)[name] = kind
         if kind == "date" and formats:
@@ -45,7 +54,23 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         if len(orders) == 1:
             formats = [one for one in formats if dates.order_of(one) in orders] or formats
         cells = joined(tables, name) if name in competition.columns else tables.train[name]
-        competition.date_formats[name] = date_format(name, cells, formats, competition.warnings)
+        form = date_format(name, cells, formats, competition.warnings)
+        competition.date_formats[name] = with_placeholders(name, cells, form, competition.warnings)
+
+
+def _is_plain_category(tables: Sources, name: str, index: FileIndex) -> bool:
+    cells = tables.train[name]
+    return columns.are_plain_categories(cells, tables.test[name]) and not index.find(cells.array[0])
+
+
+def with_placeholders(name: str, cells: pd.Series, form: str, warnings: list[str]) -> str:
+    """The column's format, told of the days that stand for no date in it."""
+    distinct = cells.dropna().drop_duplicates()
+    moments = converted(name, distinct, "date", form)
+    days, text = dates.placeholders(moments), columns.masked(distinct[moments.isna()]).dropna()
+    if marks := [*text[dates.real(text).isna()], *days]:
+        warnings.append(f"In {name}, {listing(marks, 3)} is taken to stand for no date, and is read as missing.")
+    return dates.with_placeholders(form, days)
 
 
 def _has_other_tables(competition: Competition, index: FileIndex) -> bool:
@@ -59,7 +84,14 @@ def examine(
     name: str, cells: pd.Series, told: str | None, index: FileIndex, warnings: list[str]
 ) -> tuple[ColumnType, list[str]]:
     """As `columns.infer`, but heeding --type, and allowing for a few cells that do not fit."""
+    if told == dates.SERIAL or told in dates.UNITS:
+        return "date", [_in_unit(name, cells, told, warnings)]
     kind, formats = columns.infer(name, cells, index)
+    if told == "dropped":
+        # It is still typed, since the folds may go by it, but no doubt about it is worth stopping for.
+        return kind, formats[:1]
+    if told == "date" and not formats and (numbers := columns.as_numbers(cells)) is not None:
+        formats = [*filter(None, [dates.counted_in(numbers.dropna().to_numpy())])]
     if told == "date" or told in dates.ORDERS:
         formats = formats or _nearly_dates(name, cells, 0.5, warnings)
         fitting = [one for one in formats if told == "date" or dates.order_of(one) in (told, None)]
@@ -67,11 +99,11 @@ def examine(
             order = dates.order_of(formats[0])
             raise UserError(f"{name} has dates that can only be {order}.", f"Use --type '{name}={order}'.")
         return "date", fitting
-    if told:
+    if told and told != "kept":
         if told in ("number", "code") and kind not in ("number", "code"):
             _note_strays(name, cells, columns.strays(cells, "number"), "number", warnings)
         return told, []  # type: ignore[return-value]
-    if formats == [dates.SERIAL]:
+    if formats and formats[0].startswith(dates.SERIAL):
         warnings.append(f"{name} is read as a spreadsheet's days since 1900. If it is not: --type '{name}=number'.")
     if kind not in ("category", "text"):
         return kind, formats
@@ -86,6 +118,16 @@ def examine(
         if few.str.fullmatch(_WITH_UNIT).all():
             warnings.append(f"{name} has units in its cells, as in {few.iloc[0]!r}, and is read as a {kind}.")
     return kind, []
+
+
+def _in_unit(name: str, cells: pd.Series, unit: str, warnings: list[str]) -> str:
+    form = f"{unit} | {dates.ISO}"
+    odd = columns.strays(cells, "date", form)
+    if odd.mean() > 0.5 or columns.strays(cells, "date", unit).all():
+        example = as_text(cells).iloc[int(odd.argmax())]
+        raise UserError(f"{name} holds {example!r}, which is no time in {unit}.", "Check --time-unit.")
+    _note_strays(name, cells, odd, "date", warnings)
+    return form if columns.strays(cells, "date", unit).sum() > odd.sum() else unit
 
 
 def date_format(name: str, cells: pd.Series, formats: list[str], warnings: list[str]) -> str:
@@ -110,7 +152,7 @@ def date_format(name: str, cells: pd.Series, formats: list[str], warnings: list[
 
 
 def _nearly_dates(name: str, cells: pd.Series, share: float, warnings: list[str]) -> list[str]:
-    text = columns.masked(cells)
+    text = dates.real(columns.masked(cells))
     found = dates.readings(text)
     if len(found) == 2 and not found[0].unread.equals(found[1].unread):
         day_first, month_first = (

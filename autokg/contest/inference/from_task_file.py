@@ -25,8 +25,8 @@ from autokg.contest.competition import (
     Validation,
 )
 from autokg.contest.dataset import Dataset, read_sources
-from autokg.contest.exploring import inventory, suspicions
-from autokg.contest.inference import host_metric, kinds, task_trials
+from autokg.contest.exploring import featureless, inventory, suspicions
+from autokg.contest.inference import column_types, host_metric, kinds, left_out, particulars, task_trials
 from autokg.contest.inference.targets import Targets
 from autokg.contest.items import folder as layout
 from autokg.contest.items import preparing
@@ -91,11 +91,15 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
         scored = _assign_metric(competition, tables.train, raw, overview, code, level, direction)
     data = Dataset.build(competition, tables, FileIndex(competition.data_folder(raw)))
     competition.train_rows, competition.test_rows = len(data.train), len(data.test)
+    if data.form.is_numeric:
+        left_out.drop_unknown_in_test(data)
     checked = task_trials.run(data, direction)
     with stage("validation"):
         split = _assign_folds(data, manifest, tables) if competition.traits.is_validated else "nothing is held out"
+    with stage("inputs and targets"):
+        left_out.drop_as_told(data)
     sample, like = competition.files.sample, competition.scoring.like
-    competition.evidence = {
+    competition.evidence |= {
         "metric": scored + (f"; it ranks models as {like} does" if like else ""),
         "submission": f"as in {sample}" if sample else "as the task file renders it: there is no sample submission",
         "validation": split,
@@ -104,7 +108,7 @@ def _completed(competition: Competition, raw: Path, overview: str, code: TaskCod
     }
     competition.warnings += [str(code.get("WARNING"))] if code.get("WARNING") else []
     if data.form.is_numeric:
-        competition.warnings += suspicions.find(data)
+        competition.warnings += featureless.find(data) + suspicions.find(data)
     return data
 
 
@@ -166,7 +170,8 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
             kind, formats = columns.infer(name, cells, no_files)
         if cells.dtype == "str" and (kind in ("number", "code", "list") or len(formats) > 1):
             kind = "category"
-        kind = told.get(name, kind)
+        if told.get(name) not in (None, "dropped", "kept"):
+            kind, formats = column_types.examine(name, cells, told[name], no_files, [])
         (competition.columns if name in tables.test else competition.train_only)[name] = kind
         if kind == "date" and formats:
             competition.date_formats[name] = formats[0]
@@ -193,6 +198,8 @@ def _assign_metric(
     assert frozen
     if told.metric_source:
         raise UserError("a metric file cannot go with a task file.", "Put the metric in the task file's `score`.")
+    if told.metric == code.get("METRIC"):
+        told = replace(told, metric=None)
     if told.metric and level:
         competition.warnings.append(f"--metric {told.metric} has no effect: only the task file can score these items.")
     has_own = code.has("score") and bool(level or not told.metric)
@@ -208,6 +215,8 @@ def _assign_metric(
         competition.metric_file = MetricFile(frozen.digest, direction != "minimize", "values", 0, [])
     if level:
         competition.kind = level
+        if told.weight or told.positive:
+            raise UserError("--weight and --positive are for numbers and classes.", "Put that in the file's `score`.")
     else:
         wanted, sample = _wanted(competition, raw, code)
         told = replace(told, kind=told.kind or schema.convert(TableKind | None, code.get("KIND"), "KIND"))
@@ -219,11 +228,14 @@ def _assign_metric(
             goal, doubt = host_metric.goal(
                 (competition.host or {}).get("metric", ""), train, wanted, sample, overview, named
             )
-            evidence = f"`score` in {code.name}" if named.metric != told.metric else goal.evidence
             competition.warnings += filter(None, [doubt])
+        particulars.assign(competition, goal, train, wanted, overview)
+        if not has_own:
+            evidence = (
+                competition.evidence["metric"] if told.metric or not code.get("score") else f"`score` in {code.name}"
+            )
         per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
-        headers = goal.classes if per_class else competition.targets
-        competition.kind, competition.classes, competition.metric = goal.kind, goal.classes, goal.metric.name
+        headers = competition.classes if per_class else competition.targets
         competition.submission = Format(None, headers, per_class, [])
     if has_own:
         competition.metric = str(code.get("METRIC", "score"))

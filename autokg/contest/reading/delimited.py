@@ -6,6 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ LARGE_BYTES = 4 << 20
 BLOCK_BYTES = 1 << 20
 
 _ROWS_A_BLOCK = 1000
+# With this many columns, the time goes into calls rather than cells, so columns are converted together.
+_WIDE = 300
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b", b"%PDF")
 
 
@@ -31,7 +34,8 @@ def read(path: Path, notes: list[str], is_input: Callable[[str], bool]) -> tuple
     """Cells are text, except that a large file's inputs are numbers where they plainly are."""
     encoding = _encoding(path, notes)
     dialect, table = dialects.detect(path, encoding), None
-    numeric = _likely_numbers(dialect, is_input) if path.stat().st_size >= LARGE_BYTES else set()
+    is_large = path.stat().st_size >= LARGE_BYTES or len(dialect.names) >= _WIDE
+    numeric = _likely_numbers(dialect, is_input) if is_large else set()
     usual = sum(len(cell) + 1 for row in dialect.head for cell in row) // max(1, len(dialect.head))
     block = min(max(BLOCK_BYTES, usual * _ROWS_A_BLOCK), 16 * BLOCK_BYTES)
     if encoding.startswith("utf_8") and not dialect.spaced:
@@ -48,6 +52,8 @@ def read(path: Path, notes: list[str], is_input: Callable[[str], bool]) -> tuple
     texts = (column for column in table.columns if pa.types.is_large_string(column.type))
     if dialect.quoted and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in texts):
         deque(dialects.rows(path, dialect, strict=True), maxlen=0)
+    if not dialect.skipped:
+        notes.append(f"{path.name} has no header row, so its first line is read as data.")
     layout.note_title(dialect.title, path.name, notes)
     return table, dialect
 
@@ -72,11 +78,15 @@ def _encoding(path: Path, notes: list[str]) -> str:
 def _likely_numbers(dialect: Dialect, is_input: Callable[[str], bool]) -> set[str]:
     """Where the file may have decimal commas, 1.234 must stay text unless its column shows that it has points."""
     head = [row for row in dialect.head if len(row) >= len(dialect.names)]
-    is_plain = dialect.delimiter == "," and not any(numerals.needs_comma(cell) for row in head for cell in row)
+    with_commas = (cell for row in head if "," in "".join(row) for cell in row)
+    is_plain = dialect.delimiter in ", " and not any(map(numerals.needs_comma, with_commas))
     return {
         str(at)
         for at, name in enumerate(dialect.names)
-        if at and is_input(name.strip()) and (is_plain or any(numerals.needs_point(row[at]) for row in head))
+        if at
+        and is_input(name.strip())
+        and all(layout.is_figure(row[at]) for row in head[1:3])
+        and (is_plain or any(numerals.needs_point(row[at]) for row in head))
     }
 
 
@@ -142,8 +152,12 @@ def _streamed(batches: pa.RecordBatchReader, numeric: set[str]) -> dict[str, pa.
     """The columns, less those that began with numbers and then held something else."""
     chunks: dict[str, list[pa.Array]] = {name: [] for name in batches.schema.names}
     for batch in batches:
-        for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-            if name in numeric and (numbers := numerals.plain(cells)) is not None:
+        text = dict(zip(batch.schema.names, batch.columns, strict=True))
+        wanted = [name for name in text if name in numeric]
+        together = numerals.plain_together if len(wanted) >= _WIDE else partial(map, numerals.plain)
+        converted = dict(zip(wanted, together([text[name] for name in wanted]), strict=True))
+        for name, cells in text.items():
+            if (numbers := converted.get(name)) is not None:
                 cells = numbers
             elif name in numeric:
                 numeric.remove(name)
@@ -155,5 +169,7 @@ def _streamed(batches: pa.RecordBatchReader, numeric: set[str]) -> dict[str, pa.
     for name, parts in chunks.items():
         kinds = {part.type for part in parts} or {pa.large_string()}
         kind = pa.float64() if len(kinds) > 1 else kinds.pop()
-        columns[name] = pa.chunked_array([part.cast(kind, safe=False) for part in parts], kind)
+        columns[name] = pa.chunked_array(
+            [part if part.type == kind else part.cast(kind, safe=False) for part in parts], kind
+        )
     return columns

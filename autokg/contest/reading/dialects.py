@@ -9,7 +9,7 @@ from typing import IO
 
 from autokg.base.errors import UserError
 from autokg.base.text import size
-from autokg.contest.reading import layout, limits
+from autokg.contest.reading import headerless, layout, limits, numerals
 from autokg.contest.reading.layout import Row
 
 _HEAD_LINES = 1000
@@ -25,7 +25,7 @@ class Dialect:
     quoted: bool
     # A space follows each delimiter.
     spaced: bool
-    # The number of lines up to and including the header.
+    # The number of lines up to and including the header. 0 where there is none.
     skipped: int
     title: list[Row]
     names: Row
@@ -39,13 +39,19 @@ def detect(path: Path, encoding: str) -> Dialect:
             lines.append(line)
             if (characters := characters + len(line)) > _HEAD_CHARACTERS and len(lines) > 10:
                 break
-    delimiter = max(",\t;|", key=lambda one: _merit(lines, one))
+    present = [one for one in ",\t;|" if one == "," or any(one in line for line in lines)]
+    delimiter = max(present, key=lambda one: _merit(lines, one)) if len(present) > 1 else ","
+    if _is_a_spaced_matrix(lines):
+        delimiter = " "
     quoted = delimiter != "\t" or _obeys_quoting(lines, delimiter)
     numbered = _head(lines, delimiter, quoted)
     if not numbered:
         raise UserError(f"{path.name} is empty.", "Download it again.")
     rows = [row for _, row in numbered]
     limits.require_columns(path.name, max(map(len, rows)))
+    if headerless.starts_with_data(rows):
+        spaced = delimiter == " " or f"{delimiter} " in lines[0]
+        return Dialect(encoding, delimiter, quoted, spaced, 0, [], headerless.names(len(rows[0])), rows)
     at = layout.header(rows)
     skipped, names = numbered[at]
     while len(names) > layout.usual_width(rows) and not names[-1].strip():
@@ -89,6 +95,13 @@ def _head(lines: Iterable[str], delimiter: str, quoted: bool = True) -> list[tup
         lines, delimiter=delimiter, skipinitialspace=True, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     )
     return list(islice(((reader.line_num, row) for row in reader if any(map(str.strip, row))), layout.HEAD_ROWS))
+
+
+def _is_a_spaced_matrix(lines: list[str]) -> bool:
+    """Numbers with spaces between them, as numpy.savetxt writes."""
+    rows = [line.split(None, 20) for line in lines[:20] if line.strip()]
+    is_even = len({*map(len, rows)}) == 1 and len(rows[0]) > 1 and not any(mark in lines[0] for mark in ",;|\t")
+    return is_even and all(numerals.is_number(cell) for row in rows for cell in row[:20])
 
 
 def _merit(lines: list[str], delimiter: str) -> tuple[bool, float, bool]:

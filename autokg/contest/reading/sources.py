@@ -4,21 +4,27 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from autokg.base.errors import DamagedFile, UserError
 from autokg.base.text import listing
 from autokg.contest.competition import Files, Overrides
-from autokg.contest.reading import media, numerals, tables
+from autokg.contest.reading import media, naming, numerals, one_table, samples, tables
 from autokg.contest.reading.media import FileIndex
 
 _TRAIN = {"train", "training", "trainset", "traindata"}
 _TEST = {"test", "testing", "testset", "testdata"}
 _LABELS = {"label", "labels", "target", "targets", "y", "solutions", "outcomes"}
 _SAMPLE = {"submission", "submissions", "submit", "samplesubmission", "sub", "benchmark", "template"}
+_EXAMPLE = {"example", "examples", "format", "dummy", "baseline", "random", "zeros", "entry"}
+_ANSWERS = {"answer", "answers", "solution", "truth", "key"}
+_BLANKS = ["", "?", "NA", "NaN", "nan"]
+_MOST_CANDIDATES = 20
 _UNREADABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".rar", ".zst")
 
 
@@ -31,19 +37,30 @@ class Sources:
     sample: pd.DataFrame | None
     # What was left out or assumed in reading them.
     notes: list[str] = field(default_factory=list)
+    sample_has_header: bool = True
 
 
-def locate(index: FileIndex, told: Overrides) -> Files:
+def locate(index: FileIndex, told: Overrides, overview: str = "") -> Files:
     found = [path for path in index.paths if path.lower().endswith(tables.SUFFIXES)]
-    found = [path for path in found if not path.lower().endswith(".txt") or _words(path) <= _TRAIN | _TEST]
-    samples = [*filter(_is_named_like_a_sample, found)]
-    labels = [path for path in found if _words(path) & _LABELS and not _words(path) & _TEST and path not in samples]
-    trains = [path for path in found if _on_side(path, _TRAIN, found) and path not in samples + labels]
-    tests = [path for path in found if _on_side(path, _TEST, found) and path not in samples + trains]
+    found = [path for path in found if not path.lower().endswith(".txt") or _words(path) <= _TRAIN | _TEST | _LABELS]
+    named = sorted(filter(_is_named_like_a_sample, found), key=_sample_rank)
+    labels = [path for path in found if _words(path) & _LABELS and not _words(path) & _TEST and path not in named]
+    trains = [path for path in found if _on_side(path, _TRAIN, found) and path not in named + labels]
+    tests = [path for path in found if _on_side(path, _TEST, found) and path not in named + trains]
     tests = [path for path in tests if not _words(path) & _LABELS]
 
-    sample = _named(index, told.sample, "--sample") or min(samples, key=_sample_rank, default=None)
+    sample = _named(index, told.sample, "--sample") or next(iter(named), None)
     train = _named(index, told.train, "--train") or _main_table(index, trains or labels, sample, "--train")
+    twins = [path for path in tests if train and _words(path) - _TEST == _words(train) - _TRAIN]
+    test = _named(index, told.test, "--test") or _main_table(index, twins or tests, None, "--test")
+    if not told.sample and not (sample and "submi" in sample.lower()):
+        others = [path for path in found if path not in (train, test, *trains, *named)]
+        sample = _sample_by_content(index, named, others, train, test)
+    if test is None:
+        for table in [train] if train else [path for path in found if path != sample][:_MOST_CANDIDATES]:
+            listed = index.folder / sample if sample else None
+            if table in found and (target := one_table.target(index.folder / table, listed, told.targets, overview)):
+                return Files(table, None, sample, split_by=target)
     train = train or index.image_folder("train")
     if train is None:
         if closed := [path for path in index.paths if path.lower().endswith(_UNREADABLE)]:
@@ -55,8 +72,6 @@ def locate(index: FileIndex, told: Overrides) -> Files:
             f"no train table among {listing(index.paths) or 'no files at all'}.",
             "Name it with --train FILE or, if one labelled table is all you have, use --from-table FILE --target T.",
         )
-    twins = [path for path in tests if _words(path) - _TEST == _words(train) - _TRAIN]
-    test = _named(index, told.test, "--test") or _main_table(index, twins or tests, None, "--test")
     if test is None and sample is None:
         test = index.image_folder("test")
         if test is None:
@@ -64,49 +79,67 @@ def locate(index: FileIndex, told: Overrides) -> Files:
                 f"no test table and no sample submission among {listing(index.paths)}.",
                 "Name it with --test FILE, or cut a practice competition with --from-table FILE --target T.",
             )
-    apart = [path for path in labels if path != train]
+    apart = [path for path in labels if path not in (train, sample)]
     return Files(train, test, sample, min(apart, key=_plainness, default=None))
 
 
 def find_sample(index: FileIndex, told: str | None) -> str | None:
     """The sample submission, which need not be a table."""
-    named = [path for path in index.paths if path.count("/") < 3 and _is_named_like_a_sample(path)]
-    named = [path for path in named if path.lower().endswith(tables.SUFFIXES) or _words(path) & _SAMPLE]
-    return _named(index, told, "--sample") or min(named, key=_sample_rank, default=None)
+    near = [path for path in index.paths if path.count("/") < 3]
+    found = [path for path in near if path.lower().endswith(tables.SUFFIXES)]
+    named = [path for path in near if _is_named_like_a_sample(path) and (path in found or _words(path) & _SAMPLE)]
+    sample = _named(index, told, "--sample") or min(named, key=_sample_rank, default=None)
+    if told or (sample and "submi" in sample.lower()):
+        return sample
+    others = [path for path in found if not _words(path) & _TRAIN and not _words(path) <= _TEST]
+    return _sample_by_content(index, sorted(named, key=_sample_rank), others, None, None)
 
 
 def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources:
     """The columns in `spelled` keep their spelling, as do those that may turn out to be the id or a target."""
     notes: list[str] = []
     sample = _read_side(raw / files.sample, notes) if files.sample else None
-    kept = {tables.key(name) for name in [*spelled, *([] if sample is None else sample.columns)] if name}
+    kept = {tables.key(name) for name in [*spelled, files.split_by, *([] if sample is None else sample)] if name}
 
     def is_input(name: str) -> bool:
         return tables.key(name) not in kept and not tables.is_named_like_an_id(name)
 
-    if files.test:
-        test = _read_side(raw / files.test, notes, is_input)
+    if files.split_by:
+        whole = _read_side(raw / files.train, notes, is_input)
+        is_test = one_table.test_rows(whole, tables.required(files.split_by, whole, "the task"), sample)
+        train, test = (whole[rows].reset_index(drop=True) for rows in (~is_test, is_test))
+        test = test[[name for name, cells in test.items() if name != files.split_by and has_values(cells)]]
     else:
-        assert sample is not None
-        test = sample.iloc[:, :1]
-    inputs = {tables.key(name) for name in test.columns if is_input(name) and has_values(test[name])}
-    train = _read_side(raw / files.train, notes, lambda name: tables.key(name) in inputs, labelled=True)
+        if files.test:
+            test = _read_side(raw / files.test, notes, is_input)
+        else:
+            assert sample is not None
+            test = sample.iloc[:, :1]
+        inputs = {tables.key(name) for name, cells in test.items() if is_input(name) and has_values(cells)}
+        train = _read_side(raw / files.train, notes, lambda name: tables.key(name) in inputs, labelled=True)
+        train, test = naming.paired(train, test)
+    has_header_row = sample is None or not naming.is_unnamed(sample)
+    if sample is not None and not has_header_row:
+        sample = naming.sample(sample, test)
     if (raw / files.train).is_dir() or (test.shape[1] == 1 and not tables.match(test.columns[0], train.columns)):
         train, test = _pair_file_columns(train, test)
     spelling = {name: tables.match(name, train.columns) or name for name in test.columns.difference(train.columns)}
-    test = test.rename(columns={old: new for old, new in spelling.items() if new not in test.columns})
+    if renamed := {old: new for old, new in spelling.items() if new not in test.columns}:
+        test = test.rename(columns=renamed)
     # Where the train table has columns of its own, a file that is named like labels is something else.
     if files.labels and not train.columns.difference(test.columns).size:
-        train = _with_labels(train, _read_side(raw / files.labels, notes), files.labels)
-    for name, table in ((files.train, train), (files.test or files.sample, test)):
+        train = _with_labels(train, naming.labels(_read_side(raw / files.labels, notes), train), files.labels)
+    for name, table in ((files.train, train), (files.test or files.sample or files.train, test)):
         if table.empty:
             raise DamagedFile(f"{name} has no rows.", "Download it again.")
-    return Sources(train, test, sample, notes)
+    return Sources(train, test, sample, notes, has_header_row)
 
 
 def joined(sources: Sources, name: str) -> pd.Series:
     """A column of the train table, followed by the same of the test table, though they were saved differently."""
     sides = [sources.train[name], sources.test[name]]
+    if all(isinstance(side.dtype, np.dtype) and side.dtype.kind in "iuf" for side in sides):
+        return pd.Series(np.concatenate([side.to_numpy() for side in sides]), name=name, copy=False)
     if len({_sort_of(side) for side in sides}) > 1:
         numbers = [side if _sort_of(side) == "number" else _plain_numbers(side) for side in sides]
         is_numeric = "number" in map(_sort_of, sides) and all(side is not None for side in numbers)
@@ -116,8 +149,10 @@ def joined(sources: Sources, name: str) -> pd.Series:
 
 def has_values(column: pd.Series) -> bool:
     """A test table may have a column that is there only to be filled in."""
-    parts = (column.head(100), column)
-    return any((~tables.as_text(part).isin(["", "?", "NA", "NaN", "nan"])).any() for part in parts)
+    first = column.array[0] if len(column) else None
+    if isinstance(first, str | int | float | np.number) and str(first).strip() not in _BLANKS:
+        return True
+    return any((~tables.as_text(part).isin(_BLANKS)).any() for part in (column.head(100), column))
 
 
 def fingerprint(raw: Path, files: Files) -> str:
@@ -164,6 +199,31 @@ def _plainness(path: str) -> tuple[int, int, int]:
 
 def _sample_rank(path: str) -> tuple[bool, tuple[int, int, int]]:
     return "sample" not in path.lower(), _plainness(path)
+
+
+def _sample_by_content(
+    index: FileIndex, named: list[str], others: list[str], train: str | None, test: str | None
+) -> str | None:
+    """The `named` files have names that a sample may have, such as sub.csv. The `others` must look like one."""
+    others = sorted(others, key=lambda path: (not _words(path) & _EXAMPLE, _plainness(path)))[:_MOST_CANDIDATES]
+    if not (named or others):
+        return None
+    if not (train and test and (index.folder / train).is_file() and (index.folder / test).is_file()):
+        placeholders = (path for path in others if samples.is_placeholder(index.folder / path))
+        examples = (path for path in others if _words(path) & _EXAMPLE and _words(path) & (_ANSWERS | _LABELS))
+        return next(placeholders, None) or next(iter(named), None) or next(examples, None)
+    test_head, test_rows = tables.head(index.folder / test), cache(lambda: _read_side(index.folder / test, []))
+    inputs = [name for name, cells in test_head.items() if has_values(cells)]
+    targets = [name for name in tables.head(index.folder / train) if not tables.match(name, inputs)]
+    for path in named + others:
+        file, is_hinted = index.folder / path, path in named or bool(_words(path) & _EXAMPLE)
+        # The test rows' real answers have the form of a sample, and are none.
+        asks = samples.asks_for(file, targets, inputs) and (is_hinted or not _words(path) & (_ANSWERS | _LABELS))
+        is_alike = asks or samples.is_placeholder(file)
+        is_narrow = is_hinted and is_alike and sum(name in inputs for name in tables.head(file)) < 2
+        if is_narrow or ((is_alike or path in named) and samples.lists(file, test_rows)):
+            return path
+    return None
 
 
 def _named(index: FileIndex, name: str | None, flag: str) -> str | None:
