@@ -1,5 +1,6 @@
 """The local host, for task files: each shape's answers are read as labels, and score as an independent sum does."""
 
+import made_up_layouts
 import made_up_shapes as shapes
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import samples
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest.hosts import local
+from autokg.contest.inference import from_task_file
 
 OWN_SCORE = "def score(items, submission):"
 # The label is a logarithm, which `render` undoes.
@@ -21,12 +23,17 @@ LOGGED = (
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
+    """Takes a made-up shape, or the answers of a layout that has been written into tmp_path/download."""
     monkeypatch.setenv("AUTOKG_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(from_task_file, "_repeat", lambda *_: None)
 
     def make(shape, *edits, answers=lambda table: table):
-        folder, task = shape.files(tmp_path, *edits)
-        data = samples.understood(folder, task_name=task.name, task_source=task.read_text())
-        answers(shape.answers).to_csv(tmp_path / "answers.csv.gz", index=False)
+        if isinstance(shape, pd.DataFrame):
+            data, table = samples.understood(tmp_path / "download"), shape
+        else:
+            folder, task = shape.files(tmp_path, *edits)
+            data, table = samples.understood(folder, task_name=task.name, task_source=task.read_text()), shape.answers
+        answers(table).to_csv(tmp_path / "answers.csv.gz", index=False)
         data.competition.host = local.create(tmp_path / "answers.csv.gz", data)
         opened = local.open_host(Workspace(data.raw.parent.parent), data.competition)
 
@@ -64,11 +71,27 @@ def test_several_rows_make_an_items_label(host):
     assert score(answers) == 1 and score(answers[:10]) == pytest.approx(20 / (len(answers) + 10))
 
 
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [(made_up_layouts.masks, {"overview": "The metric is the mean Dice coefficient."}),
+     (made_up_layouts.masks, {"overview": "The metric is F2 at IoU thresholds.", "form": "instances", "names": "0{}"}),
+     (made_up_layouts.questions, {"overview": "Submissions are scored by exact match."}),
+     (made_up_layouts.tags, {"overview": "The metric is mean F1.", "spell": "|".join, "name": "a {}"}),
+     (made_up_layouts.tags, {"overview": "The metric is mean F1.", "count": 40, "rows": 600})],
+)  # fmt: skip
+def test_the_layouts_task_files_read_answers(host, tmp_path, make, options):
+    answers = make(tmp_path / "download", **options)
+    is_private = pd.factorize(answers.iloc[:, 0])[0] % 2 == 1
+    score = host(answers, answers=lambda table: table.assign(Usage=np.where(is_private, "Private", "Public")))
+    answers.loc[is_private, answers.columns[-1]] = ""
+    assert score(answers) == pytest.approx(1) and score(answers, "private") < 0.5
+
+
 def test_labels_in_another_form_are_refused_until_the_task_file_reads_them(host, tmp_path):
     with pytest.raises(UserError, match=r"(?s)not in the form of the labels sales.*read_answers"):
         host(shapes.EXTRA_COLUMNS, *LOGGED)
     (tmp_path / "download").rename(tmp_path / "earlier")
-    reader = 'return items.assign(sales=np.log1p(answers.set_index("Id").sales.loc[keys(items)].values))'
+    reader = 'return items.assign(sales=np.log1p(answers.set_index("Id").sales.loc[keys(items)].astype(float).values))'
     score = host(
         shapes.EXTRA_COLUMNS, *LOGGED, OWN_SCORE, f"def read_answers(items, answers):\n    {reader}\n{OWN_SCORE}"
     )

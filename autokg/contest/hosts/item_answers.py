@@ -1,6 +1,5 @@
 """Scores submissions for a task file against a table of answers, by turning that into the test items' labels."""
 
-import io
 import math
 from contextlib import suppress
 from pathlib import Path
@@ -32,16 +31,17 @@ class ItemAnswers:
         self._data, self._numbers = data, data.numbers(data.test)
         self._matcher = Matcher(data.items, self._numbers)
         is_scored = (usage != "ignored").to_numpy()
-        self._answers = answers[is_scored].reset_index(drop=True)
+        self._answers, usage = answers[is_scored].reset_index(drop=True), usage[is_scored].reset_index(drop=True)
         match, inputs = self._matcher.match(self._answers), data.items.inputs(self._numbers)
+        has_reader = data.items.code.has("read_answers")
         # Both are indexed by the items' places in the test table.
-        self._items = (
-            self._by_task_file(inputs, out) if data.items.code.has("read_answers") else self._by_form(inputs, match)
-        )
+        self._items = self._by_task_file(inputs, self._answers, out) if has_reader else self._by_form(inputs, match)
         self._usage = pd.Series("public", self._items.index)
-        if match:
-            own = usage[is_scored].groupby(match.places).first().reindex(self._items.index)
-            self._usage = own.fillna("public" if (usage == "public").all() else "ignored")
+        if match and (usage != "public").any():
+            self._usage = usage.groupby(match.places).first().reindex(self._items.index)
+        elif (usage != "public").any():
+            private = self._by_task_file(inputs, self._answers[usage == "private"], out)
+            self._usage[private.index] = "private"
 
     def score(self, path: Path, usage: str) -> float:
         submission.check(self._data, path)
@@ -70,7 +70,12 @@ class ItemAnswers:
         else:
             best, worst = (self._by_metric(data.form.answers(one)[places], places) for one in (perfect, blank))
             given = score(render(perfect))
-        if math.isnan(best) or math.isnan(given) or sign * (given - worst) < _NEARLY_PERFECT * sign * (best - worst):
+        if (
+            math.isnan(best)
+            or math.isnan(given)
+            or best == worst
+            or sign * (given - worst) < _NEARLY_PERFECT * sign * (best - worst)
+        ):
             raise UserError(
                 f"the answers are not in the form of the labels {listing(data.competition.targets)}: as a submission "
                 f"they score {figure(given)}, where {figure(best)} is perfect.",
@@ -112,10 +117,10 @@ class ItemAnswers:
             raise UserError(f"most of the answers are no values of {listing(data.competition.targets)}.", _REMEDY)
         return data.form.perfect(truth[np.where(is_known, np.arange(len(truth)), is_known.argmax())])
 
-    def _by_task_file(self, inputs: pd.DataFrame, out: Path) -> pd.DataFrame:
-        items, typed = self._data.items, pd.read_csv(io.StringIO(self._answers.to_csv(index=False)))
+    def _by_task_file(self, inputs: pd.DataFrame, answers: pd.DataFrame, out: Path) -> pd.DataFrame:
+        items, text = self._data.items, answers.astype("str").fillna("").reset_index(drop=True)
         out.mkdir(parents=True, exist_ok=True)
-        made = items.code.call("read_answers", {**items.folders, "out": out}, inputs, typed)
+        made = items.code.call("read_answers", {**items.folders, "out": out}, inputs.copy(), text)
         labels = self._data.competition.targets
         if not (isinstance(made, pd.DataFrame) and set(labels) <= set(made) and made.index.isin(inputs.index).all()):
             raise CodeFailed(f"`read_answers` must return rows of `items`, with their index and {listing(labels)}.")

@@ -52,6 +52,11 @@ TEMPLATE = '''
         return Items(train, test, labels=["objects"], ids=["id"]$group)
 
 
+    def read_answers(items, table):
+        objects = grouped($sample_rows)
+        return items.assign(objects=[objects.get(name) for name in items["id"]]).dropna(subset="objects")
+
+
     def bounds(*cells):
         """The union of some masks' runs, as sorted starts and stops that count from 0."""
         starts, lengths = np.fromstring(" ".join(cells), int, sep=" ").reshape(-1, 2).T

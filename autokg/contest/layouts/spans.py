@@ -86,6 +86,11 @@ _TEMPLATE = '''
         return Items(train[[*test.columns, *LABELS]], test, labels=LABELS, ids=[ID])
 
 
+    def read_answers(items, answers):
+        spans = items[ID].astype(str).map(dict(zip(answers[$id_header], answers[$header])))
+        return items.assign(**{**dict.fromkeys(LABELS, 0), SPAN: spans}).dropna(subset=SPAN)
+
+
     def blank(item):
         return np.full(len(item[TEXT]), $prior, "float32")
 

@@ -114,6 +114,7 @@ def _written(
         functions=Code("\n\n\n".join(functions)), returned=fill(returned), chances=Code(chances), truth=Code(truth),
         joined=Code("repr" if joiner == _LITERAL else f"{joiner!r}.join"), given_split=_splitting(joiner),
         id_header=sample.columns[0], header=sample.columns[1],
+        answered=Code(template.TARGET_ANSWERS if len(counts) <= _MAX_TARGETS else "items"),
         counts=fill(template.COUNTS) if metric == "f1_macro" else Code(), score=Code(template.SCORES[metric]),
     )  # fmt: skip
 

@@ -67,6 +67,12 @@ TEMPLATE = '''
         $returned
 
 
+    def read_answers(items, answers):
+        given = {key: unique($given_split) for key, cell in zip(answers[$id_header], answers[$header])}
+        items = items.assign(tags=[given.get(str(key)) for key in items[ID]]).dropna(subset="tags")
+        return $answered
+
+
     def render(items, predictions, threshold=1):
         cells = []
         for chances in $chances:
@@ -85,4 +91,5 @@ TEMPLATE = '''
 
 
 TARGET_CHANCES = "(dict(zip(TAGS, row)) for row in predictions.values.tolist())"
+TARGET_ANSWERS = 'items.assign(**{f"tag {tag}": [int(tag in one) for one in items["tags"]] for tag in TAGS})'
 TARGET_TRUTH = '[np.array(TAGS)[row].tolist() for row in items[[f"tag {tag}" for tag in TAGS]].values == 1]'
