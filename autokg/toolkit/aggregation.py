@@ -55,9 +55,8 @@ class Aggregates(Transformer):
         rows = x[list(dict.fromkeys(wanted))]
         digests = pd.util.hash_pandas_object(rows, index=False).to_numpy()
         distinct, first, places = np.unique(digests, return_index=True, return_inverse=True)
-        paths = [self.task.path(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
-        # Each forward fold is shown its own part of a table.
-        fold = self.task.fold if self.task.validation.scheme == "time" else None
+        files = [self.task.stamp(name) for name in (*_listed(self.table), *_listed(self.via[0] if self.via else []))]
+        fold = self.task.fold if self.task.tables_differ_by_fold else None
         settings = (
             self.table,
             self.on,
@@ -68,7 +67,6 @@ class Aggregates(Transformer):
             self.task.targets,
             fold,
         )
-        files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         key = repr(settings), files, hashlib.sha256(distinct.tobytes()).hexdigest()
         asked = rows.iloc[first].reset_index(drop=True)
         time_columns, made = self.task.cache(

@@ -6,6 +6,7 @@ from statistics import median
 
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line
+from autokg.views import task
 from autokg.views.report import plots
 from autokg.views.report.facts import Facts, timestamp
 from autokg.views.report.markup import Html, card, command, joined, note, table, tag
@@ -60,9 +61,9 @@ def over_time(facts: Facts) -> Html:
         plots.path("error", bars), plots.path("entry", [*line, "H100"]) if line else None, dots,
     )  # fmt: skip
     keys = plots.legend(
-        ("run", "Experiment, ± 1 standard error" if len(runs) <= _MOST_DOTS else "Experiment"),
+        ("run", "Experiment, ± 1 standard error" if bars and not small_dots else "Experiment"),
         ("member", "In the entry") if facts.weights else None,
-        ("entry", "The entry's CV") if line else None,
+        ("entry", f"The entry's {task.score_title(facts.competition.kind)}") if line else None,
         ("board", "Public board") if sent else None,
         ("beyond", "Off the scale") if not small_dots and not y.low <= facts.ranked[-1].score <= y.high else None,
         ("pause", "A pause, cut out") if timeline.pauses else None,
