@@ -32,11 +32,15 @@ class Sample:
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
         kind = self._data.competition.columns[name]
-        cells = [self._data.train[name].take(self.places), self._data.test[name].take(self.test_places)]
+        sides = (self._data.train[name], self.places), (self._data.test[name], self.test_places)
         if kind in ("number", "date"):
-            numbers = np.concatenate([splits.clock(part) for part in cells])
+            # Taking from the array is much the quicker, which counts in a wide table.
+            parts = [
+                cells.to_numpy()[rows] if kind == "number" else splits.clock(cells.take(rows)) for cells, rows in sides
+            ]
+            numbers = np.concatenate(parts).astype(float)
             return np.where(np.isfinite(numbers), numbers, np.nan), None
-        both = pd.concat(cells, ignore_index=True)
+        both = pd.concat([cells.take(rows) for cells, rows in sides], ignore_index=True)
         if kind in ("text", "list"):
             return np.array([len(cell) if isinstance(cell, str | list) else np.nan for cell in both.tolist()]), None
         codes, levels = pd.factorize(both)
@@ -100,7 +104,7 @@ def _signal(bins: ndarray, targets: ndarray) -> float:
     return max(0.0, float(1 - left / total)) if total else 0.0
 
 
-def shift(train: ndarray, test: ndarray) -> float:
+def shift(train: ndarray, test: ndarray, deviations: float = 4) -> float:
     """The total variation distance of two sets of bins, less what samples of one distribution would show by chance."""
     train, test = (np.minimum(bins, 2 * _BINS + 1) for bins in (train, test))
     size = max(train.max(), test.max()) + 1
@@ -110,7 +114,7 @@ def shift(train: ndarray, test: ndarray) -> float:
     chance, spread = np.sqrt(2 / np.pi * variances).sum() / 2, np.sqrt((1 - 2 / np.pi) * variances.sum()) / 2
     distance = np.abs(first / len(train) - second / len(test)).sum() / 2
     # Among a hundred columns of a small table, some are always a few deviations out.
-    return float((distance - chance) / (1 - chance)) if distance > chance + 4 * spread else 0.0
+    return float((distance - chance) / (1 - chance)) if distance > chance + deviations * spread else 0.0
 
 
 def _picture(sample: Sample, name: str, kind: str) -> Json | None:
