@@ -41,6 +41,8 @@ def infer(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> 
             or _other_days(competition, train, test)
             or _other_groups(competition, train, test)
         )
+        if found[0].scheme == "stratified":
+            found = _later(competition, train, test, may_overlap=True) or found
     validation = found[0]
     validation.seed = told.seed or 0
     if validation.scheme != "time":
@@ -126,13 +128,14 @@ def _by_time(column: str, train: pd.DataFrame, test: pd.DataFrame) -> Validation
     return Validation("time", int(np.clip(1.01 * spare // span, 1, most)), column=column, span=span)
 
 
-def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:
+def _later(
+    competition: Competition, train: pd.DataFrame, test: pd.DataFrame, *, may_overlap: bool = False
+) -> tuple[Validation, str] | None:
     dates = [name for name, kind in competition.columns.items() if kind == "date"]
     counters = [
         name for name, kind in competition.columns.items()
         if kind in ("number", "code") and columns.words(name) & _TIME_WORDS
     ]  # fmt: skip
-    overlapping = None
     for name in dates + counters:
         past, future = train[name].dropna(), test[name].dropna()
         if past.nunique() < 3 or len(past) < 0.9 * len(train) or future.empty:
@@ -140,10 +143,10 @@ def _later(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) ->
         if (future >= past.max()).mean() > 0.95 and (future > past.max()).mean() > 0.5:
             return _by_time(name, train, test), f"the test rows' {name} comes after the train rows'"
         later = (future > past.max()).mean()
-        if later >= _LEAST_LATER and future[future > past.max()].nunique() > 1 and future.min() > past.min():
+        if may_overlap and later >= _LEAST_LATER:
             evidence = f"the test rows' {name} begins within the train rows', and {later:.0%} of them come after"
-            overlapping = overlapping or (_by_time(name, train, test), evidence)
-    return overlapping
+            return _by_time(name, train, test), evidence
+    return None
 
 
 def _other_days(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Validation, str] | None:

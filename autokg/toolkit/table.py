@@ -1,5 +1,6 @@
 """Turns every type of column into numbers and categories."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autokg.contest.reading.columns import UNSPACED
 from autokg.contest.splits import clock
 from autokg.runtime.task import Task
 from autokg.toolkit.images import ImageFeatures
@@ -83,6 +85,8 @@ class TableFeatures(Transformer):
         made |= {name: text.str.count(pattern) for name, pattern in _MARKS.items()}
         padded = " " + text.str.lower().str.replace(r"[\s.,;:!?()\"]+", " ", regex=True) + " "
         common = self._learn(column, lambda: _commonest(padded.head(5000).str.split(), _MOST_WORDS))
+        unspaced = self._learn(text.rename(f"{column.name}: unspaced"), lambda: _commonest_unspaced(text.head(5000)))
+        made |= {f"holds {run}": text.str.contains(run, regex=False) for run in unspaced}
         return made | {f"has {word}": padded.str.contains(f" {word} ", regex=False) for word in common}
 
     def _items(self, column: pd.Series) -> dict[str, pd.Series]:
@@ -140,6 +144,13 @@ def _calendar(column: pd.Series) -> dict[str, pd.Series]:
 def _commonest(lists: pd.Series, most: int) -> list[str]:
     counts = Counter(item for items in lists for item in dict.fromkeys(map(str, items)))
     return [item for item, count in counts.most_common(most) if count >= 5]
+
+
+def _commonest_unspaced(text: pd.Series) -> list[str]:
+    """In a script without spaces, pairs of characters stand in for words."""
+    if not text.str.contains(f"[{UNSPACED}]").any():
+        return []
+    return _commonest(text.map(re.compile(f"(?=([{UNSPACED}]{{2}}))").findall), _MOST_WORDS)
 
 
 def _vector_length(lists: pd.Series) -> int:

@@ -217,3 +217,23 @@ def score(solution, submission, row_id):
     for text in (source, "def score(a, b, row_id):\n    return abs(a.prediction - b.prediction).mean()\n"):
         data = understood(folder, metric="own.py", metric_source=text)
         assert cv_of(data, np.ones(300))["cv"] == pytest.approx((data.train.y - 1).abs().mean())
+
+
+def test_the_flags_turn_the_entry_round_and_weight_cv_and_the_local_board(box):
+    table, score = people()
+    table = table.assign(mass=1 + 4 * (table.town == "Ayr"), y=np.where(score > 1, "fraud", "legit"))
+    folder = write(box.base / "data", table, overview="AUC", sample={"y": 0.5})
+    flags = "--answers", box.base / "answers.csv", "--folds", "2", "--weight", "mass", "--drop", "weight"
+    shown = box.run("init", "own", "--data", folder, *flags).stdout
+    assert all(part in shown for part in ("a guess: it is the rarer", "--positive 'legit'", "weight (--drop)"))
+    source = """def fit_predict(train, test, task):
+    assert "weight" not in train and task.weights(train).std() > 0
+    chance = 1 / (1 + 2.7 ** -test.height)
+    return chance if task.classes[1] == "fraud" else 1 - chance
+"""
+    cv = box.json("experiment", "run", box.write("src/a.py", source))["cv"]
+    board, first = box.json("submit")["board"], pd.read_csv(box.workspace / "submissions/best.csv")
+    for rows, found in ((table[table.index % 4 != 3], cv), (table[7::8], board)):
+        assert found == pytest.approx(sk.roc_auc_score(rows.y == "fraud", rows.height, sample_weight=rows.mass))
+    assert "the positive class from fraud to legit" in box.run("task", "--positive", "legit").stdout
+    assert np.allclose(pd.read_csv(box.workspace / "submissions/best.csv").y, 1 - first.y, atol=1e-6)

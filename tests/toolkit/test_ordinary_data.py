@@ -79,8 +79,9 @@ def test_text_without_spaces_is_text(tmp_path, letters, telling, length):
     labels = random.randint(2, size=300)
     said = ["".join(random.permutation([*random.choice([*letters], length), telling[one]])) for one in labels]
     data = understood(write(tmp_path / "d", pd.DataFrame({"id": range(300), "said": said, "y": labels})))
-    values, truth = validated(data, tmp_path, "words_linear")
-    assert (values.argmax(axis=1) == truth).mean() > 0.85
+    for name in ["words_linear"] + ["booster"] * (length == 15):
+        values, truth = validated(data, tmp_path / name, name)
+        assert (values.argmax(axis=1) == truth).mean() > 0.85
 
 
 def test_many_classes_get_a_baseline_that_is_no_booster(tmp_path):

@@ -14,7 +14,8 @@ from autokg.contest.items import folder as layout
 from autokg.contest.reading.media import FileIndex
 
 _MOST_ROWS = 50_000
-_MOST_COLUMNS = 120
+_MOST_COLUMNS, _MOST_MEASURED = 120, 2000
+_MOST_CLASSES = 50
 _BINS = 16
 
 
@@ -57,9 +58,12 @@ def _of_table(data: Dataset) -> str:
     rows = np.sort(np.random.RandomState(0).permutation(len(data.train))[:_MOST_ROWS])
     train, test, truth = data.train.iloc[rows], data.test.iloc[:: len(data.test) // _MOST_ROWS + 1], data.truth[rows]
     target = data.form.stored(data.form.perfect(truth))
-    signals = {name: _signal(train[name], kind, target) for name, kind in competition.columns.items()}
+    if data.form.has_classes and competition.width > _MOST_CLASSES:
+        target = target[:, np.argsort(-np.bincount(truth), kind="stable")[:_MOST_CLASSES]]
+    measured = list(competition.columns.items())[:_MOST_MEASURED]
+    signals = {name: _signal(train[name], kind, target) for name, kind in measured}
     lines = [
-        f"{len(data.train):,} train rows, {len(data.test):,} test rows, {counted(len(signals), 'input')}.",
+        f"{len(data.train):,} train rows, {len(data.test):,} test rows, {counted(len(competition.columns), 'input')}.",
         "",
         *_targets(data),
         "",
@@ -78,6 +82,8 @@ def _of_table(data: Dataset) -> str:
         lines.append(_row(cells))
     if len(ranked) > _MOST_COLUMNS:
         lines += ["", f"{len(ranked) - _MOST_COLUMNS} columns with less signal are left out."]
+    if len(competition.columns) > _MOST_MEASURED:
+        lines += [f"Only the first {_MOST_MEASURED:,} columns were measured."]
     return "\n".join(lines) + "\n"
 
 
