@@ -28,6 +28,8 @@ def warning(rows: list[Json], competition: Competition) -> str:
 
 def _mismatch(judged: list[Json], competition: Competition) -> str:
     """The first board score tests the task itself. The doubt stands until some submission's two scores are close."""
+    # A constant scores as expected even where the classes are swapped, so it clears nothing.
+    judged = [row for row in judged if row.get("weights")] or judged
     if not judged or not all(_is_gross(row, competition) for row in judged):
         return ""
     first, frozen = judged[0], competition.task_file
