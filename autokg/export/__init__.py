@@ -3,7 +3,7 @@
 `contents` gathers what goes in, and `document` writes it. When it runs, `launcher` unpacks it and `program` predicts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autokg.base import statefile
@@ -25,7 +25,7 @@ class Bundle:
     needs: list[str]
     warnings: list[str]
     # How it mixes its members, and its decision rule.
-    entry: Json
+    entry: Json = field(default_factory=dict)
 
 
 def write(workspace: Workspace, what: str, folder: Path, *, notebook: bool = False, code_only: bool = False) -> Bundle:

@@ -152,10 +152,10 @@ def test_a_task_files_items_and_best_solution_reach_a_node_from_linked_data(box,
     shape = getattr(shapes, name)
     folder, task = shape.files(box.base)
     box.run("init", "shape", "--data", folder, "--task", task, "--link", "--holdout")
-    here = shapes.run(box, "here", shape.experiment)
-    box.configure(experiment={"ray_address": ADDRESS})
     on_node = 'import os\nassert os.environ["NODE"] == "head"\n'
     with cluster_beside(box) as cluster:
+        here = shapes.run(box, "here", shape.experiment)
+        box.configure(experiment={"ray_address": ADDRESS})
         cluster.start("head")
         body = "return task.best()" if name == "TOUR" else textwrap.dedent(shape.experiment)
         assert shapes.run(box, "there", on_node + body)["cv"] == here["cv"]

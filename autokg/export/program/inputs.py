@@ -27,7 +27,7 @@ def lay_out(work: Path, source: Path | None, shipment: Path | None, plan: Json) 
     raw.parent.mkdir()
     if source is None:
         raw.mkdir()
-    elif source.is_file() or any(map(archives.is_archive, [*source.glob("*"), *source.glob("*/*")])):
+    elif source.is_file() or any(map(archives.is_archive, archives.visible_files(source))):
         archives.gather(source, raw, link=True)
     else:
         raw.symlink_to(source)
