@@ -20,11 +20,6 @@ from autokg.toolkit.checks import INFINITE
 from autokg.toolkit.parts import MANY_ROWS, Model, as_matrix, categories_of, fits_float32
 from autokg.toolkit.registry import BOOSTER_GPU_CELLS
 
-# LightGBM's `params` for a float target between 0 and 1, with many rows and a given number of rounds.
-SOFT_LABELS: dict[str, Any] = {
-    "objective": "cross_entropy", "metric": "None", "num_leaves": 31, "max_bin": 63, "bin_construct_sample_cnt": 20_000,
-}  # fmt: skip
-
 _MOST_ROUNDS = 20_000
 # The early-stopping run multiplies the learning rate by this, and the final fit takes that many more rounds.
 _SEARCH_SPEEDUP = 2.5

@@ -9,8 +9,8 @@ from numpy import ndarray
 
 from autokg.runtime.task import Task
 from autokg.toolkit import pixels
-from autokg.toolkit.boosters import SOFT_LABELS, Booster
 from autokg.toolkit.parts import path_of
+from autokg.toolkit.soft_labels import SoftBooster
 
 _CHUNK = 128
 # Bounds the memory of the train images' maps.
@@ -44,7 +44,7 @@ def predict_masks(
     for done, truth in enumerate(by_class := np.stack(masks, axis=1)):
         # As much time again is kept for predicting.
         task.fits_left = _FITS_A_CLASS * (2 * len(by_class) - done)
-        booster = Booster(task, learning_rate, rounds, SOFT_LABELS | (params or {}))
+        booster = SoftBooster(task, learning_rate, rounds, params)
         models.append(_Segmenter(booster, samples).fit(*known, truth) if truth.any() else None)
     predictions: dict[int, ndarray] = {}
     for places, chunk in images.chunks(test[column]):
@@ -76,10 +76,10 @@ class _Images:
 class _Segmenter:
     """One class: P(the image has it) times P(a cell has it | the image does), both on a cross-fitted first stage."""
 
-    def __init__(self, booster: Booster, samples: int) -> None:
+    def __init__(self, booster: SoftBooster, samples: int) -> None:
         self._second, self._samples, self._task = booster, samples, booster.task
-        self._first = [Booster(self._task, _FIRST_RATE, _FIRST_ROUNDS, booster.params) for _ in range(2)]
-        self._gate: Booster | None = None
+        self._first = [SoftBooster(self._task, _FIRST_RATE, _FIRST_ROUNDS, booster.params) for _ in range(2)]
+        self._gate: SoftBooster | None = None
 
     def fit(self, maps: ndarray, numbers: ndarray, masks: ndarray) -> Self:
         rng, is_present = np.random.RandomState(self._task.seed), masks.max(axis=(1, 2)) > 0
@@ -100,7 +100,7 @@ class _Segmenter:
             wholes.append(pixels.summary(first, x))
         self._fit(self._second, np.concatenate(cells), masks[weights > 0], weights[weights > 0])
         if not is_present.all():
-            self._gate = Booster(self._task, 0.05, 150, SOFT_LABELS | {"feature_fraction": 0.25, "num_leaves": 7})
+            self._gate = SoftBooster(self._task, 0.05, 150, {"feature_fraction": 0.25, "num_leaves": 7})
             self._fit(self._gate, np.concatenate(wholes), is_present, None)
         return self
 
@@ -109,8 +109,8 @@ class _Segmenter:
         second = _predicted(self._second, np.concatenate([x, pixels.context(first)], axis=-1))
         return second * self._gate.predict(pixels.summary(first, x))[:, None, None] if self._gate else second
 
-    def _fit(self, model: Booster, x: ndarray, y: ndarray, weights: ndarray | None) -> None:
-        model.fit(x, y.astype(float).clip(0, 1), weights)
+    def _fit(self, model: SoftBooster, x: ndarray, y: ndarray, weights: ndarray | None) -> None:
+        model.fit(x, y.astype(float), weights)
         self._task.fits_left -= 1
 
 
@@ -122,7 +122,7 @@ def _sampled(masks: ndarray, images: ndarray, samples: int, rng: np.random.Rando
     return images[:, None, None] * (rng.rand(*masks.shape) < rate) * rate.max() / rate
 
 
-def _predicted(model: Booster, x: ndarray) -> ndarray:
+def _predicted(model: SoftBooster, x: ndarray) -> ndarray:
     return model.predict(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1]).astype("float32")
 
 

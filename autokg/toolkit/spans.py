@@ -9,7 +9,7 @@ import pandas as pd
 from numpy import ndarray
 
 from autokg.runtime.task import Task
-from autokg.toolkit.boosters import SOFT_LABELS, Booster
+from autokg.toolkit.soft_labels import SoftBooster
 from autokg.toolkit.tokens import WORDS, WORDS_AND_MARKS, Tokens
 
 _BUCKETS = 1 << 20
@@ -43,11 +43,12 @@ def predict_spans(
     encoder = _WordEncoder(tokens, {"inside": inside, "share": share, "first": first, "last": last})
     x = _features(tokens, encoder.out_of_fold)
     rows, weights = _sampled(inside, task.seed)
-    settings = SOFT_LABELS | (params or {})
     targets, models = [first, last] if boundaries else [inside], []
     for done, target in enumerate(targets):
         task.fits_left = len(targets) - done + 1
-        models.append(Booster(task, learning_rate, rounds, settings).fit(x[rows], target[rows].astype(float), weights))
+        models.append(
+            SoftBooster(task, learning_rate, rounds, params).fit(x[rows], target[rows].astype(float), weights)
+        )
     longest = int(np.clip(tokens.total(inside).max(), 1, _MAX_SPAN_TOKENS))
     predictions: list[ndarray] = []
     for batch in _batches(test, text, _BATCH_CHARACTERS):

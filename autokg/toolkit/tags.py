@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 from autokg.runtime.task import Task
-from autokg.toolkit.boosters import SOFT_LABELS, Booster
 from autokg.toolkit.encoding import Scaled
+from autokg.toolkit.soft_labels import SoftBooster
 from autokg.toolkit.steps import shared_features
 from autokg.toolkit.table import TableFeatures
 
@@ -51,9 +51,9 @@ def predict_tags(
     own, part = np.arange(len(train)), np.arange(len(train)) % _PARTS
     parts = [pairs(own[part != at], own[(part == at) & (own < _MAX_QUERIES)]) for at in np.unique(part)]
     row, tag, table = map(np.concatenate, zip(*parts, strict=True))
-    settings = SOFT_LABELS | {"num_leaves": 15, "feature_fraction": 0.8} | (params or {})
+    settings = {"num_leaves": 15, "feature_fraction": 0.8} | (params or {})
     task.fits_left = 2
-    model = Booster(task, learning_rate, rounds, settings).fit(table, np.ravel(y[row, tag]).astype(float))
+    model = SoftBooster(task, learning_rate, rounds, settings).fit(table, np.ravel(y[row, tag]).astype(float))
     _, tag, table = pairs(own, len(train) + np.arange(len(test)))
     found, chances = (values.reshape(len(test), -1).tolist() for values in (tag, model.predict(table).round(5)))
     return [{tags[at]: chance for at, chance in zip(*one, strict=True)} for one in zip(found, chances, strict=True)]
@@ -79,7 +79,8 @@ class _Index:
         central, said = _dense(x @ self._centroids.T), _dense(named) * self._precision
         behind = central - central.max(axis=1, keepdims=True)
         merit = votes[1] + said + 0.3 * central + 0.1 * self._shares
-        found = np.argsort(-merit, axis=1, kind="stable")[:, : self._candidates]
+        found = np.argpartition(-merit, self._candidates - 1, axis=1)[:, : self._candidates]
+        found = np.take_along_axis(found, np.argsort(-np.take_along_axis(merit, found, axis=1), axis=1), axis=1)
         columns = [np.take_along_axis(one, found, axis=1) for one in (*votes, central, behind, said, merit)]
         columns += [self._shares[found], np.arange(self._candidates), close.max(axis=1, keepdims=True)]
         columns += [columns[0] / (self._shares[found] + 1e-6), merit.max(axis=1, keepdims=True)]

@@ -1,5 +1,6 @@
 """Masks, spans and tags: each variant is recognised, scored as its overview says, and learnt by autopilot's moves."""
 
+import re
 from dataclasses import replace
 
 import made_up_layouts as made_up
@@ -28,9 +29,9 @@ def without_a_second_process(monkeypatch):
     monkeypatch.setattr(from_task_file, "_repeat", lambda *_: None)
 
 
-def played(move, data, folder):
+def played(move, data, folder, **options):
     """A move's score on the first fold, and its submission."""
-    train, test, task, truth = first_fold(data, folder)
+    train, test, task, truth = first_fold(data, folder, **options)
     if move.has("boosted"):
         move = replace(move, arguments={"learning_rate": 0.3, "rounds": 15})
     module = {}
@@ -109,6 +110,32 @@ def test_a_guessed_metric_is_called_one_and_relative_runs_are_refused(tmp_path):
     )
     with pytest.raises(UserError, match=r"run-length masks, but .*no rising starts"):
         understood(folder)
+
+
+def test_masks_get_side_columns_and_groups_and_a_model_with_no_time_still_draws_them(tmp_path):
+    made_up.masks(folder := tmp_path / "download", DICE, names="p{0:02d}", images="images/{name}.png")
+    for path in (*folder.glob("images/*"), *folder.glob("*.csv")):
+        if path.suffix == ".csv":
+            path.write_text(re.sub(r"p(\d\d)", lambda name: f"g{int(name[1]) // 4}_{name[1]}", path.read_text()))
+        else:
+            path.rename(path.with_stem(f"g{int(path.stem[1:]) // 4}_{path.stem[1:]}"))
+    names = [path.stem for path in folder.glob("images/*")]
+    pd.DataFrame({"name": names, "depth": [int(name[-2:]) % 7 for name in names]}).to_csv(
+        folder / "depths.csv", index=False
+    )
+    data = understood(folder)
+    assert data.train.depth.tolist() == [number % 7 for number in range(60)]
+    assert data.competition.validation.scheme == "grouped" and data.train.group.nunique() == 15
+    assert played(baseline(data), data, tmp_path, seconds=0)[0] > 0.8
+
+
+def test_images_with_a_box_each_are_no_masks(tmp_path):
+    made_up.masks(folder := tmp_path / "download")
+    train = pd.read_csv(folder / "train.csv")
+    train.assign(Pixels=[f"1 2 {5 + n % 9} {5 + n // 9}" for n in range(60)]).to_csv(folder / "train.csv", index=False)
+    with pytest.raises(UserError) as refusal:
+        understood(folder)
+    assert "masks" not in refusal.value.cause
 
 
 @pytest.mark.parametrize(

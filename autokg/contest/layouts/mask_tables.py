@@ -130,7 +130,8 @@ def probed(raw: Path, table: MaskTable, patterns: list[str]) -> list[tuple[ndarr
 def first_pixel(table: MaskTable | None, overview: str) -> int:
     if table and table.rows["runs"].str.match(r"0 ").any():
         return 0
-    return 0 if re.search(r"(?i)\b(?:zero|0)[- ](?:indexed|based)", overview) else 1
+    said = re.findall(r"(?i)[^.\n]{0,100}\b(?:zero|0)[- ](?:indexed|based)[^.\n]*", overview)
+    return 0 if re.search(r"(?i)pixel|\bruns?\b", " ".join(said)) else 1
 
 
 def order(pairs: list[tuple[ndarray, ndarray]], first: int, overview: str) -> tuple[str, str | None]:

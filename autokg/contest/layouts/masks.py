@@ -13,7 +13,7 @@ from autokg.contest.layouts import image_patterns, mask_tables, own_metric
 from autokg.contest.layouts import masks_template as template
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.mask_tables import MaskTable
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, literal, task_file
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import IMAGES
 
@@ -35,6 +35,7 @@ _OF_WHOLES = {
     "iou": "(common / union).item() if union else 1.0",
 }
 _SAYS_RUNS = r"(?i)run[- ]length|(?<![a-z])rle(?![a-z])|encoded_?pixels"
+_ASKS_TO_SCALE = r"(?i)\b(?:predict|submi|mask)\w*[^.]{0,60}\b(?:must|should|need to)\b[^.]{0,20}(?:scal|resiz|sampl)"
 _WRITE_ONE = "Write a task file that decodes them."
 _OWN_COLUMNS = ("id", "image", "width", "height", "objects", "group")
 # All items' predictions together have at most about this many pixels.
@@ -62,11 +63,8 @@ def recognise(download: Download) -> str | None:
     index, name = download.index, download.files.sample
     if not name or not any(path.lower().endswith(IMAGES) for path in index.paths):
         return None
-    if (
-        download.sample is None
-        or download.sample.shape[1] > 3
-        or not (sample := mask_tables.read(index, name, download.sample))
-    ):
+    shown = download.sample
+    if shown is None or shown.shape[1] > 3 or not (sample := mask_tables.read(index, name, shown)):
         return None
     table = next(filter(None, (mask_tables.read(index, *one, sample) for one in _other_tables(download))), None)
     # A point or a box is two or four numbers too.
@@ -175,9 +173,8 @@ def _written(
     if len(labels.ids) * len(classes) * min(size or (height, width)) > _MANY_LINES:
         knobs["threshold"] = [0.3, 0.45]
     cells = {sample.key: "name", sample.runs: "runs"}
-    cells |= {sample.key: f"name + {sample.separator!r} + kind"} if sample.separator else {}
+    cells |= {sample.key: f"name + {literal(sample.separator)} + kind"} if sample.separator else {}
     cells |= {sample.class_column: "kind"} if sample.class_column else {}
-    header = sample.header
     is_free = splits or len(sample.rows) != len(test_ids) * len(classes)
     group = _group(labels.ids, test_ids)
     if metric in _OF_OBJECTS:
@@ -196,38 +193,35 @@ def _written(
         inputs=lines(fill(template.RESIZED, size=size) if size else "", *_inputs(download, labels, test_ids), group),
         group=Code(', group="group"' * bool(group)), planes=Code("len(CLASSES), " * (len(classes) > 1)),
         parts=fill(template.COMPONENTS) if splits else Code("parts = [mask]"),
-        row=Code(f"({', '.join(cells[name] for name in header)})"), header=header, compare=compare,
+        row=Code(f"({', '.join(cells[name] for name in sample.header)})"), header=sample.header, compare=compare,
         result=Code("np.divide(*np.sum(results, axis=0))" if metric == "global_dice" else "np.mean(results)"),
     )  # fmt: skip
 
 
 def _inputs(download: Download, labels: _Labels, test_ids: set[str]) -> list[Code]:
     """Joins what the tables say of both sides' images: a table of them all, or a train and a test table's columns."""
-
-    def keyed(name: str | None, ids: set[str]) -> dict[str, Code]:
-        """For each column of a table that has these images, the code of its cells by id."""
-        table = download.table(name)
-        keys = (
-            []
-            if table is None
-            else [one for one in table.columns[:3] if len(ids & {*tables.as_text(table[one])}) > 0.9 * len(ids)]
-        )
-        if table is None or not keys:
-            return {}
-        source = fill(
-            "$table.drop_duplicates($key).set_index($key)", table=download.reader(name, keys[:1]), key=keys[0]
-        )
-        return {one: source for one in table.columns.drop(keys[0]) if one not in _OWN_COLUMNS}
-
+    own = labels.table.columns if labels.table else []
     others = [name for name, _ in _other_tables(download) if not labels.table or name != labels.table.name]
     joins = []
-    for first, second in [*zip(others, others, strict=True), (download.files.train, download.files.test)]:
-        ours, theirs = keyed(first, labels.ids), keyed(second, test_ids)
-        if common := [name for name in ours if name in theirs and not (labels.table and name in labels.table.columns)]:
-            for side, source in (("train", ours[common[0]]), ("test", theirs[common[0]])):
-                line = f'facts = $source\n{side} = {side}.join(facts[$common], on="id", rsuffix="_")'
-                joins.append(fill(line, source=source, common=common))
+    for first, second in dict.fromkeys(
+        [*zip(others, others, strict=True), (download.files.train, download.files.test)]
+    ):
+        sides = {"train": _by_id(download, first, labels.ids), "test": _by_id(download, second, test_ids)}
+        common = [name for name in sides["train"][1] if name in sides["test"][1] and name not in (*own, *_OWN_COLUMNS)]
+        for side, (source, _) in sides.items() if common else ():
+            joins.append(fill(template.JOINED, side=Code(side), source=source, columns=common))
     return joins
+
+
+def _by_id(download: Download, name: str | None, ids: set[str]) -> tuple[Code, list[str]]:
+    """The code of a table indexed by these ids, and its other columns. There are none unless it has the ids."""
+    if (table := download.table(name)) is None:
+        return Code(), []
+    for key in table.columns[:3]:
+        if len(ids & {*tables.as_text(table[key])}) > 0.9 * len(ids):
+            source = fill("$table.drop_duplicates($key).set_index($key)", table=download.reader(name, [key]), key=key)
+            return source, list(table.columns.drop(key))
+    return Code(), []
 
 
 def _group(train: set[str], test: set[str]) -> Code:
@@ -244,10 +238,7 @@ def _group(train: set[str], test: set[str]) -> Code:
 def _submitted_size(overview: str, height: int, width: int) -> tuple[int, int] | None:
     """The height and width to which the overview says that predicted masks must be scaled."""
     for paragraph in overview.splitlines():
-        if re.search(
-            r"(?i)\b(?:predict|submi|mask)\w*[^.]{0,60}\b(?:must|should|need to)\b[^.]{0,20}(?:scal|resiz|sampl)",
-            paragraph,
-        ):
+        if re.search(_ASKS_TO_SCALE, paragraph):
             for found in re.findall(r"(\d+) ?[x×] ?(\d+)", paragraph):
                 short, long = sorted(map(int, found))
                 if [short, long] != sorted([height, width]):

@@ -149,6 +149,10 @@ RESIZED = """
     ]
     train[["height", "width"]] = test[["height", "width"]] = size
     """
+JOINED = """
+    facts = $source
+    $side = $side.join(facts[$columns], on="id", rsuffix="_")
+    """
 COMPONENTS = """
     numbers, count = ndimage.label(mask)
     parts = (numbers == number + 1 for number in range(count))

@@ -13,7 +13,7 @@ from autokg.contest.inference import overview
 from autokg.contest.layouts import image_patterns, own_metric
 from autokg.contest.layouts import tags_template as template
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, literal, task_file
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import IMAGES
 
@@ -108,11 +108,13 @@ def _written(
         "from pathlib import Path" * has_pictures,
     )  # fmt: skip
     return task_file(
-        template.TEMPLATE, **reading, about=Code(about), imports=Code(imports and f"{imports}\n"),
+        template.TEMPLATE, **reading, about=Code(about),
+        imports=lines(imports, " " * bool(imports), "import numpy as np"),
         metric=download.overrides.metric or metric.replace("@k", f"@{most}").replace("f1", f"f{beta:g}"),
         warning=own_metric.warning(doubt), constants=lines(*constants), fewest=fewest, most=most,
         functions=Code("\n\n\n".join(functions)), returned=fill(returned), chances=Code(chances), truth=Code(truth),
-        joined=Code("repr" if joiner == _LITERAL else f"{joiner!r}.join"), given_split=_splitting(joiner),
+        joined=Code("repr" if joiner == _LITERAL else f"{literal(joiner)}.join"),
+        given_split=Code(_SPLITS.get(joiner, f"cell.split({literal(joiner)})")),
         id_header=sample.columns[0], header=sample.columns[1],
         counts=fill(template.COUNTS) if metric == "f1_macro" else Code(), score=Code(template.SCORES[metric]),
     )  # fmt: skip
@@ -140,7 +142,7 @@ def _split(cell: Any, separator: str) -> list[str]:
 
 
 def _splitting(separator: str) -> Code:
-    return Code(_SPLITS.get(separator, f"cell.split({separator!r}) if isinstance(cell, str) else []"))
+    return Code(_SPLITS.get(separator, f"cell.split({literal(separator)}) if isinstance(cell, str) else []"))
 
 
 def _are_sets(download: Download, sets: list[list[str]], separator: str) -> bool:

@@ -37,7 +37,6 @@ TEMPLATE = '''
     """A set of tags for each item. $about"""
 
     $imports
-    import numpy as np
     import pandas as pd
 
     from autokg.items import Items
