@@ -16,8 +16,9 @@ Examples:
   autokg run --time-limit 10m
   autokg --monitor run --agent claude --model opus --max-cost 25
 
-Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error, 21 at the round limit, and
-22 at the time or cost limit, or just before the competition's deadline.
+Exits 0 after --kill or when autopilot has nothing left to try, 1 on an error or when a model has written no
+working task file, 21 at the round limit, and 22 at the time or cost limit, or just before the
+competition's deadline.
 """
 
 import re

@@ -107,6 +107,11 @@ class Task:
         return self._recorder.choices
 
     @property
+    def tables_differ_by_fold(self) -> bool:
+        """Whether `table` may give another fold other rows, so that work on them cannot be shared."""
+        return self.validation.scheme == "time" or bool(self._confinement.cuts)
+
+    @property
     def seconds_left(self) -> float:
         """What remains of this fold's share of the experiment's time."""
         return max(0.0, self._ends - time.monotonic())
@@ -173,6 +178,12 @@ class Task:
             return self._confinement.cut(path, table)
         visible = side_tables.visible(data, table, self._window_start)
         return table if visible is None else visible
+
+    def stamp(self, name: str) -> tuple[str, int, int]:
+        """A table's path, size and mtime, for the key of cached work. Unlike `path`, it takes a cut table too."""
+        with self._confinement.lifted():
+            path = self._table_path(name)
+        return str(path), path.stat().st_size, path.stat().st_mtime_ns
 
     def weights(self, rows: pd.DataFrame) -> np.ndarray | None:
         """For some rows of `train`, their weights in the metric, with a mean of 1. None where it has no weights."""

@@ -101,6 +101,11 @@ def test_renderings_are_whole_where_they_fit_and_never_pass_their_budget(bench):
         assert max(map(len, texts)) <= budget
 
 
+def test_a_puzzles_solver_is_not_offered_for_a_table_of_its_size(bench):
+    table, puzzle = bench.problem(), bench.problem("tour", kind="puzzle")
+    assert similarity(table, puzzle) < Settings().min_similarity < similarity(puzzle, bench.problem(kind="puzzle"))
+
+
 def test_similarity_is_symmetric_bounded_and_blind_to_names(bench):
     rng = random.Random(0)
 

@@ -78,6 +78,7 @@ def test_soft_masks_are_blended_and_the_knob_is_fitted(box):
     assert box.read(".autokg/entry.json")["rule"]["knobs"] == {"cut": 0.2}
     stack = "first, second = task.oof([1, 2])[1].T.values\nreturn list(first + second)"
     assert run(box, "stack", stack, "--smoke")["cv"] == run(box, "stack", stack)["cv"] == 1
+    assert box.json("blend")["weights"] == best["weights"]
 
 
 def test_the_best_feasible_solution_is_the_entry_with_its_rows_in_order(box):
@@ -108,6 +109,7 @@ def test_an_unscored_archive_is_the_latest_file(box):
 
 def test_a_holdout_takes_one_fit(box):
     start(box, shapes.GENERATED_TEXT, "--folds", 1)
+    assert "one stratified holdout of a fifth" in box.run("task").stdout
     result = run(box, "honest", "assert len(train) == 48\n" + shapes.GENERATED_TEXT.experiment)
     assert result["fold_scores"] == [0] and box.json("blend")["id"] == result["id"]
 

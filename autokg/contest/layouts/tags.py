@@ -116,6 +116,7 @@ def _written(
         joined=Code("repr" if joiner == _LITERAL else f"{literal(joiner)}.join"),
         given_split=Code(_SPLITS.get(joiner, f"cell.split({literal(joiner)})")),
         id_header=sample.columns[0], header=sample.columns[1],
+        answered=Code(template.TARGET_ANSWERS if len(counts) <= _MAX_TARGETS else "items"),
         counts=fill(template.COUNTS) if metric == "f1_macro" else Code(), score=Code(template.SCORES[metric]),
     )  # fmt: skip
 
