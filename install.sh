@@ -11,6 +11,8 @@ set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd -P)
 venv=$root/.venv
+# The versions for which every pinned package has wheels.
+pythons='>=3.11,<3.15'
 link=${AUTOKG_BIN:-$HOME/.local/bin}/autokg
 
 say() { printf '%s\n' "$@" >&2; }
@@ -67,6 +69,26 @@ find_uv() {
   printf '%s\n' "$uv"
 }
 
+# Usage: make_environment UV. Clears only an environment that is known to be of no use.
+make_environment() {
+  local version trouble how=--allow-existing
+  if version=$("$venv/bin/python" -V 2>&1); then
+    # Another version is kept where the packages have been built for it.
+    case $version in 'Python 3.1'[1-4].*) return ;; esac
+    [[ ! -f $venv/.installed ]] || return 0
+    say "$venv has $version, for which the packages have no wheels. Making it again…"
+    how=--clear
+  else
+    # A Python that is there but out of reach, as for another user or in a sandbox, still serves its owner.
+    trouble=$(LC_ALL=C cat "$venv/bin/python" 2>&1 >/dev/null) || true
+    [[ $trouble == *'No such file'* ]] || fail "cannot run $venv/bin/python (${version##*: }). Nothing was changed." \
+      "Run autokg as the user who installed it, or remove $venv to install afresh."
+  fi
+  rm -f "$venv/.installed" "$venv/.installed-dev"
+  (cd "$root" && "$1" venv --quiet "$how" --python "$pythons" "$venv") ||
+    fail "could not make $venv with Python $pythons." 'Install such a Python, or check the network, then run ./install.sh.'
+}
+
 # A stamp records what the packages were installed from; autokg.sh and tests/run come back here when it is stale.
 get_packages() {
   local stamp=$venv/.installed uv wanted extra=(--editable .)
@@ -77,12 +99,14 @@ get_packages() {
     return
   fi
   uv=$(find_uv)
+  make_environment "$uv"
   say "Installing autokg's Python packages into $venv…"
   # Without compiled bytecode, every start on a read-only or bytecode-free set-up would take seconds longer.
   (
     cd "$root"
-    [[ -x $venv/bin/python ]] || "$uv" venv --quiet --clear --python '>=3.11' "$venv"
-    "$uv" pip install --quiet --python "$venv/bin/python" --compile-bytecode --constraints constraints.txt "${extra[@]}"
+    # The newest cryptography has no wheel for Intel Macs, and building it needs Rust.
+    "$uv" pip install --quiet --python "$venv/bin/python" --compile-bytecode --constraints constraints.txt \
+      --only-binary cryptography "${extra[@]}"
   ) || fail 'could not install the Python packages.' 'Check the network and the message above, then run ./install.sh.'
   "$venv/bin/python" -m compileall -q "$root/autokg" "$root/cbr" >/dev/null || true
   get_system_packages

@@ -17,7 +17,8 @@ def checkout(box):
     python = box.program("borrowed", f'exec "{sys.executable}" "$@"')
     box.program(
         "uv",
-        f'echo "$1" >> "{box.base}/uv"; [[ $1 != venv ]] || {{ mkdir -p .venv/bin; cp "{python}" .venv/bin/python; }}',
+        f'echo "$@" >> "{box.base}/uv"; [[ $1 == venv ]] || exit 0; [[ $* != *--clear* ]] || rm -r .venv\n'
+        f'mkdir -p .venv/bin; ln -sf "{python}" .venv/bin/python',
     )
     del box.env["AUTOKG_PYTHON"]
 
@@ -55,6 +56,26 @@ def test_a_command_installs_what_is_missing_once_and_again_when_the_pins_change(
     box.write("constraints.txt", "pandas==99\n")
     checkout("./autokg.sh", "status", "--help")
     assert installs(box) == 2
+
+
+@pytest.mark.parametrize(
+    ("python", "is_made", "is_cleared"),
+    [("echo Python 3.15.3", True, True), ("echo Python 3.14.1", False, False), (None, True, False)],
+)
+def test_only_an_environment_whose_python_has_no_wheels_is_cleared(box, checkout, python, is_made, is_cleared):
+    box.write(".venv/bin/kept", "")
+    (box.workspace / ".venv/bin/python").symlink_to(box.program("other", python) if python else box.base / "removed")
+    checkout("./install.sh", "--no-link")
+    assert ("--python >=3.11,<3.15" in (box.base / "uv").read_text()) == is_made and installs(box) == 1
+    assert (box.workspace / ".venv/bin/kept").exists() != is_cleared
+
+
+def test_an_environment_that_cannot_be_read_is_left_alone(box, checkout):
+    box.write(".venv/bin/python", "Not even root may run this.")
+    (box.workspace / ".venv/bin/python").chmod(0)
+    said = checkout("./autokg.sh", "status", code=1)
+    assert "Permission denied" in said and "Nothing was changed" in said
+    assert (box.base / "uv").read_text().split() == ["--version"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have other package managers")
