@@ -35,9 +35,9 @@ class Ran:
         return [request.model for request in self.requests]
 
 
-@pytest.fixture(params=["claude-opus-5-6", "gemini-3.8-flash", "gpt-5"])
+@pytest.fixture(params=["claude-opus-5-6", "gemini-3.8-flash", "gpt-5", "gpt-6-astra"])
 def model(request):
-    """One model of each provider."""
+    """One model for each wire format."""
     return request.param
 
 

@@ -12,6 +12,10 @@ DONE = Reply("Done.")
 TOUCH = [("shell", {"command": "touch ran"})]
 
 
+def history(body):
+    return body.get("messages") or body.get("input") or body["contents"]
+
+
 def test_it_writes_reads_and_runs_until_the_model_calls_nothing(agent, box, model):
     first = Reply("Writing.", [("write", {"path": "a/ü.txt", "content": "één\n" * 40})], thinking="Hm.")
     second = Reply(calls=[("read", {"path": "a/ü.txt", "line": 40}), ("shell", {"command": "wc -l < a/ü.txt; exit 3"})])
@@ -26,7 +30,7 @@ def test_it_writes_reads_and_runs_until_the_model_calls_nothing(agent, box, mode
 
 def test_only_the_providers_own_key_is_sent(agent, model):
     (request,) = agent(model, DONE).requests
-    own = {"anthropic": "claude", "gemini": "gemini", "chat": "openai"}[request.wire]
+    own = {"anthropic": "claude", "gemini": "gemini", "chat": "openai", "responses": "openai"}[request.wire]
     assert re.findall(r"made-up-(\w+)", json.dumps(request.headers)) == [own]
 
 
@@ -80,7 +84,7 @@ def test_an_empty_reply_gets_one_reminder(agent, model):
         (HttpError(402), "out_of_credit", "Add credit"),
         (HttpError(400, "Your credit balance is too low"), "out_of_credit", "Add credit"),
         (HttpError(429, error={"code": "insufficient_quota"}), "out_of_credit", "Add credit"),
-        (HttpError(404, "no such model"), "misconfigured", "no such model"),
+        (HttpError(404, "no such model", {"code": "model_not_found"}), "misconfigured", "no such model"),
         (HttpError(400, "unknown field"), "misconfigured", "api.models"),
         (Reply(calls=TOUCH, finish="refusal"), "crashed", "refused"),
     ],
@@ -136,7 +140,7 @@ def test_a_key_that_the_server_echoes_is_not_printed(agent):
     assert "made-" not in json.dumps(ran.events)
 
 
-@pytest.mark.parametrize("model", ["opus", "gemini-3.8-flash"])
+@pytest.mark.parametrize("model", ["opus", "gemini-3.8-flash", "gpt-6-astra"])
 def test_thinking_signatures_are_sent_back(agent, model):
     ran = agent(model, Reply(calls=TOUCH, thinking="Hm."), DONE)
     assert "c2lnbmVk" in json.dumps(ran.requests[1].body)
@@ -145,7 +149,7 @@ def test_thinking_signatures_are_sent_back(agent, model):
 def test_each_request_begins_with_the_one_before_so_that_it_can_be_cached(agent, model):
     steps = [Reply(calls=[("shell", {"command": f"echo {number}"})]) for number in range(3)]
     bodies = [request.body for request in agent(model, *steps, DONE).requests]
-    histories = [body.get("messages") or body["contents"] for body in bodies]
+    histories = [history(body) for body in bodies]
     earlier, later = (json.dumps(one).replace(', "cache_control": {"type": "ephemeral"}', "") for one in histories[-2:])
     assert later.startswith(earlier[:-1])
 
@@ -168,12 +172,12 @@ def test_a_server_that_reports_no_tokens_still_counts_against_the_budgets(agent)
 def test_a_dropped_reply_leaves_no_message_behind_and_is_remarked_on_once(agent, model):
     ran = agent(model, Reply(calls=TOUCH), Reply("Long", finish="length"), Reply(calls=TOUCH), DONE)
     body = ran.requests[-1].body
-    roles = [message["role"] for message in body.get("messages") or body["contents"]]
-    assert roles.count("assistant") + roles.count("model") == 2
+    roles = [message.get("role") or message["type"] for message in history(body)]
+    assert sum(role in ("assistant", "model", "function_call") for role in roles) == 2
     assert json.dumps(body).count("ran out of room") == 1
 
 
-@pytest.mark.parametrize("model", ["opus", "gpt-5"])
+@pytest.mark.parametrize("model", ["opus", "gpt-5", "gpt-6-astra"])
 def test_arguments_that_stop_short_are_not_run_even_if_the_reply_claims_to_be_whole(agent, box, model):
     ran = agent(model, Reply(calls=[("write", '{"path": "a.py", "content": "import')]), DONE)
     assert ran.outcome.kind == "ok"

@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from standins.model_wires import wire_for
+from standins.model_wires import Chat, wire_for
 
 # The shell tool of each client, and the name of its argument.
 SHELL_TOOLS = {"Bash": "command", "exec_command": "cmd", "run_shell_command": "command", "shell": "command"}
@@ -130,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
         body, headers = json.loads(raw), {name.lower(): value for name, value in self.headers.items()}
         request = Request(wire.name, self.path, *wire.read(self.path, body), body, headers)
         self.server.requests.append(request)
+        if wire is Chat and (objection := Chat.objection(body)):
+            return self._send(400, wire.error(HttpError(400, objection, {"type": "invalid_request_error"})))
         try:
             reply = self.server.script(request)
         except Exception as error:

@@ -123,6 +123,20 @@ class Chat:
         return body["model"], "\n".join(said_by("user")), said_by("tool"), tools
 
     @staticmethod
+    def objection(body):
+        """What the real service answers with a 400."""
+        model = body["model"]
+        if body.get("tools") and any(family in model for family in ("gpt-5.6", "gpt-6")):
+            return (
+                f"Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. "
+                "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            )
+        calling = [message for message in body["messages"] if "tool_calls" in message]
+        if model.startswith("deepseek") and not all("reasoning_content" in message for message in calling):
+            return "The `reasoning_content` in the thinking mode must be passed back to the API."
+        return None
+
+    @staticmethod
     def error(reply):
         return {"error": {"type": "error", "code": None, "message": reply.message, **reply.error}}
 
@@ -165,6 +179,8 @@ class Responses:
     @staticmethod
     def events(request, reply, serial):
         items = []
+        if reply.thinking:
+            items.append({"type": "reasoning", "id": f"rs_{serial}", "summary": [], "encrypted_content": "c2lnbmVk"})
         if reply.text:
             said = [{"type": "output_text", "text": reply.text, "annotations": []}]
             items.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": said})
@@ -176,8 +192,15 @@ class Responses:
                  "output_tokens": reply.output_tokens, "output_tokens_details": {"reasoning_tokens": 0},
                  "total_tokens": prompt_tokens + reply.output_tokens}  # fmt: skip
         content = [{"type": "response.created", "response": {"id": f"resp_{serial}"}}]
-        content += [{"type": "response.output_item.done", "output_index": at, "item": item}
-                    for at, item in enumerate(items)]  # fmt: skip
+        for at, item in enumerate(items):
+            if item["type"] == "message":
+                place = {"output_index": at, "item_id": item["id"], "content_index": 0}
+                empty = item | {"content": []}
+                content.append({"type": "response.output_item.added", "output_index": at, "item": empty})
+                content += [{"type": "response.output_text.delta", **place, "delta": s} for s in _pieces(reply.text)]
+            content.append({"type": "response.output_item.done", "output_index": at, "item": item})
         status = "completed" if reply.finish == "stop" else "incomplete"
         response = {"id": f"resp_{serial}", "status": status, "output": items, "usage": usage}
+        if reason := {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish):
+            response["incomplete_details"] = {"reason": reason}
         return content, [{"type": f"response.{status}", "response": response}]

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from autokg.agents.reset_time import GOOGLE_QUOTA_ZONE, delays, next_midnight
 
-# The last three may be fixed by sending the request in another form.
+# The last four may be fixed by sending the request in another form.
 Kind = Literal[
     "rate_limited", "outage", "logged_out", "out_of_credit", "misconfigured", "crashed",
-    "too_long", "no_tools", "rejected",
+    "too_long", "no_tools", "rejected", "wrong_api",
 ]  # fmt: skip
 
 _DAY = 86_400

@@ -37,6 +37,7 @@ class FallbackChain:
         self._providers: dict[str, Provider] = {}
         self._models = [model for model in models if not model.lacks_key]
         self._failed: dict[str, Outcome] = {}
+        self._changed_api: set[str] = set()
         for model in models:
             if model.lacks_key:
                 events.say("note", missing_key(model).cause)
@@ -101,6 +102,11 @@ class FallbackChain:
         model = self.model
         if failure.kind == "no_tools" and model.tools == "auto":
             model.tools, change = "text", "Calling tools in plain text."
+        elif failure.kind == "wrong_api" and model.label not in self._changed_api:
+            self._changed_api.add(model.label)
+            model.uses_responses = not model.uses_responses
+            conversation.compact()
+            change = f"Using {'the Responses API' if model.uses_responses else 'Chat Completions'}."
         elif failure.kind == "too_long" and model.window > SMALLEST_WINDOW:
             model.window = max(SMALLEST_WINDOW, min(model.window, size(prompt) + model.max_output) * 2 // 3)
             model.max_output = min(model.max_output, model.window // 4)

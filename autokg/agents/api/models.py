@@ -11,6 +11,8 @@ from autokg.base.errors import UserError
 ALIASES = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5-6", "haiku": "claude-haiku-5-5"}
 SMALLEST_WINDOW = 2048
 _OPENAI_NAME = re.compile(r"gpt-(?!oss)|o\d")
+# From gpt-5.6 on, OpenAI refuses tools in Chat Completions.
+_NEEDS_RESPONSES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 _UNKNOWN_WINDOW = 32_000
 
 
@@ -48,6 +50,8 @@ class Model:
     max_output: int
     tools: str
     price: Price | None
+    # For `openai`: whether it is asked through the Responses API, rather than Chat Completions.
+    uses_responses: bool = False
 
     @property
     def host(self) -> str:
@@ -121,6 +125,7 @@ def resolve(ref: str, settings: Api) -> Model:
         max_output,
         own.tools,
         own.price,
+        provider == "openai" and (url.rstrip("/") == service.url or bool(_NEEDS_RESPONSES.match(name))),
     )
 
 
