@@ -7,6 +7,10 @@ AGENT_COMMENTS=''
 # By "tool model": until when it is out of use, the outcome and the cause that blocked it, and how many calls in a
 # row it has refused.
 declare -A AGENT_BLOCKED_UNTIL=() AGENT_BLOCKED_AS=() AGENT_BLOCKED_BY=() AGENT_REFUSALS=()
+# By "tool model", for this round: the last reason while all its calls have crashed at once, and else nothing.
+declare -A AGENT_CRASHES=()
+# A call that fails within this time has failed at once. The programs' own retries take half of it.
+AGENT_AT_ONCE=60000
 
 AGENT_FIRST_BACK_OFF=${AUTOKG_BACK_OFF_MS:-30000}
 AGENT_LONGEST_BACK_OFF=1800000
@@ -16,11 +20,13 @@ AGENT_LONGEST_BLOCK=21600000
 # Usage: agent_call ROLE FEEDBACK. Sets AGENT_OUTCOME, and fails if the call was refused or stopped, which is no
 # fault of the agent's.
 agent_call() {
-  local role=$1 tool attempt=''
+  local role=$1 tool began attempt=''
   ((STATE_LOOP < 2)) || attempt=", attempt $STATE_LOOP"
   until agent_end_run_if_due "$role" && agent_choose "$role"; do settings_load; board_poll; done
   tool=${AGENT_CHOSEN%% *}
   say "Round $STATE_ROUND: $STATE_PHASE ($tool$attempt)"
+  clock_read
+  began=$CLOCK
   agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
   # A call that met a full disk does not count as an attempt.
   if waits_disk_is_low; then waits_for_disk; return 1; fi
@@ -29,8 +35,30 @@ agent_call() {
       agent_block "$AGENT_CHOSEN" "$AGENT_UNTIL"
       return 1 ;;
     stopped) return 1 ;;
-    *) AGENT_REFUSALS[$AGENT_CHOSEN]=0 ;;
   esac
+  clock_read
+  if [[ $AGENT_OUTCOME != crashed ]] || ((CLOCK - began > AGENT_AT_ONCE)); then
+    agent_has_worked
+  elif [[ -n ${AGENT_CRASHES[$AGENT_CHOSEN]-first} ]]; then
+    AGENT_CRASHES[$AGENT_CHOSEN]=${AGENT_REASON:-it gave no reason}
+  fi
+}
+
+agent_has_worked() {
+  AGENT_REFUSALS[$AGENT_CHOSEN]=0 AGENT_CRASHES[$AGENT_CHOSEN]=''
+}
+
+# Rests each agent whose every call of the round crashed at once: no list of error messages is ever complete.
+agent_end_round() {
+  local who is_known AGENT_OUTCOME=crashed AGENT_REASON
+  for who in "${!AGENT_CRASHES[@]}"; do
+    [[ -n ${AGENT_CRASHES[$who]} ]] || continue
+    AGENT_REASON="Every call of round $STATE_ROUND failed at once: ${AGENT_CRASHES[$who]}" is_known=''
+    [[ ${AGENT_REFUSALS[$who]:-0} == 0 || ${AGENT_BLOCKED_AS[$who]} != crashed ]] || is_known=yes
+    agent_block "$who" 0
+    [[ -n $is_known ]] || notify_send needs_you "${AGENT_BLOCKED_BY[$who]}"
+  done
+  AGENT_CRASHES=()
 }
 
 # Usage: agent_call_once ROLE PHASE TOOL MODEL FEEDBACK

@@ -21,7 +21,7 @@ phase_run() {
       continue
     fi
     PHASE_HAS_NEWS=''
-    "$check" && return
+    "$check" && { agent_has_worked; return; }
     [[ -z $PHASE_HAS_NEWS ]] || continue
     [[ $AGENT_OUTCOME == ok ]] || PHASE_FEEDBACK="Your last call was cut short: $AGENT_REASON. $PHASE_FEEDBACK"
     agent_end_run_if_due "$role"

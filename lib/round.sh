@@ -75,6 +75,7 @@ round_settle() {
 round_retain() {
   clerk_require retain "round=$STATE_ROUND"
   STATE_HISTORY=${CLERK[history]:-$STATE_HISTORY, ${CLERK[added]}}
+  agent_end_round
 }
 
 round_unknown_phase() {

@@ -26,8 +26,10 @@ exit {code}""",
     )
     if tool == "gemini":
         (box.home / ".gemini").mkdir(exist_ok=True)
-        credentials = box.home / ".gemini/oauth_creds.json"
-        credentials.write_text("{}") if logged_in else credentials.unlink(missing_ok=True)
+        # Only an organisation's sign-in works, which names a project.
+        for name, text in {"oauth_creds.json": "{}", ".env": "GOOGLE_CLOUD_PROJECT=ours\n"}.items():
+            path = box.home / ".gemini" / name
+            path.write_text(text) if logged_in else path.unlink(missing_ok=True)
 
 
 def argv(box):

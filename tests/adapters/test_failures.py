@@ -30,6 +30,10 @@ def plain(tool, code, stderr, events=()):
 
 NO_MODEL = "Error when talking to Gemini API Full report available at: report.json ModelNotFoundError: Not here\n"
 NO_BINARY = "Error: claude native binary not installed.\n" + "Some advice.\n" * 12
+INELIGIBLE = (
+    "Error authenticating: IneligibleTierError: This client is no longer supported for Gemini Code Assist for "
+    "individuals. To continue using Gemini, please migrate to the Antigravity suite of products\n"
+)
 CASES = {
     "claude no credentials": ("logged_out", claude("authentication_failed", "Not logged in · Please run /login")),
     "claude 401": ("logged_out", claude("authentication_failed", "Invalid API key · Fix external API key")),
@@ -51,6 +55,9 @@ CASES = {
     "codex lapsed login": ("logged_out", codex("Your access token could not be refreshed. Please sign in again.")),
     "codex 429": ("rate_limited", codex("exceeded retry limit, last status: 429 Too Many Requests")),
     "codex no credit": ("out_of_credit", codex("Quota exceeded. Check your plan and billing details.")),
+    "codex spend cap": ("out_of_credit", codex("You hit your spend cap set in your workspace.")),
+    "codex free plan": ("out_of_credit", codex("To use Codex with your ChatGPT plan, upgrade to Plus")),
+    "codex too old": ("misconfigured", codex("The 'gpt-6-astra' model requires a newer version of Codex.")),
     "codex 503": ("outage", codex("Selected model is at capacity. Please try a different model.")),
     "codex 500": ("outage", codex("We’re currently experiencing high demand, which may cause temporary errors.")),
     "codex unknown model": ("misconfigured", codex("unexpected status 400: The model `gpt-x` does not exist.")),
@@ -58,6 +65,7 @@ CASES = {
     "codex bad settings": ("misconfigured", plain("codex", 1, "Error loading config.toml: expected `=`")),
     "codex SIGTERM": ("crashed", plain("codex", 1, "", fakes.work("codex"))),
     "gemini no credentials": ("logged_out", plain("gemini", 41, "Please set an Auth method in your settings.json")),
+    "gemini personal account": ("logged_out", plain("gemini", 1, INELIGIBLE)),
     "gemini 401": ("logged_out", gemini(145, "[API Error: Refused]")),
     "gemini bad key": ("logged_out", gemini(144, "[API Error: API key not valid. Please pass a valid API key.]")),
     "gemini 400": ("crashed", gemini(144, "[API Error: The input is too long.]")),

@@ -82,6 +82,21 @@ def test_gemini_uses_a_key_that_its_own_settings_choose(box, adapter):
     assert "GEMINI_API_KEY" in adapter("gemini").launch().secrets
 
 
+def test_a_personal_google_account_is_no_login_and_gives_way_to_a_key(box, adapter):
+    box.configure()
+    fakes.install(box, "gemini", logged_in=True)
+    (box.home / ".gemini/.env").unlink()
+    (box.home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "oauth-personal"}}}')
+    (refused,) = (finding for finding in adapter("gemini").checks() if finding.status == "fail")
+    assert "GEMINI_API_KEY" in refused.remedy
+    os.environ.update(SECRETS)
+    made = adapter("gemini")
+    assert "GEMINI_API_KEY" in made.launch().secrets
+    assert "gemini-api-key" in (made.request.scratch / "gemini/.gemini/settings.json").read_text()
+    os.environ["GOOGLE_CLOUD_PROJECT"] = "ours"
+    assert "GEMINI_API_KEY" not in adapter("gemini").launch().secrets
+
+
 def test_claude_is_ready_only_with_a_login_of_its_own(box, adapter):
     os.environ["ANTHROPIC_API_KEY"] = "made-up-secret"
     assert not claude.is_ready()

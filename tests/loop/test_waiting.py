@@ -84,6 +84,27 @@ def test_an_outage_is_tried_again_with_growing_pauses(entry, claude):
     assert pauses[:3] == ["1s:", "2s:", "3s:"]
 
 
+def test_rounds_of_calls_that_fail_at_once_bring_one_notification_and_growing_pauses(entry):
+    failing = 'echo "Unheard of, request $RANDOM" >&2; exit 9'
+    # The plan of round 3 passes, though its call fails too.
+    plans = f"((AUTOKG_ROUND != 3)) || echo Plan. > $here/plan.md; {failing}"
+    entry.agent(planner=plans, developer=failing, reviewer=failing)
+    entry.program("tell", f'echo "$AUTOKG_EVENT $1" >> "{entry.base}/events"')
+    loops = {f"{phase}_max_loops": 1 for phase in ("planning", "development", "review")}
+    entry.configure(round=loops, notify={"command": ["tell"]})
+    run = entry.start("run", "--max-rounds", "4", env={"AUTOKG_BACK_OFF_MS": "600000"})
+    for number in (1, 2):
+        cause = f"Every call of round {number} failed at once"
+        until(lambda cause=cause: cause in str(entry.read(".autokg/round_state.json")["waiting"]))
+        assert waiting(entry)["until"] == pytest.approx(time.time() + 600 * number, abs=120)
+        assert len(entry.calls()) == 3 * number
+        entry.run("--reset-rate-limit")
+    assert entry.finish(run, 21).stdout.count(" Waiting ") == 2
+    until(lambda: "round 4 failed" in (entry.base / "events").read_text())
+    told = [line for line in (entry.base / "events").read_text().splitlines() if line.startswith("needs_you")]
+    assert len(told) == 2 and "round 1 failed at once: it exited with code 9" in told[0]
+
+
 def test_a_role_falls_back_while_its_agent_is_limited(entry, claude):
     refuse(claude, usage_limit(7200))
     entry.agent()

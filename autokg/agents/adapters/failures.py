@@ -8,9 +8,10 @@ from autokg.agents.contract import OutcomeKind
 _PATTERNS: list[tuple[OutcomeKind, str]] = [
     ("rate_limited", r"hit your [\w -]{0,30}limit|usage limit|daily quota"),
     ("out_of_credit", r"credit balance|insufficient_quota|quota exceeded\. check|out of credits|credits are depleted"),
+    ("out_of_credit", r"spend cap|with your ChatGPT plan, upgrade"),
     ("logged_out", r"not logged in|(invalid|incorrect) api key|api key (not valid|expired)|authentication required"),
-    ("logged_out", r"(sign|log) in again|refresh token|invalid_grant"),
-    ("misconfigured", r"model_not_found|(unknown|invalid|cannot use this) model"),
+    ("logged_out", r"(sign|log) in again|refresh token|invalid_grant|IneligibleTierError"),
+    ("misconfigured", r"model_not_found|(unknown|invalid|cannot use this) model|requires a newer version"),
     ("misconfigured", r"model.{0,100}(not found|does not exist|is not supported)"),
     ("misconfigured", r"(unknown|unexpected) (option|argument)|error loading config|binary not installed"),
     ("rate_limited", r"rate.?limit|too many requests|resource.exhausted|exhausted your|suggested retry"),

@@ -30,13 +30,14 @@ _STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 5
 _NO_SUCH_MODEL = re.compile(r"Error when talking to Gemini API .{0,400}? ModelNotFoundError:")
 # Start-up messages, and the fields of an error object after its first line.
 _NOISE = re.compile(r"YOLO mode|Loaded cached credentials|Ripgrep is not|Warning: (256|True).color|  \w+: |\}$")
+_PROJECT = re.compile(rb"^\s*(export\s+)?GOOGLE_CLOUD_PROJECT(_ID)?\s*=", re.MULTILINE)
 _MAX_BUFFER = 4000
 
 
 class Gemini(Program):
     name = "gemini"
     install = "Install it: npm install -g @google/gemini-cli"
-    log_in = "Run `gemini` once and sign in, or export GEMINI_API_KEY."
+    log_in = "Export GEMINI_API_KEY and add it to agent.pass_env: a personal Google account no longer signs in."
     keys = ("GEMINI_API_KEY",)
 
     def __init__(self, request: Request) -> None:
@@ -83,8 +84,19 @@ class Gemini(Program):
             # Gemini CLI may find a key in the system's keychain or in a file of its own.
             return "" if method or (self._folder / ".env").exists() else None
         if method == _GOOGLE:
-            return "your Google account's plan" if (self._folder / "oauth_creds.json").exists() else ""
+            if not self._names_cloud_project():
+                return None
+            return "your Gemini Code Assist licence" if (self._folder / "oauth_creds.json").exists() else ""
         return "your Google Cloud project, by the token"
+
+    def _names_cloud_project(self) -> bool:
+        """Google refuses the sign-in of individuals. An organisation's licence still works, and has a project."""
+        if os.environ.get("GOOGLE_CLOUD_PROJECT") or os.environ.get("GOOGLE_CLOUD_PROJECT_ID"):
+            return True
+        root = self.request.workspace.root
+        folders = (root, *root.parents, self._folder.parent)
+        files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
+        return any(_PROJECT.search(one.read_bytes()) for one in files if os.access(one, os.R_OK) and one.is_file())
 
     def launch(self) -> Launch:
         method = _KEY if self.key else self._chosen_method
