@@ -10,6 +10,7 @@ round_step() {
   [[ $STATE_PHASE != planning ]] || board_research
   board_poll
   changes_apply
+  clerk_require data
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
     planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;
@@ -75,6 +76,7 @@ round_settle() {
 round_retain() {
   clerk_require retain "round=$STATE_ROUND"
   STATE_HISTORY=${CLERK[history]:-$STATE_HISTORY, ${CLERK[added]}}
+  agent_end_round
 }
 
 round_unknown_phase() {
