@@ -8,7 +8,7 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.contest import alignment, splits
 from autokg.contest.dataset import Dataset
-from autokg.contest.reading import columns, tables
+from autokg.contest.reading import columns, dates, tables
 
 # Beyond this, a float no longer tells one whole number from the next.
 _EXACT = 2**53
@@ -77,6 +77,9 @@ def _typed(data: Dataset, name: str, column: pd.Series) -> pd.Series:
     if ours and (key := _as_key(data, ours, column)) is not None:
         return key
     kind, formats = columns.infer(name, column, data.files)
+    # Where the competition has no dates, its counts of seconds are numbers, and these must compare with them.
+    if not competition.date_formats and formats and formats[0] in dates.UNITS:
+        kind = "number"
     return _exact(columns.convert(name, column, kind, alignment.date_format(formats, competition, name)), column)
 
 
@@ -85,6 +88,7 @@ def _as_key(data: Dataset, name: str, column: pd.Series) -> pd.Series | None:
     competition, model = data.competition, data.train[name]
     kind = alignment.kind_of(model, {**competition.columns, **competition.train_only}.get(name))
     formats = columns.infer("date", column, data.files)[1] if kind == "date" else []
+    formats = formats or [*filter(None, [competition.date_formats.get(name)])]
     try:
         key = columns.convert(name, column, kind, alignment.date_format(formats, competition, name))
     except UserError:

@@ -187,6 +187,8 @@ def test_one_hot_targets_are_classes_whose_row_sums_to_one(tmp_path, overview):
 def test_classes_named_by_numbers_are_classes_and_round_amounts_are_not(tmp_path):
     table = people(3200)[0].assign(y=lambda rows: 10007 + 13 * (rows.index // 3 % 1050))
     assert understood(write(tmp_path / "a/d", table, sample={"y": "10007 10020"})).competition.metric == "map@2"
+    few_shots = write(tmp_path / "c/d", table[:400].assign(y=table.index[:400] % 250), overview="MAP@5")
+    assert understood(few_shots).competition.kind == "multiclass"
     random = np.random.RandomState(0)
     popular = np.where(random.rand(3200) < 0.3, random.choice([5000, 9999], 3200), random.randint(900, 40000, 3200))
     table = table.assign(y=random.choice([0, 500, 1000, 2500, 5000, 10000], 3200), given=popular, dept=popular * 7 + 3)

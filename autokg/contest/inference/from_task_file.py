@@ -175,11 +175,20 @@ def _assign_types(competition: Competition, tables: sources.Sources, *, has_opaq
             kind, formats = columns.infer(name, cells, no_files)
         if cells.dtype == "str" and (kind in ("number", "code", "list") or len(formats) > 1):
             kind = "category"
+        is_count, frozen = cells.dtype.kind in "iuf", competition.task_file
+        # Shared tables are cut by the time as `prepare` gave it.
+        cuts_by_it = name == frozen.time and any(cut.by == "time" for cut in frozen.cut)
+        if is_count and kind == "date" and (cuts_by_it or not frozen.layout):
+            kind, formats = "number", []
         if told.get(name) not in (None, "dropped", "kept"):
             kind, formats = column_types.examine(name, cells, told[name], no_files, [])
+            if is_count and kind == "date" and cuts_by_it:
+                raise UserError(f"shared tables are cut by {name} as a number.", "Make it a date in `prepare`.")
         (competition.columns if name in tables.test else competition.train_only)[name] = kind
         if kind == "date" and formats:
-            competition.date_formats[name] = formats[0]
+            competition.date_formats[name] = column_types.with_placeholders(
+                name, cells, formats[0], competition.warnings
+            )
     nested = [
         name for name in competition.targets if tables.train[name].map(lambda one: isinstance(one, list | dict)).any()
     ]

@@ -66,8 +66,11 @@ def fitting(train: pd.DataFrame, targets: Targets, named: list[tuple[Mention, st
     labels = train[targets.columns]
     classes = _classes(labels, targets)
     kinds = _possible_kinds(labels, classes, targets, told.kind)
+    # Numbers that mostly occur once are still classes to a metric that ranks them.
+    could_rank = kinds == ["regression"] and not told.kind and labels.shape[1] == 1 and all(map(str.isdigit, classes))
     for at, (mention, evidence) in enumerate(named):
-        for kind in kinds:
+        ranked: list[Kind] = ["multiclass"] if could_rank and mention.metric.needs == "ranking" else []
+        for kind in kinds + ranked:
             metric = _for_kind(mention, kind, labels)
             if kind in metric.kinds and (not targets.class_headers or metric.needs == "probabilities"):
                 if (mention.metric.name, metric.name) == ("f1", "f1_macro"):
