@@ -17,7 +17,7 @@ from autokg.base.text import counted, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
-from autokg.contest.hosts import Host, NoSlot, Payload, Refused, Submission, Unreachable, back_off, host_of
+from autokg.contest.hosts import Busy, Host, NoSlot, Payload, Refused, Submission, Unreachable, back_off, host_of
 
 # In back-offs: how long a call that got no answer may still take effect, if it was cut off and if the host was slow.
 _DOUBT, _LONG_DOUBT = 1, 10
@@ -66,6 +66,7 @@ class _Courier:
             # A submission that the host will not show must not hold up the others.
             with suppress(Refused), self._quota.turn():
                 self._adopt(row, self._host.state(row["ref"]))
+        busy = None
         for row in sorted(self._having("building", "waiting"), key=lambda row: row["by"] == "reviewer"):
             if self._having("sending"):
                 return
@@ -75,6 +76,12 @@ class _Courier:
             except Refused as refusal:
                 if row["status"] != "sending":
                     self._update(row, status="refused", detail=one_line(str(refusal), 600))
+            except Busy as refusal:
+                # Scoring can take hours, in which the next row's notebook can run.
+                busy = refusal
+                self._update(row, detail="Kaggle is still scoring an earlier submission")
+        if busy:
+            raise busy
 
     def _look_for(self, row: Json) -> None:
         with self._quota.turn():
@@ -149,7 +156,7 @@ class _Courier:
         self._update(row, status="waiting", detail="")
 
     def _adopt(self, row: Json, state: Submission) -> None:
-        if state.status == "error":
+        if state.status == "error" and state.is_refunded:
             self._quota.release(row["key"])
         row.pop("doubt_until", None)
         placed = standing.placed(self._workspace, self._competition, state.public_score, row["cv"])

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from agents_script import PLANNER
 from sandbox import Sandbox, until
-from standins.kaggle_server import KEY, TOKEN, USER, stamp
+from standins.kaggle_server import KEY, PENDING, TOKEN, USER, Refusal, stamp
 
 DEVELOPER = """cat > src/line.py <<PYTHON
 "A line through height and weight."
@@ -133,7 +133,7 @@ def test_the_run_ends_before_the_deadline_with_its_best_entry_sent(box, kaggle, 
         return kaggle.competition | {"deadline": stamp(kaggle.deadline)}
 
     kaggle.GetCompetition = move_the_deadline
-    kaggle.fail("CreateSubmission", "drop")
+    kaggle.fail("CreateSubmission", "drop", *[Refusal(400, PENDING)] * 2)
     ended = box.run("run", code=22).stdout
     (received,) = kaggle.submissions
     assert (

@@ -6,6 +6,7 @@ import pytest
 from standins.kaggle_server import SLUG, Refusal
 
 from autokg import export
+from autokg.views import results
 
 CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*-models/inner/kept.csv'), 'submission.csv')"]
 STEPS = ["IntrospectToken", "GetKernel", "StartBlobUpload", "upload", "CreateDataset", "GetDatasetStatus", "SaveKernel",
@@ -81,3 +82,33 @@ def test_a_newer_entry_waits_for_the_running_notebook_and_both_keep_to_the_limit
     clock.skip_to_midnight(1)
     see_through(desk, clock)
     assert desk.statuses() == ["scored", "scored"] and kaggle.calls.count("SaveKernel") == 2
+
+
+def test_a_crash_on_the_hidden_test_set_is_an_error_that_has_used_its_slot(desk, kaggle, clock):
+    kaggle.scoring_error = "Your notebook hit an unhandled error while rerunning your code."
+    desk.ask(1)
+    see_through(desk, clock)
+    assert desk.statuses() == ["error"] and desk.last()["board"] is None and desk.slots() == 4
+    assert "unhandled error while rerunning" in results.submission_line(desk.last())
+
+
+def test_notebooks_wait_for_a_pending_submission_and_are_not_pushed_again(desk, kaggle, clock):
+    kaggle.takes_one_at_a_time, kaggle.pending_looks = True, 1
+    kaggle.accept(b"a teammate's")
+    kaggle.pending_looks = 0
+    desk.ask(1, by="hand")
+    see_through(desk, clock, 6)
+    desk.ask(2, by="deadline")
+    see_through(desk, clock, 6)
+    assert desk.statuses() == ["waiting"] * 2 and len(kaggle.kernels) == 2 and desk.slots() == 4
+    assert "still scoring an earlier" in results.submission_line(desk.last())
+    kaggle.submissions[0]["looks"] = 0
+    see_through(desk, clock, 2)
+    assert desk.statuses() == ["scored"] * 2 and kaggle.calls.count("SaveKernel") == 2
+
+
+def test_a_denied_notebook_is_not_blamed_on_the_rules(desk, kaggle):
+    kaggle.fail("CreateCodeSubmission", Refusal(403, "Permission 'kernelSessions.get' was denied"))
+    desk.ask(1)
+    trouble = next(filter(None, (desk.advance().trouble for _ in range(10))))
+    assert "kernelSessions.get" in trouble.cause and "rules" not in trouble.remedy and desk.statuses() == ["waiting"]

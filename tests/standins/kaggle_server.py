@@ -23,6 +23,7 @@ from standins.kaggle_wires import Handler, Refusal
 
 SLUG, USER, TOKEN, KEY, REFRESH = "towns", "ada", "KGAT_made-up-token", "made-up-legacy-key", "made-up-refresh-token"
 EVALUATION = "<h2>How</h2><p>Submissions are evaluated on <b>area under the ROC curve</b>.</p><script>x()</script>"
+PENDING = "Submission not allowed: Your team already has 1 pending submissions; please wait for one to finish scoring."
 
 
 def stamp(seconds):
@@ -58,6 +59,8 @@ class Kaggle:
         # How many looks a submission stays pending, and a notebook running.
         self.pending_looks = self.running_looks = 0
         self.scoring_error = ""
+        # Whether a submission is refused while another is pending, as in some code competitions.
+        self.takes_one_at_a_time = False
         # Scores a file of another form than the answers'.
         self.judge = None
         self.submissions, self.duplicates, self.over_limit = [], [], []
@@ -87,10 +90,12 @@ class Kaggle:
         self.faults[method].extend((fault, after) for fault in faults)
 
     def used_today(self):
-        return sum(one["at"] // 86400 == time.time() // 86400 and not one["error"] for one in self.submissions)
+        return sum(one["at"] // 86400 == time.time() // 86400 and not one["rejected"] for one in self.submissions)
 
     def accept(self, content, description="by a teammate", identity=None):
-        identity = identity or content
+        is_notebook, identity = identity is not None, identity or content
+        if self.takes_one_at_a_time and any(one["looks"] > 0 for one in self.submissions):
+            raise Refusal(400, PENDING)
         if self.used_today() >= self.competition["maxDailySubmissions"]:
             self.over_limit.append(description)
             limit = self.competition["maxDailySubmissions"]
@@ -99,6 +104,8 @@ class Kaggle:
             self.duplicates.append(description)
         one = {"ref": 9000 + len(self.submissions), "at": time.time(), "description": description, "content": content}
         one |= {"identity": identity, "looks": self.pending_looks, "error": self.scoring_error, "score": None}
+        # A notebook that fails on the hidden test set is COMPLETE, with a reason and no score.
+        one["rejected"] = bool(one["error"]) and not is_notebook
         if content.startswith(b"id,"):
             both = self.answers.merge(pd.read_csv(io.BytesIO(content)), on="id").query("Usage == 'Public'")
             one["score"] = round(roc_auc_score(both.y_x, both.y_y), 5)
@@ -126,10 +133,10 @@ class Kaggle:
         return {name: items[start:end], "nextPageToken": str(end) if end < len(items) else ""}
 
     def _shown(self, one):
-        status = "PENDING" if one["looks"] > 0 else "ERROR" if one["error"] else "COMPLETE"
+        status = "PENDING" if one["looks"] > 0 else "ERROR" if one["rejected"] else "COMPLETE"
         shown = {"ref": one["ref"], "date": stamp(one["at"]), "description": one["description"], "status": status}
-        score = f"{one['score'] or 0.5:.5f}" if status == "COMPLETE" else ""
-        return shown | {"publicScore": score, "errorDescription": one["error"] if status == "ERROR" else ""}
+        score = f"{one['score'] or 0.5:.5f}" if status == "COMPLETE" and not one["error"] else ""
+        return shown | {"publicScore": score, "errorDescription": one["error"] if status != "PENDING" else ""}
 
     def _blob(self, body):
         self.file_names.append(body.get("fileName"))

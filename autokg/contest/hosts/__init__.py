@@ -24,6 +24,10 @@ class NeedsUser(UserError):
     """The host will do nothing until a person has logged in or accepted its rules."""
 
 
+class Busy(UserError):
+    """The host takes no submission until it has scored an earlier one."""
+
+
 class Refused(UserError):
     """The host rejected the request, and a retry will not help."""
 
@@ -54,6 +58,8 @@ class Submission:
     error: str = ""
     # When the host received it.
     at: str | None = None
+    # Whether an error gives its slot back.
+    is_refunded: bool = True
 
 
 @dataclass

@@ -24,7 +24,7 @@ from autokg.base.errors import UserError
 from autokg.base.kaggle_login import HOW_TO_LOG_IN, Login
 from autokg.base.secrets import redactor
 from autokg.base.text import one_line
-from autokg.contest.hosts import NeedsUser, NoSlot, Refused, Unreachable
+from autokg.contest.hosts import Busy, NeedsUser, NoSlot, Refused, Unreachable
 
 MAX_TIMEOUT = 30.0
 _MIN_TIMEOUT = 3.0
@@ -195,6 +195,8 @@ def _from_response(response: Any) -> UserError:
         denied = Denied(f"Kaggle says: {message}")
         denied.is_forbidden = code == 403
         return denied
+    if "pending submission" in reason.lower():
+        return Busy(f"Kaggle says: {message}")
     return (NoSlot if "daily submission allowance" in reason.lower() else Refused)(f"Kaggle says: {message}")
 
 

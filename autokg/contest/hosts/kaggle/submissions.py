@@ -90,6 +90,9 @@ class KaggleHost:
         try:
             yield
         except Denied as denied:
+            if denied.is_forbidden and "Permission 'kernel" in denied.cause:
+                remedy = "This login may not submit the notebook. Try another token, or submit it on Kaggle's site."
+                raise NeedsUser(denied.cause, remedy) from None
             if denied.is_forbidden:
                 raise NeedsUser(denied.cause, f"Accept the rules at {link(self._slug, 'rules')}") from None
             raise Refused(f"{denied.cause} The competition may have closed: see {link(self._slug)}") from None
@@ -100,9 +103,12 @@ def _tag(key: str) -> str:
 
 
 def _submission(found: Any) -> Submission:
-    at = iso_time(found.date)
+    at, error, score = iso_time(found.date), one_line(found.error_description, 400), parse_score(found.public_score)
     if found.status.name == "ERROR":
-        return Submission("error", found.ref, error=one_line(found.error_description, 400) or "no reason given", at=at)
+        return Submission("error", found.ref, error=error or "no reason given", at=at)
     if found.status.name == "COMPLETE":
-        return Submission("scored", found.ref, parse_score(found.public_score), at=at)
+        # A notebook that fails on the hidden test set is COMPLETE too, and has used its slot.
+        if error and score is None:
+            return Submission("error", found.ref, error=error, at=at, is_refunded=False)
+        return Submission("scored", found.ref, score, at=at)
     return Submission("pending", found.ref, at=at)
