@@ -1,5 +1,6 @@
 """The provider interface: a request's prompt and its reply."""
 
+import json
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -64,3 +65,10 @@ class Provider(Protocol):
 
         Raises Failure, and never retries. Closing the generator closes the connection.
         """
+
+
+def encodable(value: Any) -> Any:
+    """Replace lone surrogates, which JSON allows but which can be neither run nor sent back."""
+    return json.loads(
+        json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )

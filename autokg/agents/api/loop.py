@@ -1,11 +1,9 @@
 """The tool loop: request a reply, run its tool calls and append their results, until it makes no call."""
 
-import json
 import time
-from typing import Any
 
 from autokg.agents.api import text_protocol, tools
-from autokg.agents.api.contract import Reply, Step
+from autokg.agents.api.contract import Reply, Step, encodable
 from autokg.agents.api.conversation import Conversation, result_limit
 from autokg.agents.api.events import Events
 from autokg.agents.api.fallback import Ended, FallbackChain
@@ -88,9 +86,9 @@ class _Loop:
 
     def _act(self, step: Step) -> None:
         started = time.monotonic()
-        step.text = _encodable(step.text)
+        step.text = encodable(step.text)
         for call in step.calls:
-            call.name, call.arguments = _encodable([call.name, call.arguments])
+            call.name, call.arguments = encodable([call.name, call.arguments])
             self._has_acted, self._was_nudged = True, False
             self._events.say("tool", tools.summary(call))
             call.result = self._events.redact(self._tools.run(call, result_limit(self._chain.model)))
@@ -104,10 +102,3 @@ class _Loop:
         if self._repeats.depth >= _REPEATS_TO_DROP:
             self._repeats = RepeatedSteps()
             self._chain.drop(Outcome("crashed", "it kept repeating itself."))
-
-
-def _encodable(value: Any) -> Any:
-    """Replace lone surrogates, which JSON allows but which can be neither run nor sent back."""
-    return json.loads(
-        json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )

@@ -9,7 +9,7 @@ from typing import Any
 import openai
 
 from autokg.agents.api import failures
-from autokg.agents.api.contract import Call, Prompt, Reply
+from autokg.agents.api.contract import Call, Prompt, Reply, encodable
 from autokg.agents.api.models import Model
 from autokg.agents.api.providers import openai_responses
 from autokg.agents.api.text_protocol import read_object
@@ -112,7 +112,7 @@ def _messages(prompt: Prompt) -> list[Json]:
         messages.append({"role": "assistant", "content": step.text})
         # DeepSeek refuses a history without it. A server that never sent the field may refuse one with it.
         if has_reasoning:
-            messages[-1]["reasoning_content"] = step.native or ""
+            messages[-1]["reasoning_content"] = encodable(step.native or "")
         if not step.calls:
             messages.append({"role": "user", "content": step.remark})
             continue

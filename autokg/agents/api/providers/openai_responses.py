@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from autokg.agents.api import failures
-from autokg.agents.api.contract import Call, Prompt, Reply, Step
+from autokg.agents.api.contract import Call, Prompt, Reply, Step, encodable
 from autokg.agents.api.text_protocol import read_object
 from autokg.base.statefile import Json
 
@@ -56,7 +56,7 @@ def _conclude(response: Any, reply: Reply, items: list[Json]) -> None:
     ]
     # Reasoning that comes without its encrypted content is only an id, which the server would not find again.
     if all(item.get("encrypted_content") for item in items if item["type"] == "reasoning"):
-        reply.native = items
+        reply.native = encodable(items)
     is_filtered = getattr(response.incomplete_details, "reason", None) == "content_filter"
     if is_filtered or any(part["type"] == "refusal" for part in parts):
         reply.finish = "refusal"
