@@ -25,7 +25,7 @@ def code_competition(desk, kaggle, clock, monkeypatch):
         (folder / "models/inner/kept.csv").write_bytes(workspace.best.read_bytes())
         cells = [{"cell_type": "code", "source": [f"# {name}\n", *CODE]}]
         (folder / "submission.ipynb").write_text(json.dumps({"cells": cells}))
-        return export.Bundle(folder / "submission.ipynb", folder / "models", name, [name], [], [])
+        return export.Bundle(folder / "submission.ipynb", folder / "models", name, [name], [], [], {})
 
     monkeypatch.setattr(export, "write", write)
 

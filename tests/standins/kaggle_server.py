@@ -59,7 +59,7 @@ class Kaggle:
         # How many looks a submission stays pending, and a notebook running.
         self.pending_looks = self.running_looks = 0
         self.scoring_error = ""
-        # Whether a submission is refused while another is pending, as in some code competitions.
+        # Whether a notebook is refused while a submission is pending, as in some competitions.
         self.takes_one_at_a_time = False
         # Scores a file of another form than the answers'.
         self.judge = None
@@ -94,8 +94,6 @@ class Kaggle:
 
     def accept(self, content, description="by a teammate", identity=None):
         is_notebook, identity = identity is not None, identity or content
-        if self.takes_one_at_a_time and any(one["looks"] > 0 for one in self.submissions):
-            raise Refusal(400, PENDING)
         if self.used_today() >= self.competition["maxDailySubmissions"]:
             self.over_limit.append(description)
             limit = self.competition["maxDailySubmissions"]
@@ -252,6 +250,8 @@ class Kaggle:
         kernel = self.kernels[f"{body['kernelOwner']}/{body['kernelSlug']}"]
         if kernel["looks"] >= 0 or kernel.get("enableInternet", True) or body["kernelVersion"] != kernel["version"]:
             raise Refusal(400, "Submission not allowed: The notebook must have finished, with internet off.")
+        if self.takes_one_at_a_time and any(one["looks"] > 0 for one in self.submissions):
+            raise Refusal(400, PENDING)
         return self.accept(self.run_notebook(kernel, body["fileName"]), body["submissionDescription"], kernel["text"])
 
     def run_notebook(self, kernel, output):
