@@ -15,7 +15,7 @@ class DataCheck:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         # The tables' stamps when they were last found intact, which spares reading them again.
-        self._record = workspace.cache / "tables.json"
+        self._record = workspace.state / "tables.json"
         self._explained = ""
 
     def require_tables(self) -> None:
