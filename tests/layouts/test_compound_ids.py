@@ -6,7 +6,9 @@ import pytest
 from reshaped_downloads import entry, save
 from samples import understood
 
+from autokg.agents.autopilot import side_tables
 from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
 from autokg.contest import layouts
 from autokg.contest.folds import Folds
 from autokg.contest.hosts.item_answers import ItemAnswers
@@ -63,6 +65,8 @@ def test_each_test_row_is_submitted_under_its_own_id(tmp_path, spelled, header):
     assert "shops.csv" in data.files.paths and "old_sales.csv" not in data.files.paths
     assert not [warning for warning in found.warnings if "ids are read as" in warning]
     assert_right(data, truth)
+    joined = side_tables.trial(Workspace(data.raw.parent.parent), found, {})
+    assert joined.features[:-1] == ('Aggregates(task, "shops.csv", on="shop")',)
 
 
 def test_ids_in_the_test_tables_order_stay_a_plain_table_and_a_doubtful_order_is_said(tmp_path):

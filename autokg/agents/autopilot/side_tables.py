@@ -88,6 +88,9 @@ def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Pat
     for root in (competition.data_folder(workspace.raw), workspace.external):
         for path in sorted(_tables(root, _DEEPEST), key=lambda path: (_SUFFIXES.index(path.suffix.lower()), path)):
             name = path.relative_to(root)
+            if competition.task_file and name.parts[0] == "inputs":
+                # Each of those is one item's own file.
+                continue
             if name.with_suffix("") not in taken and path.parent != workspace.external / added_tables.FOLDER:
                 taken.add(name.with_suffix(""))
                 found[name.as_posix()] = path

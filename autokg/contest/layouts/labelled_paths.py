@@ -27,7 +27,7 @@ def prepare(raw, out):
     $steps
     # Shuffled, since the order may go by the label too.
     train = train.sample(frac=1, random_state=0)
-    return Items(train, test[[*$inputs, "submitted_id"]], labels=LABELS, ids=$hidden$shared)
+    return Items(train, test[$inputs], labels=LABELS, ids=$hidden$shared)
 
 
 def render(items, predictions):
@@ -71,6 +71,6 @@ def recognise(download: Download) -> str | None:
     listed, shared = paths.sharing(paths.shared(download, task.targets, [one for one in named if isinstance(one, str)]))
     return task_file(
         _TEMPLATE, id=key, constants=lines(wanted.constants, listed), train=read_train, test=read_test,
-        steps=lines(*steps), inputs=list(task.columns), shared=shared, columns=wanted.columns, header=form.id_header,
+        steps=lines(*steps), inputs=[*task.columns, "submitted_id"], shared=shared, columns=wanted.columns, header=form.id_header,
         hidden=Code('["submitted_id"]' if key in task.columns else '["submitted_id", ID]'), order=form.order,
     )  # fmt: skip
