@@ -68,6 +68,8 @@ class Contents:
         imports += _imports_of_step(self.entry)
         bundled = list(self.library)
         imports += self.task_file.imports() if self.task_file else []
+        # TableFeatures reads audio files without the experiment naming that part.
+        imports += ["soundfile"] * ("audio" in self.competition.media.values())
         for member in self.members:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
             bundled += member.code

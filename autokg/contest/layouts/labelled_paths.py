@@ -71,6 +71,7 @@ def recognise(download: Download) -> str | None:
     listed, shared = paths.sharing(paths.shared(download, task.targets, [one for one in named if isinstance(one, str)]))
     return task_file(
         _TEMPLATE, id=key, constants=lines(wanted.constants, listed), train=read_train, test=read_test,
-        steps=lines(*steps), inputs=[*task.columns, "submitted_id"], shared=shared, columns=wanted.columns, header=form.id_header,
-        hidden=Code('["submitted_id"]' if key in task.columns else '["submitted_id", ID]'), order=form.order,
+        steps=lines(*steps), inputs=[*task.columns, "submitted_id"], shared=shared, columns=wanted.columns,
+        header=form.id_header, order=form.order,
+        hidden=Code('["submitted_id"]' if key in task.columns else '["submitted_id", ID]'),
     )  # fmt: skip
