@@ -3,6 +3,7 @@
 import ast
 import re
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sandbox import REPOSITORY
 
 from autokg.contest import submission
 from autokg.contest.forms.validation import InvalidPredictions
-from autokg.contest.kinds import KINDS
+from autokg.contest.kinds import KINDS, TableKind
 from autokg.contest.metrics import formulas
 
 # For each kind: the sample's kind of target, and a metric.
@@ -23,7 +24,9 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=[(kind, *case) for kind in KINDS for case in CASES[kind]], ids=" ".join)
+@pytest.fixture(
+    scope="module", params=[(kind, *case) for kind in get_args(TableKind) for case in CASES[kind]], ids=" ".join
+)
 def data(request, tmp_path_factory):
     kind, sort, metric = request.param
     table, targets = labelled(sort)
