@@ -28,9 +28,10 @@ _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
 _TIMEOUT_FACTOR, _TIMEOUT_MARGIN = 4, 120
 _CROSS_FIT = "Compute it inside fit_predict from `train`, as tk.TargetEncoding does"
 _ADD = "Learn only from `train`. For outside rows use `autokg data add`, which leaves out copies of train rows"
+_NOT_BETWEEN_FOLDS = f"Nothing that has seen a label may pass between folds, as through task.artifacts. {_CROSS_FIT}"
 _IRREPRODUCIBLE = (
     "fold {} scores clearly worse when it is replayed by itself, so its score rested on more than its own `train`. "
-    f"Nothing that has seen a label may pass between folds, as through task.artifacts or a file. {_CROSS_FIT}"
+    + _NOT_BETWEEN_FOLDS
 )
 
 
@@ -140,7 +141,9 @@ class ReplayCheck:
                     raise Rejected(f"{name} holds {found}. {_CROSS_FIT}")
 
     def _denied(self, paths: list[Path]) -> str:
-        if any(path.is_relative_to(self._workspace.models) for path in paths):
+        if all(path.is_relative_to(self._folder.path) for path in paths):
+            advice = _NOT_BETWEEN_FOLDS
+        elif any(path.is_relative_to(self._workspace.models) for path in paths):
             advice = "For other experiments' predictions use task.oof; their files have seen the validation labels"
         else:
             advice = "Keep outside data in data/external/, and compute the rest in the experiment, with task.cache"
