@@ -9,6 +9,7 @@ from cbr.cases import Solution
 _MODEL = re.compile(
     r"\w*(?:Classifier|Regressor|Regression|Booster|Forest|Bayes|NB|Net|Ridge|Lasso)(?:CV)?"
     r"|Linear|Kernel|Neighbours|Sequential|\w*SV[CR]|AutoModel\w*"
+    r"|NaiveForecast|\w*Smoothing|LagModel|Distribution|Centroids|predict_(?:masks|spans|tags)"
 )
 _TRAINERS = {"lgb": "LightGBM", "lightgbm": "LightGBM", "xgb": "XGBoost", "xgboost": "XGBoost"}
 _NOT_FEATURES = re.compile(r"DataFrame|Series|Pipeline|Path|Dataset|DMatrix|ColumnTransformer|\w*(?:Error|Exception)")
@@ -85,6 +86,15 @@ class Code:
             elif isinstance(node, ast.operator | ast.cmpop):
                 facts.add(type(node).__name__)
         return facts
+
+    def options(self) -> set[str]:
+        """The keyword arguments that choose a behaviour. Unlike a number, one of these makes another program."""
+        given = [node for node in self._nodes if isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant)]
+        return {
+            f"{node.arg}={_constant(node.value)}"
+            for node in given
+            if isinstance(ast.literal_eval(node.value), str | bool)
+        }
 
     def _new_columns(self) -> set[str]:
         stored = [node.slice for node in self._nodes if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store]

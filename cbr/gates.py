@@ -17,7 +17,7 @@ class Peers:
 
     def __init__(self, cases: Iterable[tuple[Case, str]]) -> None:
         self._unparsed: dict[tuple[str, ...], list[tuple[Case, str]]] = defaultdict(list)
-        self._parsed: dict[tuple[str, ...], list[tuple[Case, int, int]]] = defaultdict(list)
+        self._parsed: dict[tuple[str, ...], list[tuple[Case, int, int, set[str]]]] = defaultdict(list)
         self._bits: dict[str, int] = {}
         for case, source in cases:
             self.add(case, source)
@@ -26,17 +26,19 @@ class Peers:
         self._unparsed[case.solution.model, *case.solution.features].append((case, source))
 
     def similar(self, code: Code, solution: Solution) -> list[tuple[float, Case]]:
-        """The cases with the same model and features, each with the cosine similarity of its code to this code."""
+        """The cases with the same model, features and options, each with the cosine similarity of its code to this."""
         key = (solution.model, *solution.features)
         self._parsed[key] += [(case, *self._facts(Code(source))) for case, source in self._unparsed.pop(key, [])]
-        mine, count = self._facts(code)
+        mine, count, options = self._facts(code)
         return [
-            ((mine & bits).bit_count() / math.sqrt(count * size or 1), case) for case, bits, size in self._parsed[key]
+            ((mine & bits).bit_count() / math.sqrt(count * size or 1), case)
+            for case, bits, size, chosen in self._parsed[key]
+            if chosen == options
         ]
 
-    def _facts(self, code: Code) -> tuple[int, int]:
+    def _facts(self, code: Code) -> tuple[int, int, set[str]]:
         facts = code.facts()
-        return sum(1 << self._bits.setdefault(fact, len(self._bits)) for fact in facts), len(facts)
+        return sum(1 << self._bits.setdefault(fact, len(self._bits)) for fact in facts), len(facts), code.options()
 
 
 def judge(

@@ -4,7 +4,8 @@ from typing import Any
 
 from numpy import ndarray
 
-from autokg.toolkit.boosters import Booster, Training
+from autokg.toolkit.boosters import Booster
+from autokg.toolkit.early_stopping import Training
 
 _SETTINGS = {
     "objective": "cross_entropy", "metric": "None", "num_leaves": 31, "max_bin": 63, "bin_construct_sample_cnt": 20_000,

@@ -35,7 +35,11 @@ def _parsed(module: str) -> ast.Module:
 
 def _defined(module: str, name: str) -> Definition | None:
     """A class or function of that module or, as a base class may be, of another in the toolkit."""
-    nodes = (node for one in (module, "parts", *(part.module for part in PARTS.values())) for node in _parsed(one).body)
+    nodes = (
+        node
+        for one in (module, "parts", "early_stopping", *(part.module for part in PARTS.values()))
+        for node in _parsed(one).body
+    )
     return next((node for node in nodes if isinstance(node, Definition) and node.name == name), None)
 
 

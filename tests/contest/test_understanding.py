@@ -320,7 +320,7 @@ def _climbing_zip(folder):
         (_climbing_zip, {}, "outside its folder"),
         (lambda f: (f / "more.zip").write_text("half a download"), {}, "more.zip could not be unpacked"),
         (lambda f: edit(f / "test.csv", lambda t: t.assign(id="4")), {}, "stage 'ids'.*repeated"),
-        (lambda f: edit(f / "sample_submission.csv", lambda t: t.assign(id=t["id"] + "x")), {}, "'ids'.*different"),
+        (lambda f: edit(f / "sample_submission.csv", lambda t: t.assign(id=t.index + 999)), {}, "'ids'.*different"),
         (lambda f: edit(f / "test.csv", lambda t: t[["id"]]), {}, "stage 'inputs and targets'.*share no column"),
         (lambda f: None, {"targets": ["nope"]}, "stage 'inputs and targets': --target names nope"),
         (lambda f: edit(f / "train.csv", lambda t: t.assign(y=t.height)), {"metric": "rmsle"}, "'metric'.*logarithm"),

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
-from autokg.toolkit import boosters, characters, parts, search, steps
+from autokg.toolkit import characters, early_stopping, parts, search, steps
 from autokg.views import catalogue
 
 TRANSFORMERS = [
@@ -253,8 +253,8 @@ def test_a_large_table_is_kept_in_single_precision_where_that_loses_nothing(tmp_
 
 
 def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
-    monkeypatch.setattr(boosters.machine, "gpus", lambda: ["0"])
-    monkeypatch.setattr(boosters, "BOOSTER_GPU_CELLS", 0)
+    monkeypatch.setattr(early_stopping.machine, "gpus", lambda: ["0"])
+    monkeypatch.setattr(early_stopping, "BOOSTER_GPU_CELLS", 0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     x, y = noisy_classes(200)
     assert (tk.CatBoost(task, rounds=20).fit(x, y).predict(x) == y).mean() > 0.6

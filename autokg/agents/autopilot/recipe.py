@@ -43,7 +43,6 @@ class TaskProfile:
         self.classes = not self.regression and not self.ordinal and not self.opaque
         self.many_classes = self.classes and len(competition.classes) > _MANY_CLASSES
         self.macro_metric = competition.scoring.macro
-        self.absolute_metric = competition.scoring.absolute
         self.median_metric = competition.scoring.family == "median_ae"
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
