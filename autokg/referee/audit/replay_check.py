@@ -123,6 +123,8 @@ class ReplayCheck:
             return
         workspace, leaks = self._workspace, TargetEncodings(self._scorer, self._fold)
         named = {Path(text).name for text in self._source.strings if len(text) < 1000}
+        # A name that the replay opened somewhere else does not mean the file of that name in src/.
+        named -= {path.name for path in result.accessed}
         kept = [path for path in (*workspace.external.glob("*"), *workspace.src.glob("*")) if path.name in named]
         own = (
             self._scorer.data.files.folder,
