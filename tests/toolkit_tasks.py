@@ -106,7 +106,7 @@ TASKS = {
     "absolute": plain("regression", "mae"),
     "median": plain("regression", "median_ae"),
     "multilabel": plain("multilabel", "auc"),
-    **{make.__name__: make for make in (awkward, texts, phrases, sales, codes, pictures, recurring, sounds, strands)},
+    **{make.__name__: make for make in (awkward, texts, sales, codes, pictures, recurring, sounds, strands)},
 }
 
 

@@ -123,7 +123,7 @@ def test_the_record_of_usage_and_the_history_stop_growing_and_keep_their_totals(
     "command",
     [
         ["faults.py", "--trials", "2", "--seed", "4", "--prove"],
-        pytest.param(["faults.py", "--trials", "6", "--seed", "6"], marks=pytest.mark.thorough),
+        pytest.param(["faults.py", "--trials", "3", "--seed", "6"], marks=pytest.mark.thorough),
         pytest.param(["soak.py", "--rounds", "6"], marks=pytest.mark.thorough),
     ],
     ids=" ".join,

@@ -222,7 +222,7 @@ def test_autopilot_enters_a_layout_with_no_flags(box):
     box.run("init", "shape", "--data", box.base / "download", "--folds", 2)
     box.run("run", "--agent", "autopilot", "--max-rounds", 0, code=21)
     best = box.json("blend")
-    assert box.json("experiment", "show", best["id"])["audit"] == "replayed"
+    assert box.json("experiment", "show", best["id"])["audit"] == "trusted"
     assert (pd.read_csv(box.workspace / "submissions/best.csv").part.values == answers.part.values).mean() > 0.85
 
 

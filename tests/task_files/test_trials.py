@@ -37,12 +37,12 @@ WRONG = {
         'labels=["clean"]',
         'labels=["clean"], shared=[raw / "train"]',
     ),
-    "an uncut log": (
-        "SHARED_LOG",
+    "a shared table of the labels": (
+        "GENERATED_TEXT",
         "inputs and targets",
-        "gives the label article away",
-        '"log.csv": "week"',
-        '"log.csv": None',
+        "gives the label reply away",
+        'ids=["id"]',
+        'ids=["id"], shared=[raw / "train.jsonl"]',
     ),
     "a prepare that does not repeat": (
         "EXTRA_COLUMNS",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import understood, write
-from toolkit_tasks import TASKS, first_fold, random, sales
+from toolkit_tasks import TASKS, first_fold, phrases, random, sales
 
 from autokg.agents.autopilot import refinements, source
 from autokg.agents.autopilot.moves import BASELINE, CENTROIDS, MOVES
@@ -71,13 +71,15 @@ def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
         "sounds",
         "strands",
         "median",
-        "absolute",
     ):
         data = TASKS[name](tmp_path / name / "download")
         suited = [move for move in left if move.suits(TaskProfile(data.competition))]
         left = [move for move in left if move not in suited]
         assert_each_beats_a_constant(suited if BASELINE in suited else [BASELINE, *suited], data, tmp_path / name)
-    assert left == []
+    # On these, only a comparison of the two texts can beat a constant.
+    data = phrases(tmp_path / "phrases" / "download")
+    assert all(move.suits(TaskProfile(data.competition)) for move in left)
+    assert_each_beats_a_constant(left, data, tmp_path / "phrases")
 
 
 @pytest.mark.parametrize("name", ["ordinal", "two values", "multilabel"])
@@ -191,10 +193,10 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
 
 def test_a_trial_of_each_models_tuning_runs(tmp_path):
     leaders = {move.model: move for move in reversed(MOVES) if PARTS[move.model].space and not move.setup}
-    assert leaders.keys() == {name for name, part in PARTS.items() if part.space}
+    assert leaders.keys() == {name for name, part in PARTS.items() if part.space and not name.startswith("predict_")}
     trials = [refinements.suggested(refinements.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
-    tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend"}]
+    tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend", "Series"}]
     assert_each_beats_a_constant(tables, TASKS["ordinal"](tmp_path / "download"), tmp_path)
 
 

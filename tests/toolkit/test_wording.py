@@ -28,7 +28,7 @@ def test_style_counts_sentences_and_rare_words_whatever_the_order(tmp_path):
 @pytest.mark.parametrize(("metric", "best"), [("mae", 6), ("mape", 2), ("median_ae", 9)])
 def test_a_distribution_answers_for_the_metric(tmp_path, metric, best):
     rng = np.random.RandomState(0)
-    table = pd.DataFrame({"id": range(4000), "times": rng.choice([1, 2], 4000)})
+    table = pd.DataFrame({"id": range(4000), "times": rng.choice([1, 2], 4000, p=[0.7, 0.3])})
     table["y"] = np.where(table.times == 2, 50.5, rng.choice([2, 6, 9], 4000, p=[0.33, 0.25, 0.42]))
     train, test, task, _ = first_fold(
         understood(write(tmp_path / "d", table), metric=metric, kind="regression"), tmp_path
