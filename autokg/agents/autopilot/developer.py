@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from autokg.agents.autopilot import added_rows, policy, source
-from autokg.agents.autopilot.moves import BASELINE, sized
+from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
 from autokg.base import statefile
@@ -84,7 +84,11 @@ def _moves(state: RunState) -> list[Move]:
     if state.round == 0:
         # Whether the other tables help decides the features of most moves that follow.
         tables = [] if "Aggregates" in state.excluded else [state.side_tables]
-        first = [move for move in (state.baseline, *tables) if move and move.name not in state.tried]
+        opening = [state.baseline, *tables]
+        if state.profile.series:
+            # These take seconds, and usually beat trees that see no history.
+            opening = [*(move for move in FIRST_FORECASTS if not move.parts & state.excluded), state.baseline]
+        first = [move for move in opening if move and move.name not in state.tried]
         return first or policy.choose(state)[:1]
     named: list[str] = []
     with suppress(OSError):

@@ -218,6 +218,7 @@ CENTROIDS = Move(
 )  # fmt: skip
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
+FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
 MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
 
 
