@@ -194,7 +194,8 @@ def test_the_best_model_is_tried_the_other_way_and_later_moves_follow_the_better
 def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, help_):
     run = Run(tmp_path / "shop", samples.understood(side_samples.shop(tmp_path / "shop/download", dated=True)))
     state = RunState(run.workspace, 0)
-    assert [move.name for move in developer._moves(state)] == ["side_tables"]
+    assert {move.model for move in developer._moves(state)} == {"NaiveForecast", "Smoothing"}
+    assert state.side_tables in policy.open_moves(state, [])
     state.playbook.add([state.side_tables])
     run.finish("side_tables", cv, gain=0.8 - cv)
     run.finish("trend_booster", 0.4)

@@ -192,7 +192,8 @@ def test_odd_classes_categories_and_names_fail_no_move(tmp_path, classes, has_it
 
 
 def test_a_trial_of_each_models_tuning_runs(tmp_path):
-    leaders = {move.model: move for move in reversed(MOVES) if PARTS[move.model].space and not move.setup}
+    moves = [move for move in MOVES if "Windows" not in move.parts]
+    leaders = {move.model: move for move in reversed(moves) if PARTS[move.model].space and not move.setup}
     assert leaders.keys() == {name for name, part in PARTS.items() if part.space and not name.startswith("predict_")}
     trials = [refinements.suggested(refinements.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
