@@ -197,7 +197,9 @@ def test_a_trial_of_each_models_tuning_runs(tmp_path):
     assert leaders.keys() == {name for name, part in PARTS.items() if part.space and not name.startswith("predict_")}
     trials = [refinements.suggested(refinements.next_trial(leader, 1), []) for leader in leaders.values()]
     assert all(trial.settings for trial in trials)
-    tables = [trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend", "Series", "Centroids"}]
+    tables = [
+        trial for trial in trials if not trial.parts & {"Tfidf", "Seasons", "Topics", "Trend", "Series", "Centroids"}
+    ]
     assert_each_beats_a_constant(tables, TASKS["ordinal"](tmp_path / "download"), tmp_path)
 
 
