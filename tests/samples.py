@@ -56,6 +56,10 @@ def write(folder, table=None, targets=("y",), overview="", sample=True, held_out
     return folder
 
 
+def edit(path, change):
+    change(pd.read_csv(path, dtype=str, keep_default_na=False)).to_csv(path, index=False)
+
+
 def understood(source, **told):
     """The Dataset that init would make of a download."""
     raw = source.parent / f"raw-{len(list(source.parent.iterdir()))}" / "data" / "raw"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from samples import labelled, understood, write
+from samples import edit, labelled, understood, write
 
 from autokg.base.errors import UserError
 from autokg.cli import options
@@ -23,10 +23,6 @@ SECONDS = HOURS.astype("int64") // 10**6
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "download"
-
-
-def edit(path, change):
-    change(pd.read_csv(path, dtype=str, keep_default_na=False)).to_csv(path, index=False)
 
 
 def entry_of(data, folder):

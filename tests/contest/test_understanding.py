@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import samples
 from PIL import Image
-from samples import labelled, understood, write
+from samples import edit, labelled, understood, write
 
 from autokg.base.errors import UserError
 from autokg.contest import checks, submission
@@ -20,10 +20,6 @@ from autokg.contest import checks, submission
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "download"
-
-
-def edit(path, change):
-    change(pd.read_csv(path, dtype=str, keep_default_na=False)).to_csv(path, index=False)
 
 
 def constant_entry(data, tmp_path):

@@ -82,12 +82,13 @@ def _may_hand_over(state: RunState, finished: int) -> bool:
 def _moves(state: RunState) -> list[Move]:
     """The moves that the plan names, in its order. Someone else's plan may name none."""
     if state.round == 0:
-        # Whether the other tables help decides the features of most moves that follow.
-        tables = [] if "Aggregates" in state.excluded else [state.side_tables]
-        opening = [state.baseline, *tables]
+        opening: list[Move | None]
         if state.profile.series:
             # These take seconds, and usually beat trees that see no history.
             opening = [*(move for move in FIRST_FORECASTS if not move.parts & state.excluded), state.baseline]
+        else:
+            # Whether the other tables help decides the features of most moves that follow.
+            opening = [state.baseline, None if "Aggregates" in state.excluded else state.side_tables]
         first = [move for move in opening if move and move.name not in state.tried]
         return first or policy.choose(state)[:1]
     named: list[str] = []
