@@ -127,6 +127,10 @@ class Experiment:
     models_gb: Annotated[float, POSITIVE] | None = None
     # HOST:PORT of a Ray cluster's head, which then runs the folds. It needs the extra `ray`.
     ray_address: str | None = None
+    # Whether the packages and pretrained models that an experiment needs are downloaded.
+    downloads: bool = True
+    # Whether a fold is a fork of the worker or a new interpreter. `auto` spawns those for a GPU, Apple's included.
+    start_method: Literal["auto", "fork", "spawn"] = "auto"
 
 
 @dataclass

@@ -12,7 +12,7 @@ from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.experiments.record import Record, number_of
 from autokg.runtime.choices import FoldChoices
-from autokg.runtime.spec import ARTIFACTS, MODULES, SOURCE
+from autokg.runtime.spec import ARTIFACTS, MODULES, SOURCE, STATUS
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -68,6 +68,19 @@ class ExperimentFolder:
     @property
     def progress(self) -> Path:
         return self.folds / "progress.json"
+
+    @property
+    def download(self) -> Path:
+        """What the worker is downloading for it, in a few words."""
+        return self.folds / f"download{STATUS}"
+
+    def statuses(self) -> list[str]:
+        """What its download, or its running folds, last said of their progress."""
+        found = []
+        for path in [self.download, *sorted(self.folds.glob(f"*/*{STATUS}"))]:
+            with suppress(OSError):
+                found.append(path.read_text(encoding="utf-8", errors="replace"))
+        return found
 
     @property
     def rerun_command(self) -> str:

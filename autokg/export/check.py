@@ -23,6 +23,7 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.export import Bundle, comparison
 from autokg.referee import entry
 from autokg.runtime import mixing, packages, postprocessing
+from autokg.toolkit import needs
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.
 _TOLERANCE = 1e-5
@@ -49,8 +50,8 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
         source, began = _write_expected(workspace, data, bundle, folder / ".expected"), time.monotonic()
         arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
-        sources = (ExperimentFolder.of(workspace, member).source for member in bundle.members)
-        extras = [packages.installed(path.read_text(encoding="utf-8-sig", errors="replace")) for path in sources]
+        wants = [needs.of(ExperimentFolder.of(workspace, member).sources()) for member in bundle.members]
+        extras = [packages.installed(one.packages) for one in wants]
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         search = os.pathsep.join(map(str, filter(None, extras)))
         environment |= {"HOME": name, "HF_HUB_OFFLINE": "1", "PYTHONPATH": search}

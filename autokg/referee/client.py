@@ -115,6 +115,8 @@ def progress(workspace: Workspace, identity: str) -> str:
     with suppress(UserError, KeyError):
         state = statefile.read(ExperimentFolder.of(workspace, identity).progress)
         stage = f"{state['done']} of {state['folds']} folds done"
+    if statuses := ExperimentFolder.of(workspace, identity).statuses():
+        stage += f" ({'; '.join(one_line(status, 90) for status in statuses[:2])})"
     blocker = blockers.current(workspace)
     return f"{stage}, held up: {one_line(blocker.cause).rstrip('.')}" if blocker else stage
 

@@ -9,6 +9,8 @@ from autokg.runtime.choices import FoldChoices
 
 # The names in an experiment's folder that a fold uses.
 SOURCE, MODULES, ARTIFACTS = "experiment.py", "modules", "artifacts"
+# The suffix of a file in which a fold or a download says how far it has come.
+STATUS = ".status"
 # How an experiment's test predictions are made, which its TEST_PREDICTIONS chooses.
 Method = Literal["mean", "vote", "refit"]
 

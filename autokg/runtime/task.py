@@ -6,6 +6,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from autokg.contest.reading.media import FileIndex
 from autokg.runtime import cache_keys
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
-from autokg.runtime.spec import ARTIFACTS
+from autokg.runtime.spec import ARTIFACTS, STATUS
 
 T = TypeVar("T")
 # Gives all folds the text that the first of them finds under a name.
@@ -146,6 +147,18 @@ class Task:
         """A folder that is kept with the result. All folds share it, so put `task.fold` in file names."""
         (self._folder / ARTIFACTS).mkdir(exist_ok=True)
         return self._folder / ARTIFACTS
+
+    @property
+    def checkpoints(self) -> Path:
+        """This fold's own folder. It outlives a kill, and is removed when the experiment ends."""
+        (folder := self._shared / f"checkpoints-{self.fold}").mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def report(self, progress: str) -> None:
+        """Shows a few words, such as the epoch and the loss, in `autokg status` while this fold runs."""
+        with suppress(OSError):
+            self._shared.mkdir(parents=True, exist_ok=True)
+            (self._shared / f"{self.fold}{STATUS}").write_text(f"fold {self.fold}: {progress}", encoding="utf-8")
 
     def path(self, name: str) -> Path:
         """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -172,6 +173,14 @@ def path_of(task: Task, name: str) -> str:
         return str(task.path(name)) if name else ""
     except FileNotFoundError:
         return ""
+
+
+def require_package(part: object, package: str) -> None:
+    if not find_spec(package.replace("-", "_")):
+        raise ImportError(
+            f"{type(part).__name__} needs {package}, which the worker provides to an experiment that names the part. "
+            "Try it with `autokg experiment run --smoke FILE`"
+        )
 
 
 def categories_of(table: pd.DataFrame) -> list[str]:

@@ -1,10 +1,6 @@
-"""Embeddings from pretrained networks. Their libraries are extras."""
+"""Embeddings from timm and sentence-transformers. Their libraries and weights are downloaded on first use."""
 
-import importlib.util
 import os
-import shlex
-import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -18,14 +14,14 @@ from PIL import Image, ImageOps
 
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
+from autokg.runtime import weights
 from autokg.runtime.task import Task
-from autokg.toolkit.parts import Transformer, path_of
+from autokg.toolkit.parts import Transformer, path_of, require_package
 
 Embed = Callable[[list[str]], ndarray]
 
 # Embeddings are cached in chunks, so that an experiment that times out leaves its work to the next.
 _CHUNK = 1024
-_HUB_SECONDS = 15
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 224
 _PIXELS_A_BATCH = 2**18
 _CHARACTERS_A_TOKEN = 20
@@ -42,11 +38,7 @@ class _Embeddings(Transformer):
     _package: ClassVar[str]
 
     def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
-        if not importlib.util.find_spec(self._package.replace("-", "_")):
-            raise ImportError(
-                f"{type(self).__name__} needs {self._package}, an extra that is not installed. "
-                f"Install it with: {shlex.quote(sys.executable)} -m uv pip install {self._package}"
-            )
+        require_package(self, self._package)
         self.names_ = [name for name in x.columns if self.task.columns.get(name) in self._types]
         if not self.names_:
             kind = self._types[0]
@@ -91,7 +83,7 @@ class _Embeddings(Transformer):
             # A model that was downloaded before needs no network.
             with suppress(Exception):
                 return load(download=False)
-            _ask_hub(source)
+            weights.require_hub(source)
         try:
             return load(download=isinstance(source, str))
         except Exception as error:  # Each library, and each format of weights, has errors of its own.
@@ -109,7 +101,7 @@ class _Embeddings(Transformer):
 
 class ImageEmbeddings(_Embeddings):
     """Embeddings of each file column's images from a pretrained timm `model` (a hub name or a folder), at `side` pixels
-    (default: from the images). Label-free, and cached if passed as `features`. Needs the extra `images`.
+    (default: from the images). Label-free, and cached if passed as `features`.
 
     A missing or unreadable file gives NaN.
     """
@@ -154,7 +146,7 @@ class ImageEmbeddings(_Embeddings):
 
 class TextEmbeddings(_Embeddings):
     """Embeddings of each text and list column's first `tokens` from a sentence-transformers `model` (a hub name or a
-    folder). Label-free, and cached if passed as `features`. Needs the extra `text`.
+    folder). Label-free, and cached if passed as `features`.
     """
 
     _types, _package = ("text", "list"), "sentence-transformers"
@@ -183,36 +175,6 @@ def _version(source: Path | str) -> object:
     if isinstance(source, str):
         return source
     return sorted((str(path), path.stat().st_mtime_ns) for path in source.rglob("*") if path.is_file())
-
-
-def _ask_hub(name: str) -> None:
-    """Fails within seconds where the hub's own client would wait and retry for minutes."""
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-    outcome: list[Exception | None] = [TimeoutError(f"no answer within {_HUB_SECONDS} s")]
-
-    def ask() -> None:
-        try:
-            get_hf_file_metadata(hf_hub_url(name, "config.json"))
-            outcome.append(None)
-        except Exception as error:
-            outcome.append(None if isinstance(error, errors.EntryNotFoundError) else error)
-
-    # A thread, because no timeout covers looking up the host's name.
-    asking = threading.Thread(target=ask, daemon=True)
-    asking.start()
-    asking.join(_HUB_SECONDS)
-    problem = outcome[-1]
-    status = getattr(getattr(problem, "response", None), "status_code", None)
-    if status in (401, 403, 404) or isinstance(problem, errors.HFValidationError):
-        raise UserError(
-            f"the model {name} is no folder, and the hub does not offer it.", f"Check its name, {_ELSEWHERE}"
-        )
-    if problem:
-        raise UserError(
-            f"could not reach the model hub for {name}: {one_line(str(problem), 200)}",
-            f"Connect once to download it, {_ELSEWHERE}",
-        )
 
 
 def _timm_folder(name: str, download: bool) -> Path:

@@ -42,6 +42,10 @@ class Part:
     traits: tuple[Trait, ...] = ()
     # The constructor arguments that autopilot tunes. `params.x` is the key x of the argument `params`.
     space: Space = field(default_factory=dict)
+    # What the worker installs before it runs an experiment that names the part, and the models that it then downloads
+    # unless the call gives a `model`.
+    packages: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
 
 
 _BOOSTING, _PRETRAINED = r"boost(?:ers?|ing|ed)|gbm|gbdt", r"pre-?trained|embeddings?"
@@ -135,9 +139,10 @@ PARTS = {part.name: part for part in (
     Part("ArrayFeatures", "signals", column_types=_FILE),
     Part("Windows", "windows", column_types=("positions",)),
     Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
-         gpu_cells=0, traits=("downloads",)),
+         gpu_cells=0, traits=("downloads",), packages=("timm",), models=("timm/resnet18.a1_in1k",)),
     Part("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", "sentence_transformers",
-         column_types=("text",), gpu_cells=0, traits=("downloads",)),
+         column_types=("text",), gpu_cells=0, traits=("downloads",), packages=("sentence-transformers",),
+         models=("sentence-transformers/all-MiniLM-L6-v2",)),
 )}  # fmt: skip
 
 

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from autokg import toolkit as tk
 from autokg.base.errors import UserError
 from autokg.contest.folds import Folds
-from autokg.runtime import fold_inputs
+from autokg.runtime import fold_inputs, weights
 from autokg.runtime.task import Task
 from autokg.toolkit import pretrained
 
@@ -96,7 +96,7 @@ def test_importing_the_toolkit_asks_for_no_heavy_library(tmp_path):
 def test_a_missing_library_is_named_with_the_command_that_installs_it(data, tmp_path, monkeypatch, part, package):
     monkeypatch.setitem(sys.modules, package.replace("-", "_"), None)
     _, test, task, _ = one_fold(data, tmp_path)
-    with pytest.raises(ImportError, match=f"{part.__name__} needs {package}.* -m uv pip install {package}$"):
+    with pytest.raises(ImportError, match=f"{part.__name__} needs {package}.* experiment run --smoke"):
         part(task).fit(test)
 
 
@@ -170,6 +170,8 @@ def hub(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
 
+    monkeypatch.delenv("AUTOKG_DOWNLOADS")
+
     def move_to(port):
         template = f"http://127.0.0.1:{port}" + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{port}")
@@ -186,8 +188,8 @@ def hub(monkeypatch, tmp_path):
 @each_part
 def test_a_silent_hub_is_an_error_unless_the_model_was_downloaded_before(data, tmp_path, monkeypatch, hub, part, tiny):
     model, (_, test, task, _) = tiny(tmp_path / "model"), one_fold(data, tmp_path)
-    monkeypatch.setattr(pretrained, "_HUB_SECONDS", 0.2)
-    with pytest.raises(UserError, match=r"could not reach the model hub for some/model.*\n.*pass a folder"):
+    monkeypatch.setattr(weights, "_HUB_SECONDS", 0.2)
+    with pytest.raises(UserError, match=r"could not get some/model: the model hub cannot be reached.*\n.*its folder"):
         part(task, "some/model").fit_transform(test)
     downloaded, commit = hub.cache / "models--some--model", "a" * 40
     for name in ("refs", "snapshots"):
@@ -206,4 +208,4 @@ def test_a_name_that_the_hub_does_not_know(hub):
         threading.Thread(target=server.handle_request, daemon=True).start()
         hub.move_to(server.server_port)
         with pytest.raises(UserError, match="the hub does not offer it"):
-            pretrained._ask_hub("some/typo")
+            weights.require_hub("some/typo")

@@ -19,6 +19,7 @@ from autokg.runtime.fold import FoldRun
 from autokg.runtime.hooks import Hooks
 from autokg.runtime.spec import FoldSpec
 from autokg.runtime.task import Agree
+from autokg.toolkit import needs
 
 
 @dataclass
@@ -52,7 +53,7 @@ def run(
         lambda identity: ExperimentFolder(spec.folder.with_name(identity)).predictions(), agree, on_path,
     )  # fmt: skip
     try:
-        packages.provide(folder.source.read_text(encoding="utf-8-sig", errors="replace"))
+        packages.provide(needs.of(folder.sources()).packages)
         fold = FoldRun(spec, data, folds, hooks)
         result = fold.run()
     except BaseException as error:

@@ -1,11 +1,16 @@
 """Runs folds and replays on this machine, each in a fork of the worker."""
 
 import os
+import sys
 from collections.abc import Callable
+from functools import partial
 
 from autokg.base import machine
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee.executors import Capacity, fold_process
+from autokg.referee.gpus import are_wanted
 from autokg.referee.scorer import Scorer
+from autokg.runtime import spawning
 from autokg.runtime.fold import thread_pools
 from autokg.runtime.forks import Fork
 from autokg.runtime.spec import FoldSpec, Resources
@@ -15,8 +20,9 @@ class Local:
     can_preempt = True
 
     def __init__(self) -> None:
-        # `experiment.cores`.
+        # `experiment.cores` and `experiment.start_method`.
         self.cores: int | None = None
+        self.start_method = "auto"
         self._machine_cores, self._memory = machine.cores(), machine.memory()
         # Each with the GPU that it has to itself.
         self._forks: dict[Fork, str] = {}
@@ -30,7 +36,14 @@ class Local:
         return machine.available_memory()
 
     def start(self, spec: FoldSpec, scorer: Scorer) -> Fork:
-        return self.fork(spec.resources, lambda: fold_process.run(spec, scorer.data, scorer.folds))
+        work = partial(fold_process.run, spec, scorer.data, scorer.folds)
+        return self.fork(spec.resources, partial(spawning.call, work) if self._spawns(spec) else work)
+
+    def _spawns(self, spec: FoldSpec) -> bool:
+        """Apple's GPU cannot be used after a fork, and neither can CUDA once any library has touched it."""
+        if self.start_method == "auto" and (spec.resources.gpu or sys.platform == "darwin"):
+            return are_wanted(ExperimentFolder(spec.folder).sources(), cells=0)
+        return self.start_method == "spawn"
 
     def fork(self, resources: Resources, work: Callable[[], None]) -> Fork:
         """The fork, and whatever it starts, sees only the GPU that it is given."""

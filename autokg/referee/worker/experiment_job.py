@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from autokg.base import statefile
+from autokg.base import machine, statefile
 from autokg.base.config import Experiment
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
@@ -22,12 +22,12 @@ from autokg.referee import gpus, sampling
 from autokg.referee.executors import Executor, logs
 from autokg.referee.executors.fold_process import Report
 from autokg.referee.scorer import Scorer
-from autokg.referee.worker import pruning, results, retries
+from autokg.referee.worker import downloading, pruning, results, retries
 from autokg.referee.worker.job import Job, RunningFold
 from autokg.referee.worker.time_budget import TimeBudget
 from autokg.runtime import assembly
 from autokg.runtime.failures import Failure
-from autokg.runtime.spec import FoldSpec, Resources
+from autokg.runtime.spec import STATUS, FoldSpec, Resources
 from autokg.runtime.task import IDLE
 
 _GB = 1 << 30
@@ -37,6 +37,7 @@ _PROGRESS_SECONDS = 5
 _CELLS_A_THREAD = 50_000
 # From here on, threads serve boosted trees as well as processes do, and share one copy of the table.
 _LARGE_CELLS = 10_000_000
+_NETWORK_THREADS = 16
 # A fold is about to end while it is within this share of the last one's time, if that took long enough to tell.
 _NEARLY, _MIN_SECONDS = 0.2, 1
 
@@ -60,6 +61,8 @@ class ExperimentJob(Job):
         self.peak_memory = earlier.get("peak_memory", 0)
         is_lean = request.lean and cells >= _LARGE_CELLS and not limits.ray_address
         self.concurrency = 1 if is_lean else len(self._fits)
+        if downloading.needs_of(self._folder).parts:
+            self._share_cores_as_a_network(limits)
         # Why it ends without a score.
         self.failure: Failure | None = None
         self._status: Status = "failed"
@@ -111,6 +114,7 @@ class ExperimentJob(Job):
             if (code := fold.run.exit_code) is None:
                 continue
             self.running.pop(number).run.end()
+            (self._spec(number).shared / f"{number}{STATUS}").unlink(missing_ok=True)
             if self._spec(number).output.exists():
                 self._last_took = self.seconds - fold.began
                 self._budget.note_fold(self._given_seconds[number], self._last_took)
@@ -170,6 +174,14 @@ class ExperimentJob(Job):
 
     def discard_folds(self) -> None:
         shutil.rmtree(self._folder.folds, ignore_errors=True)
+
+    def _share_cores_as_a_network(self, limits: Experiment) -> None:
+        """A network uses threads well, however small its table. With fewer cores than folds, the folds take turns on
+        all of them, so that each gets the same share of the time.
+        """
+        self.useful_threads, cores = _NETWORK_THREADS, limits.cores or machine.cores()
+        if cores < len(self._fits) and not limits.ray_address and not machine.gpus():
+            self.concurrency, self.least_threads = 1, min(cores, _NETWORK_THREADS)
 
     def _retry_or_fail(self, fold: int, code: int) -> None:
         self._exits[fold, code] += 1

@@ -32,10 +32,12 @@ from autokg.referee.executors.local import Local
 from autokg.referee.item_scorer import scorer_for
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker import commands, preloading, scheduling
+from autokg.referee.worker.downloading import Downloads
 from autokg.referee.worker.experiment_job import ExperimentJob
 from autokg.referee.worker.job import Job
 from autokg.referee.worker.locks import WorkerLock
 from autokg.referee.worker.replay_job import ReplayJob
+from autokg.runtime import downloads
 from autokg.runtime.forks import Fork
 
 _CACHE_BYTES = 2 << 30
@@ -50,6 +52,7 @@ class Worker:
         self._jobs: dict[str, ExperimentJob] = {}
         self._replays: dict[str, ReplayJob] = {}
         self._commands: dict[Path, Fork] = {}
+        self._downloads = Downloads()
         self._local = Local()
         self._cluster: Cluster | None = None
         self._config = config.Config()
@@ -75,12 +78,13 @@ class Worker:
                 job.stop()
             for fork in self._commands.values():
                 fork.end()
+            self._downloads.keep_only([])
             for executor in self._executors():
                 executor.close()
             blockers.note(self._workspace, None)
 
     def _is_wanted(self) -> bool:
-        if has_work := bool(self._jobs or self._replays or self._commands):
+        if has_work := bool(self._jobs or self._replays or self._commands or self._downloads):
             self._busy = time.monotonic()
         idle = time.monotonic() - self._busy > _IDLE_SECONDS and not self._workspace.is_running()
         return not idle and self._lock.holds(is_needed=has_work)
@@ -96,6 +100,8 @@ class Worker:
         with suppress(UserError, OSError):
             if self._workspace.config.exists():
                 self._config = config.load(self._workspace)
+        downloads.apply(self._config.experiment.downloads)
+        self._local.start_method = self._config.experiment.start_method
         self._local.cores, address = self._config.experiment.cores, self._config.experiment.ray_address or None
         if address != (self._cluster and self._cluster.address):
             for job in self._jobs.values():
@@ -163,6 +169,7 @@ class Worker:
 
     def _take_jobs(self) -> None:
         queued = client.pending(self._workspace)
+        self._downloads.keep_only(queued)
         for identity in self._jobs.keys() - set(queued):
             folder = ExperimentFolder.of(self._workspace, identity)
             if folder.result.exists() or not folder.request.exists():
@@ -181,6 +188,8 @@ class Worker:
         # Whoever ended it may have been killed before they had taken it off the queue.
         if folder.result.exists():
             return ledger.finish(self._workspace, Record(id=identity))
+        if self._downloads.is_busy(folder):
+            return None
         try:
             scorer = self._prepare()
         except UserError as error:
@@ -189,6 +198,9 @@ class Worker:
                 raise
             self._busy = time.monotonic()
             return self._pause.begin(error)
+        # A cluster's nodes download for themselves.
+        if not self._cluster and not self._downloads.are_done(folder):
+            return None
         job = self._jobs[identity] = ExperimentJob(self._workspace, identity, scorer, self._config.experiment)
         if job.is_smoke or not self._cluster:
             preloading.for_experiment(b"\n".join(folder.sources()))
