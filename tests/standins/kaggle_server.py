@@ -8,26 +8,20 @@ has no setting for its address, so it is told to use localhost, through this ser
 import base64
 import io
 import json
-import subprocess
-import sys
 import threading
 import time
 import zipfile
 from collections import defaultdict, deque
-from datetime import UTC, datetime
 from http.server import ThreadingHTTPServer
 
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from standins.kaggle_wires import Handler, Refusal
+from standins.kaggle_notebooks import PENDING as PENDING
+from standins.kaggle_notebooks import Notebooks
+from standins.kaggle_wires import Handler, Refusal, stamp
 
 SLUG, USER, TOKEN, KEY, REFRESH = "towns", "ada", "KGAT_made-up-token", "made-up-legacy-key", "made-up-refresh-token"
 EVALUATION = "<h2>How</h2><p>Submissions are evaluated on <b>area under the ROC curve</b>.</p><script>x()</script>"
-PENDING = "Submission not allowed: Your team already has 1 pending submissions; please wait for one to finish scoring."
-
-
-def stamp(seconds):
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
 
 
 def zipped(files):
@@ -38,12 +32,12 @@ def zipped(files):
     return buffer.getvalue()
 
 
-class Kaggle:
+class Kaggle(Notebooks):
     def __init__(self, download, scratch):
         """`download` is a folder that samples.write has made."""
+        super().__init__(SLUG)
         self.scratch = scratch
         self.files = {path.name: path.read_bytes() for path in sorted(download.glob("*.csv"))}
-        self.hidden_files = {}
         self.archive = zipped(self.files)
         self.gives_md5 = True
         self.answers = pd.read_csv(download.parent / "answers.csv")
@@ -56,15 +50,13 @@ class Kaggle:
         self.notebooks = {f"writer{n}/trees-{n}": {"votes": 90 - n, "version": 1, "code": f"fit({n})"} for n in (1, 2)}
         self.topics = {7: {"title": "Height matters", "posts": ["Use the height."]}}
         self.page_size = 200
-        # How many looks a submission stays pending, and a notebook running.
-        self.pending_looks = self.running_looks = 0
+        # How many looks a submission stays pending.
+        self.pending_looks = 0
         self.scoring_error = ""
-        # Whether a notebook is refused while a submission is pending, as in some competitions.
-        self.takes_one_at_a_time = False
         # Scores a file of another form than the answers'.
         self.judge = None
         self.submissions, self.duplicates, self.over_limit = [], [], []
-        self.kernels, self.datasets, self.blobs = {}, {}, {}
+        self.blobs, self.blob_names = {}, {}
         self.calls, self.logins, self.ranges, self.file_names = [], [], [], []
         self.faults = defaultdict(deque)
         self.is_down = False
@@ -78,6 +70,8 @@ class Kaggle:
 
     def close(self):
         self.closing.set()
+        for session in self.sessions:
+            session.kill()
         self._server.shutdown()
         self._server.server_close()
 
@@ -104,13 +98,18 @@ class Kaggle:
         one |= {"identity": identity, "looks": self.pending_looks, "error": self.scoring_error, "score": None}
         # A notebook that fails on the hidden test set is COMPLETE, with a reason and no score.
         one["rejected"] = bool(one["error"]) and not is_notebook
+        if content is not None:
+            self.score(one, content)
+        self.submissions.append(one)
+        return {"ref": one["ref"], "message": "Successfully submitted"}
+
+    def score(self, one, content):
+        one["content"] = content
         if content.startswith(b"id,"):
             both = self.answers.merge(pd.read_csv(io.BytesIO(content)), on="id").query("Usage == 'Public'")
             one["score"] = round(roc_auc_score(both.y_x, both.y_y), 5)
         elif self.judge:
             one["score"] = self.judge(content)
-        self.submissions.append(one)
-        return {"ref": one["ref"], "message": "Successfully submitted"}
 
     def answer(self, method, body, login):
         if method == "GenerateAccessToken":
@@ -131,7 +130,8 @@ class Kaggle:
         return {name: items[start:end], "nextPageToken": str(end) if end < len(items) else ""}
 
     def _shown(self, one):
-        status = "PENDING" if one["looks"] > 0 else "ERROR" if one["rejected"] else "COMPLETE"
+        is_pending = self.is_rerunning(one) or one["looks"] > 0
+        status = "PENDING" if is_pending else "ERROR" if one["rejected"] else "COMPLETE"
         shown = {"ref": one["ref"], "date": stamp(one["at"]), "description": one["description"], "status": status}
         score = f"{one['score'] or 0.5:.5f}" if status == "COMPLETE" and not one["error"] else ""
         return shown | {"publicScore": score, "errorDescription": one["error"] if status != "PENDING" else ""}
@@ -139,7 +139,7 @@ class Kaggle:
     def _blob(self, body):
         self.file_names.append(body.get("fileName"))
         token = f"blob{len(self.blobs)}"
-        self.blobs[token] = None
+        self.blobs[token], self.blob_names[token] = None, body.get("name")
         return {"token": token, "createUrl": f"{self.url}/storage/{token}?signature=made-up-signature"}
 
     StartSubmissionUpload = StartBlobUpload = _blob
@@ -218,58 +218,3 @@ class Kaggle:
             {"rawMarkdown": text, "authorName": "Writer"} for text in self.topics[body["topicId"]]["posts"]
         )
         return {"messages": [first | {"replies": replies}]}
-
-    def CreateDataset(self, body):
-        ref = f"{body['ownerSlug']}/{body['slug']}"
-        if ref in self.datasets or not 6 <= len(body["slug"]) <= 50:
-            return {"status": "error", "error": "The slug is already in use" if ref in self.datasets else "Bad slug"}
-        self.datasets[ref] = body | {"archive": self.blobs[body["files"][0]["token"]], "looks": 0}
-        return {"ref": ref, "status": "ok"}
-
-    def GetDatasetStatus(self, body):
-        dataset = self.datasets.get(f"{body['ownerSlug']}/{body['datasetSlug']}")
-        if dataset is None:
-            raise Refusal(404, "Not found")
-        dataset["looks"] += 1
-        return {"status": "READY" if dataset["looks"] > 1 else "BLOBS_RECEIVED"}
-
-    def SaveKernel(self, body):
-        if body["newTitle"].replace(" ", "-") != body["slug"].partition("/")[2] or len(body["newTitle"]) > 50:
-            return {"error": "The title does not resolve to the slug"}
-        unready = [ref for ref in body.get("datasetDataSources", []) if self.datasets.get(ref, {}).get("looks", 0) < 2]
-        version = self.kernels.get(body["slug"], {}).get("version", 0) + 1
-        self.kernels[body["slug"]] = body | {"version": version, "looks": self.running_looks}
-        return {"versionNumber": version, "invalidDatasetSources": unready}
-
-    def GetKernelSessionStatus(self, body):
-        kernel = self.kernels[f"{body['userName']}/{body['kernelSlug']}"]
-        kernel["looks"] -= 1
-        return {"status": "RUNNING" if kernel["looks"] >= 0 else "COMPLETE"}
-
-    def CreateCodeSubmission(self, body):
-        kernel = self.kernels[f"{body['kernelOwner']}/{body['kernelSlug']}"]
-        if kernel["looks"] >= 0 or kernel.get("enableInternet", True) or body["kernelVersion"] != kernel["version"]:
-            raise Refusal(400, "Submission not allowed: The notebook must have finished, with internet off.")
-        if self.takes_one_at_a_time and any(one["looks"] > 0 for one in self.submissions):
-            raise Refusal(400, PENDING)
-        return self.accept(self.run_notebook(kernel, body["fileName"]), body["submissionDescription"], kernel["text"])
-
-    def run_notebook(self, kernel, output):
-        """On the hidden files, laid out as Kaggle does."""
-        root = self.scratch / f"run{len(self.submissions)}"
-        for folder in (root / "input" / SLUG, root / "working"):
-            folder.mkdir(parents=True, exist_ok=True)
-        for name, content in (self.files | self.hidden_files).items():
-            (root / "input" / SLUG / name).write_bytes(content)
-        for ref in kernel.get("datasetDataSources", []):
-            zipfile.ZipFile(io.BytesIO(self.datasets[ref]["archive"])).extractall(root / "input" / ref.split("/")[1])
-        cells = (cell["source"] for cell in json.loads(kernel["text"])["cells"] if cell["cell_type"] == "code")
-        (root / "notebook.py").write_text("\n".join(cells).replace("/kaggle/", f"{root}/"))
-        env = {"HOME": str(root), "AUTOKG_INPUT": str(root / "input")}
-        ran = subprocess.run(
-            [sys.executable, "-P", root / "notebook.py"], cwd=root / "working", env=env,
-            capture_output=True, text=True, check=False,
-        )  # fmt: skip
-        if ran.returncode:
-            raise Refusal(400, f"Submission not allowed: the notebook failed: {(ran.stdout + ran.stderr)[-300:]}")
-        return (root / "working" / output).read_bytes()

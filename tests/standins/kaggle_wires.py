@@ -3,8 +3,13 @@
 import base64
 import hashlib
 import json
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
+
+
+def stamp(seconds):
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
 
 
 class Refusal(Exception):
@@ -34,6 +39,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         def send(kaggle):
+            if (token := urlsplit(self.path).path.rpartition("/")[2]) in kaggle.blobs:
+                return 200, kaggle.blobs[token], {}
             md5 = hashlib.md5(kaggle.archive)
             headers = {"ETag": f'"{md5.hexdigest()}"', "Accept-Ranges": "bytes"}
             if kaggle.gives_md5:
