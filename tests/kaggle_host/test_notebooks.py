@@ -8,7 +8,7 @@ from standins.kaggle_server import SLUG, Refusal
 from autokg import export
 from autokg.views import results
 
-CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/datasets/*/*/inner/kept.csv'), 'submission.csv')"]
+CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*/*/*/inner/kept.csv'), 'submission.csv')"]
 STEPS = ["IntrospectToken", "GetKernel", "StartBlobUpload", "upload", "CreateDataset", "GetDatasetStatus", "SaveKernel",
          "GetKernelSessionStatus", "CreateCodeSubmission"]  # fmt: skip
 
