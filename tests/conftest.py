@@ -12,6 +12,13 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_downloads():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOKG_DOWNLOADS", "off")
+        yield
+
+
 @pytest.fixture
 def box(tmp_path):
     """An empty folder to run autokg in."""

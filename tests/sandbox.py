@@ -24,6 +24,7 @@ class Sandbox:
         self.allow(*PROGRAMS.split())
         self.env = {"PATH": str(self.bin), "HOME": str(self.home), "LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable}
         self.started = []
+        self.env["AUTOKG_DOWNLOADS"] = "off"
 
     def allow(self, *programs):
         for program in programs:

@@ -72,7 +72,11 @@ def _pip_settings() -> dict[str, str]:
 def _links(settings: dict[str, str]) -> list[str]:
     """pip passes over a folder that is missing, where uv would fail."""
     places = (os.path.expanduser(place.removeprefix("file://")) for place in settings.get("find-links", "").split())
-    return [place if "://" in place else os.path.abspath(place) for place in places if "://" in place or os.path.exists(place)]
+    return [
+        place if "://" in place else os.path.abspath(place)
+        for place in places
+        if "://" in place or os.path.exists(place)
+    ]
 
 
 def _cpu_wheels(folders: list[str]) -> dict[str, str]:

@@ -86,7 +86,16 @@ def _install(lacking: list[str], folder: Path, report: Report) -> None:
     # A torch that the user installed is the build that they want, so nothing may bring another.
     overrides.write_text("torch; python_version < '0'" * ("torch" not in names and not missing(["torch"])))
     # A fold writes no bytecode, and would otherwise compile a large library at every start.
-    command = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", draft.name, "--compile-bytecode"]
+    command = [
+        find_uv_bin(),
+        "pip",
+        "install",
+        "--python",
+        sys.executable,
+        "--target",
+        draft.name,
+        "--compile-bytecode",
+    ]
     command += ["--color", "never", "--constraints", constraints.name, "--overrides", overrides.name]
     command += [] if downloads.are_allowed() else ["--offline"]
     report(f"installing {listing(names)}")
@@ -111,7 +120,9 @@ def _install(lacking: list[str], folder: Path, report: Report) -> None:
 
 
 def _pins() -> str:
-    return "\n".join([f"# {sys.version.split()[0]}", *(f"{name}=={importlib.metadata.version(name)}" for name in _LOADED)])
+    return "\n".join(
+        [f"# {sys.version.split()[0]}", *(f"{name}=={importlib.metadata.version(name)}" for name in _LOADED)]
+    )
 
 
 def _folder(lacking: list[str]) -> Path:
