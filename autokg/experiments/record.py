@@ -109,7 +109,9 @@ class Record(Summary):
     modules: list[str] = field(default_factory=list)
     added_tables: list[Json] = field(default_factory=list)
 
-    # The result.
+    # The result. First, what `toolkit.needs` read from its source: requirements beyond autokg's own, and hub names.
+    packages: list[str] = field(default_factory=list)
+    pretrained: list[str] = field(default_factory=list)
     fold_scores: list[float | None] | None = None
     left_out: list[float | None] | None = None
     # The mean of the metric's smooth surrogate.

@@ -37,7 +37,7 @@ _PROGRESS_SECONDS = 5
 _CELLS_A_THREAD = 50_000
 # From here on, threads serve boosted trees as well as processes do, and share one copy of the table.
 _LARGE_CELLS = 10_000_000
-_NETWORK_THREADS = 16
+_NETWORK_THREADS = 8
 # A fold is about to end while it is within this share of the last one's time, if that took long enough to tell.
 _NEARLY, _MIN_SECONDS = 0.2, 1
 
@@ -47,7 +47,9 @@ class ExperimentJob(Job):
         super().__init__(identity, scorer.competition.hash)
         self._workspace = workspace
         self._folder = ExperimentFolder.of(workspace, identity)
-        self._request = request = replace(self._folder.record(), id=identity)
+        needs = downloading.needs_of(self._folder)
+        request = replace(self._folder.record(), id=identity, packages=[*needs.packages], pretrained=[*needs.models])
+        self._request = request
         self.is_smoke = bool(request.smoke)
         self.urgency = int(self.is_smoke), request.priority
         self._scorer = scorer = sampling.sampled(scorer) if self.is_smoke else scorer
@@ -61,7 +63,7 @@ class ExperimentJob(Job):
         self.peak_memory = earlier.get("peak_memory", 0)
         is_lean = request.lean and cells >= _LARGE_CELLS and not limits.ray_address
         self.concurrency = 1 if is_lean else len(self._fits)
-        if downloading.needs_of(self._folder).parts:
+        if needs.parts and not limits.ray_address and not machine.gpus():
             self._share_cores_as_a_network(limits)
         # Why it ends without a score.
         self.failure: Failure | None = None
@@ -176,12 +178,10 @@ class ExperimentJob(Job):
         shutil.rmtree(self._folder.folds, ignore_errors=True)
 
     def _share_cores_as_a_network(self, limits: Experiment) -> None:
-        """A network uses threads well, however small its table. With fewer cores than folds, the folds take turns on
-        all of them, so that each gets the same share of the time.
-        """
-        self.useful_threads, cores = _NETWORK_THREADS, limits.cores or machine.cores()
-        if cores < len(self._fits) and not limits.ray_address and not machine.gpus():
-            self.concurrency, self.least_threads = 1, min(cores, _NETWORK_THREADS)
+        """A network uses threads well, however small its table, and its schedule needs them from the start."""
+        cores = limits.cores or machine.cores()
+        self.concurrency = min(self.concurrency, max(1, cores // _NETWORK_THREADS))
+        self.least_threads, self.useful_threads = min(cores, _NETWORK_THREADS), cores
 
     def _retry_or_fail(self, fold: int, code: int) -> None:
         self._exits[fold, code] += 1
