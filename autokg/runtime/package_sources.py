@@ -59,7 +59,7 @@ def in_order() -> list[Source]:
 
 def _pip_settings() -> dict[str, str]:
     shared = [Path(folder, "pip") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(os.pathsep)]
-    own = [".pip", "Library/Application Support/pip", Path(os.environ.get("XDG_CONFIG_HOME") or ".config", "pip")]
+    own = [".pip", "Library/Application Support/pip", (os.environ.get("XDG_CONFIG_HOME") or ".config") + "/pip"]
     folders = [*shared, Path("/etc"), *(Path.home() / name for name in own), Path(sys.prefix)]
     named, parser = os.environ.get("PIP_CONFIG_FILE", ""), configparser.RawConfigParser(strict=False)
     with suppress(configparser.Error, UnicodeError):
