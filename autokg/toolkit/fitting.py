@@ -36,7 +36,7 @@ def fit_and_predict(
     table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
     x_train, x_test = table[: len(train)], table[len(train) :]
     if task.classes:
-        classes = _class_numbers(train[task.targets[0]], task)
+        classes = class_numbers(train[task.targets[0]], task)
         if ordinal:
             return between_classes(predicted(model, x_train, classes.astype(float), x_test, task), len(task.classes))
         return _probabilities(model, x_train, classes, x_test, task, len(task.classes))
@@ -120,7 +120,7 @@ def _features(features: Any, train: pd.DataFrame, test: pd.DataFrame, added: nda
     return shared_features(features, pd.concat([train[list(test.columns)], test], ignore_index=True), task)
 
 
-def _class_numbers(labels: pd.Series, task: Task) -> ndarray:
+def class_numbers(labels: pd.Series, task: Task) -> ndarray:
     codes, distinct = pd.factorize(labels)
     numbers = pd.Index(task.classes).get_indexer(distinct)
     if (numbers < 0).any():

@@ -28,7 +28,7 @@ def predict_spans(
     LightGBM classifies tokens by their position, shape, target-encoded words and overlap with any other text column,
     such as a question. With `boundaries` it predicts the span's first and last token instead.
     """
-    text = _text_column(train, task)
+    text = text_column(train, task)
     train = train.sample(frac=1, random_state=task.seed)
     train = next(_batches(train, text, _MAX_TRAIN_CHARACTERS))
     truth = task.perfect(train)
@@ -116,7 +116,7 @@ def _batches(rows: pd.DataFrame, text: str, characters: int) -> Iterator[pd.Data
     return (batch for _, batch in rows.groupby((np.cumsum(sizes) - sizes) // characters))
 
 
-def _text_column(train: pd.DataFrame, task: Task) -> str:
+def text_column(train: pd.DataFrame, task: Task) -> str:
     rows = train.head(50)
     lengths = [np.size(blank) for blank in task.blank(rows)]
     for name in task.columns:
