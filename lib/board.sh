@@ -6,7 +6,7 @@
 BOARD_DEADLINE=0 BOARD_WORK_ENDS=0
 # From the last poll: the statuses of the open submissions, and `outage` or `refusal` if the host is in the way.
 BOARD_OPEN='' BOARD_TROUBLE=''
-BOARD_STATUS='' BOARD_LINE='' BOARD_LAST_ERROR=''
+BOARD_LAST_ERROR=''
 BOARD_DAY=86400000
 # How long a score is waited for before the rounds go on without it.
 BOARD_SCORE_TIMEOUT=$((4 * ${AUTOKG_BACK_OFF_MS:-30000}))
@@ -37,7 +37,7 @@ board_poll() {
   BOARD_OPEN=${CLERK[open]} BOARD_TROUBLE=${CLERK[trouble]}
 }
 
-# Usage: board_submit WHAT REASON. The reviewer's request. Sets BOARD_STATUS and BOARD_LINE, or fails with CLERK[error].
+# Usage: board_submit WHAT REASON. The reviewer's request. Waits for its score, or fails with CLERK[error].
 board_submit() {
   local number is_new
   clerk_ask board.request "what=$1" "reason=$2" by=reviewer || return
@@ -49,8 +49,7 @@ board_submit() {
   [[ ${SETTINGS[takes]} == notebooks ]] ||
     board_wait 'sending|pending' "$(board_sooner $((CLOCK + BOARD_SCORE_TIMEOUT)) "$AGENT_DEADLINE")"
   clerk_ask board.outcome "number=$number" "is_new=$is_new" || return
-  BOARD_STATUS=${CLERK[status]} BOARD_LINE=${CLERK[line]}
-  [[ -n $is_new && -z $BOARD_TROUBLE ]] || say "$BOARD_LINE"
+  [[ -n $is_new && -z $BOARD_TROUBLE ]] || say "${CLERK[line]}"
 }
 
 # With no round left to go on with, a notebook that is running is worth waiting for.

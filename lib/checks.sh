@@ -2,9 +2,11 @@
 # When a phase is done. Each check looks at files, never at what the agent says, and on failure sets PHASE_FEEDBACK.
 
 CHECKS_SUBMISSION_IS_SETTLED=''
+# The user's rejection of the submission, until it is added to the review.
+CHECKS_REJECTION=''
 
 checks_reset() {
-  CHECKS_SUBMISSION_IS_SETTLED=''
+  CHECKS_SUBMISSION_IS_SETTLED='' CHECKS_REJECTION=''
   AGENT_COMMENTS=${SETTINGS[unread_comments]}
 }
 
@@ -67,10 +69,13 @@ checks_review() {
   if [[ ${SETTINGS[submit]} != never && -z $CHECKS_SUBMISSION_IS_SETTLED ]]; then
     checks_submission || return
   fi
-  checks_file review.md
+  checks_file review.md || return
+  # As one of the review's insights, it reaches the next planner and reviewer.
+  [[ -z $CHECKS_REJECTION ]] || printf '\n## Insights\n- %s\n' "${CHECKS_REJECTION//$'\n'/ }" >>"$ROUND_FOLDER/review.md"
+  return 0
 }
 
-# The reviewer asks and the loop acts. The reviewer then hears the result, so that its review can weigh it.
+# The reviewer asks and the loop acts. Later briefs show the outcome.
 checks_submission() {
   local wanted description
   wanted=$(checks_answer submit)
@@ -84,18 +89,11 @@ checks_submission() {
     # What is sent is what was approved, even if the entry changes meanwhile.
     wanted=${CLERK[id]} description=${CLERK[description]}
     if [[ -z ${CLERK[is_known]} ]] && ! approvals_wait submission "$description"; then
-      checks_call_back "The user rejected that submission${APPROVALS_REASON:+, saying: $APPROVALS_REASON}"
-      return
+      CHECKS_SUBMISSION_IS_SETTLED=1
+      CHECKS_REJECTION="The user rejected the submission of $wanted${APPROVALS_REASON:+, saying: $APPROVALS_REASON}"
+      return 0
     fi
   fi
   board_submit "$wanted" "$(checks_answer reason)" || checks_fail "The submission was not sent: ${CLERK[error]}" || return
   CHECKS_SUBMISSION_IS_SETTLED=1
-  # With no outcome yet, the reviewer has nothing to add. Later briefs show it.
-  [[ $BOARD_STATUS =~ waiting|building|sending|pending ]] || checks_call_back "$BOARD_LINE"
-}
-
-# Calls the reviewer back, which uses up no loop.
-checks_call_back() {
-  CHECKS_SUBMISSION_IS_SETTLED=1 PHASE_HAS_NEWS=1
-  checks_fail "$1"$'\n''Finish review.md with this in mind. Ask for no further submission.'
 }

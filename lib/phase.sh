@@ -3,13 +3,11 @@
 
 # Why the last attempt did not pass. The check sets it, and the next call is told.
 PHASE_FEEDBACK=''
-# Set by a check that calls the agent back with news rather than a fault, which uses up no loop.
-PHASE_HAS_NEWS=''
 
 # Usage: phase_run ROLE CHECK [WHAT THE FIRST CALL IS TOLD]
 phase_run() {
   local role=$1 check=$2 most=${SETTINGS[${STATE_PHASE}_max_loops]}
-  PHASE_FEEDBACK=${3:-} PHASE_HAS_NEWS=''
+  PHASE_FEEDBACK=${3:-}
   checks_reset
   # The attempt that an earlier run was making may have finished its work.
   ((STATE_LOOP > 0)) && "$check" && return
@@ -17,12 +15,10 @@ phase_run() {
   while :; do
     # Whatever became of the call, the work is judged by its files.
     if ! agent_call "$role" "$PHASE_FEEDBACK"; then
-      [[ -z $PHASE_HAS_NEWS ]] && "$check" && return
+      "$check" && return
       continue
     fi
-    PHASE_HAS_NEWS=''
     "$check" && { agent_has_worked; return; }
-    [[ -z $PHASE_HAS_NEWS ]] || continue
     [[ $AGENT_OUTCOME == ok ]] || PHASE_FEEDBACK="Your last call was cut short: $AGENT_REASON. $PHASE_FEEDBACK"
     agent_end_run_if_due "$role"
     if ((STATE_LOOP >= most)); then

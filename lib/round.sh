@@ -14,10 +14,10 @@ round_step() {
   if ((STATE_ROUND == 0)); then round_step_of_set_up; return; fi
   case $STATE_PHASE in
     planning)    approvals_has_plan || phase_run planner checks_plan; approvals_plan; state_enter development ;;
-    development) phase_run developer checks_development;    state_enter settle ;;
-    settle)      round_settle;                              state_enter review ;;
-    review)      phase_run reviewer checks_review;          state_enter retain ;;
-    retain)      round_retain;                              state_enter 'done' ;;
+    development) pauses_skip_development || phase_run developer checks_development; state_enter settle ;;
+    settle)      round_settle; state_enter review ;;
+    review)      pauses_skip_review || phase_run reviewer checks_review; state_enter retain ;;
+    retain)      round_retain; state_enter 'done' ;;
     *) round_unknown_phase ;;
   esac
 }

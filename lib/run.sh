@@ -20,6 +20,7 @@ run_main() {
     if [[ $STATE_PHASE == 'done' ]]; then
       settings_load
       [[ $STATE_ROUND -lt ${SETTINGS[max_rounds]} ]] || run_end_at_round_limit
+      pauses_between_rounds
       run_end_if_due "$RUN_WORK_ENDS"
       round_start
     fi

@@ -5,16 +5,17 @@ WAITS_NOTIFIED=''
 # Set when data/raw may be damaged.
 WAITS_MUST_CHECK_DATA=1
 
-# Usage: waits_until MOMENT CAUSE TOPIC. A TOPIC is given where only the user can remove the cause, and is notified.
+# Usage: waits_until MOMENT CAUSE TOPIC [COMMAND...]. A TOPIC is given where only the user can remove the cause, and is
+# notified. The wait also ends once COMMAND succeeds, and then MOMENT may be 0, for never.
 # Fails if the user cut the wait short, by --reset-rate-limit or by editing the settings. Ends early if the clock is set.
 waits_until() {
   local settings='' now='' status=0 changes=$CLOCK_CHANGES
   [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' settings <.autokg/config.json
   clock_read
-  say "Waiting $(waits_length $(($1 - CLOCK))): $2"
-  state_wait "$2" "$1"
+  if (($1 > 0)); then say "Waiting $(waits_length $(($1 - CLOCK))): $2"; else say "Waiting for $2"; fi
+  state_wait "$2" "${1#0}"
   [[ -z $3 ]] || waits_notify "$3" "$2"
-  until clock_is_past "$1" || ((CLOCK_CHANGES > changes)); do
+  until clock_is_past "$1" || ((CLOCK_CHANGES > changes)) || { (($# > 3)) && "${@:4}"; }; do
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' now <.autokg/config.json
     if [[ -e .autokg/.wake || $now != "$settings" ]]; then status=1; break; fi
     waits_tick

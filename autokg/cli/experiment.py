@@ -61,11 +61,11 @@ def list_(as_json: options.AsJson = False) -> None:
     \b
     autokg experiment list
     """
-    rows = ledger.rows(Workspace.find())
+    rows = ledger.rows(workspace := Workspace.find())
     if as_json:
         options.show_json([row.as_json() for row in rows])
     else:
-        options.show(experiment_view.table(rows) or "No experiment has been run.")
+        options.show(experiment_view.table(rows, workspace) or "No experiment has been run.")
 
 
 @app.command()

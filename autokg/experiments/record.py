@@ -55,6 +55,8 @@ class Summary:
     # None while its score is provisional.
     audit: Verdict | None = None
     smoke: bool | None = None
+    # Whether autopilot ran it on idle cores. It then belongs to no round.
+    filler: bool | None = None
     # The base experiments that it read through `task.oof`.
     stacked_on: list[str] | None = None
 

@@ -97,7 +97,7 @@ class BoardSteps:
 
     def outcome(self, number: int, is_new: bool) -> Json:
         row = next(row for row in leaderboard.everything(self._workspace) if row["number"] == number)
-        return {"status": row["status"], "line": results.submission_line(row, is_new)}
+        return {"line": results.submission_line(row, is_new)}
 
     def _announce(self, progress: sending.Progress) -> list[str]:
         news = [results.submission_line(row) for row in progress.changed]

@@ -20,11 +20,13 @@ from autokg.base.errors import UserError, describe, is_disk_full
 from autokg.base.statefile import Json
 from autokg.base.text import listing, one_line, printable
 from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
+from autokg.experiments import ledger
 from autokg.loop.anchor import Anchor
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.loop.recovery import Recovery
-from autokg.referee import queue
-from autokg.views import brief
+from autokg.referee import entry, queue
+from autokg.views import brief, reviews
 
 # How long past its deadline an agent may take to save its work.
 _GRACE_SECONDS = 0.4
@@ -81,6 +83,8 @@ class CallSteps:
         if traits.reads_prompt and (unreported := damage.take_unreported(workspace)):
             feedback = "\n".join([feedback, *unreported[-5:]]).strip()
         situation = brief.Situation(role, phase, round, comments, feedback, deadline)
+        if role == "reviewer":
+            reviews.note(workspace, ledger.rows(workspace), round, entry.read(workspace, Competition.load(workspace)))
         statefile.write_text(prompt, brief.render(workspace, self._settings(), situation))
         os.environ.update(
             AUTOKG_ROLE=role, AUTOKG_ROUND=str(round), AUTOKG_PHASE=phase, AUTOKG_DEADLINE=str(deadline or "")

@@ -17,7 +17,7 @@ from typing import Any
 from autokg.base import approvals, clocks, hourly_calls
 from autokg.base.errors import describe, is_disk_full
 from autokg.base.workspace import Workspace
-from autokg.loop import protocol, task_steps
+from autokg.loop import protocol, round_steps, task_steps
 from autokg.loop.anchor import Anchor
 from autokg.loop.steps import Steps
 from autokg.referee import queue
@@ -54,6 +54,8 @@ def _table(workspace: Workspace, steps: Steps) -> dict[str, protocol.Step]:
         "stop_worker": partial(queue.stop_worker, workspace),
         # Every reply has the clock's offset.
         "clock": lambda: None,
+        "round.plan": partial(round_steps.read_plan, workspace),
+        "round.news": partial(round_steps.news, workspace),
         "limits.disk": steps.disk,
         "limits.usage": steps.usage_limits,
         "limits.shift": partial(hourly_calls.update, workspace),

@@ -185,7 +185,8 @@ class Steps:
         queued = client.pending(self._workspace)
         if queued:
             queue.start_worker(self._workspace)
-        return {"progress": ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])}
+        progress = ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])
+        return {"running": listing(queued, 3), "progress": progress}
 
     def settle(self, deadline: Moment) -> Json:
         """Audit new experiments and blend. Audits that would run past the deadline are postponed."""

@@ -109,6 +109,11 @@ def pending(workspace: Workspace) -> list[str]:
     return sorted(found, key=lambda identity: (identity.find("-"), identity))
 
 
+def is_running(workspace: Workspace, identity: str) -> bool:
+    """Whether a live worker has begun this queued experiment."""
+    return ExperimentFolder.of(workspace, identity).progress.exists() and bool(queue.worker_pids(workspace))
+
+
 def progress(workspace: Workspace, identity: str) -> str:
     """How far the worker has come, in a few words."""
     stage = "queued"

@@ -1,10 +1,9 @@
 """An agent's prompt: the role's template, filled with the state of the workspace.
 
-Every part has a size limit, so a prompt is no larger in round 200 than in round 10.
+Every part but the user's comments has a size limit, so a prompt is no larger in round 200 than in round 10.
 """
 
 import json
-import math
 import re
 import time
 from contextlib import suppress
@@ -12,10 +11,10 @@ from dataclasses import dataclass
 from itertools import product
 
 from autokg import memory
-from autokg.base import machine, prompts
-from autokg.base.config import ROLES, Config, Experiment, Role
+from autokg.base import prompts
+from autokg.base.config import ROLES, Config, Role
 from autokg.base.statefile import Json
-from autokg.base.text import clip, counted, duration, one_line
+from autokg.base.text import clip, duration, listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
@@ -23,12 +22,26 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
-from autokg.views import catalogue, entry_notes, examples, experiment, files, results, scores, summary, task
+from autokg.views import (
+    catalogue,
+    entry_notes,
+    examples,
+    experiment,
+    files,
+    resources,
+    results,
+    reviews,
+    scores,
+    summary,
+    task,
+)
 from cbr import CbrError
 
 _STAGNANT_ROUNDS = 3
 _REPEATED_FAILURES = 3
 _COMMENTS_SIZE = 24_000
+# How many experiments of each sort are shown, and the bytes of a running one's log.
+_LEADERS, _FILLERS, _LATEST, _RUNNING, _LOG_TAIL = 8, 3, 20, 4, 600
 
 
 @dataclass
@@ -76,18 +89,19 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
-        "hardware": _hardware(settings.experiment),
+        "hardware": resources.hardware(settings.experiment),
+        "budget": resources.budget(workspace, settings, now.round, now.deadline),
+        "modules": resources.modules(workspace),
         "entry": results.entry_line(competition, best) if best else "none yet",
         "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
         "blend": ", ".join(f"{name} {weight:.0%}" for name, weight in weights[:10]) if len(weights) > 1 else "",
-        "leaders": experiment.table(ranked[:8]),
-        "queued": ", ".join([row.id for row in rows if row.status == "queued"][:10]),
         "rejected": _rejected(rows),
-        "this_round": experiment.table(this_round[-20:]),
+        "findings": clip(summary.findings(workspace, now.round - 1), 12_000),
         "last_summary": clip(files.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
         "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
         "plan": clip(files.read(folder / "plan.md"), 8000),
         "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
+        **_experiments(workspace, rows, ranked, now),
         **_level(workspace, competition),
         **_failure(workspace, this_round),
         **_board(workspace, settings, competition, now),
@@ -110,6 +124,7 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     if competition.traits.is_validated:
         inputs = {*competition.columns.values(), competition.layout}
         values["toolkit"] = catalogue.relevant(inputs, is_opaque=competition.kind == "opaque")
+    values["toolkit_outline"] = catalogue.outline(values["toolkit"])
     if not competition.is_known:
         nearest = examples.nearest(overview + files.read(workspace.profile))
         values |= {"task_format": examples.file_format(), "example": examples.source(nearest)}
@@ -119,6 +134,8 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
 def _board(workspace: Workspace, settings: Config, competition: Competition, now: Situation) -> dict[str, str]:
     sent, ends = leaderboard.everything(workspace), standing.deadline(workspace, competition) or 0
     may_submit = competition.host is not None and settings.kaggle.submit != "never"
+    # A reviewer that is called again to finish its review has had its submission.
+    may_submit &= not any(row["round"] == now.round and row.get("by") == "reviewer" for row in sent)
     reserved = standing.reserved_slots(workspace, competition, settings.kaggle)
     slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
     # Round 0 only explores the data, so research fetched then still counts as new in round 1.
@@ -166,8 +183,34 @@ def _comments(comments: list[Json]) -> str:
 
 
 def _earlier_comments(workspace: Workspace) -> str:
-    answered = [one for one in workspace.all_comments() if one["read"] and not one.get("withdrawn")]
-    return "\n".join(f"- {one_line(one['text'], 300)}" for one in answered[-8:])
+    """Every comment that holds, however old. Many long ones are each shortened, and none is left out."""
+    answered = (one for one in workspace.all_comments() if one["read"] and not one.get("withdrawn"))
+    texts = dict.fromkeys(one["text"] for one in answered)
+    share = max(300, _COMMENTS_SIZE // max(1, len(texts)))
+    lines = ["- " + clip(text, share).replace("\n", "\n  ") for text in texts]
+    return "\n".join(lines + ["`autokg comments` has them in full."] * any(len(text) > share for text in texts))
+
+
+def _experiments(workspace: Workspace, rows: list[Summary], ranked: list[Summary], now: Situation) -> dict[str, str]:
+    """One table of the best experiments and the latest, and those that have yet to end."""
+    fillers = [row for row in ranked if row.filler]
+    shown = {row.id for row in (*[row for row in ranked if not row.filler][:_LEADERS], *fillers[:_FILLERS])}
+    due = reviews.due(workspace, rows, now.round - (now.role == "planner"))
+    latest = [row for row in due if row.status != "queued" and row.id not in shown][-_LATEST:]
+    queued = [row.id for row in rows if row.status == "queued" and not row.filler]
+    running = [experiment.unfinished(workspace, identity, most=_LOG_TAIL) for identity in queued[:_RUNNING]]
+    running += [f"Also queued: {listing(queued[_RUNNING:])}"] * (len(queued) > _RUNNING)
+    late = " (from an earlier round)"
+    return {
+        "experiments": experiment.table([*(row for row in ranked if row.id in shown), *latest], workspace),
+        "to_review": listing((row.id + late * (row.round != now.round) for row in reviews.finished(due)), _LATEST),
+        "running": "\n\n".join(running),
+        "fillers": str(len(fillers) or ""),
+        # For a workspace's own templates.
+        "queued": ", ".join(queued[:10]),
+        "leaders": experiment.table(ranked[:_LEADERS], workspace),
+        "this_round": experiment.table([row for row in rows if row.round == now.round][-_LATEST:], workspace),
+    }
 
 
 def _rejected(rows: list[Summary]) -> str:
@@ -191,11 +234,3 @@ def _failure(workspace: Workspace, this_round: list[Summary]) -> dict[str, str]:
         "failure": clip(experiment.failure(workspace, ledger.record(workspace, this_round[-1].id)), 5000),
         "repeated_failure": str(times) if times >= _REPEATED_FAILURES else "",
     }
-
-
-def _hardware(limits: Experiment) -> str:
-    """The cores, memory and GPUs that experiments may use."""
-    memory = min(machine.memory() / 2**30, limits.memory_gb or math.inf)
-    gpus = "; ".join(map(machine.describe_gpu, machine.gpus()))
-    cores = counted(limits.cores or machine.cores(), "core")
-    return f"{cores}, {memory:.3g} GB of memory, {f'GPU: {gpus}' if gpus else 'no GPU'}"

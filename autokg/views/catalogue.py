@@ -1,6 +1,7 @@
 """The toolkit's catalogue, from its docstrings. The source is parsed, not imported, which would take seconds."""
 
 import ast
+import re
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -16,6 +17,11 @@ def relevant(column_types: set[str], *, is_opaque: bool = False) -> str:
     parts = (part for part in PARTS.values() if not part.column_types or column_types.intersection(part.column_types))
     parts = (part for part in parts if is_opaque == ("opaque" in part.traits))
     return "\n".join(map(_line, parts))
+
+
+def outline(catalogue: str) -> str:
+    """Each part's name and first sentence, for a reader who chooses parts and does not call them."""
+    return re.sub(r"(?m)^- `(\w+)\(.*?\)`: (.*?\.)(?: [A-Z`].*)?$", r"- \1: \2", catalogue)
 
 
 def page() -> str:

@@ -42,11 +42,12 @@ def seconds(row: Summary) -> str:
     return "" if row.seconds is None else duration(row.seconds)
 
 
-def table(rows: list[Summary]) -> str:
+def table(rows: list[Summary], workspace: Workspace) -> str:
+    running = {row.id for row in rows if row.status == "queued" and client.is_running(workspace, row.id)}
     return layout.table(
         ["experiment", "round", score_header(rows), "parent", "gain", "time", "hypothesis or error"],
         [
-            [row.id, row.round, score(row),
+            [row.id, row.round, "running" if row.id in running else score(row),
              _short(row.parent or ""), gain(row), seconds(row), row.error or row.hypothesis]
             for row in rows
         ],
@@ -57,7 +58,7 @@ def table(rows: list[Summary]) -> str:
 def details(workspace: Workspace, record: Record) -> str:
     identity, status = record.id, record.status
     if status == "queued":
-        return f"{identity}: {client.progress(workspace, identity)}. To wait: autokg experiment wait {identity}"
+        return unfinished(workspace, identity, f". To wait: autokg experiment wait {identity}")
     if status == "unscored":
         return f"{identity}: a valid file, in {seconds(record)}. Only the host can score it."
     if status != "scored":
@@ -91,6 +92,13 @@ def details(workspace: Workspace, record: Record) -> str:
     return "\n".join(lines)
 
 
+def unfinished(workspace: Workspace, identity: str, advice: str = "", most: int = _LOG_TAIL) -> str:
+    """How far a queued experiment has come, and the last `most` bytes of its log."""
+    state = "running, " * client.is_running(workspace, identity) + client.progress(workspace, identity)
+    output = _log_tail(workspace, identity, most)
+    return f"{identity}: {state}{advice}" + (f"\nThe end of its output:\n{output}" if output else "")
+
+
 def failure(workspace: Workspace, record: Record) -> str:
     if record.status == "rejected":
         return f"{record.id} was rejected by the audit: {record.error}."
@@ -110,5 +118,5 @@ def _with_error(difference: float, error: float | None) -> str:
     return f"{'+' if difference >= 0 else ''}{figure(difference, error)}, {noise.verdict(difference, error)}"
 
 
-def _log_tail(workspace: Workspace, identity: str) -> str:
-    return files.tail(ExperimentFolder.of(workspace, identity).log, _LOG_TAIL).strip()
+def _log_tail(workspace: Workspace, identity: str, most: int = _LOG_TAIL) -> str:
+    return files.tail(ExperimentFolder.of(workspace, identity).log, most).strip()

@@ -18,7 +18,7 @@ _RECENT = 10
 def note(settings: Config, progress: Json, seconds: float, max_rounds: int | None) -> str:
     """Empty unless the rounds that are left would fill less than half of the time."""
     limit = settings.round.max_rounds if max_rounds is None else max_rounds
-    left, measured = limit - progress["round"] + (progress["phase"] != "done"), _round_seconds(progress["history"])
+    left, measured = limit - progress["round"] + (progress["phase"] != "done"), round_seconds(progress["history"])
     is_autopilot = all(settings.agent_for(role)[0] == "autopilot" for role in ROLES)
     each = measured or (_OF_AUTOPILOT if is_autopilot else _OF_A_MODEL)
     if left <= 0 or left * each >= seconds / 2:
@@ -31,7 +31,7 @@ def note(settings: Config, progress: Json, seconds: float, max_rounds: int | Non
     )
 
 
-def _round_seconds(history: list[Json]) -> float | None:
+def round_seconds(history: list[Json]) -> float | None:
     """The median, which the pauses between runs do not move."""
     with suppress(LookupError, TypeError, ValueError):
         ends = [datetime.fromisoformat(line["finished"]).timestamp() for line in history[-_RECENT:]]

@@ -10,7 +10,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.referee import entry
-from autokg.views import experiment, files, results, scores
+from autokg.views import experiment, files, results, reviews, scores
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
 _MOST_EXPERIMENTS = 15
@@ -21,10 +21,14 @@ def write(workspace: Workspace, number: int) -> Json:
     """Write summary.md, and return the round's history record."""
     competition, folder = Competition.load(workspace), workspace.round(number)
     best = entry.read(workspace, competition)
-    rows = [row for row in ledger.rows(workspace) if row.round == number]
+    everything = ledger.rows(workspace)
+    rows = reviews.due(workspace, everything, number)
+    if number == 0:
+        # Round 0 has no review, and the first one need not go over the baseline.
+        reviews.note(workspace, everything, number, best)
     sent = scores.submissions([row for row in leaderboard.submissions(workspace) if row["round"] == number])
     parts = [f"# Round {number}", f"Entry: {results.entry_line(competition, best)}." if best else ""]
-    parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:]), sent) if table]
+    parts += [f"```\n{table}\n```" for table in (experiment.table(rows[-_MOST_EXPERIMENTS:], workspace), sent) if table]
 
     written = notes(workspace, number)
     earlier = files.read(workspace.round(number - 1) / "summary.md")
@@ -46,7 +50,8 @@ def write(workspace: Workspace, number: int) -> Json:
         if gain is None or noise.verdict(gain, noise.paired_error(best["left_out"], milestone["left_out"])) == "better":
             kept = {name: best[name] for name in ("cv", "left_out", "hash")}
             statefile.write(workspace.state / "milestone.json", {"round": number, **kept})
-    return {"round": number, "finished": ledger.now(), "experiments": len(rows), "best_cv": best and best["cv"]}
+    count = sum(row.round == number for row in rows)
+    return {"round": number, "finished": ledger.now(), "experiments": count, "best_cv": best and best["cv"]}
 
 
 def history(past: list[Json], line: Json) -> list[Json]:
@@ -65,6 +70,11 @@ def rounds_without_gain(workspace: Workspace, number: int) -> int:
 def notes(workspace: Workspace, number: int) -> str:
     """The text with a round's findings: review.md, or plan.md in round 0, which has no review."""
     return files.read(workspace.round(number) / ("review.md" if number else "plan.md"))
+
+
+def findings(workspace: Workspace, number: int) -> str:
+    """The findings in a round's summary, without its tables."""
+    return "".join(files.read(workspace.round(number) / "summary.md").partition("\n## ")[1:]).strip()
 
 
 def answer_text(comment: Json) -> str:

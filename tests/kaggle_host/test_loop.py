@@ -69,7 +69,7 @@ def test_research_a_round_and_a_submission_leave_no_credential_behind(box, kaggl
     ran = box.run("run", "--max-rounds", "1", code=21, env={"VERBOSE": "1", "AUTOKG_BACK_OFF_MS": "10000"})
 
     heard = f"{kaggle.submissions[0]['score']:.5f} on the public board, rank"
-    assert heard in ran.stdout and heard in box.read("rounds/round_1/reviewer_2.prompt.md")
+    assert heard in ran.stdout and not list(box.workspace.glob("rounds/*/reviewer_2.*"))
     assert "research/notebooks/writer1--trees-1.md" in box.read("rounds/round_1/planner_1.prompt.md")
     assert "KAGGLE" not in box.read("rounds/round_1/env") and "autokg finals" in ran.stdout
     assert "[Kaggle login]" in box.read("rounds/round_1/planner_1.transcript.md")
@@ -106,7 +106,7 @@ def test_a_run_that_is_killed_as_it_submits_picks_the_score_up(box, kaggle, play
     box.run("run", "--max-rounds", "1", code=-9)
     box.run("run", "--max-rounds", "1", code=21)
     assert statuses(box) == ["scored"] and kaggle.calls.count("CreateSubmission") == 1
-    assert "on the public board" in box.read("rounds/round_1/reviewer_2.prompt.md")
+    assert f"{kaggle.submissions[0]['score']:.5f}" in box.read("rounds/round_1/summary.md")
 
 
 def test_ask_sends_only_what_is_approved(box, kaggle, play):
@@ -119,7 +119,7 @@ def test_ask_sends_only_what_is_approved(box, kaggle, play):
         assert "CreateSubmission" not in kaggle.calls
         box.run(*answer)
     box.finish(run, 21)
-    assert "too early" in box.read("rounds/round_1/reviewer_2.prompt.md")
+    assert "too early" in box.read("rounds/round_2/reviewer_1.prompt.md")
     assert statuses(box) == ["scored"] and "0003-line" in kaggle.submissions[0]["description"]
 
 

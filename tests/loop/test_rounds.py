@@ -75,20 +75,20 @@ def test_comments_made_at_once_are_all_kept(entry):
     assert len({one["id"] for one in comments}) == 8
 
 
-def test_the_reviewer_asks_the_loop_submits_and_the_reviewer_hears_the_score(entry):
+def test_the_reviewer_asks_the_loop_submits_and_the_next_round_hears_the_score(entry):
     ask = """echo '{"submit": "best", "reason": "first"}' > .autokg/status.json; echo fine > $here/review.md"""
     entry.agent(reviewer=f"env > $here/env; {ask}")
     entry.configure(round={"review_max_loops": 1})
     entry.run("run", "--max-rounds", "1", code=21, env={"KAGGLE_KEY": "made-up-key", "KAGGLE_USERNAME": "someone"})
     (sent,) = entry.read("leaderboard.json")["submissions"]
-    assert entry.calls().count("reviewer 1") == 2 and sent["reason"] == "first"
-    assert f"{sent['board']:.5f} on the public board" in entry.read("rounds/round_1/reviewer_2.prompt.md")
+    assert entry.calls().count("reviewer 1") == 1 and sent["reason"] == "first"
     assert "KAGGLE" not in entry.read("rounds/round_1/env")
 
     entry.configure(kaggle={"submit": "never"})
     entry.agent(reviewer=ask.replace("best", "prior"))
     entry.run("run", "--max-rounds", "2", code=21)
     assert len(entry.read("leaderboard.json")["submissions"]) == 1
+    assert entry.read("rounds/round_2/planner_1.prompt.md").count(f"{sent['board']:.5f}") == 1
 
 
 def test_settings_are_read_between_phases_and_a_bad_edit_ends_nothing(entry):

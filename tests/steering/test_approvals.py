@@ -69,7 +69,7 @@ def test_an_approval_is_for_one_submission_and_the_wait_obeys_the_settings_and_t
     box.run("reject", "Not today")
     until(lambda: box.calls().count("reviewer 2"))
     assert box.waiting(run, "approval of the submission")["round"] == 2
-    assert "Not today" in box.read("rounds/round_1/reviewer_2.prompt.md")
+    assert "Not today" in box.read("rounds/round_2/reviewer_1.prompt.md")
     assert box.read("leaderboard.json")["submissions"] == []
     approved = box.run("approve").stdout
     box.finish(run, 21)

@@ -1,6 +1,8 @@
 """A fold's process in a workspace. It leaves a report, and then the predictions unless the fold failed."""
 
+import io
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -47,6 +49,9 @@ def run(
     log = os.open(folder.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     os.dup2(log, 1)
     os.dup2(log, 2)
+    # So that the log can be read while the fold runs.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     hooks = Hooks(
         partial(stacking.find, folder, data.competition.hash),
         lambda identity: ExperimentFolder(spec.folder.with_name(identity)).predictions(), agree, on_path,

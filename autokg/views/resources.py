@@ -1,0 +1,74 @@
+"""What a brief says that an agent has to work with: the machine, the run's budget, and the shared code in src/."""
+
+import ast
+import math
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from autokg.base import machine, usage
+from autokg.base.config import Config, Experiment
+from autokg.base.text import counted, duration, listing, one_line
+from autokg.base.workspace import Workspace
+from autokg.views import files, round_limit
+
+_MOST_MODULES = 12
+# What the referee calls in an experiment or a task file.
+_ENTRY_POINTS = {"fit_predict", "fit", "predict"}
+_OF_A_TASK_FILE = {"prepare", "render"}
+
+
+def hardware(limits: Experiment) -> str:
+    """The cores, memory and GPUs that experiments may use."""
+    memory = min(machine.memory() / 2**30, limits.memory_gb or math.inf)
+    gpus = "; ".join(map(machine.describe_gpu, machine.gpus()))
+    cores = counted(limits.cores or machine.cores(), "core")
+    return f"{cores}, {memory:.3g} GB of memory, {f'GPU: {gpus}' if gpus else 'no GPU'}"
+
+
+def budget(workspace: Workspace, settings: Config, number: int, deadline: float | None) -> str:
+    """The time, rounds, money and tokens that are left, with what a round has taken."""
+    progress, spent = workspace.progress(), usage.spend(workspace)
+    limit = settings.round.max_rounds if progress.get("max_rounds") is None else progress["max_rounds"]
+    left = [f"{duration(max(0, deadline - time.time()))}, when this call is ended too"] if deadline else []
+    left.append(f"{counted(limit - number, 'round')} after this one" if limit > number else "no round after this one")
+    if (most := progress.get("max_cost")) is not None:
+        left.append(f"${max(0, most - spent.known_cost):.2f} of ${most:.2f} for agents' calls")
+    if tokens := settings.rate_limiting.daily_token_budget:
+        left.append(f"{max(0, tokens - spent.tokens_today):,} tokens today")
+    last = [row["cost"] for row in usage.rows(workspace) if row["round"] == number - 1 and row["cost"]]
+    pace = round_limit.round_seconds(progress["history"])
+    taken = [*([duration(pace)] if pace else []), *([f"${sum(last):.2f}"] if last else [])]
+    return "; ".join(left) + (f". A round has lately taken {' and '.join(taken)}" if taken else "")
+
+
+def modules(workspace: Workspace) -> str:
+    """A line for each of the newest files in src/ that define something to import."""
+    paths = sorted(workspace.src.rglob("*.py"), key=_changed, reverse=True)
+    lines = (_module_line(workspace, path) for path in paths[: 20 * _MOST_MODULES])
+    return "\n".join(sorted([*filter(None, lines)][:_MOST_MODULES]))
+
+
+def _changed(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0
+
+
+def _module_line(workspace: Workspace, path: Path) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(files.read(path))
+    except (SyntaxError, ValueError, RecursionError):
+        return ""
+    defined = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    shared = [
+        f"{name}({ast.unparse(node.args)})" if isinstance(node, ast.FunctionDef) else name
+        for name, node in defined.items()
+        if name not in _ENTRY_POINTS and not name.startswith("_")
+    ]
+    if not shared or defined.keys() >= _OF_A_TASK_FILE:
+        return ""
+    about = one_line((ast.get_docstring(tree) or "").split("\n\n")[0], 160)
+    return f"- `{path.relative_to(workspace.root).as_posix()}`: {one_line(listing(shared, 8), 300)}. {about}".rstrip()
