@@ -7,7 +7,7 @@ from autokg.base import machine
 from autokg.base.config import Experiment
 from autokg.base.errors import UserError
 from autokg.contest.reading import limits
-from autokg.views import brief
+from autokg.views import resources
 
 GB = 1 << 30
 CONTAINERS = {
@@ -33,8 +33,8 @@ def test_a_containers_limits_hold_for_the_scheduler_the_reader_and_the_prompt(tm
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert (machine.cores(), machine.memory()) == (1, GB)
     assert machine.available_memory() == GB - 600 or psutil.virtual_memory().available < GB
-    assert brief._hardware(Experiment()) == "1 core, 1 GB of memory, no GPU"
-    assert brief._hardware(Experiment(cores=3, memory_gb=0.5)) == "3 cores, 0.5 GB of memory, no GPU"
+    assert resources.hardware(Experiment()) == "1 core, 1 GB of memory, no GPU"
+    assert resources.hardware(Experiment(cores=3, memory_gb=0.5)) == "3 cores, 0.5 GB of memory, no GPU"
     with pytest.raises(UserError, match="this machine has 1 GB"):
         limits.require_memory("train.csv", 2 * GB)
 

@@ -11,7 +11,7 @@ from autokg.referee import entry
 from autokg.views import files, reviews, summary
 
 # At the start of a line, after any Markdown.
-_NO_EXPERIMENT = re.compile(r"(?im)^[\W_]*(no new experiments?|nothing is left)[*_` ]*(?:[:.][*_` ]*(.*))?$")
+_NO_EXPERIMENT = re.compile(r"(?im)^[\W_\d]*(no new experiments?|nothing is left)[*_` ]*(?:[:.][*_` ]*(.*))?$")
 
 
 def read_plan(workspace: Workspace, round: int) -> Json:

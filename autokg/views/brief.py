@@ -186,7 +186,9 @@ def _earlier_comments(workspace: Workspace) -> str:
     """Every comment that holds, however old. Many long ones are each shortened, and none is left out."""
     answered = (one for one in workspace.all_comments() if one["read"] and not one.get("withdrawn"))
     texts = dict.fromkeys(one["text"] for one in answered)
-    share = max(300, _COMMENTS_SIZE // max(1, len(texts)))
+    share = _COMMENTS_SIZE
+    while share > 300 and sum(min(len(text), share) for text in texts) > _COMMENTS_SIZE:
+        share = share * 9 // 10
     lines = ["- " + clip(text, share).replace("\n", "\n  ") for text in texts]
     return "\n".join(lines + ["`autokg comments` has them in full."] * any(len(text) > share for text in texts))
 
