@@ -25,6 +25,8 @@ class Fork:
     # Descriptors that no fork may keep, such as the worker's lock.
     private: tuple[int, ...] = ()
     has_begun = True
+    # Whether this process is one. Some libraries, such as Apple's Metal, crash there.
+    is_inside = False
 
     def __init__(self, work: Callable[[], None]) -> None:
         self.is_closed = False
@@ -81,7 +83,7 @@ class Fork:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for descriptor in (*self.private, write_end):
             os.close(descriptor)
-        Fork.private = ()
+        Fork.private, Fork.is_inside = (), True
         # If the system must end a process for want of memory, let it not be the worker or the loop.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("800")

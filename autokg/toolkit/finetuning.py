@@ -80,7 +80,9 @@ class FineTuned(Estimator):
             self._net = self._network(None).to(devices.chosen(self.task.threads)).eval()
             encoders.restore(self._net, self.weights_)
         examples, device = self._examples(test), devices.of(self._net)
-        order = np.arange(len(examples.rows)) if examples.lengths is None else np.argsort(-examples.lengths, stable=True)
+        order = (
+            np.arange(len(examples.rows)) if examples.lengths is None else np.argsort(-examples.lengths, stable=True)
+        )
         outputs = devices.inferred(
             lambda places: self._net.predict(devices.tensors((examples.batch(places),), device)), order,
             min(examples.at_once, 64) * (1 if device.type == "cpu" else _GPU_BATCHES),

@@ -38,7 +38,9 @@ class Decoded:
     def batch(self, places: ndarray) -> ndarray:
         new = [at for at in places if at not in self._kept]
         found = {}
-        for at, (values, is_readable) in zip(new, self._pool.map(lambda at: self._decode(self._paths[at]), new), strict=True):
+        for at, (values, is_readable) in zip(
+            new, self._pool.map(lambda at: self._decode(self._paths[at]), new), strict=True
+        ):
             found[at], self.is_readable[at] = values, is_readable
             if self._room > 0:
                 self._kept[at], self._room = values, self._room - values.nbytes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from autokg.runtime import packages, weights
 from autokg.runtime.downloads import Report
-from autokg.toolkit.registry import PARTS
+from autokg.toolkit.registry import PARTS, TIMM_RESNETS
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def of(sources: Iterable[bytes | str]) -> Needs:
     required += [text for part, _ in uses for text in PARTS[part].packages]
     # A folder in the workspace may look like a hub name.
     models += [name for _, names in uses for name in names if weights.HUB_NAME.fullmatch(name) and not _is_local(name)]
-    required += ["timm"] * any(name.startswith("timm/") for _, names in uses for name in names)
+    required += ["timm"] * any(_needs_timm(name) for _, names in uses for name in names)
     return Needs(*(tuple(sorted(set(names))) for names in (required, models, [part for part, _ in uses])))
 
 
@@ -79,6 +79,10 @@ def _uses(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
             yield name, (value,) if isinstance(value, str) else ()
         else:
             yield name, PARTS[name].models
+
+
+def _needs_timm(name: str) -> bool:
+    return name.startswith("timm/") and name.removeprefix("timm/").partition(".")[0] not in TIMM_RESNETS
 
 
 def _is_local(name: str) -> bool:

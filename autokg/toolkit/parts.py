@@ -175,8 +175,8 @@ def path_of(task: Task, name: str) -> str:
         return ""
 
 
-def require_package(part: object, package: str) -> None:
-    if not find_spec(package.replace("-", "_")):
+def require_package(part: object, *packages: str) -> None:
+    for package in (package for package in packages if not find_spec(package)):
         raise ImportError(
             f"{type(part).__name__} needs {package}, which the worker provides to an experiment that names the part. "
             "Try it with `autokg experiment run --smoke FILE`"

@@ -7,11 +7,13 @@ from typing import Literal
 from autokg.toolkit.search import Space
 
 Trait = Literal[
+    "any_target",  # It serves numbers and classes, and dictionaries of tags too.
     "boosted",  # Gradient-boosted trees with a `learning_rate`. Autopilot tries extra features on the best of them.
     "classifier_only",  # It cannot regress on ordinal classes.
     "decides",  # Its predictions are decisions, which a mean over the folds would spoil.
-    "downloads",  # It fetches pretrained weights, which an offline notebook cannot.
+    "downloads",  # It needs packages or pretrained weights that the worker downloads.
     "extrapolates",  # It feeds a linear forecast, which side tables can destabilise.
+    "finetunes",  # It is fitted to the rows themselves, and is saved with all its weights.
     "high_variance",  # It gains much from seed averaging.
     "miscalibrated",  # It gains from calibration.
     "opaque",  # A whole experiment for predictions that are not numbers or classes.
@@ -24,6 +26,15 @@ Trait = Literal[
 ]
 # Below this, moving a booster's data to a GPU costs more than it saves.
 BOOSTER_GPU_CELLS = 1_000_000
+TORCH = ("torch>=2.4", "transformers>=4.50")
+TABICL_REGRESSOR = "jingang/TabICL/tabicl-regressor-v2-20260212.ckpt"
+# The depths of the stages of those timm models that load without timm.
+TIMM_RESNETS = {
+    "resnet18": [2, 2, 2, 2],
+    "resnet34": [3, 4, 6, 3],
+    "resnet50": [3, 4, 6, 3],
+    "resnet101": [3, 4, 23, 3],
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,13 @@ class Part:
 
 _BOOSTING, _PRETRAINED = r"boost(?:ers?|ing|ed)|gbm|gbdt", r"pre-?trained|embeddings?"
 _TEXT, _DATE, _FILE = ("text", "list"), ("date",), ("file",)
+_TUNING = r"fine[- ]?tun\w+"
+_RESNET, _MINILM, _WHISPER = "microsoft/resnet-18", "sentence-transformers/all-MiniLM-L6-v2", "openai/whisper-tiny"
+
+
+def _network(name: str, module: str, keywords: str, types: tuple[str, ...], model: str, *traits: Trait) -> Part:
+    return Part(name, module, keywords, "", types, 0, ("downloads", *traits), packages=TORCH, models=(model,))
+
 
 # In the catalogue's order, with each module's parts together.
 PARTS = {part.name: part for part in (
@@ -138,11 +156,22 @@ PARTS = {part.name: part for part in (
     Part("AudioFeatures", "signals", library="soundfile", column_types=_FILE),
     Part("ArrayFeatures", "signals", column_types=_FILE),
     Part("Windows", "windows", column_types=("positions",)),
-    Part("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", "timm", column_types=_FILE,
-         gpu_cells=0, traits=("downloads",), packages=("timm",), models=("timm/resnet18.a1_in1k",)),
-    Part("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", "sentence_transformers",
-         column_types=("text",), gpu_cells=0, traits=("downloads",), packages=("sentence-transformers",),
-         models=("sentence-transformers/all-MiniLM-L6-v2",)),
+    _network("ImageEmbeddings", "pretrained", rf"timm|backbones?|resnet|{_PRETRAINED}", _FILE, "timm/resnet18.a1_in1k"),
+    _network("AudioEmbeddings", "pretrained", rf"whisper|{_PRETRAINED}", _FILE, _WHISPER),
+    _network("TextEmbeddings", "pretrained", rf"sentence[- ]transformers?|{_PRETRAINED}", ("text",), _MINILM),
+    _network("PairEmbeddings", "pretrained", _PRETRAINED, ("text", "category"), _MINILM),
+    _network("FineTunedImages", "tuned_media", rf"cnns?|{_TUNING}", _FILE, _RESNET, "finetunes", "any_target"),
+    _network("FineTunedMasks", "tuned_media", rf"u-?nets?|{_TUNING}", _FILE, _RESNET, "finetunes", "opaque"),
+    _network("FineTunedAudio", "tuned_media", _TUNING, _FILE, _WHISPER, "finetunes", "any_target"),
+    _network("FineTunedText", "tuned_text", rf"\w*berta?|{_TUNING}", ("text", "category"), _MINILM, "finetunes",
+             "any_target"),
+    _network("FineTunedSpans", "tuned_text", rf"\w*berta?|{_TUNING}", ("text",), _MINILM, "finetunes", "opaque"),
+    Part("TabM", "table_networks", r"tabm|realmlp", gpu_cells=0, traits=("downloads",), packages=TORCH[:1]),
+    Part("TabICL", "table_networks", r"tabicl|tabpfn|foundation models?", gpu_cells=0, traits=("downloads",),
+         packages=(*TORCH[:1], "tabicl>=2"), models=("jingang/TabICL/tabicl-classifier-v2-20260212.ckpt",)),
+    Part("Chronos", "table_networks", rf"chronos|foundation models?|{_PRETRAINED}", column_types=_DATE, gpu_cells=0,
+         traits=("downloads", "own_past"), packages=(*TORCH, "chronos-forecasting>=2"),
+         models=("amazon/chronos-bolt-small",)),
 )}  # fmt: skip
 
 

@@ -45,11 +45,15 @@ class TabM(Model):
         net = self._network()
 
         def loss(places: ndarray) -> Any:
-            rows, truth, weight = devices.tensors(tuple(one[kept[places]] for one in (x, labels, shares)), devices.of(net))
+            rows, truth, weight = devices.tensors(
+                tuple(one[kept[places]] for one in (x, labels, shares)), devices.of(net)
+            )
             return (net.losses(rows, truth) * weight).mean()
 
         def should_stop() -> bool:
-            return net.note_epoch(loss_of(self._scaled(net.predict(net.live, x[held])), y[held], task.metric)) >= _PATIENCE
+            return (
+                net.note_epoch(loss_of(self._scaled(net.predict(net.live, x[held])), y[held], task.metric)) >= _PATIENCE
+            )
 
         groups = [{"params": list(net.live.parameters()), "lr": self.rate, "weight_decay": 3e-4}]
         job = training.Job(

@@ -66,7 +66,10 @@ class Targets:
 
     def _raw(self, train: pd.DataFrame, task: Task) -> ndarray:
         if self._tags:
-            places, values = {tag: at for at, tag in enumerate(self._tags)}, np.zeros((len(train), len(self._tags)), "f4")
+            places, values = (
+                {tag: at for at, tag in enumerate(self._tags)},
+                np.zeros((len(train), len(self._tags)), "f4"),
+            )
             for row, tags in zip(values, task.perfect(train), strict=True):
                 row[[places[tag] for tag in tags if tag in places]] = 1
             return values

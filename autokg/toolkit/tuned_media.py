@@ -45,7 +45,9 @@ class FineTunedImages(FineTuned):
         paths = media.paths(probed[self.column_], self.task)
         self.native_, aspect = media.usual_size(paths)
         if not self.native_:
-            raise ValueError(f"none of the images in {self.column_} can be read, such as {probed[self.column_].iloc[0]}")
+            raise ValueError(
+                f"none of the images in {self.column_} can be read, such as {probed[self.column_].iloc[0]}"
+            )
         # Photos come both ways up, and are squeezed. Only strips keep their shape.
         self.aspect_, self.side_ = 1.0 if 0.6 < aspect < 1.7 else aspect, self.side or self._largest_side()
         found = self.task.once("flips", lambda: self._safe_flips(probed, paths)) if self.flips is None else self.flips
@@ -83,7 +85,9 @@ class FineTunedImages(FineTuned):
 
         def find() -> tuple[int, int]:
             side, few = self.side_, train.head(16)
-            self.side_ = least = self.side or min(side, max(media.SMALLEST_SIDE, 32 * int(min(self.native_, 128) // 32)))
+            self.side_ = least = self.side or min(
+                side, max(media.SMALLEST_SIDE, 32 * int(min(self.native_, 128) // 32))
+            )
             loss = self._loss(copy.deepcopy(net).train(), few, self._examples(few))
             # The examples that there is time for, times their pixels.
             work = self.task.seconds_left / training.seconds_an_example(loss, np.arange(len(few))) * least**2
@@ -96,7 +100,9 @@ class FineTunedImages(FineTuned):
         self._view_count = len(net.encoder.flipped_axes())
         width, height = self._size()
         flips = ", ".join(self.flips_) or "none"
-        print(f"fold {self.task.fold}: {width} x {height} pixels; flips: {flips}; views: {self._view_count}", flush=True)
+        print(
+            f"fold {self.task.fold}: {width} x {height} pixels; flips: {flips}; views: {self._view_count}", flush=True
+        )
 
     def _size(self) -> tuple[int, int]:
         if self.aspect_ == 1:

@@ -15,7 +15,7 @@ _TOOLKIT = Path(__file__).parent.parent / "toolkit"
 
 def relevant(column_types: set[str], *, is_opaque: bool = False) -> str:
     parts = (part for part in PARTS.values() if not part.column_types or column_types.intersection(part.column_types))
-    parts = (part for part in parts if is_opaque == ("opaque" in part.traits))
+    parts = (part for part in parts if is_opaque == ("opaque" in part.traits) or "any_target" in part.traits)
     return "\n".join(map(_line, parts))
 
 
@@ -29,7 +29,9 @@ def page() -> str:
     sections = []
     for module, parts in groupby(PARTS.values(), key=lambda part: part.module):
         sections.append(
-            "\n".join([f"### {module.capitalize()}", "", _summary(_parsed(module)), "", *map(_line, parts)])
+            "\n".join(
+                [f"### {module.capitalize().replace('_', ' ')}", "", _summary(_parsed(module)), "", *map(_line, parts)]
+            )
         )
     return "\n\n".join(sections)
 
@@ -43,7 +45,7 @@ def _defined(module: str, name: str) -> Definition | None:
     """A class or function of that module or, as a base class may be, of another in the toolkit."""
     nodes = (
         node
-        for one in (module, "parts", "early_stopping", *(part.module for part in PARTS.values()))
+        for one in (module, "parts", "early_stopping", "finetuning", *(part.module for part in PARTS.values()))
         for node in _parsed(one).body
     )
     return next((node for node in nodes if isinstance(node, Definition) and node.name == name), None)

@@ -48,6 +48,8 @@ class Job:
     lengths: ndarray | None = None
     # Early stopping, asked after each epoch. With it, the learning rate is constant.
     should_stop: Callable[[], bool] | None = None
+    # Of the fold's time that is left.
+    share: float = 1.0
 
 
 def train(net: torch.nn.Module, job: Job, task: Task) -> None:
@@ -112,7 +114,8 @@ class _Trainer:
 
     def _seconds_kept(self, seconds: float) -> float:
         pace = float(np.mean(self._paces[-50:])) if self._paces else 0
-        return PREDICT_COST * pace * self._job.predicted + _SPARE_SHARE * seconds + _SPARE_SECONDS
+        share = (1 - _SPARE_SHARE) * self._job.share
+        return PREDICT_COST * pace * self._job.predicted + (1 - share) * seconds + _SPARE_SECONDS
 
     def _take_step(self, progress: float) -> None:
         began, (epoch, number) = time.monotonic(), divmod(self._step, self._steps_an_epoch)
