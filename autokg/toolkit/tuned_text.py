@@ -60,7 +60,8 @@ class FineTunedText(FineTuned):
         found = language.windows(self.blueprint_, texts, self.tokens, slides=slides)
         lengths = np.array([one.tokens.shape[1] for one in found], int)
         return Examples(
-            np.array([one.row for one in found], int), lambda places: language.padded([found[at].tokens for at in places]),
+            np.array([one.row for one in found], int),
+            lambda places: language.padded([found[at].tokens for at in places]),
             max(1, _TOKENS_AT_ONCE // lengths.max(initial=1)), lengths, found,
         )  # fmt: skip
 

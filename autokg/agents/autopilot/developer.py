@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from autokg.agents.autopilot import added_rows, policy, source
+from autokg.agents.autopilot import added_rows, networks, policy, source
 from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
@@ -27,6 +27,7 @@ _ANOTHER_ROUND = 6
 def run(state: RunState) -> None:
     workspace, moves = state.workspace, _moves(state)
     state.playbook.add(moves)
+    networks.fetch(state)
     # Experiments that an earlier call left running.
     running = {state.tried[move.name].id: move for move in state.pending}
     inherited, first, finished = list(running), moves[:1], 0
@@ -108,9 +109,11 @@ def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
+    budget = min(move.seconds, left) if move.seconds else budget
     advice = state.advice.get(move.name)
     case = advice.cases[0] if advice and advice.score > 0 else None
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
+    cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != state.side_tables and not added_rows.is_trial(state, move)
     path = _saved(state, move, text)

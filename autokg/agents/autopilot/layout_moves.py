@@ -46,10 +46,5 @@ LAYOUT_MOVES = {
               "predict_tags", {}, features=('Tfidf(task, "characters")',), gain=3, cost=4, suits=lambda s: s.text),
         _move("tags_by_topics", "Texts on one topic have the same tags, even with few words in common.",
               "predict_tags", {}, features=("Topics(task, count=200)",), gain=3, cost=2, suits=lambda s: s.free_text),
-        _move("tags_by_meaning", "A pretrained encoder knows which texts mean the same.",
-              "predict_tags", {}, features=("TextEmbeddings(task)",), gain=6, setup=0.02, suits=lambda s: s.free_text),
-        _move("tags_by_backbone", "Images that look alike to a pretrained network have the same tags.",
-              "predict_tags", {}, features=("ImageEmbeddings(task)", "Scaled()"), gain=12, setup=0.005,
-              suits=lambda s: s.images),
     ),
 }  # fmt: skip

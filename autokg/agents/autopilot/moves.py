@@ -115,12 +115,6 @@ _TEXTS = (
     Move("similar_neural_net", "A neural net can weigh many similarities more smoothly than trees can.",
          "NeuralNet", features=(_beside_the_table("Similarities(task)"), "Scaled(fewest_rows=30, ramps=8)"),
          parent="similar_booster", gain=4, cost=4, suits=lambda s: s.pairs_of_texts),
-    Move("meaning_linear", "A pretrained encoder knows which words mean the same, which these rows cannot teach.",
-         "Linear", features=(_beside_the_table("TextEmbeddings(task)"), "Scaled(fewest_rows=10)"), gain=6, cost=2,
-         setup=0.02, suits=lambda s: s.free_text),
-    Move("meaning_neural_net", "A neural net can combine a text's meaning with the other columns.",
-         "NeuralNet", features=(_beside_the_table("TextEmbeddings(task)"), "Scaled(fewest_rows=10)"),
-         parent="meaning_linear", gain=2, cost=4, setup=0.02, suits=lambda s: s.free_text),
 )  # fmt: skip
 
 _SERIES = ("TableFeatures(task)", "Series(task)")
@@ -178,17 +172,6 @@ _FORECASTS = (
          cost=0.5, suits=lambda s: s.forecast),
 )  # fmt: skip
 
-_EMBEDDED = (_beside_the_table("ImageEmbeddings(task)"), "Scaled(fewest_rows=10)")
-_IMAGES = (
-    Move("backbone_linear", "A pretrained network already knows the shapes that tell these images apart.",
-         "Linear", features=_EMBEDDED, gain=12, setup=0.005, suits=lambda s: s.images),
-    Move("backbone_kernel", "Images that look alike to a pretrained network have like targets.",
-         "Kernel", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005, suits=lambda s: s.images),
-    Move("backbone_neural_net", "A neural net can combine what a pretrained one sees with the other columns.",
-         "NeuralNet", features=_EMBEDDED, parent="backbone_linear", gain=2, cost=2, setup=0.005,
-         suits=lambda s: s.images),
-)  # fmt: skip
-
 _STANDARD = ("TableFeatures(task)", "Scaled(fewest_rows=10)")
 _SIGNALS = (
     Move("signals_linear", "Spectral features differ smoothly between classes, which suits a linear model.",
@@ -219,7 +202,7 @@ CENTROIDS = Move(
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
 FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
-MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_TABLES)
 
 
 def suited(profile: TaskProfile) -> list[Move]:

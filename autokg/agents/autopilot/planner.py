@@ -1,6 +1,6 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import directives, policy
+from autokg.agents.autopilot import directives, networks, policy
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
@@ -12,7 +12,11 @@ from autokg.toolkit.registry import PARTS
 def run(state: RunState) -> None:
     if not state.suited:
         return _decline(state)
+    networks.prepare(state)
     moves = policy.choose(state)
+    if not moves and networks.wait(state, state.seconds_left):
+        networks.prepare(state)
+        moves = policy.choose(state)
     asked, playbook = directives.asked(state.comments), state.playbook
     playbook.round, playbook.requested = state.round, [move.name for move in moves if move.parts & asked]
     playbook.add(moves)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from autokg.agents.autopilot import added_rows, directives, refinements, side_tables
+from autokg.agents.autopilot import added_rows, directives, networks, refinements, side_tables
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
@@ -55,7 +55,7 @@ def open_moves(state: RunState, chosen: list[Move]) -> list[Move]:
     profile, excluded = state.profile, state.excluded
     taken = state.done | {move.name for move in chosen}
     leaders = state.leaders
-    moves = _with_more_data(state, state.suited)
+    moves = _with_more_data(state, state.suited) + networks.open_moves(state)
     trees = next((move for move in leaders if move.has("boosted") and not move.wrappers), None)
     moves += [one.to(trees, profile) for one in refinements.ADDITIONS if one.suits(profile)] if trees else []
     for leader in leaders:
@@ -73,7 +73,10 @@ def open_moves(state: RunState, chosen: list[Move]) -> list[Move]:
 
 def seconds_for(state: RunState, move: Move) -> float:
     """Estimated run time, scaled from the most similar scored move."""
+    if move.seconds:
+        return move.seconds
     scored_moves = state.scored_moves
+    scored_moves = [one for one in scored_moves if not one.seconds]
     if not scored_moves:
         return move.cost
     like = max(

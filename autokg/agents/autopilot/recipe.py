@@ -47,6 +47,7 @@ class TaskProfile:
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
         self.forecast = self.series and self.dates
+        self.holdout = competition.validation.folds == 1 and competition.validation.scheme != "time"
         self.table = not self.mostly_text and not self.positions
 
 
@@ -71,6 +72,8 @@ class Move:
     setup: float = 0.0
     # A tuning trial's hyperparameters.
     settings: dict[str, Any] | None = None
+    # The run time of a move that fills the time that it is given, whatever the baseline took.
+    seconds: float | None = None
     # Whether it is a final refinement, on which no later move builds.
     is_final: bool = False
     suits: Callable[[TaskProfile], bool] = field(default=lambda profile: profile.table, compare=False)

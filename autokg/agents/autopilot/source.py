@@ -5,10 +5,25 @@ import json
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _WIDTH = 116
+# With `fit` and `predict` apart, the weights are saved, and an export need not train again.
+_FINE_TUNED = '''"""{hypothesis}"""
+
+from autokg import toolkit as tk
+
+
+def fit(train, task):
+    return tk.{part}(task{arguments}).fit(train)
+
+
+def predict(model, test, task):
+    return model.predict(test)
+'''
 
 
 def written(move: Move, profile: TaskProfile) -> str:
     arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
+    if move.has("finetunes"):
+        return _FINE_TUNED.format(hypothesis=move.hypothesis, part=move.model, arguments=arguments)
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
     lines = [_pipeline("features", [f"tk.{step}" for step in move.features])] if move.features else []
@@ -23,7 +38,7 @@ def written(move: Move, profile: TaskProfile) -> str:
         lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})")
     body = "\n".join(lines)
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
-    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") else ""
+    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or profile.holdout else ""
     return (
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n{refit}\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"
