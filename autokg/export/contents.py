@@ -31,6 +31,8 @@ MAIN = "autokg.export.program.main"
 # Kaggle takes 1 MB of code.
 _MAX_FOLD_BYTES = 450_000
 _LANDMARKS = 20
+# Only the parts that ask for torch import these modules.
+_ON_TORCH = "toolkit/networks/"
 _BOOKKEEPING = ("left_out", "fold_scores", "loss", "loss_left_out", "hash", "file", "considered", "controls",
                 "excluded", "problems", "warnings")  # fmt: skip
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml",
@@ -64,7 +66,7 @@ class Contents:
     @property
     def needs(self) -> list[str]:
         # What the toolkit imports inside a function is needed only by those who use that part.
-        imports = [name for module in self.library for name in module.top_imports()]
+        imports = [name for module in self.library if _ON_TORCH not in module.name for name in module.top_imports()]
         imports += _imports_of_step(self.entry)
         bundled = list(self.library)
         imports += self.task_file.imports() if self.task_file else []

@@ -1,4 +1,4 @@
-"""Downloads that the worker is asked for ahead of any experiment. Each is a file in the queue until it has succeeded."""
+"""Downloads that the worker is asked for ahead of any experiment. Each is a file in the queue until it succeeds."""
 
 import hashlib
 import time

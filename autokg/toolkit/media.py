@@ -105,22 +105,22 @@ def opened(path: str, size: tuple[int, int]) -> tuple[ndarray, bool]:
         return np.zeros((size[1], size[0], 3), "uint8"), False
 
 
-def safe_flips(planes: ndarray, classes: ndarray) -> tuple[str, ...]:
+def safe_flips(planes: ndarray, labels: ndarray) -> tuple[str, ...]:
     """The flips that leave each class's images as likely as before, so that they make sound augmentations.
 
-    `planes` are small squares, as (images, channels, side, side). Digits allow none, photos one, cells and fields all.
+    `planes` are small squares, as (images, channels, side, side), and `labels` have a column for each class, tag or
+    value. Digits allow no flip, photos one, and cells all.
     """
     tried = {"horizontal": planes[..., ::-1], "vertical": planes[..., ::-1, :], "rotation": planes.swapaxes(2, 3)}
-    own, half, found = _oriented(planes), np.arange(len(planes)) % 2, []
+    own, half, found = _oriented(planes), np.arange(len(planes)) % 2 == 0, []
     for name, flipped in tried.items():
         change = own - _oriented(flipped)
         change /= np.sqrt((change**2).mean(axis=0)) + 1e-9
         rates = []
         # A class may lean one way and another class the other, or all of them alike.
-        for groups in (classes, np.zeros(len(planes), int)):
-            means = pd.DataFrame(change).groupby(2 * groups + half).mean()
-            votes = np.sign(np.nansum(change * means.reindex(2 * groups + 1 - half).to_numpy(), axis=1))
-            rates.append((1 + votes.mean()) / 2)
+        for y in (labels - labels.mean(axis=0), np.ones((len(planes), 1))):
+            votes = [(change[side] * (y[side] @ (y[~side].T @ change[~side]))).sum(axis=1) for side in (half, ~half)]
+            rates.append((1 + np.sign(np.concatenate(votes)).mean()) / 2)
         found += [name] * bool(max(rates) < _CHANCE)
     return tuple(name for name in found if name != "rotation" or len(found) == len(tried))
 

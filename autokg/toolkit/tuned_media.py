@@ -61,8 +61,8 @@ class FineTunedImages(FineTuned):
 
     def _safe_flips(self, rows: pd.DataFrame, paths: list[str]) -> tuple[str, ...]:
         labels = self.targets_.labels(rows, self.task)
-        # A value or a tag can depend on the direction too.
-        return media.safe_flips(self._thumbnails(paths), labels if labels.ndim == 1 else (labels[:, 0] > 0).astype(int))
+        columns = labels if labels.ndim == 2 else (labels[:, None] == np.unique(labels)).astype(float)
+        return media.safe_flips(self._thumbnails(paths), columns)
 
     def _thumbnails(self, paths: list[str]) -> ndarray:
         images = media.images(paths, (_THUMBNAIL, _THUMBNAIL), self.task.threads)
@@ -137,7 +137,7 @@ class FineTunedMasks(FineTunedImages):
 
     def _safe_flips(self, rows: pd.DataFrame, paths: list[str]) -> tuple[str, ...]:
         planes = np.concatenate([self._thumbnails(paths), self._masks(rows, (_THUMBNAIL, _THUMBNAIL))[:, :4]], axis=1)
-        return media.safe_flips(planes, np.zeros(len(rows), int))
+        return media.safe_flips(planes, np.zeros((len(rows), 1)))
 
     def _network(self, folder: Path | None) -> Any:
         from autokg.toolkit.networks import vision

@@ -14,7 +14,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.kinds import KINDS
 from autokg.experiments import ledger
-from autokg.referee import client, entry
+from autokg.referee import client, entry, prefetch
 from autokg.views import entry_notes, layout, task
 
 _MOST_QUEUED = 5
@@ -59,6 +59,7 @@ def gather(workspace: Workspace) -> Json:
         "open_submissions": [{name: row[name] for name in ("id", "status", "detail")} for row in unfinished],
         "experiments": dict(Counter(row.status for row in ledger.rows(workspace) if not row.smoke)),
         "queue": {identity: client.progress(workspace, identity) for identity in client.pending(workspace)},
+        "download": prefetch.progress(workspace),
         "unread_comments": len(workspace.unread_comments()),
         "damage": damage.recent(workspace),
         "held_settings": pending_settings.read(workspace),
@@ -116,6 +117,8 @@ def render(facts: Json) -> str:
     if facts["open_submissions"]:
         rows.append(("Submitting", "\n".join(map(submission_text, facts["open_submissions"]))))
     rows.append(("Experiments", ", ".join(f"{n} {status}" for status, n in facts["experiments"].items()) or "none"))
+    if facts["download"]:
+        rows.append(("Download", one_line(facts["download"])))
     if queued := list(facts["queue"].items()):
         more = f"\nand {len(queued) - _MOST_QUEUED} more" if len(queued) > _MOST_QUEUED else ""
         rows.append(("Queue", layout.table(None, queued[:_MOST_QUEUED]) + more))

@@ -149,7 +149,9 @@ def frozen(means: Means) -> Iterator[Move]:
         yield from _on_features(means, "dino", why, "ImageEmbeddings", (_DINO,), means.pixels, 8)
     if load.seconds:
         why = "An encoder that has heard much speech and noise describes a clip better than its spectrum does."
-        yield from _on_features(means, "hearing", why, "AudioEmbeddings", _WHISPERS[:2], load.seconds, 14)
+        yield from _on_features(means, "hearing", why, "AudioEmbeddings", _WHISPERS[:1], load.seconds, 14)
+        why = "A larger audio encoder tells finer differences apart."
+        yield from _on_features(means, "second_hearing", why, "AudioEmbeddings", _WHISPERS[1:], load.seconds, 3)
     first = (_ENGLISH if load.is_english else _MULTILINGUAL)[:1]
     if profile.free_text and not (profile.pairs_of_texts and load.texts > 1 and load.words < 12):
         why = "A pretrained encoder knows which words mean the same, which these rows cannot teach."

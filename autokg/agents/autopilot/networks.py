@@ -82,6 +82,9 @@ def _candidates(state: RunState) -> list[tuple[Move, needs.Needs]]:
     folds = 1 if _wants_holdout(state, means) else means.folds
     moves = [*network_moves.fine_tuned(replace(means, folds=folds), state.done), *network_moves.frozen(means)]
     moves = [move for move in (*moves, *network_moves.for_tables(means)) if not move.parts & state.excluded]
+    # With less time left, other features might be chosen than those that are cached by now.
+    planned = {name: one.features for name, one in state.playbook.saved.items() if one.setup}
+    moves = [replace(move, features=planned.get(move.parent or "", move.features)) for move in moves]
     return [(move, needs.of([source.written(move, state.profile)])) for move in moves if move.name not in state.done]
 
 

@@ -47,7 +47,8 @@ class TaskProfile:
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
         self.forecast = self.series and self.dates
-        self.holdout = competition.validation.folds == 1 and competition.validation.scheme != "time"
+        # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
+        self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents
         self.table = not self.mostly_text and not self.positions
 
 

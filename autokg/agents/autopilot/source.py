@@ -38,7 +38,7 @@ def written(move: Move, profile: TaskProfile) -> str:
         lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})")
     body = "\n".join(lines)
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
-    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or profile.holdout else ""
+    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or profile.refits else ""
     return (
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n{refit}\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"

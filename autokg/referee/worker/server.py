@@ -52,7 +52,7 @@ class Worker:
         self._jobs: dict[str, ExperimentJob] = {}
         self._replays: dict[str, ReplayJob] = {}
         self._commands: dict[Path, Fork] = {}
-        self._downloads = Downloads()
+        self._downloads = Downloads(workspace)
         self._local = Local()
         self._cluster: Cluster | None = None
         self._config = config.Config()
@@ -70,6 +70,7 @@ class Worker:
             while self._is_wanted():
                 self._take_commands()
                 self._take_replays()
+                self._downloads.prefetch(self._configure)
                 self._take_jobs()
                 self._advance_jobs()
                 self._sleep()
@@ -78,7 +79,7 @@ class Worker:
                 job.stop()
             for fork in self._commands.values():
                 fork.end()
-            self._downloads.keep_only([])
+            self._downloads.close()
             for executor in self._executors():
                 executor.close()
             blockers.note(self._workspace, None)

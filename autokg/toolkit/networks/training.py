@@ -79,7 +79,7 @@ class _Trainer:
         self._optimiser = torch.optim.AdamW(job.groups, fused=self._device.type != "mps")
         self._half = devices.half_precision(self._device)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._half == torch.float16)
-        self._at_once, self._step, self._has_stopped = job.at_once, 0, False
+        self._at_once, self._step, self._has_stopped = int(job.at_once), 0, False
         self._schedule: list[int] = []
         self._losses: list[torch.Tensor] = []
         self._batches: tuple[int, list[ndarray]] = -1, []
