@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cbr.cases import Advice, Case, Decision, Experiment, Match, Outcome, Placing, Problem, Verdict
+    from cbr.cases import Advice, Case, Context, Decision, Experiment, Match, Outcome, Placing, Problem, Verdict, Winner
     from cbr.curriculum import next_problem
     from cbr.errors import CbrError
     from cbr.knowledge import CATEGORIES, Finding, Knowledge
@@ -16,6 +16,7 @@ __all__ = [
     "Advice",
     "Case",
     "CbrError",
+    "Context",
     "Decision",
     "Experiment",
     "Finding",
@@ -27,6 +28,7 @@ __all__ = [
     "Problem",
     "Settings",
     "Verdict",
+    "Winner",
     "default_home",
     "next_problem",
 ]

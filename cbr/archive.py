@@ -56,10 +56,10 @@ def load(memory: Memory, path: Path) -> Imported:
         raise CbrError(f"{path} is not an archive of cases ({error}).", "Make one with `export`.") from None
     with memory.store.locked():
         rows = memory.store.rows()
-        identities, contents = {row.id for row in rows}, {(row.problem, row.code_digest) for row in rows}
+        identities, contents = {row.id for row in rows}, {(row.problem, row.program_digest) for row in rows}
         new = []
         for case, code in cases:
-            content = (case.problem.signature, case.code_digest)
+            content = (case.problem.signature, case.program_digest)
             if case.id not in identities and content not in contents:
                 identities.add(case.id)
                 contents.add(content)

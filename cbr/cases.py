@@ -11,6 +11,8 @@ from cbr.text import digest
 
 Outcome = Literal["success", "partial", "failure", "untested"]
 Scope = Literal["competition", "similar", "general"]
+# `other` is an imported case, one of someone's git clone, or one that the first release stored.
+Origin = Literal["own", "starter", "other"]
 
 _OUTCOME_VALUE: dict[Outcome, float] = {"success": 1.0, "partial": 0.5, "untested": 0.4, "failure": 0.0}
 # A case's own result is a prior worth this many reuses.
@@ -84,6 +86,28 @@ class Experiment:
     adapted_from: str | None = None
     # Its current placing, which saves a later `place` from rewriting the case.
     placing: "Placing | None" = None
+    # The code that it imports from its workspace, by path.
+    modules: dict[str, str] = field(default_factory=dict)
+    # The settings that a search found while it ran.
+    tuned: dict[str, Any] = field(default_factory=dict)
+    author: str | None = None
+    # The experiments whose predictions it read.
+    builds_on: list[str] = field(default_factory=list)
+    # Whether it ran in a workspace of this user's. Only such code is ever offered to be run.
+    is_own: bool = False
+    context: "Context | None" = None
+
+
+@dataclass
+class Context:
+    """What a competition adds to its cases, beyond the problem that identifies it."""
+
+    # Such as `many missing values`.
+    traits: list[str] = field(default_factory=list)
+    task_file: str | None = None
+    # The names of its columns and files. A case keeps only those that its code mentions.
+    columns: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -102,6 +126,12 @@ class Solution:
     model: str
     techniques: list[str]
     features: list[str]
+    # The literal arguments of each model and step, and what tuning found.
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Uncommon packages, and pretrained models.
+    libraries: list[str] = field(default_factory=list)
+    # Its own functions and classes.
+    definitions: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -155,11 +185,26 @@ class Case:
     adapted_from: str | None = None
     # The outcome of each experiment that reused it, by the digest of that experiment's key.
     reuse: dict[str, Outcome] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
+    task_file: str | None = None
+    traits: list[str] = field(default_factory=list)
+    author: str | None = None
+    # The columns, files and experiments that tie its code to its competition. None where that was not looked at.
+    bound_to: list[str] | None = None
+
+    @property
+    def program_digest(self) -> str:
+        """Of its code and its modules."""
+        return (
+            digest(json.dumps([self.code_digest, sorted(self.modules.items())])) if self.modules else self.code_digest
+        )
 
     @property
     def description(self) -> str:
         """The text that is embedded and searched."""
-        parts = [self.solution.name, self.solution.model, *self.solution.techniques, *self.solution.features]
+        solution = self.solution
+        parts = [solution.name, solution.model, *solution.techniques, *solution.features]
+        parts += [*solution.libraries, *solution.definitions, *self.traits]
         return "\n".join([", ".join(parts), self.hypothesis, self.lesson])
 
     @property
@@ -189,6 +234,18 @@ class Match:
     code: str
     scope: Scope
     similarity: float
+
+
+@dataclass
+class Winner:
+    """A case that had weight in the entry of a similar task."""
+
+    case: Case
+    code: str
+    # From 0 to 1: its quality, times how alike the tasks and the traits of their data are.
+    promise: float
+    # Whether its code may be run here: it ran in the user's own workspace, and is bound to nothing there.
+    is_runnable: bool
 
 
 @dataclass

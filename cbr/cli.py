@@ -57,11 +57,12 @@ def main(
     settings: Settings | None = None,
     workspace: Path | None = None,
     knowledge: Path | None = None,
+    starter: Path | None = None,
 ) -> int:
     """Returns the exit code. Without a `workspace`, its files are looked for from the current folder upwards."""
     try:
         given = parser(prog).parse_args(argv, argparse.Namespace(workspace=workspace, knowledge=knowledge))
-        memory = Memory(getattr(given, "home", None) or default_home(), settings)
+        memory = Memory(getattr(given, "home", None) or default_home(), settings, starter=starter)
         data, text = given.run(memory, given)
         print(json.dumps(data, indent=2, default=asdict) if hasattr(given, "json") else printable(text), flush=True)
     except KeyboardInterrupt:
@@ -96,7 +97,7 @@ def parser(prog: str) -> argparse.ArgumentParser:
     shared.add_argument("--json", action="store_true", help="print JSON")
     shared.add_argument("--home", type=Path, help="the folder that holds the memory (default: $AUTOKG_HOME)")
     root = _Parser(prog=prog, description="What worked and what failed, across competitions.", parents=[shared])
-    root.set_defaults(run=commands.list_cases, competition=None, outcome=None, limit=50)
+    root.set_defaults(run=commands.list_cases, competition=None, outcome=None, limit=50, starter=False)
     top = root.add_subparsers(metavar="COMMAND")
 
     def command(group: Any, name: str, run: Callable[..., object], summary: str, *more: _Parser) -> _Parser:
@@ -110,6 +111,7 @@ def parser(prog: str) -> argparse.ArgumentParser:
     one.add_argument("--competition", metavar="NAME")
     one.add_argument("--outcome", choices=get_args(Outcome))
     one.add_argument("--limit", type=_count, default=50)
+    one.add_argument("--starter", action="store_true", help="list the starter cases instead, the best first")
     command(top, "show 3fa9", commands.show, "Show a case, its verdicts and its code.").add_argument("id")
     one = command(top, "search target encoding", commands.search, "Find cases by their words.")
     one.add_argument("words", nargs="+")

@@ -14,10 +14,21 @@ from cbr.text import one_line
 Answer = tuple[object, str]
 
 _WHOLE = 10**7
+_ORIGINS = {
+    "own": "a workspace of yours",
+    "starter": "the starter cases. Its code is never run",
+    "other": "an archive, someone's git clone or an earlier release. Its code is never run",
+}
 
 
 def list_cases(memory: Memory, given: Namespace) -> Answer:
-    return _table(memory.cases(given.competition, given.outcome, given.limit))
+    if not given.starter:
+        return _table(memory.cases(given.competition, given.outcome, given.limit))
+    if not (starters := [case for case, _ in memory.starter.cases()]):
+        return [], "No starter cases are in use. They come with `autokg cases`, unless a setting turns them off."
+    wanted = (case for case in starters if given.competition in (None, case.problem.competition))
+    ranked = sorted((case for case in wanted if given.outcome in (None, case.outcome)), key=lambda case: -case.quality)
+    return _table(ranked[: given.limit])
 
 
 def search(memory: Memory, given: Namespace) -> Answer:
@@ -27,15 +38,26 @@ def search(memory: Memory, given: Namespace) -> Answer:
 def show(memory: Memory, given: Namespace) -> Answer:
     case, code = memory.find(given.id)
     title = f"Case {case.id}: {case.experiment} on {case.problem.competition}, {case.created}"
-    origin = [f"  Adapted from: {case.adapted_from}"] if case.adapted_from else []
-    lines = [title, *rendering.details(case), *origin, "Gates", *map(_verdict, case.verdicts), "", code.rstrip()]
-    return {**asdict(case), "quality": case.quality, "code": code}, "\n".join(lines)
+    origin = memory.origin(case, code)
+    lines = [title, *rendering.details(case), f"  Origin: {_ORIGINS[origin]}"]
+    lines += (
+        [f"  Bound to: {', '.join(case.bound_to)}, so autopilot does not run it elsewhere"] if case.bound_to else []
+    )
+    lines += [f"  Adapted from: {case.adapted_from}"] if case.adapted_from else []
+    lines += ["Gates", *map(_verdict, case.verdicts)] if case.verdicts else []
+    lines += ["", rendering.listing(case, code, with_task_file=True)]
+    return {**asdict(case), "quality": case.quality, "origin": origin, "code": code}, "\n".join(lines).rstrip()
 
 
 def forget(memory: Memory, given: Namespace) -> Answer:
     if not given.ids and given.competition is None:
         raise CbrError("nothing to forget was named.", "Give the ids of cases, or --competition NAME.")
-    identities = {memory.find(ref)[0].id for ref in given.ids}
+    named = [memory.find(ref) for ref in given.ids]
+    for case, code in named:
+        if memory.origin(case, code) == "starter":
+            remedy = f'To do without it, add "{case.problem.competition}" to the setting memory.leave_out.'
+            raise CbrError(f"{case.id} is a starter case, which cannot be deleted.", remedy)
+    identities = {case.id for case, _ in named}
     if given.competition is not None:
         cases = memory.cases(given.competition)
         if not cases and all(one.problem.competition != given.competition for one in memory.failures.all()):

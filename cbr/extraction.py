@@ -1,14 +1,16 @@
-"""Extracts a solution's model, techniques and features by static analysis, and its lesson from the review."""
+"""Extracts a solution's model, techniques, features and settings from its code, and its lesson from the review."""
 
 import ast
 import re
-import warnings
+from collections.abc import Mapping
+from typing import Any
 
 from cbr.cases import Solution
+from cbr.program import Program, last_name
 
 _MODEL = re.compile(
     r"\w*(?:Classifier|Regressor|Regression|Booster|Forest|Bayes|NB|Net|Ridge|Lasso)(?:CV)?"
-    r"|Linear|Kernel|Neighbours|Sequential|\w*SV[CR]|AutoModel\w*"
+    r"|CatBoost|XGBoost|Linear|Kernel|Neighbours|Sequential|\w*SV[CR]|AutoModel\w*"
     r"|NaiveForecast|\w*Smoothing|LagModel|Distribution|Centroids|predict_(?:masks|spans|tags)"
 )
 _TRAINERS = {"lgb": "LightGBM", "lightgbm": "LightGBM", "xgb": "XGBoost", "xgboost": "XGBoost"}
@@ -27,6 +29,11 @@ _TECHNIQUES = {
     "group statistics": r"groupby|aggregat",
     "interactions": r"\bpairs\b|\bratios\b|interaction|polynomial",
     "TF-IDF": r"tf.?idf",
+    "embeddings": r"embed|sentence.?transformer|word2vec|fasttext|\bglove",
+    "pretrained model": r"pre.?trained|transformers|\btimm\b|(?:text|image)embeddings",
+    "fine-tuning": r"fine.?tun",
+    "augmentation": r"augment",
+    "text similarity": r"similarit|levenshtein|jaccard",
     "string parts": r"\bsplit\b|\bextract\b",
     "seasonality": r"season|fourier|dayofweek",
     "lags": r"\blags?\b|\bshift\b|\brolling\b",
@@ -39,68 +46,38 @@ _TECHNIQUES = {
     "residual learning": r"residual",
     "calibration": r"calibrat",
     "pseudo-labels": r"pseudo.?label",
-    "tuning": r"optuna|searchcv|\btun(?:e|ed|ing)\b",
+    "tuning": r"optuna|searchcv|(?<!fine.)\btun(?:e|ed|ing)\b",
     "early stopping": r"early.?stopping",
 }
 
 
-class Code:
-    def __init__(self, source: str) -> None:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree = ast.parse(source.removeprefix("\ufeff"))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            tree = ast.Module(body=[], type_ignores=[])
-        self.docstring = ast.get_docstring(tree) or ""
-        self._nodes = list(ast.walk(tree))
-        self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
+def solution(program: Program, name: str, notes: str = "", tuned: Mapping[str, Any] | None = None) -> Solution:
+    """`tuned` holds the settings that a search found while it ran."""
+    called = {_callee(call) for call in program.calls}
+    models = {one for one in called if _MODEL.fullmatch(one) or one in _TRAINERS.values()}
+    steps = {one for one in called - models if one[:1].isupper() and not _NOT_FEATURES.fullmatch(one)}
+    libraries, keywords = program.libraries(), (word.arg or "" for call in program.calls for word in call.keywords)
+    text = " ".join([notes, *called, *libraries, *keywords])
+    techniques = [label for label, pattern in _TECHNIQUES.items() if re.search(pattern, text, re.IGNORECASE)]
+    settings: dict[str, dict[str, Any]] = {}
+    for call in program.calls:
+        if (callee := _callee(call)) in models | steps and (given := program.settings(call)):
+            settings.setdefault(callee, given)
+    if tuned:
+        owner = next(iter(models)) if len(models) == 1 else "Tuned"
+        settings[owner] = {**settings.get(owner, {}), **tuned}
+    features = sorted(steps | _new_columns(program))
+    return Solution(name, " + ".join(sorted(models)), techniques, features, settings, libraries, program.definitions())
 
-    def solution(self, name: str, notes: str = "") -> Solution:
-        called = {_last_name(call.func) for call in self._calls}
-        models = {one for one in called if _MODEL.fullmatch(one)}
-        models |= {
-            _TRAINERS[owner]
-            for call in self._calls
-            if isinstance(call.func, ast.Attribute) and call.func.attr == "train"
-            if (owner := _last_name(call.func.value)) in _TRAINERS
-        }
-        steps = {one for one in called - models if one[:1].isupper() and not _NOT_FEATURES.fullmatch(one)}
-        text = " ".join([notes, *called, *models, *(word.arg or "" for call in self._calls for word in call.keywords)])
-        techniques = [label for label, pattern in _TECHNIQUES.items() if re.search(pattern, text, re.IGNORECASE)]
-        return Solution(name, " + ".join(sorted(models)), techniques, sorted(steps | self._new_columns()))
 
-    def facts(self) -> set[str]:
-        """The set of calls, constants, arguments and operators. It ignores comments, layout and variable names."""
-        docstrings = {id(node.value) for node in self._nodes if isinstance(node, ast.Expr)}
-        facts = {f"call {_last_name(call.func)}" for call in self._calls}
-        for node in self._nodes:
-            if isinstance(node, ast.Constant) and id(node) not in docstrings:
-                facts.add(repr(node.value))
-            elif isinstance(node, ast.keyword):
-                facts.add(f"{node.arg}={_constant(node.value)}")
-            elif isinstance(node, ast.Dict):
-                facts |= {f"{_constant(a)}:{_constant(b)}" for a, b in zip(node.keys, node.values, strict=True)}
-            elif isinstance(node, ast.Attribute):
-                facts.add(f"call {node.attr}")
-            elif isinstance(node, ast.operator | ast.cmpop):
-                facts.add(type(node).__name__)
-        return facts
-
-    def options(self) -> set[str]:
-        """The keyword arguments that choose a behaviour. Unlike a number, one of these makes another program."""
-        given = [node for node in self._nodes if isinstance(node, ast.keyword) and isinstance(node.value, ast.Constant)]
-        return {
-            f"{node.arg}={_constant(node.value)}"
-            for node in given
-            if isinstance(ast.literal_eval(node.value), str | bool)
-        }
-
-    def _new_columns(self) -> set[str]:
-        stored = [node.slice for node in self._nodes if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store]
-        assigned = [word.arg for call in self._calls if _last_name(call.func) == "assign" for word in call.keywords]
-        named = [node.value for node in stored if isinstance(node, ast.Constant)]
-        return {name for name in (*named, *assigned) if isinstance(name, str)}
+def lesson(notes: str, experiment: str) -> str:
+    """The items under the heading Lessons that begin with this experiment's id or number, without that."""
+    sections = re.findall(r"(?ims)^#+\s*Lessons?\b[^\n]*\n(.*?)(?=^#|\Z)", notes)
+    items = re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(sections))
+    names = "|".join(map(re.escape, (experiment, experiment.partition("-")[0])))
+    opening = re.compile(rf"[*`]*(?:{names})(?![\w-])[*`]*[\s:,–—-]*(?:\*\*\s)?")
+    found = (item[begun.end() :] for item in items if experiment and (begun := opening.match(item)))
+    return " ".join(" ".join(found).split())
 
 
 def remarks(notes: str, experiment: str) -> str:
@@ -114,9 +91,13 @@ def remarks(notes: str, experiment: str) -> str:
     return " ".join(dict.fromkeys(lines))
 
 
-def _last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+def _callee(call: ast.Call) -> str:
+    owner = last_name(call.func.value) if isinstance(call.func, ast.Attribute) and call.func.attr == "train" else ""
+    return _TRAINERS.get(owner) or last_name(call.func)
 
 
-def _constant(node: ast.AST | None) -> str:
-    return repr(node.value) if isinstance(node, ast.Constant) else ""
+def _new_columns(program: Program) -> set[str]:
+    stored = [node.slice for node in program.nodes if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store]
+    assigned = [word.arg for call in program.calls if last_name(call.func) == "assign" for word in call.keywords]
+    named = [node.value for node in stored if isinstance(node, ast.Constant)]
+    return {name for name in (*named, *assigned) if isinstance(name, str)}

@@ -47,6 +47,9 @@ def build(kind: Any, value: Any) -> Any:
     """Convert `value` to the annotation `kind`. Raises ValueError if it does not fit."""
     if kind is str and isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if kind is Any:
+        json.dumps(value, allow_nan=False)
+        return value
     origin, arguments, members = _parts(kind)
     if origin is UnionType:
         return None if value is None else build(arguments[0], value)

@@ -7,10 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cbr import embedders, files, likeness, ranking, rendering
-from cbr.cases import Advice, Case, Decision, Experiment, Match, Outcome, Placing, Problem, Scope, case_id
+from cbr.cases import (
+    Advice,
+    Case,
+    Decision,
+    Experiment,
+    Match,
+    Origin,
+    Outcome,
+    Placing,
+    Problem,
+    Scope,
+    Winner,
+    case_id,
+)
 from cbr.errors import CbrError, Warn, to_stderr
 from cbr.failures import Failures
 from cbr.settings import Settings
+from cbr.starter import Starter
 from cbr.store import Row, Store
 from cbr.text import digest, storable, words
 
@@ -20,17 +34,22 @@ if TYPE_CHECKING:
 DECISIONS_KEPT = 200
 # Holds the format version of the whole case base, so that an older release neither reads nor extends a newer one.
 _FORMAT = "format.json"
+# A winner has at least this weight in its entry. No more than so many are read from the disk.
+_WINNING_SHARE, _MOST_WINNERS = 0.05, 400
 
 
 class Memory:
-    def __init__(self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr) -> None:
-        """`warn` is called for damaged files and for an embedding service that is down."""
+    def __init__(
+        self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr, starter: Path | None = None
+    ) -> None:
+        """`warn` is called for damaged files and for an embedding service that is down. `starter` is a folder."""
         self.root = home / "memory"
         with suppress(OSError, ValueError):
             files.parse((self.root / _FORMAT).read_bytes(), f"the case base in {self.root}")
         self.settings = settings or Settings()
         self.store = Store(self.root, warn)
         self.failures = Failures(self.root, warn)
+        self.starter = Starter(starter if self.settings.uses_starter else None, warn)
         self._warn = warn
         self._embedder = embedders.named(self.settings.embedder)
 
@@ -44,7 +63,7 @@ class Memory:
             return []
         from cbr import gates
 
-        experiments = [replace(one, source=storable(one.source)) for one in experiments]
+        experiments = list(map(_storable, experiments))
         with self.store.locked():
             earlier, signature, decisions = self._decisions(), problem.signature, []
             if not (self.root / _FORMAT).exists():
@@ -57,12 +76,16 @@ class Memory:
                     decision = Decision(
                         old.experiment, old.problem.competition, old.id, old.outcome, old.verdicts, True
                     )
+                    if experiment.is_own and not self.store.is_own(*known):
+                        self._complete(*known, experiment)
                     self._place([(old, experiment.placing)] if experiment.placing else [])
                 else:
                     decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
                     if case:
                         if experiment.placing:
                             case.figures.standing, case.figures.share = _clipped(experiment.placing)
+                        if experiment.is_own:
+                            self.store.mark_own(case, experiment.source)
                         self.store.save([(case, experiment.source)])
                         peers.add(case, experiment.source)
                 decisions.append(decision)
@@ -76,6 +99,23 @@ class Memory:
             if experiment.adapted_from:
                 self.record_reuse(experiment.adapted_from, experiment.key, decision.outcome)
         return decisions
+
+    def complete(self, experiments: Sequence[Experiment]) -> None:
+        """Bring these experiments' cases up to today's format. One with no case, or with other code, is skipped."""
+        by_id = {case_id(one.key): one for one in map(_storable, experiments)}
+        with self.store.locked():
+            for case, code in self.store.readable(by_id):
+                self._complete(case, code, by_id[case.id])
+
+    def learn(self, keys: Mapping[str, str], notes: str) -> None:
+        """Replace the lessons of stored cases by those of a later review. `keys` are by experiment id."""
+        from cbr import extraction
+
+        named = (one for one in keys if one.partition("-")[0] in notes)
+        if lessons := {case_id(keys[one]): storable(text) for one in named if (text := extraction.lesson(notes, one))}:
+            with self.store.locked():
+                stale = [case for case, _ in self.store.readable(lessons) if case.lesson != lessons[case.id]]
+                self.store.save([(replace(case, lesson=lessons[case.id]), None) for case in stale])
 
     def retract(self, keys: Collection[str]) -> int:
         """Set these experiments' cases aside, with their verdicts and reuse records, and return how many had a case.
@@ -117,14 +157,19 @@ class Memory:
     def retrieve(
         self, problem: Problem, query: str = "", exclude: Collection[str] = (), known: Collection[str] = ()
     ) -> list[Match]:
-        """The best cases for a problem and a plan, except those of competitions in `exclude` and keys in `known`."""
+        """The best cases for a problem and a plan, except those of competitions in `exclude` and keys in `known`.
+
+        Starter cases fill the slots that are left, with the best one of each competition.
+        """
         skipped = set(map(case_id, known))
         while self.settings.injects:
             chosen = self._choose(problem, storable(query), exclude, skipped)
             with self.store.locked():
                 found = self.store.readable(chosen)
             if len(found) == len(chosen):
-                return [Match(case, code, *chosen[case.id]) for case, code in found]
+                matches = [Match(case, code, *chosen[case.id]) for case, code in found]
+                slots = self.settings.cases - len(matches)
+                return matches + (ranking.best_of_each(self._starters(problem, exclude))[:slots] if slots > 0 else [])
             skipped |= chosen.keys() - {case.id for case, _ in found}
         return []
 
@@ -140,20 +185,43 @@ class Memory:
         """The relevant failures with their fixes, for a prompt. The query is a plan or a current error."""
         if not self.settings.injects:
             return ""
-        groups = self.failures.relevant(problem, query, exclude, self.settings.min_similarity)
+        groups = self.failures.relevant(problem, query, self._left_out(exclude), self.settings.min_similarity)
         return rendering.failures(groups, self.settings.failure_budget)
 
     def advise(self, problem: Problem, exclude: Collection[str] = ()) -> list[Advice]:
         """Experiment names, ranked by their results on similar tasks. Needs no embeddings."""
         if not self.settings.injects:
             return []
-        rows = self._rows()
-        tasks = self._compared(problem, rows, exclude)
+        stored = [(row, self.store.problem(row).data_hash, near) for row, near in self._similar(problem, exclude)]
+        starters = self._starters(problem, exclude)
         return ranking.rank(
-            (row, self.store.problem(row).data_hash, tasks[row.problem][1])
-            for row in rows
-            if row.problem in tasks and tasks[row.problem][1] >= self.settings.min_similarity
+            stored + [(Row.of(one.case), one.case.problem.data_hash, one.similarity) for one in starters]
         )
+
+    def winners(self, problem: Problem, traits: Collection[str] = (), known: Collection[str] = ()) -> list[Winner]:
+        """The cases that had weight in the entries of similar tasks, most promising first.
+
+        `known` holds the keys of the asker's own experiments. Their programs are left out, wherever else they won.
+        """
+        if not self.settings.injects:
+            return []
+        skipped, similar = set(map(case_id, known)), self._similar(problem, ())
+        tried = {row.program_digest for row, _ in similar if row.id in skipped}
+        won = [(row, near) for row, near in similar if row.share >= _WINNING_SHARE and row.program_digest not in tried]
+        best = {row.id: near for row, near in sorted(won, key=lambda one: -one[0].quality * one[1])[:_MOST_WINNERS]}
+        found = []
+        with self.store.locked():
+            for case, code in self.store.readable(best):
+                is_runnable = self.settings.run_code and case.bound_to == [] and self.store.is_own(case, code)
+                found.append(Winner(case, code, ranking.promise(case, best[case.id], traits), is_runnable))
+        for one in self._starters(problem, ()):
+            if (one.case.figures.share or 0) >= _WINNING_SHARE:
+                found.append(Winner(one.case, one.code, ranking.promise(one.case, one.similarity, traits), False))
+        return sorted(found, key=lambda one: (-one.promise, one.case.id))
+
+    def origin(self, case: Case, code: str) -> Origin:
+        with self.store.locked():
+            return "own" if self.store.is_own(case, code) else "other" if self.store.load(case.id) else "starter"
 
     def cases(self, competition: str | None = None, outcome: str | None = None, limit: int | None = None) -> list[Case]:
         """The latest first."""
@@ -184,8 +252,11 @@ class Memory:
             known = [row.id for row in self.store.rows() if ref and row.id.startswith(ref)]
             if len(known) == 1 and (found := self.store.load(known[0])):
                 return found
-        if len(known) > 1:
-            raise CbrError(f"{len(known)} cases begin with {ref}.", "Give more of the id.")
+        starters = [] if known or not ref else [one for one in self.starter.cases() if one[0].id.startswith(ref)]
+        if len(starters) == 1:
+            return starters[0]
+        if (count := len(known or starters)) > 1:
+            raise CbrError(f"{count} cases begin with {ref}.", "Give more of the id.")
         raise CbrError(f"there is no case {ref}.", "The command `list` shows the ids.")
 
     def forget(self, identities: Collection[str], competition: str | None = None) -> None:
@@ -205,6 +276,15 @@ class Memory:
     def repair(self) -> None:
         """Bring the index and the vectors up to date now. Retrieval does so by itself."""
         self._vectors(self._rows(), "")
+
+    def _complete(self, case: Case, code: str, experiment: Experiment) -> None:
+        from cbr import gates
+
+        if experiment.source == code:
+            gates.complete(case, experiment)
+            self.store.save([(case, None)])
+            if experiment.is_own:
+                self.store.mark_own(case, code)
 
     def _place(self, placed: list[tuple[Case, Placing]]) -> None:
         moved = [(case, now) for case, now in placed if (case.figures.standing, case.figures.share) != _clipped(now)]
@@ -236,8 +316,24 @@ class Memory:
         return {
             signature: (likeness.scope(problem, other), likeness.similarity(problem, other))
             for signature, other in others.items()
-            if other.competition not in exclude
+            if other.competition not in self._left_out(exclude)
         }
+
+    def _similar(self, problem: Problem, exclude: Collection[str]) -> list[tuple[Row, float]]:
+        rows = self._rows()
+        tasks = self._compared(problem, rows, exclude)
+        compared = ((row, tasks[row.problem][1]) for row in rows if row.problem in tasks)
+        return [(row, similarity) for row, similarity in compared if similarity >= self.settings.min_similarity]
+
+    def _starters(self, problem: Problem, exclude: Collection[str]) -> list[Match]:
+        """A competition of which the user has cases is not counted twice."""
+        if not self.settings.uses_starter:
+            return []
+        stored = {self.store.problem(row).data_hash for row in self._rows()}
+        return self.starter.matches(problem, self.settings.min_similarity, self._left_out(exclude), stored)
+
+    def _left_out(self, exclude: Collection[str]) -> set[str]:
+        return {*exclude, *self.settings.leave_out}
 
     def _vectors(self, rows: list[Row], query: str) -> "tuple[np.ndarray, np.ndarray | None]":
         from cbr.vectors import Vectors
@@ -259,6 +355,11 @@ class Memory:
 
     def _decisions(self) -> list[Decision]:
         return files.read_lists(self.root / "decisions.json", ["decisions"], Decision, self._warn)["decisions"]
+
+
+def _storable(experiment: Experiment) -> Experiment:
+    modules = {path: storable(text) for path, text in experiment.modules.items()}
+    return replace(experiment, source=storable(experiment.source), modules=modules)
 
 
 def _clipped(placing: Placing) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Renders cases and failures for a prompt, within a budget of characters. Stored text is never truncated."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -19,15 +20,23 @@ def summaries(matches: Sequence[Match], budget: int) -> str:
 def code(matches: Sequence[Match], budget: int) -> str:
     parts = []
     for match in matches:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", match.code))])
+        text = listing(match.case, match.code)
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         opening = printable(f"{_title(match)}\n{fence}python\n")
-        parts.append((opening, printable(match.code).rstrip(), f"\n{fence}\n"))
+        parts.append((opening, printable(text), f"\n{fence}\n"))
     blocks = []
     shares = _shares([len("".join(part)) for part in parts], budget)
     for (opening, source, closing), share in zip(parts, shares, strict=True):
         if (room := share - len(opening) - len(closing)) > 0:
             blocks.append(opening + clip(source, room) + closing)
     return "".join(blocks).rstrip()
+
+
+def listing(case: Case, code: str, *, with_task_file: bool = False) -> str:
+    """A case's code, followed by each of its modules under a comment that names it."""
+    others = {f"module {path}": text for path, text in case.modules.items()}
+    others |= {"its task file": case.task_file} if with_task_file and case.task_file else {}
+    return "\n\n\n".join([code.rstrip(), *(f"# ---- {name} ----\n{text.rstrip()}" for name, text in others.items())])
 
 
 def failures(groups: Sequence[Group], budget: int) -> str:
@@ -59,12 +68,19 @@ def details(case: Case) -> list[str]:
     if figures.seconds is not None:
         result.append(f"{figures.seconds:.0f} s")
     reuses = list(case.reuse.values())
+    settings = [
+        f"{part}({', '.join(f'{name}={json.dumps(value)}' for name, value in given.items())})"
+        for part, given in case.solution.settings.items()
+    ]
     lines = {
         "Task": f"{problem.kind}, {problem.rows:,} rows; columns: {columns}",
+        "Data": ", ".join(case.traits),
         "Hypothesis": case.hypothesis,
         "Model": case.solution.model,
         "Techniques": ", ".join(case.solution.techniques),
         "Features": ", ".join(case.solution.features),
+        "Libraries": ", ".join(case.solution.libraries),
+        "Settings": one_line(", ".join(settings), 300),
         "Result": ", ".join(result),
         "Reuse": ", ".join(f"{reuses.count(outcome)} {outcome}" for outcome in sorted(set(reuses))),
         "Lesson": case.lesson,

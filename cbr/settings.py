@@ -1,7 +1,7 @@
 """The memory's settings: their types, defaults and meaning."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbr.errors import CbrError
@@ -9,8 +9,14 @@ from cbr.errors import CbrError
 
 @dataclass
 class Settings:
-    # Off: nothing from memory reaches a prompt or autopilot, and results are still stored.
+    # Off: nothing from memory, starter cases included, reaches a prompt or autopilot. Results are still stored.
     retrieval: bool = True
+    # Whether the starter cases that come with autokg are used.
+    starter: bool = True
+    # The names of competitions whose cases and failures are not used, starter cases included.
+    leave_out: list[str] = field(default_factory=list)
+    # Whether autopilot tries the code that won in the user's other workspaces.
+    run_code: bool = True
     # How many cases are retrieved, and how similar they must be.
     cases: int = 2
     min_similarity: float = 0.5
@@ -34,7 +40,15 @@ class Settings:
     @property
     def injects(self) -> bool:
         """Whether retrieval is on, in the settings and in the environment."""
-        return self.retrieval and os.environ.get("CBR_DISABLE_RETRIEVAL", "").lower() not in ("1", "true", "yes")
+        return self.retrieval and not _is_set("CBR_DISABLE_RETRIEVAL")
+
+    @property
+    def uses_starter(self) -> bool:
+        return self.injects and self.starter and not _is_set("CBR_DISABLE_STARTER")
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
 
 
 def default_home() -> Path:

@@ -6,6 +6,7 @@ import sys
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.memory import STARTER
 from cbr import cli
 
 
@@ -17,5 +18,5 @@ def main(arguments: list[str], prog: str = "autokg cases") -> None:
     try:
         workspace = Workspace.find()
     except UserError:
-        sys.exit(cli.main(arguments, prog))
-    sys.exit(cli.main(arguments, prog, config.load(workspace).memory, workspace.root, workspace.knowledge))
+        sys.exit(cli.main(arguments, prog, starter=STARTER))
+    sys.exit(cli.main(arguments, prog, config.load(workspace).memory, workspace.root, workspace.knowledge, STARTER))

@@ -10,20 +10,21 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import decode
-from autokg.base.workspace import Workspace, home
+from autokg.base.workspace import Workspace, home, shipped
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Record, Summary
-from autokg.memory import reuse
+from autokg.experiments.record import Record, Summary, clone_of
+from autokg.memory import context, reuse
 from autokg.referee import entry
 
 # Ends the key of a rejection, since the same experiment may have been offered with its score before.
 _REJECTED = " rejected"
+STARTER = shipped("templates") / "starter_cases"
 
 
 def case_base(settings: cbr.Settings) -> cbr.Memory:
-    return cbr.Memory(home(), settings)
+    return cbr.Memory(home(), settings, starter=STARTER)
 
 
 def knowledge(workspace: Workspace, settings: cbr.Settings) -> cbr.Knowledge:
@@ -39,6 +40,18 @@ def own_keys(workspace: Workspace) -> dict[str, str]:
     return _offered(workspace)["keys"]
 
 
+def winners(workspace: Workspace, competition: Competition, settings: cbr.Settings) -> list[cbr.Winner]:
+    """What won on similar tasks, and has not run here."""
+    traits = context.traits(workspace, competition)
+    return case_base(settings).winners(problem(competition), traits, own_keys(workspace).values())
+
+
+def experiments(workspace: Workspace, competition: Competition) -> list[cbr.Experiment]:
+    """All that the workspace has to offer a case base, whether or not it has been offered."""
+    rows = _fit_rows(workspace, competition)
+    return _new(workspace, competition, rows, {}, _placings(workspace, competition, rows))[0]
+
+
 def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> list[cbr.Decision]:
     """Put each failure and audited result that is new through the gates, and retract the cases that no longer hold.
 
@@ -47,16 +60,19 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
     with statefile.locked(workspace.lock("retained")):
         competition, memory, offered = Competition.load(workspace), case_base(settings), _offered(workspace)
         current, keys = competition.hash, dict(offered["keys"])
-        rows = [row for row in ledger.rows(workspace) if row.hash == current and _is_fit(row)]
+        rows = _fit_rows(workspace, competition)
         rejected = {row.id for row in rows if row.status == "rejected"}
         stale = [one for one, key in keys.items() if current not in key or (one in rejected) != key.endswith(_REJECTED)]
         memory.retract([keys.pop(identity) for identity in stale])
 
+        # The first release stored an experiment's own file, and nothing else that it needs to run.
+        if keys and not offered["are_whole"]:
+            memory.complete(experiments(workspace, competition))
+        memory.learn(keys, notes)
+
         placings = _placings(workspace, competition, rows)
-        new, fixes = _new(workspace, competition, rows, keys)
-        for experiment in new:
-            keys[experiment.id] = experiment.key
-            experiment.placing = cbr.Placing(*placings[experiment.id]) if experiment.id in placings else None
+        new, fixes = _new(workspace, competition, rows, keys, placings)
+        keys |= {experiment.id: experiment.key for experiment in new}
         decisions = memory.retain_all(problem(competition), new, notes)
         memory.failures.record_fixes({keys[failed]: source for failed, source in fixes.items() if failed in keys})
         reuse.record(workspace, memory, {one.id: one.adapted_from for one in new if one.adapted_from})
@@ -64,7 +80,7 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
         memory.place(
             {keys[one]: cbr.Placing(*now) for one, now in placings.items() if one in keys and placed.get(one) != now}
         )
-        if (kept := {"keys": keys, "placings": placings}) != offered:
+        if (kept := {"keys": keys, "placings": placings, "are_whole": True}) != offered:
             statefile.write(workspace.state / "retained.json", kept, compact=True)
     return decisions
 
@@ -82,14 +98,20 @@ def retract(workspace: Workspace, settings: cbr.Settings) -> int:
                 with suppress(UserError, OSError):
                     stale[row.id] = _key(ledger.record(workspace, row.id), _source(workspace, row.id))
         count = case_base(settings).retract(list(stale.values()))
-        kept = {name: {one: part[one] for one in part.keys() - stale.keys()} for name, part in offered.items()}
-        statefile.write(workspace.state / "retained.json", kept, compact=True)
+        for name in ("keys", "placings"):
+            offered[name] = {one: value for one, value in offered[name].items() if one not in stale}
+        statefile.write(workspace.state / "retained.json", offered, compact=True)
     return count
 
 
 def _offered(workspace: Workspace) -> Json:
     stored = statefile.read(workspace.state / "retained.json", {})
-    return {name: stored.get(name, {}) for name in ("keys", "placings")}
+    return {name: stored.get(name, {}) for name in ("keys", "placings")} | {"are_whole": stored.get("are_whole")}
+
+
+def _fit_rows(workspace: Workspace, competition: Competition) -> list[Summary]:
+    current = competition.hash
+    return [row for row in ledger.rows(workspace) if row.hash == current and _is_fit(row)]
 
 
 def _is_fit(row: Summary) -> bool:
@@ -110,11 +132,16 @@ def _placings(workspace: Workspace, competition: Competition, rows: list[Summary
 
 
 def _new(
-    workspace: Workspace, competition: Competition, rows: list[Summary], keys: dict[str, str]
+    workspace: Workspace,
+    competition: Competition,
+    rows: list[Summary],
+    keys: dict[str, str],
+    placings: dict[str, list[float]],
 ) -> tuple[list[cbr.Experiment], dict[str, str]]:
     """The experiments to offer and, by the id of each failed run, the source of the same file that then worked."""
     sign, record_of = competition.scoring.sign, cache(partial(ledger.record, workspace))
     scored = {row.id for row in rows if row.status == "scored"}
+    shared = cache(partial(context.of, workspace, competition))
     new, fixes, leader, failing = [], dict[str, str](), None, defaultdict[str, list[str]](list)
     for row in rows:
         failed_before = failing.pop(row.name, []) if row.id in scored else []
@@ -129,9 +156,13 @@ def _new(
                     gain = sign * (record.score - rival.score)
                     error = noise.paired_error(record.left_out, rival.left_out)
                 reason = None if row.id in scored else row.error or row.status
+                folder = ExperimentFolder.of(workspace, row.id)
                 experiment = cbr.Experiment(
                     _key(record, source), row.id, row.name, decode(source), reason, row.cv, gain, error,
                     row.seconds, adapted_from=record.case,
+                    placing=cbr.Placing(*placings[row.id]) if row.id in placings else None,
+                    modules=_modules(folder), tuned=_tuned(folder), author=record.author,
+                    builds_on=row.stacked_on or [], is_own=clone_of(row.id) == workspace.clone, context=shared(),
                 )  # fmt: skip
                 new.append(experiment)
                 fixes |= dict.fromkeys(failed_before, experiment.source)
@@ -144,6 +175,20 @@ def _new(
 
 def _source(workspace: Workspace, identity: str) -> bytes:
     return ExperimentFolder.of(workspace, identity).source.read_bytes()
+
+
+def _modules(folder: ExperimentFolder) -> dict[str, str]:
+    return {
+        path.relative_to(folder.modules).as_posix(): decode(path.read_bytes()) for path in folder.source_files()[1:]
+    }
+
+
+def _tuned(folder: ExperimentFolder) -> Json:
+    """What `Tuned` found. Forward folds each have their own, and the last has seen the most rows."""
+    values = (
+        value for fold in folder.choices().values() for name, value in fold.values.items() if name.startswith("Tuned ")
+    )
+    return [{}, *(value for value in values if isinstance(value, dict))][-1]
 
 
 def _key(record: Record, source: bytes) -> str:

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+import cbr
+from autokg import memory
 from autokg.base.statefile import VERSION
+from autokg.base.workspace import Workspace
 
 # They follow the calendar, or the files' times.
 OF_THE_MOMENT = {"last_activity", "calls_this_hour", "tokens_today", "submissions_left_today"}
@@ -68,3 +71,24 @@ def test_a_newer_format_is_refused_by_name_and_left_as_it_is(box, command, name)
     said = box.run(*command.split(), code=1).stderr
     assert (path.parent.name if command == "cases" else path.name) in said and f"version {VERSION + 1}" in said
     assert path.read_text() == newer
+
+
+def test_the_first_releases_cases_are_completed_by_their_workspace(box, monkeypatch):
+    opened(box, 1)
+    monkeypatch.setenv("AUTOKG_HOME", str(box.home / ".local/share/autokg"))
+    workspace, base = Workspace(box.workspace), memory.case_base(cbr.Settings())
+    before = {case.id: case for case in base.cases()}
+    assert any(case.solution.settings for case in before.values())
+    assert {(case.bound_to, base.origin(*base.find(case.id))) for case in before.values()} == {(None, "other")}
+
+    base.forget([forgotten := min(before, key=lambda identity: before[identity].experiment)])
+    memory.retain(workspace, cbr.Settings())
+    after = {case.id: case for case in base.cases()}
+    assert after.keys() == before.keys() - {forgotten}
+    for case in after.values():
+        assert (case.lesson, case.figures, case.created) == tuple(
+            getattr(before[case.id], name) for name in ("lesson", "figures", "created")
+        )
+        assert case.bound_to is not None and case.author and base.origin(*base.find(case.id)) == "own"
+    bound = {case.experiment: case.bound_to for case in after.values()}
+    assert bound == {"0004-saved": ["height", "weight", "y"], "0005-stacked": ["0003-rule", "0004-saved"]}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from autokg.agents.autopilot import added_rows, policy, source
+from autokg.agents.autopilot import added_rows, policy, recall, source
 from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
@@ -25,7 +25,7 @@ _ANOTHER_ROUND = 6
 
 
 def run(state: RunState) -> None:
-    workspace, moves = state.workspace, _moves(state)
+    workspace, moves = state.workspace, recall.available(state, _moves(state))
     state.playbook.add(moves)
     # Experiments that an earlier call left running.
     running = {state.tried[move.name].id: move for move in state.pending}
@@ -103,17 +103,19 @@ def _moves(state: RunState) -> list[Move]:
 
 
 def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
-    text = source.written(sized(move, state.profile), state.profile)
     rows = (row for row in reversed(state.current_rows()) if row.name == move.parent and not is_imported(row))
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
-    advice = state.advice.get(move.name)
-    case = advice.cases[0] if advice and advice.score > 0 else None
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != state.side_tables and not added_rows.is_trial(state, move)
-    path = _saved(state, move, text)
+    if recall.is_code(move):
+        return recall.start(state, move, budget, cut_short=cut_short)
+    path, case = (
+        _saved(state, move, source.written(sized(move, state.profile), state.profile)),
+        recall.case_of(state, move),
+    )
     return client.start(
         state.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
         added_rows=added_rows.are_wanted(state, move), author="autopilot", lean=move.name == BASELINE.name,

@@ -1,6 +1,6 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import directives, policy
+from autokg.agents.autopilot import directives, policy, recall
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
@@ -27,8 +27,7 @@ def run(state: RunState) -> None:
         parent = row.id if (row := state.scored.get(move.parent or "")) else None
         parent = parent or next((earlier.name for earlier in moves[: place - 1] if earlier.name == move.parent), None)
         lines += [f"{place}. **{move.name}** ({f'improve; parent: {parent}' if parent else 'new approach'})"]
-        advice = state.advice.get(move.name)
-        record = f" It did well on similar tasks (case {advice.cases[0]})." if advice and advice.score > 0 else ""
+        record = f" It did well on similar tasks (case {case})." if (case := recall.case_of(state, move)) else ""
         lines += [f"   {move.hypothesis}{record}"]
     if not moves:
         lines.append("None: every move that suits this task has been tried.")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from autokg.agents.autopilot import added_rows, directives, refinements, side_tables
+from autokg.agents.autopilot import added_rows, directives, recall, refinements, side_tables
 from autokg.agents.autopilot.moves import BASELINE
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
@@ -68,6 +68,7 @@ def open_moves(state: RunState, chosen: list[Move]) -> list[Move]:
             leader = replace(leader, features=trees.features, steps=trees.steps)
         if trial := refinements.next_trial(leader, number):
             moves.append(replace(trial, gain=0) if len(state.finished) == 1 else trial)
+    moves = recall.applied(state, moves, chosen)
     return [kept for move in moves if move.name not in taken and (kept := directives.without(move, excluded))]
 
 

@@ -102,7 +102,10 @@ def next_trial(leader: Move, number: int) -> Move | None:
 
 
 def suggested(trial: Move, earlier: list[search.Trial]) -> Move:
-    settings = search.suggest(PARTS[trial.model].space, earlier, zlib.crc32(trial.name.encode()))
+    return with_settings(trial, search.suggest(PARTS[trial.model].space, earlier, zlib.crc32(trial.name.encode())))
+
+
+def with_settings(trial: Move, settings: search.Settings) -> Move:
     kept = {name: value for name, value in trial.arguments.items() if name != "params"}
     # A limit on the depth would hide what the number of leaves does.
     if params := {name: value for name, value in trial.arguments.get("params", {}).items() if name != "max_depth"}:

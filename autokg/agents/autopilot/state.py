@@ -178,6 +178,12 @@ class RunState:
             return {one.name: one for one in base.advise(memory.problem(self.competition))}
         return {}
 
+    @cached_property
+    def winners(self) -> list[cbr.Winner]:
+        with suppress(cbr.CbrError, UserError, OSError):
+            return memory.winners(self.workspace, self.competition, self.settings.memory)
+        return []
+
     @property
     def seconds_left(self) -> float:
         return (client.deadline() or math.inf) - time.time()
