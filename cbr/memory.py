@@ -82,11 +82,7 @@ class Memory:
                 else:
                     decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
                     if case:
-                        if experiment.placing:
-                            case.figures.standing, case.figures.share = _clipped(experiment.placing)
-                        if experiment.is_own:
-                            self.store.mark_own(case, experiment.source)
-                        self.store.save([(case, experiment.source)])
+                        self._add(case, experiment, notes)
                         peers.add(case, experiment.source)
                 decisions.append(decision)
             if any(one not in earlier for one in decisions):
@@ -276,6 +272,19 @@ class Memory:
     def repair(self) -> None:
         """Bring the index and the vectors up to date now. Retrieval does so by itself."""
         self._vectors(self._rows(), "")
+
+    def _add(self, case: Case, experiment: Experiment, notes: str) -> None:
+        from cbr import extraction
+
+        if experiment.placing:
+            case.figures.standing, case.figures.share = _clipped(experiment.placing)
+        # The same program, run in another competition, keeps its lesson unless it is given a new one.
+        for source, _ in self.store.readable(filter(None, [case.adapted_from])):
+            if source.program_digest == case.program_digest:
+                case.lesson = storable(extraction.lesson(notes, case.experiment)) or source.lesson
+        if experiment.is_own:
+            self.store.mark_own(case, experiment.source)
+        self.store.save([(case, experiment.source)])
 
     def _complete(self, case: Case, code: str, experiment: Experiment) -> None:
         from cbr import gates

@@ -88,4 +88,5 @@ def test_a_models_technique_lowers_autopilots_error_elsewhere_unless_it_was_impo
     ] == "replayed" and f"of the entry in tides. It did well on similar tasks (case {case['id']})" in (
         owner.read("rounds/round_1/plan.md")
     )
-    assert list(owner.json("cases", "show", case["id"])["reuse"].values()) == ["success"]
+    found = {one["problem"]["competition"]: one for one in owner.json("cases", "search", "strongest_period")}
+    assert list(found["tides"]["reuse"].values()) == ["success"] and found["meters"]["lesson"] == case["lesson"]
