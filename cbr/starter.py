@@ -67,6 +67,6 @@ class Starter:
 def write(path: Path, cases: Sequence[tuple[Case, str]]) -> None:
     """Write one competition's cases, a line each. Empty fields are left out."""
     records = [asdict(case) | {"code": code, "code_digest": ""} for case, code in cases]
-    shared = {name: records[0][name] for name in _SHARED} | {"verdicts": []}
+    shared: dict[str, Any] = {name: records[0][name] for name in _SHARED} | {"verdicts": []}
     lines = [{name: value for name, value in record.items() if value and name not in shared} for record in records]
     files.write_lists(path, {"shared": [shared], "cases": lines})

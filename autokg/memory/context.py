@@ -43,8 +43,8 @@ def traits(workspace: Workspace, competition: Competition) -> list[str]:
 
 
 def _measured(figures: Json, competition: Competition) -> dict[str, bool]:
-    columns, target = figures["columns"], next(iter(figures["targets"]), {})
-    signals, shares = sorted(column["signal"] for column in columns), target.get("train", [])
+    columns, shares = figures["columns"], figures["targets"][0]["train"] if figures["targets"] else []
+    signals = sorted(column["signal"] for column in columns)
     is_continuous = competition.kind == "regression"
     return {
         "many missing values": any(column["missing"] > 0.15 for column in columns),
