@@ -11,6 +11,7 @@ from autokg.base.errors import UserError
 from autokg.base.schema import POSITIVE
 from autokg.base.workspace import Workspace, suffix_of
 from autokg.contest import metrics
+from autokg.contest.evaluation_api import OUTPUT, EvaluationApi
 from autokg.contest.kinds import KINDS, Kind, KindInfo, TableKind
 from autokg.contest.metrics import Metric, Needs
 
@@ -206,6 +207,7 @@ class Competition:
     dropped: dict[str, str] = field(default_factory=dict)
     # Whether exactly one of several yes-or-no targets holds in each row, which makes them classes.
     is_one_hot: bool = False
+    evaluation_api: EvaluationApi | None = None
 
     @property
     def traits(self) -> KindInfo:
@@ -222,6 +224,16 @@ class Competition:
         if self.task_file:
             return self.task_file.submission
         return "submission" + (suffix_of(self.files.sample) if self.files.sample and not self.is_known else ".csv")
+
+    @property
+    def output_name(self) -> str:
+        """The name of the file that an export leaves."""
+        return OUTPUT if self.evaluation_api else self.submission_name
+
+    @property
+    def lag_files(self) -> list[str]:
+        """The published copies of the evaluation API's lagged labels, which are often those of the last train rows."""
+        return [name for table in self.evaluation_api.lags for name in table.files] if self.evaluation_api else []
 
     @property
     def layout(self) -> str:

@@ -44,6 +44,8 @@ class Dataset:
     precomputed: dict[str, dict[int, Any]] = field(default_factory=dict)
     # The test table's cells that a submission repeats, as they are spelled, by header.
     copied: dict[str, pd.Series] = field(default_factory=dict)
+    # In a replay whose `train` lacks the validation labels: the targets that are fed to the experiment's `update`.
+    lagged_labels: pd.DataFrame | None = None
 
     @cached_property
     def items(self) -> prepared.Prepared:

@@ -90,6 +90,11 @@ def take(competition: Competition, train: pd.DataFrame, assignment: np.ndarray, 
     return f"--file, frozen as data/folds/{told.fold_file}.csv"
 
 
+def is_clock(name: str, column: pd.Series) -> bool:
+    """Whether it holds dates, or numbers under a name for a time."""
+    return column.dtype.kind == "M" or (column.dtype.kind in "iuf" and bool(columns.words(name) & _TIME_WORDS))
+
+
 def clock(column: pd.Series) -> np.ndarray:
     """A time column as numbers: days, for dates."""
     if pd.api.types.is_datetime64_any_dtype(column):

@@ -10,7 +10,7 @@ from autokg.contest import layouts
 from autokg.contest.competition import Competition, Files, Format, Overrides, Validation
 from autokg.contest.dataset import Dataset
 from autokg.contest.exploring import inventory
-from autokg.contest.inference import from_tables, from_task_file
+from autokg.contest.inference import from_tables, from_task_file, gateway
 from autokg.contest.items import folder as items_layout
 from autokg.contest.layouts.download import Download
 from autokg.contest.reading import media, sources
@@ -28,6 +28,8 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
         names = items_layout.files_in(data.train[[column]].head(50))
         if (kind := media.kind_of(path for one in names for path in data.files.find(one))) != "image":
             data.competition.media[column] = kind
+    with stage("validation"):
+        gateway.assign(data, overview)
     return data
 
 

@@ -65,7 +65,10 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
                 f"{bundle.code.name} failed without autokg, for the reason above.",
                 "Mend the experiment at fault and score it again, or export another by its ID.",
             )
-        if data.competition.task_file:
+        if data.competition.evaluation_api:
+            written = folder / data.competition.output_name
+            rows, differing, largest = comparison.compare_served(written, folder / ".expected", wanted, _TOLERANCE)
+        elif data.competition.task_file:
             rows, differing, largest = comparison.compare(folder / wanted, folder / ".expected", wanted, _TOLERANCE)
         else:
             rows, differing, largest = _compare_tables(data, folder / wanted, folder / ".expected")

@@ -75,6 +75,7 @@ class Contents:
             bundled += member.code
         names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, bundled)}
         names |= {Requirement(text).name for member in self.members for text in member.declared}
+        names |= set(self.competition.evaluation_api.packages if self.competition.evaluation_api else ())
         return sorted({name.lower().replace("_", "-") for name in names})
 
 

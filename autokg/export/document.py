@@ -42,7 +42,7 @@ def notebook(contents: Contents, shipment: str | None) -> str:
     blocks = [
         (arguments, "ARGUMENTS = []"),
         *_blocks(contents, shipment),
-        (f"Writes {_plain(contents.competition.submission_name)}.", ending),
+        (f"Writes {_plain(contents.competition.output_name)}.", ending),
     ]
     cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipment))}]
     cells += (
@@ -59,13 +59,16 @@ def notebook(contents: Contents, shipment: str | None) -> str:
 def _header(contents: Contents, shipment: str | None) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
-    how, file = "an exact" if competition.kind == "puzzle" else "a cross-validated", _plain(competition.submission_name)
+    how, file = "an exact" if competition.kind == "puzzle" else "a cross-validated", _plain(competition.output_name)
     if entry["cv"] is not None:
         members += f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
+    does = "answers the evaluation API's gateway, which" if competition.evaluation_api else (
+        "predicts whatever test set it finds there, and"
+    )
     return [
         f"{_MARK}. It needs neither autokg nor the internet.",
         f"The entry {entry['id']} for {_plain(competition.name)}: {members}. It reads the competition's files "
-        f"under /kaggle/input, predicts whatever test set it finds there, and writes {file}.",
+        f"under /kaggle/input, {does} writes {file}.",
         *([f"Attach the dataset that holds {shipment}, or put its folder beside this file."] if shipment else []),
         f"Needs: {', '.join(contents.needs)}.",
     ]

@@ -25,8 +25,12 @@ def out_of_fold(data: Dataset, folds: Folds, outputs: Mapping[int, Path]) -> np.
 def test(data: Dataset, folds: Folds, outputs: Mapping[int, Path], method: Method = "mean") -> np.ndarray:
     """The mean or the vote of the folds, or the predictions of the last fit where that is on all rows."""
     paths = [outputs[fold] for fold in test_fits(folds, method)]
-    each = [storage.load(path)[-len(data.test) :] for path in paths]
-    return data.form.stored(_vote(data.form, each) if method == "vote" else data.form.mean(each))
+    return combined(data.form, [storage.load(path)[-len(data.test) :] for path in paths], method)
+
+
+def combined(form: Form, each: list[np.ndarray], method: Method) -> np.ndarray:
+    """Several fits' predictions for the same rows, as one."""
+    return form.stored(_vote(form, each) if method == "vote" else form.mean(each))
 
 
 def fits(folds: Folds, method: Method) -> range:

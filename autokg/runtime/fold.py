@@ -17,7 +17,7 @@ from autokg.base.text import one_line
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms.validation import InvalidPredictions
-from autokg.runtime import loading, row_order, saved_models
+from autokg.runtime import feeding, loading, row_order, saved_models
 from autokg.runtime.choices import Conditions, FoldChoices
 from autokg.runtime.fold_inputs import FoldInputs, Part
 from autokg.runtime.hooks import Hooks
@@ -43,12 +43,14 @@ class FoldRun:
         """Builds the inputs and imports the experiment. A failure here is one of set-up."""
         _limit_threads(spec.resources.threads)
         self._spec, self._form, self._hooks = spec, data.form, hooks
+        self._data, self._validated = data, folds.rows(spec.fold)[1]
         self._inputs = FoldInputs(spec, data, folds, hooks)
         self._conditions = Conditions(spec.resources.threads, spec.seconds, gpu=spec.resources.gpu)
         self._task = self._inputs.task(spec.seconds)
-        _seed(self._task)
+        seed(self._task)
         self._inputs.confinement.begin()
         self._module = loading.load(spec.folder / SOURCE, spec.root / "src")
+        feeding.require_servable(self._module, data, spec.folder)
 
     def run(self) -> FoldResult:
         inputs = self._inputs
@@ -80,15 +82,29 @@ class FoldRun:
 
     def _predict_all(self, model: Any, task: Task) -> np.ndarray:
         """The real rows go first and by themselves, so that an export which predicts only them gets the same."""
+        if feeding.is_fed(self._module, self._data.competition):
+            return self._feed_all(model, task)
         real = self._predict(model, "real", task)
         if self._inputs.real_test.all() or not self._spec.validates:
             return real
         validating = self._inputs.task(task.seconds_left, "validation")
         return np.vstack([self._predict(model, "validation", validating), real])
 
+    def _feed_all(self, model: Any, task: Task) -> np.ndarray:
+        """In time order. The published labels may be the validation rows' own, so only the last fit gets them."""
+        inputs, data, feed = self._inputs, self._data, feeding.Feed(self._module, model, self._checked)
+        seed(task)
+        made, real = [], inputs.rows("real")
+        if len(self._validated) and self._spec.validates:
+            rows, validating = inputs.rows("validation"), inputs.task(task.seconds_left, "validation")
+            made.append(feed.predict_all(rows, feeding.validation_batches(data, rows, self._validated), validating))
+        with inputs.confinement.lifted():
+            published = feeding.published_batches(data, real, with_labels=not len(self._validated))
+        return np.vstack([*made, feed.predict_all(real, published, task)])
+
     def _predict(self, model: Any, part: Part, task: Task) -> np.ndarray:
         # So that the result is the same whether or not `fit` ran in this process.
-        _seed(task)
+        seed(task)
         return self._checked(self._inputs.rows(part), lambda test: self._module.predict(model, test, task))
 
     def _checked(self, test: pd.DataFrame, predict: Callable[[pd.DataFrame], Any]) -> np.ndarray:
@@ -105,6 +121,6 @@ def _limit_threads(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def _seed(task: Task) -> None:
+def seed(task: Task) -> None:
     random.seed(task.seed)
     np.random.seed(task.seed)

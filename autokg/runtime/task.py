@@ -1,5 +1,6 @@
 """The `task` that an experiment is given."""
 
+import copy
 import hashlib
 import json
 import pickle
@@ -21,6 +22,7 @@ from autokg.contest.reading.media import FileIndex
 from autokg.runtime import cache_keys
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
+from autokg.runtime.kept_fits import KeptFits
 from autokg.runtime.spec import ARTIFACTS
 
 T = TypeVar("T")
@@ -87,6 +89,8 @@ class Task:
         self.groups: np.ndarray | None = None
         # Likewise, `weights` of the rows that are being fitted.
         self.row_weights: np.ndarray | None = None
+        # Set where an inference server calls `fit_predict` for each batch.
+        self.kept_fits: KeptFits | None = None
         self._ends = time.monotonic() + seconds
         self._data = data
         self._files = data.files
@@ -95,7 +99,7 @@ class Task:
         self._agree = agree or self._agree_on_disk
         self._on_path = on_path
         self._confinement = confinement or Confinement(data, np.arange(len(data.train)), np.arange(0))
-        self._labelled = {competition.files.train, competition.files.labels}
+        self._labelled = {competition.files.train, competition.files.labels, *competition.lag_files}
         self._folder = folder
         self._shared = shared
         self._cache_dir = cache_dir or shared
@@ -246,6 +250,18 @@ class Task:
             return work(*arguments)
         folder = self._cache_dir if keep and cache_keys.is_ours(work) else self._shared
         return self._stored(folder / key, lambda: work(*arguments))
+
+    def for_batch(self, real_test: np.ndarray, stacked: Callable[[str, np.ndarray], np.ndarray]) -> "Task":
+        """This task, for other test rows. `stacked` gives their part of an experiment's test predictions."""
+        task, whole = copy.copy(self), self._stacked
+
+        def of_batch(ref: str, agree: Agree) -> tuple[np.ndarray, np.ndarray]:
+            assert whole
+            for_train, for_test = whole(ref, agree)
+            return for_train, stacked(ref, for_test)
+
+        task.real_test, task._stacked = real_test, whole and of_batch
+        return task
 
     def _from_task_file(self, function: str, rows: pd.DataFrame) -> list[Any]:
         data = self._data

@@ -15,7 +15,7 @@ from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
 from autokg.toolkit import checks
 from autokg.toolkit.parts import MANY_ROWS, TRAIN_ONLY, Transformer, categories_of, concat_columns, rescaling
-from autokg.toolkit.steps import predicted, shared_features, steps_of, transformed
+from autokg.toolkit.steps import applied, predicted, shared_features, steps_of, transformed
 from autokg.toolkit.table import TableFeatures
 
 _STEP = "the tables given to fit_and_predict"
@@ -33,8 +33,7 @@ def fit_and_predict(
     _check(train, test, task)
     added = _added(train, task)
     task.groups, task.row_weights = _groups(train, added, task), task.weights(train)
-    table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
-    x_train, x_test = table[: len(train)], table[len(train) :]
+    x_train, x_test = _features(TableFeatures(task) if features is None else features, train, test, added, task)
     if task.classes:
         classes = _class_numbers(train[task.targets[0]], task)
         if ordinal:
@@ -108,16 +107,26 @@ def _groups(train: pd.DataFrame, added: ndarray, task: Task) -> ndarray | None:
     return np.where(added, TRAIN_ONLY, 0 if groups is None else groups) if added.any() else groups
 
 
-def _features(features: Any, train: pd.DataFrame, test: pd.DataFrame, added: ndarray, task: Task) -> Any:
-    """The features of the train rows, followed by those of the test rows."""
+def _features(features: Any, train: pd.DataFrame, test: pd.DataFrame, added: ndarray, task: Task) -> tuple[Any, Any]:
+    """The features of the train rows, and those of the test rows."""
     steps, rows = steps_of(features), len(train) + len(test)
     # An indicator column lets a model learn from the added rows despite their distribution shift.
     if added.any() and TableFeatures in map(type, steps) and type(steps[0]).__module__.startswith("autokg."):
         train, test = train.assign(**{_ADDED: added}), test.assign(**{_ADDED: False})
+
+    def both() -> pd.DataFrame:
+        return pd.concat([train[list(test.columns)], test], ignore_index=True)
+
+    if task.kept_fits is not None:
+        task.kept_fits.require_same(train)
+        fitted, x_train = task.kept_fits.once(lambda: (steps, transformed(steps, both(), task)[: len(train)]))
+        return x_train, applied(fitted, test.reset_index(drop=True))
     if rows >= MANY_ROWS and steps and type(steps[0]) is TableFeatures:
         columns = ((name, pd.concat([train[name], test[name]], ignore_index=True)) for name in test.columns)
-        return transformed(steps[1:], steps[0].fit_columns(columns, pd.RangeIndex(rows)), task)
-    return shared_features(features, pd.concat([train[list(test.columns)], test], ignore_index=True), task)
+        table = transformed(steps[1:], steps[0].fit_columns(columns, pd.RangeIndex(rows)), task)
+    else:
+        table = shared_features(features, both(), task)
+    return table[: len(train)], table[len(train) :]
 
 
 def _class_numbers(labels: pd.Series, task: Task) -> ndarray:

@@ -42,7 +42,27 @@ def transformed(steps: list[Any], x: Any, task: Task) -> Any:
 
 def predicted(model: Any, x_train: Any, y: ndarray, x_test: Any, task: Task, *, probabilities: bool = False) -> ndarray:
     """Fits a clone of the model, and predicts the test rows."""
-    *steps, last = steps_of(clone(model))
+    if task.kept_fits is None:
+        return _fit_and_predict(steps_of(clone(model)), x_train, y, x_test, task, probabilities)
+
+    def fit() -> list[Any]:
+        _fit_and_predict(fitted := steps_of(clone(model)), x_train, y, x_test, task, probabilities)
+        return fitted
+
+    *steps, last = task.kept_fits.once(fit)
+    rows = _named_for(last, applied(steps, x_test))
+    return last.predict_proba(rows) if probabilities else last.predict(rows)
+
+
+def applied(steps: list[Any], x: Any) -> Any:
+    """The output of steps that have been fitted."""
+    for step in steps:
+        x = step.transform(x)
+    return x
+
+
+def _fit_and_predict(pipeline: list[Any], x_train: Any, y: ndarray, x_test: Any, task: Task, probabilities: bool) -> ndarray:
+    *steps, last = pipeline
     names = getattr(x_train, "columns", None)
     for step in steps:
         x_train = _fit_transform(step, x_train, y, names, task)
@@ -60,8 +80,7 @@ def predicted(model: Any, x_train: Any, y: ndarray, x_test: Any, task: Task, *, 
         inner = inner.model
     for side, rows in (("train", x_train), ("test", x_test)):
         checks.no_nan_or_inf(_name(inner), rows, inner.refuses if isinstance(inner, Model) else (), side, names)
-    if type(last).__module__.startswith(_STRICT_ABOUT_NAMES) and isinstance(x_train, pd.DataFrame):
-        x_train, x_test = (_plainly_named(rows) for rows in (x_train, x_test))
+    x_train, x_test = _named_for(last, x_train), _named_for(last, x_test)
     with _explained(last, x_train, "train", names):
         last.fit(x_train, y, **_weighting(last, y, task))
     with _explained(last, x_test, "test", names):
@@ -110,8 +129,10 @@ def _name(step: Any) -> str:
     return f"{type(step).__name__}({function})" if function else type(step).__name__
 
 
-def _plainly_named(table: pd.DataFrame) -> pd.DataFrame:
+def _named_for(model: Any, table: Any) -> Any:
     """LightGBM's and XGBoost's own estimators reject punctuation that the toolkit's column names contain."""
+    if not type(model).__module__.startswith(_STRICT_ABOUT_NAMES) or not isinstance(table, pd.DataFrame):
+        return table
     return table.set_axis(unique_names(re.sub(r'[\s\[\]{}<>":,]', "_", str(name)) for name in table.columns), axis=1)
 
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from autokg.base.statefile import Json
-from autokg.base.text import counted, listing, one_line
+from autokg.base.text import counted, duration, listing, one_line
 from autokg.contest.competition import ColumnType, Competition, TimeUnit, Weighting
+from autokg.contest.evaluation_api import EvaluationApi
 from autokg.contest.hosts import kaggle
 from autokg.views import layout
 
@@ -84,6 +85,8 @@ def describe(
         rows.append(("Submission", with_evidence(_submission(competition), evidence.get("submission"))))
     if competition.traits.is_validated:
         rows.append(("Validation", with_evidence(validation(competition), evidence.get("validation"))))
+    if api := competition.evaluation_api:
+        rows.append(("Served", with_evidence(_served(api), f"the evaluation API, as in {api.module}")))
     if competition.columns:
         rows.append(("Inputs", _columns(competition.columns, most)))
     if units := _time_units(competition):
@@ -200,6 +203,13 @@ def _submission(competition: Competition) -> str:
         return frozen.submission + (f", with {listing(form.order, 10)}" if form.order else "")
     holds = f"the {metric.k} likeliest labels" if metric.needs == "ranking" else metric.needs
     return f"{listing(form.order, 10)}, holding {'a probability for each class' if form.per_class else holds}"
+
+
+def _served(api: EvaluationApi) -> str:
+    order = f" in the order of {listing(api.batch_by)}" if api.batch_by else ""
+    limit = f", with {duration(api.seconds)} for each" if api.seconds else ""
+    labels = f"; their labels arrive {counted(api.lag, 'step')} of {api.batch_by[0]} later" if api.lag else ""
+    return f"the hidden test rows come in batches{order}{limit}{labels}"
 
 
 def _test_table(competition: Competition) -> str:

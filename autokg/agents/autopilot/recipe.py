@@ -46,6 +46,8 @@ class TaskProfile:
         self.median_metric = competition.scoring.family == "median_ae"
         self.needs_calibration = competition.scoring.needs == "probabilities" and not competition.scoring.order_only
         self.series = self.regression and competition.validation.scheme == "time"
+        # Forecasters need all test rows at once, and an evaluation API sends them in batches.
+        self.series &= not competition.evaluation_api
         self.forecast = self.series and self.dates
         self.table = not self.mostly_text and not self.positions
 

@@ -83,7 +83,8 @@ def _links(workspace: Workspace, competition: Competition) -> list[Json]:
 def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Path]:
     """Table files by the name that `task.table` takes, without train, test and copies in other formats."""
     files = competition.files
-    taken = {Path(name).with_suffix("") for name in (files.train, files.test, files.sample, files.labels) if name}
+    own = (files.train, files.test, files.sample, files.labels, *competition.lag_files)
+    taken = {Path(name).with_suffix("") for name in own if name}
     found = {}
     for root in (competition.data_folder(workspace.raw), workspace.external):
         for path in sorted(_tables(root, _DEEPEST), key=lambda path: (_SUFFIXES.index(path.suffix.lower()), path)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from autokg.base.text import listing, one_line
 from autokg.contest.dataset import Dataset
+from autokg.contest.evaluation_api import server_files
 from autokg.contest.exploring import leaks, shifts
 from autokg.contest.exploring.figures import Sample
 
@@ -64,12 +65,13 @@ def examine(data: Dataset) -> Suspicions:
     names = list(data.competition.columns)[:_MOST_COLUMNS]
     sample = Sample(data, int(np.clip(_CELLS // max(1, len(names)), _FEWEST_ROWS, _ROWS)))
     for_leaks, for_shifts, found = leaks.Search(data, sample), shifts.Search(data, sample), Suspicions([], [])
+    is_mock_up = bool(server_files(data.raw))
     with np.errstate(all="ignore"):
         for name in names:
             values, levels = sample.values(name)
             if leak := for_leaks.in_column(name, values[: sample.rows]):
                 found.leaks.append(leak)
-            if shift := for_shifts.in_column(name, values, levels):
+            if not is_mock_up and (shift := for_shifts.in_column(name, values, levels)):
                 found.shifts.append(shift)
         # A table that was made from a folder for each class is in their order, which is nothing more to tell.
         if all(leak.kind != "path" for leak in found.leaks):

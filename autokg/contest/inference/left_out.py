@@ -6,6 +6,7 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.contest.dataset import Dataset
+from autokg.contest.evaluation_api import server_files
 from autokg.contest.reading.tables import match, names_in
 
 # The test rows may have a column filled this much less often than the train rows, and it is still of use.
@@ -17,6 +18,8 @@ _FILLERS = {"0", "-1", "-99", "-999", "-9999", "999", "9999", "unknown", "none",
 
 def drop_unknown_in_test(data: Dataset) -> None:
     """A column that is filled in after the outcome helps in CV, and then fails the entry. `train` keeps it."""
+    if server_files(data.raw):
+        return
     competition = data.competition
     chosen = [*_named(data, "kept"), competition.id_column, competition.overrides.time]
     # One row's cells rule out nearly every column of a wide table at once.

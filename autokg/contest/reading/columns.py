@@ -93,7 +93,7 @@ def convert(name: str, column: pd.Series, kind: ColumnType, date_format: str = "
         is_boolean = kind == "category" and text.head(50).dropna().str.lower().isin(BOOLEANS).all()
         if is_boolean and text.notna().any() and text.dropna().str.lower().isin(BOOLEANS).all():
             return text.str.lower().map(BOOLEANS)
-        return _composed(text) if kind == "category" else text
+        return composed(text) if kind == "category" else text
     if converted is None:
         odd = as_text(column[strays(column, kind, date_format)].head(100)).unique()
         raise UserError(
@@ -154,7 +154,7 @@ def natural(text: pd.Series) -> pd.Series:
     return text
 
 
-def _composed(text: pd.Series) -> pd.Series:
+def composed(text: pd.Series) -> pd.Series:
     """An accent stored as a character of its own, or a no-break space, would make two categories of one."""
     if not text.str.contains("[\xa0\u0300-\u036f]", na=False).any():
         return text

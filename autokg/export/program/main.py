@@ -9,11 +9,14 @@ from pathlib import Path
 
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.text import counted, printable
 from autokg.contest import submission
 from autokg.contest.competition import Competition
+from autokg.contest.dataset import Dataset
+from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
-from autokg.export.program import inputs, items, members, older_libraries, places
+from autokg.export.program import inputs, items, members, older_libraries, places, replies, server
 from autokg.runtime import mixing, postprocessing
 
 # Imported once, before the folds fork. These are known to be fork-safe.
@@ -40,11 +43,30 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
     older_libraries.adapt()
     plan, entry = statefile.read(work / "plan.json"), statefile.read(work / "entry.json")
     competition = schema.convert(Competition, plan["competition"], "")
-    if (output := output or _path(competition.submission_name)).is_dir():
+    if (output := output or _path(competition.output_name)).is_dir():
         raise UserError(f"{output} is a folder.", "Give --output the name of a file.")
     source = places.data(source, plan["slug"], plan["landmarks"])
     shipment = places.shipment(models, beside, plan["shipment"]) if plan["shipment"] else None
     inputs.lay_out(work, source, shipment, plan)
+
+    def start_serving() -> replies.Replies:
+        data, folds = _load(work, source, competition, plan, entry)
+        return replies.Replies(data, replies.ServedMembers(work, data, folds, shipment, plan["members"]), entry)
+
+    if competition.evaluation_api:
+        server.run(competition.evaluation_api, work, output, start_serving)
+        return
+    data, folds = _load(work, source, competition, plan, entry)
+    predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
+    mixed = mixing.combine(data.form, entry, predictions)
+    mixed = postprocessing.applied(data.form, entry.get("postprocess"), mixed, data.test)
+    rule = Rule(**entry["rule"])
+    submission.write(data, data.form.answers(mixed, rule), output, rule.knobs)
+    items.note_misfit(data, competition, output)
+    print(f"Wrote {output.name}.")
+
+
+def _load(work: Path, source: Path | None, competition: Competition, plan: Json, entry: Json) -> tuple[Dataset, Folds]:
     # `work` is laid out as a workspace, which was the experiments' working directory when they were scored.
     os.chdir(work)
     if competition.task_file:
@@ -61,13 +83,7 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
         # A base experiment's saved models were trained on rows that the new folds validate, which would leak.
         for member in (member for member in plan["members"].values() if member["is_base"]):
             member["saved"] = []
-    predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
-    mixed = mixing.combine(data.form, entry, predictions)
-    mixed = postprocessing.applied(data.form, entry.get("postprocess"), mixed, data.test)
-    rule = Rule(**entry["rule"])
-    submission.write(data, data.form.answers(mixed, rule), output, rule.knobs)
-    items.note_misfit(data, competition, output)
-    print(f"Wrote {output.name}.")
+    return data, folds
 
 
 def _path(text: str) -> Path:

@@ -38,10 +38,12 @@ class Members:
         self._shipment = shipment
         thread_pools()
 
-    def predictions(self) -> dict[str, np.ndarray]:
+    def predictions(self, *, bases_only: bool = False) -> dict[str, np.ndarray]:
         """Each member's predictions for the test rows."""
         found = {}
         for member, plan in self._members.items():
+            if bases_only and not plan["is_base"]:
+                continue
             began, folder = time.monotonic(), ExperimentFolder.of(self._work, member)
             specs = self._specs(folder)
             self._run_all(specs)
@@ -72,7 +74,7 @@ class Members:
         return specs
 
     def _run_all(self, specs: list[FoldSpec]) -> None:
-        concurrency, waiting = min(len(specs), *(_concurrency(spec.resources) for spec in specs)), list(specs)
+        concurrency, waiting = min(len(specs), *(concurrency_for(spec.resources) for spec in specs)), list(specs)
         running: dict[Fork, FoldSpec] = {}
         while waiting or running:
             while waiting and len(running) < concurrency:
@@ -96,16 +98,19 @@ class Members:
             concurrency, waiting, running = 1, [spec, *running.values(), *waiting], {}
 
     def _run(self, spec: FoldSpec) -> None:
+        predictions = FoldRun(spec, self._data, self._folds, self._hooks(spec)).run().predictions
+        with statefile.replacing(spec.output) as draft:
+            storage.save(draft, predictions)
+
+    def _hooks(self, spec: FoldSpec) -> Hooks:
         plan = self._members[spec.folder.name]
         hooks = Hooks(partial(_find_base, plan), lambda base: ExperimentFolder.of(self._work, base).predictions())
         if self._shipment and spec.scored_as in plan["saved"]:
             hooks.restore_model = partial(_restore, self._shipment, spec)
-        predictions = FoldRun(spec, self._data, self._folds, hooks).run().predictions
-        with statefile.replacing(spec.output) as draft:
-            storage.save(draft, predictions)
+        return hooks
 
 
-def _concurrency(resources: Resources) -> int:
+def concurrency_for(resources: Resources) -> int:
     """Folds that had a GPU take turns, since all of them would pick the first device."""
     if resources.gpu and machine.gpus():
         return 1

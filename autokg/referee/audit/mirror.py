@@ -33,7 +33,8 @@ def labelled_files(data: Dataset) -> set[Path]:
     if data.competition.task_file:
         return {data.files.folder / files.train}
     stems = {_stem(name) for name in (files.train, files.labels) if name and (data.files.folder / name).is_file()}
-    return {data.files.folder / name for name in data.files.paths if _stem(name) in stems and name != files.test}
+    copies = (name for name in data.files.paths if _stem(name) in stems and name != files.test)
+    return {data.files.folder / name for name in (*copies, *data.competition.lag_files)}
 
 
 def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> None:

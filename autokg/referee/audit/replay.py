@@ -99,6 +99,8 @@ class Replay:
             files.paths = data.files.paths
             given = replace(mirror.without_labels(data, folds, self.fold), files=files)
             given.precomputed = data.precomputed or mirror.precomputed(data, folds.rows(self.fold)[0], self.choices)
+            if data.competition.lag_files and "update" in self.source.text:
+                given.lagged_labels = data.train[data.competition.targets]
             spec = self._spec(seen)
             if disguise:
                 # The real cache would give it undisguised tables, and keep its disguised ones.

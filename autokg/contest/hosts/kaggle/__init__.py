@@ -19,7 +19,7 @@ def open_host(workspace: Workspace, competition: Competition, until: float | Non
     from autokg.contest.hosts.kaggle.submissions import KaggleHost
 
     assert competition.host
-    return KaggleHost(Client(until), competition.host["slug"], competition.submission_name)
+    return KaggleHost(Client(until), competition.host["slug"], competition.output_name)
 
 
 def is_host_of(competition: Competition) -> bool:
