@@ -21,7 +21,7 @@ def update(model, revealed, task):
 def predict(model, test, task):
     return (2 * test.price + test.shop.map(model)).to_numpy()
 '''
-SEQUENCES_TASK = '''import pandas as pd
+SEQUENCES_TASK = """import pandas as pd
 
 score = "accuracy"
 
@@ -35,7 +35,7 @@ def prepare(raw, out):
 
 def render(items, predictions):
     return pd.DataFrame({"sequence_id": items.sequence_id, "gesture": predictions.gesture})
-'''
+"""
 
 
 def write(folder, gateway, tables, metric="root mean squared error"):

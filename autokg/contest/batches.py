@@ -71,7 +71,9 @@ class LaggedLabels:
         keys = list(labels.columns)
         labels = labels.assign(**{target: columns.masked(table[name]) for name, target in source.columns.items()})
         found = waiting[keys].merge(labels.drop_duplicates(keys), "left", keys).set_axis(waiting.index)
-        return waiting.assign(**{name: waiting[name].mask(found[name].notna(), found[name]) for name in source.columns.values()})
+        return waiting.assign(
+            **{name: waiting[name].mask(found[name].notna(), found[name]) for name in source.columns.values()}
+        )
 
     def _as_train_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         form = self._data.form

@@ -52,6 +52,8 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
         wants = [needs.of(ExperimentFolder.of(workspace, member).sources()) for member in bundle.members]
         extras = [packages.installed(one.packages) for one in wants]
+        if api := data.competition.evaluation_api:
+            extras.append(packages.installed(api.packages, relay))
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         search = os.pathsep.join(map(str, filter(None, extras)))
         environment |= {"HOME": name, "HF_HUB_OFFLINE": "1", "PYTHONPATH": search}

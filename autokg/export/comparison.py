@@ -35,7 +35,9 @@ def compare(given: Path, expected: Path, name: str, tolerance: float) -> tuple[i
 def compare_served(given: Path, expected: Path, name: str, tolerance: float) -> tuple[int, int, float | None]:
     """The same for a gateway's table, which has its own order of rows, and its own names for the id and a bare value."""
     ours = pd.read_parquet(given)
-    theirs = pd.read_parquet(expected) if name.endswith(".parquet") else pd.read_csv(expected, dtype=str, na_filter=False)
+    theirs = (
+        pd.read_parquet(expected) if name.endswith(".parquet") else pd.read_csv(expected, dtype=str, na_filter=False)
+    )
     if len(ours) != len(theirs):
         return (rows := max(len(ours), len(theirs))), rows, None
     ids, key = as_text(theirs.iloc[:, 0]), theirs.columns[0]

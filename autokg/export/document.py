@@ -62,8 +62,10 @@ def _header(contents: Contents, shipment: str | None) -> list[str]:
     how, file = "an exact" if competition.kind == "puzzle" else "a cross-validated", _plain(competition.output_name)
     if entry["cv"] is not None:
         members += f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
-    does = "answers the evaluation API's gateway, which" if competition.evaluation_api else (
-        "predicts whatever test set it finds there, and"
+    does = (
+        "answers the evaluation API's gateway, which"
+        if competition.evaluation_api
+        else ("predicts whatever test set it finds there, and")
     )
     return [
         f"{_MARK}. It needs neither autokg nor the internet.",

@@ -33,7 +33,9 @@ def require_servable(module: ModuleType, data: Dataset, folder: Path) -> None:
     """Such an experiment would score well here, and then time out on Kaggle."""
     if not data.competition.evaluation_api or loading.is_split(module) or not data.form.is_numeric:
         return
-    if not any(b"fit_and_predict" in path.read_bytes() for path in (folder / SOURCE, *(folder / MODULES).rglob("*.py"))):
+    if not any(
+        b"fit_and_predict" in path.read_bytes() for path in (folder / SOURCE, *(folder / MODULES).rglob("*.py"))
+    ):
         raise AttributeError(
             "the evaluation API sends the test rows in batches, and this fit_predict would train again for each. "
             "Define fit(train, task) and predict(model, test, task) in its place, or use tk.fit_and_predict"

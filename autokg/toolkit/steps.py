@@ -61,7 +61,9 @@ def applied(steps: list[Any], x: Any) -> Any:
     return x
 
 
-def _fit_and_predict(pipeline: list[Any], x_train: Any, y: ndarray, x_test: Any, task: Task, probabilities: bool) -> ndarray:
+def _fit_and_predict(
+    pipeline: list[Any], x_train: Any, y: ndarray, x_test: Any, task: Task, probabilities: bool
+) -> ndarray:
     *steps, last = pipeline
     names = getattr(x_train, "columns", None)
     for step in steps:

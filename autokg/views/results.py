@@ -113,6 +113,8 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
     steps = [["autokg scores", "see every experiment"]]
+    if competition.evaluation_api and not competition.host:
+        steps.insert(0, ["autokg export --notebook", "write the inference server to submit on Kaggle"])
     if competition.host and (of_entry is None or of_entry["status"] == "refused"):
         steps.insert(0, ["autokg submit", "have the host score this file"])
     elif of_entry and of_entry["status"] in leaderboard.OPEN:
@@ -121,7 +123,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         steps.append(["autokg finals", "choose the two entries that count"])
     if "deadline" not in reason:
         steps.append(_resume_step(code, reason, workspace.progress()["round"]))
-    upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
+    upload = "" if competition.host or competition.evaluation_api else "Upload that file to Kaggle, or:\n"
     rows.append(("Next", upload + layout.table(None, steps) if competition.is_known else task.ways_to_a_task()))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 

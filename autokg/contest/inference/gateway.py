@@ -93,7 +93,9 @@ def _with_terms(api: EvaluationApi, raw: Path) -> EvaluationApi:
             api.data_paths = [found[1] for text in _strings([*ast.walk(node)]) if (found := _MOUNTED.fullmatch(text))]
     api.data_paths = api.data_paths or [""]
     code = b"\n".join(path.read_bytes() for path in (raw / api.folder / PACKAGE).rglob("*.py")).decode(errors="replace")
-    api.packages = [name for module, name in _DISTRIBUTIONS.items() if re.search(rf"(?m)^(import|from) {module}\b", code)]
+    api.packages = [
+        name for module, name in _DISTRIBUTIONS.items() if re.search(rf"(?m)^(import|from) {module}\b", code)
+    ]
     value = getattr(settings.get("target_column_name"), "value", None)
     api.value_column = value if isinstance(value, str) else None
     api.wants_ids = not api.value_column and "row_id_column_name" not in settings
@@ -112,7 +114,9 @@ def _nodes(path: Path) -> list[ast.AST]:
 
 def _strings(nodes: list[ast.AST]) -> list[str]:
     """In the order of the source."""
-    constants = sorted((one for one in nodes if isinstance(one, ast.Constant)), key=lambda one: (one.lineno, one.col_offset))
+    constants = sorted(
+        (one for one in nodes if isinstance(one, ast.Constant)), key=lambda one: (one.lineno, one.col_offset)
+    )
     return [one.value for one in constants if isinstance(one.value, str)]
 
 

@@ -78,7 +78,9 @@ def _keys(data: Dataset, clock: str, header: list[str]) -> list[str] | None:
 def _measured_lag(data: Dataset, clock: str, table: LagTable) -> int:
     """A label that looks k steps ahead arrives later than a file name with `lag_k` says."""
     published = tables.read(data.raw / table.files[0])
-    served, labelled = (splits.clock(batches.typed(data, clock, published[name])) for name in (clock, table.labelled_at))
+    served, labelled = (
+        splits.clock(batches.typed(data, clock, published[name])) for name in (clock, table.labelled_at)
+    )
     known = pd.concat([data.train[clock], data.test[clock]])
     steps = np.unique(np.concatenate([splits.clock(known), served, labelled]))
     return int((np.searchsorted(steps, served) - np.searchsorted(steps, labelled)).max(initial=0))

@@ -55,7 +55,9 @@ class ServedMembers(Members):
             each, plan = [helper.answer() for helper in helpers], self._members[member]
             found[member] = assembly.combined(self._data.form, each, plan["test_predictions"])
             if plan["is_base"]:
-                self._bases[member] = np.vstack([self._bases.get(member, found[member][:0]), found[member]])[-len(rows) :]
+                self._bases[member] = np.vstack([self._bases.get(member, found[member][:0]), found[member]])[
+                    -len(rows) :
+                ]
         return found
 
     def _started(self, spec: FoldSpec) -> Callable[[Request], ndarray]:
@@ -80,7 +82,9 @@ class Replies:
         window = pd.concat([self._history, rows], ignore_index=True) if len(self._history) else rows
         predictions = self._members.answer(window, len(rows), self._labels.arrive(rows, frames))
         self._history, self._served = window.tail(_HISTORY_ROWS * bool(self._api.batch_by)), self._served + len(rows)
-        mixed = postprocessing.applied(data.form, entry.get("postprocess"), mixing.combine(data.form, entry, predictions), rows)
+        mixed = postprocessing.applied(
+            data.form, entry.get("postprocess"), mixing.combine(data.form, entry, predictions), rows
+        )
         rule = Rule(**entry["rule"])
         answers = data.form.answers(mixed, rule)
         if not data.competition.task_file:
@@ -107,11 +111,15 @@ class Replies:
         data, fewest = self._data, None
         wanted = list(data.items.test if data.competition.task_file else data.competition.columns)
         for table in frames + ([pd.concat(series, axis=1)] if series else []):
-            named = table.rename(columns={tables.match(name, table.columns) or name: name for name in (*data.test, *wanted)})
+            named = table.rename(
+                columns={tables.match(name, table.columns) or name: name for name in (*data.test, *wanted)}
+            )
             if not (lacking := [name for name in wanted if name not in named]):
                 return named.reset_index(drop=True)
             fewest = min(fewest or lacking, lacking, key=len)
-        raise UserError(f"the gateway's batch lacks {listing(fewest or wanted)}. A task file's `batch` could make them.")
+        raise UserError(
+            f"the gateway's batch lacks {listing(fewest or wanted)}. A task file's `batch` could make them."
+        )
 
     def _typed(self, given: pd.DataFrame) -> pd.DataFrame:
         data, frozen, made = self._data, self._data.competition.task_file, {}
@@ -123,7 +131,11 @@ class Replies:
             elif frozen and name in frozen.file_columns:
                 made[name] = items_layout.map_files(given[name], lambda cell: str(Path(data.raw, cell)))
             else:
-                made[name] = given[name] if frozen and data.test[name].dtype == object else batches.typed(data, name, given[name])
+                made[name] = (
+                    given[name]
+                    if frozen and data.test[name].dtype == object
+                    else batches.typed(data, name, given[name])
+                )
         return pd.DataFrame(made)
 
     def _submission(self, given: pd.DataFrame, rows: pd.DataFrame, answers: ndarray) -> pd.DataFrame:
