@@ -33,11 +33,10 @@ def compare(given: Path, expected: Path, name: str, tolerance: float) -> tuple[i
 
 
 def compare_served(given: Path, expected: Path, name: str, tolerance: float) -> tuple[int, int, float | None]:
-    """The same for a gateway's table, which has its own order of rows, and its own names for the id and a bare value."""
+    """The same for a gateway's table, which has its own order of rows and may have its own column names."""
     ours = pd.read_parquet(given)
-    theirs = (
-        pd.read_parquet(expected) if name.endswith(".parquet") else pd.read_csv(expected, dtype=str, na_filter=False)
-    )
+    is_parquet = name.endswith(".parquet")
+    theirs = pd.read_parquet(expected) if is_parquet else pd.read_csv(expected, dtype=str, na_filter=False)
     if len(ours) != len(theirs):
         return (rows := max(len(ours), len(theirs))), rows, None
     ids, key = as_text(theirs.iloc[:, 0]), theirs.columns[0]

@@ -18,6 +18,7 @@ from autokg.base.text import clip, duration, listing, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
+from autokg.contest.evaluation_api import server_files
 from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
@@ -117,6 +118,9 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
         "validated": competition.traits.is_validated,
         "scored_task_file": bool(frozen and competition.traits.is_scored),
         "has_overview": bool(overview),
+        "served": bool(server_files(workspace.raw)),
+        "served_in_order": bool(competition.evaluation_api and competition.evaluation_api.batch_by),
+        "lagged_labels": bool(competition.lag_files),
         **{kind: competition.kind == kind for kind in ("opaque", "puzzle", "unscored")},
     }
     values = dict.fromkeys(("toolkit", "task_format", "example"), "")

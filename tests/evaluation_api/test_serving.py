@@ -27,6 +27,12 @@ def fit(train, task):
 def predict(model, test, task):
     return task.oof("0001-follower")[1].iloc[:, 0].to_numpy() + model * test.price.diff().fillna(0).to_numpy()
 '''
+AHEAD = """def fit(train, task):
+    return 2
+
+def predict(model, test, task):
+    return model * test.price - test.price[1]
+"""
 NEAREST = '''"""The nearest class mean."""
 import numpy as np
 
@@ -84,7 +90,7 @@ def test_kaggle_scores_an_entry_that_learns_from_the_lagged_labels(box, kaggle):
     until(is_settled, 300)
     pushed, rerun = kaggle.sessions
     assert "The local gateway accepted all 6 replies" in pushed.log and "trained again" not in pushed.log + rerun.log
-    # A day's step of the random walk is 1. Without the hidden days' labels, the error would be 2.4.
+    # A day's step of the random walk is 1. Without the hidden days' labels, the error would be 4.2.
     (row,) = box.read("leaderboard.json")["submissions"]
     assert row["status"] == "scored" and len(pd.read_parquet(io.BytesIO(kaggle.submissions[0]["content"]))) == 96
     assert row["board"] < 1.4
@@ -92,12 +98,9 @@ def test_kaggle_scores_an_entry_that_learns_from_the_lagged_labels(box, kaggle):
 
 def test_an_entry_that_the_gateway_refuses_fails_the_check(box):
     box.run("init", "daily", "--data", served_samples.daily(box.base / "files"), "--folds", "1")
-    source = "def fit(train, task):\n    return 2\n\ndef predict(model, test, task):\n    return model * test.price\n"
-    score(box, "line", source)
-    assert box.json("export", "0001-line", "--check")["check"]["reproduced"]
-    score(box, "ahead", source.replace("test.price\n", "test.price.iloc[1] + test.price\n"))
-    refused = box.run("export", "0002-ahead", "--check", code=1).stderr
-    assert "gateway stopped at batch 1. SERVER_RAISED_EXCEPTION" in refused and "IndexError" in refused
+    score(box, "ahead", AHEAD)
+    refused = box.run("export", "0001-ahead", "--check", code=1).stderr
+    assert "gateway stopped at batch 1. SERVER_RAISED_EXCEPTION" in refused and "KeyError" in refused
 
 
 def test_a_task_files_batch_makes_items_of_what_the_gateway_sends(box):

@@ -116,5 +116,5 @@ def _timing(seconds: list[float], api: EvaluationApi) -> str:
     if len(seconds) < 2:
         return ""
     allowed = f" of the {duration(api.seconds)} allowed" if api.seconds else ""
-    per_hour = 3600 * (len(seconds) - 1) / sum(seconds[1:])
-    return f" After the first, the slowest took {max(seconds[1:]):.2f}s{allowed}. An hour serves about {per_hour:,.0f} batches."
+    slowest, per_hour = max(seconds[1:]), 3600 * (len(seconds) - 1) / sum(seconds[1:])
+    return f" After the first, the slowest took {slowest:.2f}s{allowed}. An hour serves about {per_hour:,.0f} batches."
