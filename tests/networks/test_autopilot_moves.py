@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,7 @@ def asked(monkeypatch):
     names = []
     monkeypatch.setattr(needs.Needs, "lacking", ["all"])
     monkeypatch.setattr(queue, "start_worker", lambda _: None)
-    monkeypatch.setattr(prefetch, "ask", lambda _, *wanted: names.extend(sum(wanted, [])) or prefetch.Request(*wanted))
+    monkeypatch.setattr(prefetch, "ask", lambda _, *wanted: names.extend(chain(*wanted)) or prefetch.Request(*wanted))
     return names
 
 

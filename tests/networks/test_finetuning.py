@@ -73,7 +73,8 @@ def test_it_learns_resumes_exactly_and_loads_without_its_model(data, tiny, tmp_p
         return part(task, tiny(kind), learning_rate=0.01, batch=16, **options).fit(train), test, truth
 
     model, test, truth = fitted("whole")
-    assert score(data, values := model.predict(test), test, truth) > least
+    values = model.predict(test)
+    assert score(data, values, test, truth) > least
     with_fewer_checkpoints = kill_at(monkeypatch, 5)
     with pytest.raises(Killed):
         fitted("killed")

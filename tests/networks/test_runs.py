@@ -17,7 +17,7 @@ from autokg import toolkit as tk
 from autokg.toolkit.networks import training
 
 def hang_once(task):
-    if not (marker := task.checkpoints / "begun").exists() and not task.seconds_left < 100:
+    if not (marker := task.checkpoints / "begun").exists():
         marker.touch()
         training.CHECKPOINT_SECONDS, report = 0, task.report
         task.report = lambda text: report(text) or text.startswith("epoch 2.") and time.sleep(600)
@@ -61,7 +61,7 @@ def test_a_network_is_trained_resumed_and_exported(box, tiny, make, code, start_
         tiny_networks.put_in_cache(tiny(kind), box.home / ".cache/huggingface/hub", f"tiny/{kind}")
     box.run("init", "tiny", "--data", box.base / "download", "--holdout")
     box.configure(experiment={"start_method": start_method, "cores": 1})
-    box.run("experiment", "start", box.write("src/net.py", HANGS_ONCE + code))
+    box.run("experiment", "run", box.write("src/net.py", HANGS_ONCE + code), "--detach")
     statuses = box.workspace / "models/0001-net/folds"
     until(lambda: any("epoch 2." in path.read_text() for path in statuses.glob("*/*.status")), seconds=400)
     assert "fold 0: epoch 2." in (said := box.run("status").stdout) and "loss" in said

@@ -33,6 +33,11 @@ def open_moves(state: RunState) -> list[Move]:
     return [move for move, wanted in _candidates(state) if not _lacks(state, wanted)]
 
 
+def awaited(state: RunState) -> set[str]:
+    """The parts of the other moves."""
+    return {part for _, wanted in _candidates(state) if _lacks(state, wanted) for part in wanted.parts}
+
+
 def fetch(state: RunState) -> None:
     """Asks the worker for what the moves lack, and says once if that cannot be had."""
     lacking = dict.fromkeys(wanted for move, wanted in _candidates(state) if _may_download(state, move))

@@ -1,12 +1,12 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import directives, networks, policy
+from autokg.agents.autopilot import directives, networks, policy, recall
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing, one_line
-from autokg.toolkit.registry import PARTS
+from autokg.toolkit.registry import PARTS, having
 
 
 def run(state: RunState) -> None:
@@ -31,8 +31,7 @@ def run(state: RunState) -> None:
         parent = row.id if (row := state.scored.get(move.parent or "")) else None
         parent = parent or next((earlier.name for earlier in moves[: place - 1] if earlier.name == move.parent), None)
         lines += [f"{place}. **{move.name}** ({f'improve; parent: {parent}' if parent else 'new approach'})"]
-        advice = state.advice.get(move.name)
-        record = f" It did well on similar tasks (case {advice.cases[0]})." if advice and advice.score > 0 else ""
+        record = f" It did well on similar tasks (case {case})." if (case := recall.case_of(state, move)) else ""
         lines += [f"   {move.hypothesis}{record}"]
     if not moves:
         lines.append("None: every move that suits this task has been tried.")
@@ -71,6 +70,11 @@ def _answer(state: RunState, comment: Json, moves: list[Move]) -> str:
     planned = [move for move in moves if move.parts & wanted]
     said = [f"Leaving out {listing(sorted(unwanted))} from now on."] if unwanted else []
     said += [f"Trying {listing(move.name for move in planned)}."] if planned else []
+    # One word, such as "pretrained", names the parts for every sort of input.
+    if awaited := wanted & networks.awaited(state):
+        said.append(f"{listing(sorted(awaited))} can follow once a download has succeeded.")
+    if awaited or any(move.has("downloads") for move in planned):
+        wanted -= having("downloads")
     for part in sorted(wanted.difference(*(move.parts for move in planned))):
         if part in state.unusable:
             said.append(f"{part} needs the package {PARTS[part].library}, which is missing here or has failed.")
