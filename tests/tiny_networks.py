@@ -4,6 +4,7 @@
 They stay off the path of all other tests.
 """
 
+import importlib
 import os
 import shutil
 import sys
@@ -90,4 +91,8 @@ def mixed(folder, rows=96):
 
 
 if __name__ == "__main__":
-    print(package_folder(lambda requirements: packages.installed(requirements, print)))
+    # Compiling only what is imported takes a quarter of the time.
+    os.environ["UV_COMPILE_BYTECODE"], sys.dont_write_bytecode = "0", False
+    sys.path.append(str(package_folder(lambda requirements: packages.installed(requirements, print))))
+    for name in ("torch._dynamo", *(f"transformers.models.{kind}.modeling_{kind}" for kind in ("bert", "whisper"))):
+        importlib.import_module(name)

@@ -86,16 +86,8 @@ def _install(lacking: list[str], folder: Path, report: Report) -> None:
     # A torch that the user installed is the build that they want, so nothing may bring another.
     overrides.write_text("torch; python_version < '0'" * ("torch" not in names and not missing(["torch"])))
     # A fold writes no bytecode, and would otherwise compile a large library at every start.
-    command = [
-        find_uv_bin(),
-        "pip",
-        "install",
-        "--python",
-        sys.executable,
-        "--target",
-        draft.name,
-        "--compile-bytecode",
-    ]
+    environment = {"UV_COMPILE_BYTECODE": "1"} | package_sources.environment()
+    command = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", draft.name]
     command += ["--color", "never", "--constraints", constraints.name, "--overrides", overrides.name]
     command += [] if downloads.are_allowed() else ["--offline"]
     report(f"installing {listing(names)}")
@@ -103,7 +95,7 @@ def _install(lacking: list[str], folder: Path, report: Report) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         constraints.write_text("\n".join([_pins(), *source.constraints]))
         with subprocess.Popen(
-            [*command, *source.arguments, "--", *lacking], cwd=folder.parent, env=package_sources.environment(),
+            [*command, *source.arguments, "--", *lacking], cwd=folder.parent, env=environment,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
         ) as process:  # fmt: skip
             said = []

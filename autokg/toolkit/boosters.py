@@ -3,6 +3,7 @@
 Each library is imported on use, so that a missing one costs only its own model.
 """
 
+import time
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +18,7 @@ from autokg.toolkit.parts import MANY_ROWS, as_matrix, fits_float32
 
 _PREDICTED_AT_ONCE = 20_000
 _BINNED_ROWS = 50_000
+_TIMED_ROUNDS = 100
 
 
 class Booster(Boosted):
@@ -137,10 +139,17 @@ class CatBoost(Boosted):
             return not self._is_late(training)
 
         def train(on_gpu: bool) -> Any:
-            # Folds share the GPU, where CatBoost supports neither callbacks nor column sampling.
-            device = {"task_type": "GPU", "gpu_ram_part": 0.15, "rsm": 1} if on_gpu else {}
-            callbacks = None if on_gpu else [SimpleNamespace(after_iteration=goes_on)]
-            return catboost.CatBoost(settings | device).fit(data, callbacks=callbacks, **stopping)
+            if not on_gpu:
+                callbacks = [SimpleNamespace(after_iteration=goes_on)]
+                return catboost.CatBoost(settings).fit(data, callbacks=callbacks, **stopping)
+            # On a GPU, CatBoost supports neither column sampling nor a callback that could stop it in time.
+            device, rounds, began = settings | {"task_type": "GPU", "rsm": 1}, training.rounds, time.monotonic()
+            if rounds > _TIMED_ROUNDS:
+                catboost.CatBoost(device | {"iterations": _TIMED_ROUNDS}).fit(data)
+            pace = (time.monotonic() - began) / _TIMED_ROUNDS
+            while rounds > _TIMED_ROUNDS and not self._has_time(training.keep + pace * rounds):
+                rounds = round(0.8 * rounds)
+            return catboost.CatBoost(device | {"iterations": rounds}).fit(data, **stopping)
 
         self.model_ = self._on_gpu_or_cpu(data.num_row() * data.num_col(), train)
         training.ran = training.ran or self.model_.tree_count_ + training.patience

@@ -15,6 +15,8 @@ from autokg import toolkit as tk
 from autokg.contest.metrics import formulas
 from autokg.runtime import saved_models
 from autokg.runtime.task import Task
+from autokg.toolkit import needs
+from autokg.views import examples
 
 pytestmark = pytest.mark.thorough
 
@@ -194,3 +196,17 @@ def test_tabm_stops_early_and_resumes_exactly(tiny, tmp_path, monkeypatch, capsy
         predicted("killed")
     with_fewer_checkpoints()
     assert same(values, predicted("killed")[0]) and "resumed at epoch" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["finetuning_experiment", "torch_experiment"])
+def test_the_examples_name_their_needs_and_run(data, tiny, tmp_path, monkeypatch, name):
+    text, module = examples.source(name).replace("epochs=20", "epochs=1").replace("128, 10", "32, 1"), {}
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    tiny_networks.put_in_cache(tiny("resnet"), tmp_path / "hub", *needs.of([text]).models)
+    exec(text, module)
+    train, test, task, _ = first_fold(data, tmp_path)
+    if "fit" in module:
+        values = module["predict"](module["fit"](train, task), test, task)
+    else:
+        values = module["fit_predict"](train, test, task)
+    assert data.form.check(values, len(test)).std(axis=0).all()

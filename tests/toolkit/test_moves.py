@@ -13,11 +13,10 @@ from autokg.agents.autopilot.moves import BASELINE, CENTROIDS, MOVES
 from autokg.agents.autopilot.recipe import TaskProfile, uninstalled
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
-from autokg.toolkit.registry import PARTS, having
+from autokg.toolkit.registry import PARTS
 
 BY_NAME = {move.name: move for move in MOVES}
-# Their networks are downloaded, so test_pretrained.py covers them with tiny ones of its own.
-LEFT_OUT = uninstalled() | having("downloads")
+LEFT_OUT = uninstalled()
 
 
 def played(move, data, folder, **options):

@@ -4,6 +4,7 @@ import inspect
 import pickle
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from sklearn.tree import DecisionTreeRegressor
 from toolkit_tasks import TASKS, awkward, first_fold, random, sales, texts
 
 from autokg import toolkit as tk
-from autokg.toolkit import characters, early_stopping, parts, search, steps
+from autokg.toolkit import boosters, characters, early_stopping, parts, search, steps
+from autokg.toolkit.registry import having
 from autokg.views import catalogue
 
 TRANSFORMERS = [
@@ -261,6 +263,22 @@ def test_a_gpu_that_fails_leaves_the_work_to_the_cpu(task, monkeypatch, capsys):
     assert "The GPU failed" in capsys.readouterr().err
 
 
+def test_on_a_gpu_catboost_gets_only_the_rounds_that_there_is_time_for(task, monkeypatch):
+    import catboost
+
+    def fit(model, *given, real=catboost.CatBoost.fit, **more):
+        asked.append(model.get_params()["iterations"])
+        return real(catboost.CatBoost(model.get_params() | {"task_type": "CPU", "iterations": 5}), *given, **more)
+
+    asked, clock = [], iter([0, 100])
+    monkeypatch.setattr(catboost.CatBoost, "fit", fit)
+    monkeypatch.setattr(boosters, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(tk.CatBoost, "_on_gpu_or_cpu", lambda _, __, train: train(True))
+    monkeypatch.setattr(tk.CatBoost, "_has_time", lambda _, seconds: seconds < 1000)
+    tk.CatBoost(task, rounds=20_000).fit(*noisy_classes(200))
+    assert asked[0] == 100 and 800 <= asked[1] < 1000
+
+
 def test_seeds_differ_and_the_tasks_own_is_put_back(task):
     (x, y), seed = noisy_classes(200), task.seed
     model = tk.Seeds(task, tk.Forest(task, trees=4)).fit(x, y)
@@ -328,7 +346,8 @@ def test_shares_follow_a_series_that_has_grown(task):
 
 def test_the_catalogue_has_every_part_that_the_task_can_use():
     tables, opaque = (catalogue.relevant({"text", "file", "date", "positions"}, is_opaque=one) for one in (False, True))
-    assert all((f"- `{name}(" in tables) != (f"- `{name}(" in opaque) for name in tk.__all__)
+    assert all((f"- `{name}(" in tables) != (f"- `{name}(" in opaque) for name in {*tk.__all__} - having("any_target"))
+    assert "FineTunedImages(" in tables and "FineTunedImages(" in opaque
     plain = catalogue.relevant({"number"})
     assert "CatBoost(task, learning_rate=0.05" in plain and "Tfidf(" not in plain and "Embeddings(" not in plain
     assert "predict_tags(" not in plain

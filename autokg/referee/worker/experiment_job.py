@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import signal
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -120,6 +121,8 @@ class ExperimentJob(Job):
             if self._spec(number).output.exists():
                 self._last_took = self.seconds - fold.began
                 self._budget.note_fold(self._given_seconds[number], self._last_took)
+            elif code == -signal.SIGABRT and fold.resources.gpu and b"CatBoost" in b"".join(self._folder.sources()):
+                self._leave_the_gpu(number)
             elif not self.failure:
                 self._retry_or_fail(number, code)
         self._note_progress()
@@ -182,6 +185,13 @@ class ExperimentJob(Job):
         cores = limits.cores or machine.cores()
         self.concurrency = min(self.concurrency, max(1, cores // _NETWORK_THREADS))
         self.least_threads, self.useful_threads = min(cores, _NETWORK_THREADS), cores
+
+    def _leave_the_gpu(self, fold: int) -> None:
+        """CatBoost aborts the process when the GPU's memory runs out, and trees train well enough on a CPU."""
+        self.waiting.insert(0, fold)
+        vars(self)["wants_gpu"] = False
+        with suppress(OSError), self._folder.log.open("a", encoding="utf-8") as log:
+            print(f"autokg: fold {fold} was aborted on the GPU, so the remaining folds use the CPU.", file=log)
 
     def _retry_or_fail(self, fold: int, code: int) -> None:
         self._exits[fold, code] += 1
