@@ -10,6 +10,9 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = "bash sh env jq cat cp mv rm ln ls mkdir mktemp date sleep sed grep head tail tr wc tee touch true false \
 dirname basename readlink chmod kill ps uname nohup find sort cut id df"
+ENVIRONMENT = {"LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable, "AUTOKG_DOWNLOADS": "off"}
+# What `warm.serving` has yielded, if it runs.
+WARM_START = {}
 
 
 class Sandbox:
@@ -22,9 +25,22 @@ class Sandbox:
         for folder in (self.bin, self.home, self.workspace):
             folder.mkdir(parents=True)
         self.allow(*PROGRAMS.split())
-        self.env = {"PATH": str(self.bin), "HOME": str(self.home), "LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable}
+        self.env = {"PATH": str(self.bin), "HOME": str(self.home), **ENVIRONMENT, **WARM_START}
         self.started = []
-        self.env["AUTOKG_DOWNLOADS"] = "off"
+
+    def start_cold(self):
+        """For a test of the processes themselves: from now on, none is a fork of the server in tests/warm/."""
+        self.env.pop("PYTHONPATH", None)
+
+    def copy(self, other):
+        """Take over another sandbox's workspace and home."""
+        from autokg.base.workspace import Workspace
+        from autokg.loop.data_check import DataCheck
+
+        shutil.copytree(other.workspace, self.workspace, dirs_exist_ok=True)
+        shutil.copytree(other.home, self.home, dirs_exist_ok=True)
+        # The tables have new inodes, for which a run would load pandas to check them again.
+        DataCheck(Workspace(self.workspace)).note_intact()
 
     def allow(self, *programs):
         for program in programs:

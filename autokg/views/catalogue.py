@@ -33,14 +33,15 @@ def _parsed(module: str) -> ast.Module:
     return ast.parse((_TOOLKIT / f"{module}.py").read_text(encoding="utf-8"))
 
 
+@cache
+def _definitions(module: str) -> dict[str, Definition]:
+    return {node.name: node for node in _parsed(module).body if isinstance(node, Definition)}
+
+
 def _defined(module: str, name: str) -> Definition | None:
     """A class or function of that module or, as a base class may be, of another in the toolkit."""
-    nodes = (
-        node
-        for one in (module, "parts", "early_stopping", *(part.module for part in PARTS.values()))
-        for node in _parsed(one).body
-    )
-    return next((node for node in nodes if isinstance(node, Definition) and node.name == name), None)
+    modules = (module, "parts", "early_stopping", *(part.module for part in PARTS.values()))
+    return next((found[name] for found in map(_definitions, modules) if name in found), None)
 
 
 def _defaults(module: str, node: Definition | None) -> dict[str, ast.expr | None]:

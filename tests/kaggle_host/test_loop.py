@@ -41,7 +41,7 @@ def after_round_0(tmp_path_factory, after_init):
 
 @pytest.fixture
 def play(box, kaggle, after_round_0):
-    shutil.copytree(after_round_0.workspace, box.workspace, dirs_exist_ok=True)
+    box.copy(after_round_0)
     events = box.base / "events"
     box.program("tell", f'echo "$AUTOKG_EVENT $1" >> "{events}"')
     box.told = lambda start: until(lambda: events.exists() and start in events.read_text())

@@ -1,17 +1,5 @@
-import shutil
-
 import pytest
-import samples
 from agents_script import BY_ROLE
-from sandbox import Sandbox
-
-
-@pytest.fixture(scope="session")
-def after_round_0(tmp_path_factory):
-    box = Sandbox(tmp_path_factory.mktemp("round0"))
-    samples.init(box, "--answers", box.base / "answers.csv", "--folds", "2")
-    box.run("run", "--max-rounds", "0", code=21)
-    return box
 
 
 @pytest.fixture
@@ -20,8 +8,7 @@ def entry(box, after_round_0):
 
     A role that is not given does its job. Every call is noted, and `entry.calls()` lists them as "role round".
     """
-    shutil.copytree(after_round_0.workspace, box.workspace, dirs_exist_ok=True)
-    shutil.copytree(after_round_0.home, box.home, dirs_exist_ok=True)
+    box.copy(after_round_0)
     notes = box.base / "calls"
 
     def agent(**scripts):

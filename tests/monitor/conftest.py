@@ -11,9 +11,8 @@ from contextlib import suppress
 
 import psutil
 import pytest
-import samples
 from agents_script import BY_ROLE
-from sandbox import REPOSITORY, Sandbox, until
+from sandbox import REPOSITORY, until
 
 AUTOKG = shlex.quote(str(REPOSITORY / "autokg.sh"))
 
@@ -100,19 +99,10 @@ class Screen:
         self.tmux("kill-session")
 
 
-@pytest.fixture(scope="session")
-def with_baseline(tmp_path_factory):
-    box = Sandbox(tmp_path_factory.mktemp("baseline"))
-    samples.init(box, "--answers", box.base / "answers.csv", "--folds", "2")
-    box.run("run", "--max-rounds", "0", code=21)
-    return box
-
-
 @pytest.fixture
-def entry(box, with_baseline):
+def entry(box, after_round_0):
     """A workspace after round 0, where `entry.agent(...)` scripts the roles. A role that is not given does its job."""
-    shutil.copytree(with_baseline.workspace, box.workspace, dirs_exist_ok=True)
-    shutil.copytree(with_baseline.home, box.home, dirs_exist_ok=True)
+    box.copy(after_round_0)
 
     def agent(**scripts):
         cases = "".join(f"{role})\n{script}\n;;\n" for role, script in {**BY_ROLE, **scripts}.items())

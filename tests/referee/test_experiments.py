@@ -19,6 +19,7 @@ from autokg.referee import queue
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     box = Sandbox(tmp_path_factory.mktemp("referee"))
+    box.start_cold()
     samples.init(box, "--folds", 2)
     yield box
     box.close()

@@ -29,6 +29,7 @@ LONG = f"""
 def shared(tmp_path_factory):
     """Two folds, one core, and two stand-in GPUs."""
     box = Sandbox(tmp_path_factory.mktemp("jobs"))
+    box.start_cold()
     box.program("nvidia-smi", "echo 0; echo 1")
     samples.init(box, "--folds", 2, rows=8000)
     yield box

@@ -1,5 +1,5 @@
 import pytest
-from loop.conftest import after_round_0, entry  # noqa: F401
+from loop.conftest import entry  # noqa: F401
 from sandbox import until
 
 
