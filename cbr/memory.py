@@ -1,38 +1,18 @@
 """The case base's public interface. It holds no file open, so any number of processes can share one home."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from cbr import embedders, files, likeness, ranking, rendering
-from cbr.cases import Advice, Case, Decision, Experiment, Match, Outcome, Placing, Problem, Scope, case_id
-from cbr.errors import CbrError, Warn, to_stderr
-from cbr.failures import Failures
-from cbr.settings import Settings
-from cbr.store import Row, Store
-from cbr.text import digest, storable, words
-
-if TYPE_CHECKING:
-    import numpy as np
+from cbr import files
+from cbr.cases import Case, Decision, Experiment, Outcome, Placing, Problem, case_id
+from cbr.reader import FORMAT, Reader
+from cbr.text import digest, storable
 
 DECISIONS_KEPT = 200
-# Holds the format version of the whole case base, so that an older release neither reads nor extends a newer one.
-_FORMAT = "format.json"
 
 
-class Memory:
-    def __init__(self, home: Path, settings: Settings | None = None, warn: Warn = to_stderr) -> None:
-        """`warn` is called for damaged files and for an embedding service that is down."""
-        self.root = home / "memory"
-        with suppress(OSError, ValueError):
-            files.parse((self.root / _FORMAT).read_bytes(), f"the case base in {self.root}")
-        self.settings = settings or Settings()
-        self.store = Store(self.root, warn)
-        self.failures = Failures(self.root, warn)
-        self._warn = warn
-        self._embedder = embedders.named(self.settings.embedder)
+class Memory(Reader):
+    """Stores, revises and forgets cases. `Reader` finds them."""
 
     def retain(self, problem: Problem, experiment: Experiment, notes: str = "") -> Decision:
         """Apply the retention gates to an experiment. One with an error is recorded as a failure. Idempotent."""
@@ -44,11 +24,11 @@ class Memory:
             return []
         from cbr import gates
 
-        experiments = [replace(one, source=storable(one.source)) for one in experiments]
+        experiments = list(map(_storable, experiments))
         with self.store.locked():
             earlier, signature, decisions = self._decisions(), problem.signature, []
-            if not (self.root / _FORMAT).exists():
-                files.write(self.root / _FORMAT, files.encode({}))
+            if not (self.root / FORMAT).exists():
+                files.write(self.root / FORMAT, files.encode({}))
             self.store.restore(case_id(one.key) for one in experiments)
             peers = gates.Peers(self.store.readable(row.id for row in self.store.rows() if row.problem == signature))
             for experiment in experiments:
@@ -57,13 +37,13 @@ class Memory:
                     decision = Decision(
                         old.experiment, old.problem.competition, old.id, old.outcome, old.verdicts, True
                     )
+                    if experiment.is_own and not self.store.is_own(*known):
+                        self._complete(*known, experiment)
                     self._place([(old, experiment.placing)] if experiment.placing else [])
                 else:
                     decision, case = gates.judge(problem, experiment, notes, peers, self.settings.duplicate_similarity)
                     if case:
-                        if experiment.placing:
-                            case.figures.standing, case.figures.share = _clipped(experiment.placing)
-                        self.store.save([(case, experiment.source)])
+                        self._add(case, experiment, notes)
                         peers.add(case, experiment.source)
                 decisions.append(decision)
             if any(one not in earlier for one in decisions):
@@ -76,6 +56,23 @@ class Memory:
             if experiment.adapted_from:
                 self.record_reuse(experiment.adapted_from, experiment.key, decision.outcome)
         return decisions
+
+    def complete(self, experiments: Sequence[Experiment]) -> None:
+        """Bring these experiments' cases up to today's format. One with no case, or with other code, is skipped."""
+        by_id = {case_id(one.key): one for one in map(_storable, experiments)}
+        with self.store.locked():
+            for case, code in self.store.readable(by_id):
+                self._complete(case, code, by_id[case.id])
+
+    def learn(self, keys: Mapping[str, str], notes: str) -> None:
+        """Replace the lessons of stored cases by those of a later review. `keys` are by experiment id."""
+        from cbr import extraction
+
+        named = (one for one in keys if one.partition("-")[0] in notes)
+        if lessons := {case_id(keys[one]): storable(text) for one in named if (text := extraction.lesson(notes, one))}:
+            with self.store.locked():
+                stale = [case for case, _ in self.store.readable(lessons) if case.lesson != lessons[case.id]]
+                self.store.save([(replace(case, lesson=lessons[case.id]), None) for case in stale])
 
     def retract(self, keys: Collection[str]) -> int:
         """Set these experiments' cases aside, with their verdicts and reuse records, and return how many had a case.
@@ -114,80 +111,6 @@ class Memory:
                     found.reuse[digest(key)] = outcome
                     self.store.save([(found, None)])
 
-    def retrieve(
-        self, problem: Problem, query: str = "", exclude: Collection[str] = (), known: Collection[str] = ()
-    ) -> list[Match]:
-        """The best cases for a problem and a plan, except those of competitions in `exclude` and keys in `known`."""
-        skipped = set(map(case_id, known))
-        while self.settings.injects:
-            chosen = self._choose(problem, storable(query), exclude, skipped)
-            with self.store.locked():
-                found = self.store.readable(chosen)
-            if len(found) == len(chosen):
-                return [Match(case, code, *chosen[case.id]) for case, code in found]
-            skipped |= chosen.keys() - {case.id for case, _ in found}
-        return []
-
-    def summaries(self, matches: Sequence[Match]) -> str:
-        """The cases' summaries, for the planner's prompt."""
-        return rendering.summaries(matches, self.settings.summary_budget)
-
-    def code(self, matches: Sequence[Match]) -> str:
-        """The cases' code, for the developer's prompt."""
-        return rendering.code(matches, self.settings.code_budget)
-
-    def pitfalls(self, problem: Problem, query: str = "", exclude: Collection[str] = ()) -> str:
-        """The relevant failures with their fixes, for a prompt. The query is a plan or a current error."""
-        if not self.settings.injects:
-            return ""
-        groups = self.failures.relevant(problem, query, exclude, self.settings.min_similarity)
-        return rendering.failures(groups, self.settings.failure_budget)
-
-    def advise(self, problem: Problem, exclude: Collection[str] = ()) -> list[Advice]:
-        """Experiment names, ranked by their results on similar tasks. Needs no embeddings."""
-        if not self.settings.injects:
-            return []
-        rows = self._rows()
-        tasks = self._compared(problem, rows, exclude)
-        return ranking.rank(
-            (row, self.store.problem(row).data_hash, tasks[row.problem][1])
-            for row in rows
-            if row.problem in tasks and tasks[row.problem][1] >= self.settings.min_similarity
-        )
-
-    def cases(self, competition: str | None = None, outcome: str | None = None, limit: int | None = None) -> list[Case]:
-        """The latest first."""
-        rows = [
-            row
-            for row in sorted(self._rows(), key=lambda row: row.created)[::-1]
-            if competition in (None, self.store.problem(row).competition) and outcome in (None, row.outcome)
-        ]
-        return self._loaded(rows[:limit])
-
-    def search(self, text: str, limit: int | None = None) -> list[Case]:
-        """The cases that have any of these words, ranked by the number of hits and then by quality."""
-        query_terms, found = set(words(text)), []
-        with self.store.locked():
-            rows, descriptions = self.store.rows(), self.store.descriptions()
-        for row in rows:
-            problem = self.store.problem(row)
-            fields = f"{problem.competition} {problem.kind} {problem.metric} {descriptions.get(row.description_digest)}"
-            if hits := sum(word in fields.casefold() for word in query_terms):
-                found.append((hits, row.quality, row))
-        return self._loaded([row for _, _, row in sorted(found, reverse=True)[:limit]])
-
-    def find(self, ref: str) -> tuple[Case, str]:
-        """A case and its code, from its id or the start of it."""
-        with self.store.locked():
-            if found := self.store.load(ref):
-                return found
-            known = [row.id for row in self.store.rows() if ref and row.id.startswith(ref)]
-            if len(known) == 1 and (found := self.store.load(known[0])):
-                return found
-        if len(known) > 1:
-            raise CbrError(f"{len(known)} cases begin with {ref}.", "Give more of the id.")
-        raise CbrError(f"there is no case {ref}.", "The command `list` shows the ids.")
-
     def forget(self, identities: Collection[str], competition: str | None = None) -> None:
         """With a competition, its retracted cases go too."""
         with self.store.locked():
@@ -202,9 +125,27 @@ class Memory:
         with self.store.locked():
             return self._decisions()
 
-    def repair(self) -> None:
-        """Bring the index and the vectors up to date now. Retrieval does so by itself."""
-        self._vectors(self._rows(), "")
+    def _add(self, case: Case, experiment: Experiment, notes: str) -> None:
+        from cbr import extraction
+
+        if experiment.placing:
+            case.figures.standing, case.figures.share = _clipped(experiment.placing)
+        # The same program, run in another competition, keeps its lesson unless it is given a new one.
+        for source, _ in self.store.readable(filter(None, [case.adapted_from])):
+            if source.program_digest == case.program_digest:
+                case.lesson = storable(extraction.lesson(notes, case.experiment)) or source.lesson
+        if experiment.is_own:
+            self.store.mark_own(case, experiment.source)
+        self.store.save([(case, experiment.source)])
+
+    def _complete(self, case: Case, code: str, experiment: Experiment) -> None:
+        from cbr import gates
+
+        if experiment.source == code:
+            gates.complete(case, experiment)
+            self.store.save([(case, None)])
+            if experiment.is_own:
+                self.store.mark_own(case, code)
 
     def _place(self, placed: list[tuple[Case, Placing]]) -> None:
         moved = [(case, now) for case, now in placed if (case.figures.standing, case.figures.share) != _clipped(now)]
@@ -212,53 +153,13 @@ class Memory:
             case.figures.standing, case.figures.share = _clipped(now)
         self.store.save([(case, None) for case, _ in moved])
 
-    def _choose(
-        self, problem: Problem, query: str, exclude: Collection[str], skipped: set[str]
-    ) -> dict[str, tuple[Scope, float]]:
-        # Sorted by id, so that ties break the same way after the index is rebuilt.
-        rows = sorted(self._rows())
-        tasks = self._compared(problem, rows, exclude)
-        indices = [at for at, row in enumerate(rows) if row.is_example and row.problem in tasks]
-        indices = [at for at in indices if rows[at].id not in skipped]
-        if not indices:
-            return {}
-        from cbr import retrieval
-
-        vectors, embedded = self._vectors(rows, query)
-        rows, vectors = [rows[at] for at in indices], vectors[indices]
-        scopes = [tasks[row.problem][0] for row in rows]
-        similarity = retrieval.similarities([tasks[row.problem][1] for row in rows], vectors, embedded)
-        chosen = retrieval.choose(similarity, [row.quality for row in rows], scopes, vectors, self.settings)
-        return {rows[at].id: (scopes[at], min(1.0, float(similarity[at]))) for at in chosen}
-
-    def _compared(self, problem: Problem, rows: list[Row], exclude: Collection[str]) -> dict[str, tuple[Scope, float]]:
-        others = {row.problem: self.store.problem(row) for row in rows}
-        return {
-            signature: (likeness.scope(problem, other), likeness.similarity(problem, other))
-            for signature, other in others.items()
-            if other.competition not in exclude
-        }
-
-    def _vectors(self, rows: list[Row], query: str) -> "tuple[np.ndarray, np.ndarray | None]":
-        from cbr.vectors import Vectors
-
-        def texts() -> dict[str, str]:
-            with self.store.locked():
-                return self.store.descriptions()
-
-        digests = [row.description_digest for row in rows]
-        return Vectors(self.root, self._embedder, self._warn).get(digests, texts, query)
-
-    def _rows(self) -> list[Row]:
-        with self.store.locked():
-            return self.store.rows()
-
-    def _loaded(self, rows: list[Row]) -> list[Case]:
-        with self.store.locked():
-            return [case for case, _ in self.store.readable(row.id for row in rows)]
-
     def _decisions(self) -> list[Decision]:
         return files.read_lists(self.root / "decisions.json", ["decisions"], Decision, self._warn)["decisions"]
+
+
+def _storable(experiment: Experiment) -> Experiment:
+    modules = {path: storable(text) for path, text in experiment.modules.items()}
+    return replace(experiment, source=storable(experiment.source), modules=modules)
 
 
 def _clipped(placing: Placing) -> tuple[float, float]:
