@@ -83,8 +83,8 @@ def test_it_learns_resumes_exactly_and_loads_without_its_model(data, tiny, tmp_p
     with_fewer_checkpoints()
     assert same(values, fitted("killed")[0].predict(test)) and "resumed at epoch" in capsys.readouterr().out
     model.model = "no/where"
-    assert saved_models.keep(model, folder := tmp_path / "models/1", 0) is None
-    assert b"torch." not in (stored := saved_models.path(folder, 0)).read_bytes()
+    stored = saved_models.path(folder := tmp_path / "models/1", 0)
+    assert saved_models.keep(model, folder, 0) is None and b"torch." not in stored.read_bytes()
     with stored.open("rb") as file:
         assert same(values, saved_models.restore(file, model.task, tmp_path).predict(test))
 

@@ -29,6 +29,7 @@ LONG = f"""
 def shared(tmp_path_factory):
     """Two folds, one core, and two stand-in GPUs."""
     box = Sandbox(tmp_path_factory.mktemp("jobs"))
+    box.start_cold()
     box.program("nvidia-smi", "echo 0; echo 1")
     samples.init(box, "--folds", 2, rows=8000)
     yield box
@@ -129,6 +130,15 @@ def test_each_fold_that_wants_a_gpu_has_one_to_itself(shared):
     shared.configure(experiment={"cores": 2})
     assert devices(shared, top="DEVICE = 'cuda'\n") == ["'0'", "'1'"]
     assert devices(shared) == ["''", "''"]
+
+
+@pytest.mark.thorough
+def test_catboost_that_aborts_on_the_gpu_goes_on_on_the_cpu(shared):
+    body = f"""
+        if os.environ["CUDA_VISIBLE_DEVICES"]:
+            os.abort()  # As CatBoost does
+        {GOOD}"""
+    assert "aborted on the GPU" in shared.read(f"models/{run(shared, 'aborts', body, '--gpu')['id']}/log.txt")
 
 
 @pytest.mark.thorough
