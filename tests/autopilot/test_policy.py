@@ -18,7 +18,7 @@ from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
-from autokg.toolkit.registry import PARTS
+from autokg.toolkit.registry import PARTS, having
 
 
 class Run:
@@ -228,7 +228,7 @@ def test_a_damaged_playbook_costs_no_round(run, damage):
     ("comment", "wanted", "unwanted"),
     [("Try an SVM, please", {"Kernel"}, set()), ("Don't use neural nets; more LightGBM", {"Booster"}, {"NeuralNet"}),
      ("ridge instead of forests", {"Linear"}, {"Forest"}), ("look at the cabins", set(), set()),
-     ("no boosting", set(), {"Booster", "CatBoost", "XGBoost"}), ("fine-tune BERT", set(), set())],
+     ("no boosting", set(), {"Booster", "CatBoost", "XGBoost"}), ("fine-tune BERT", having("finetunes"), set())],
 )  # fmt: skip
 def test_comments_that_name_parts(comment, wanted, unwanted):
     assert directives.of(comment) == (wanted, unwanted)

@@ -1,7 +1,9 @@
 """Which networks autopilot downloads and plans, by the task, the time and the machine's speed."""
 
+import os
 import shutil
 import time
+import zipfile
 from itertools import chain
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import records
 import tiny_networks
 from samples import understood, write
+from sandbox import until
 
 from autokg.agents.autopilot import networks, planner, source
 from autokg.agents.autopilot.state import RunState
@@ -17,6 +20,8 @@ from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.lifecycle.task_changes import changes
 from autokg.referee import prefetch, queue
+from autokg.referee.worker.downloading import Downloads
+from autokg.runtime import spawning
 from autokg.toolkit import needs
 
 ENGLISH = "the ship was in the wind and it is at sea with a fox on board".split()  # noqa: SIM905
@@ -53,8 +58,7 @@ def plan(tmp_path, monkeypatch):
         planner.run(state := RunState(workspace, 1))
         return workspace, {name: move for name, move in state.playbook.saved.items() if move.has("downloads")}
 
-    yield run
-    queue.stop_worker(workspace)
+    return run
 
 
 @pytest.fixture
@@ -66,6 +70,7 @@ def downloaded(monkeypatch):
 def asked(monkeypatch):
     """What autopilot asks the worker to download."""
     names = []
+    monkeypatch.delenv("AUTOKG_DOWNLOADS")
     monkeypatch.setattr(needs.Needs, "lacking", ["all"])
     monkeypatch.setattr(queue, "start_worker", lambda _: None)
     monkeypatch.setattr(prefetch, "ask", lambda _, *wanted: names.extend(chain(*wanted)) or prefetch.Request(*wanted))
@@ -92,7 +97,7 @@ def test_it_downloads_only_what_is_worth_it(plan, asked, table, seconds, comment
 
 @pytest.mark.parametrize(
     ("seconds", "told", "name", "is_holdout"),
-    [(600, {}, "minilm", True), (1200, {"folds": 5}, "minilm", False), (20_000, {}, "minilm12", False)],
+    [(300, {}, "minilm", True), (1200, {"folds": 5}, "minilm", False), (20_000, {}, "roberta", False)],
 )
 def test_the_encoder_and_the_folds_fit_the_time(plan, downloaded, seconds, told, name, is_holdout):
     workspace, moves = plan(texts(), seconds, "fine-tune it", **told)
@@ -107,16 +112,34 @@ def test_every_move_names_the_model_that_is_downloaded_for_it(plan, downloaded):
     workspace, planned = plan(None, 3000)
     state = RunState(workspace, 1)
     moves = networks.open_moves(state)
-    assert {"finetuned_resnet18", "backbone_linear", "hearing_linear"} <= planned.keys() and len(moves) > 12
+    assert {"backbone_linear", "hearing_linear"} <= planned.keys() and moves[0].name.startswith("finetuned_resnet")
     for move in moves:
         compile(text := source.written(move, state.profile), move.name, "exec")
         assert f'"{needs.of([text]).models[0]}"' in text
 
 
-@pytest.mark.thorough
 def test_without_downloads_it_says_once_what_it_would_have_used_and_goes_on(plan, capsys):
     for _ in range(2):
         workspace, moves = plan(texts(), 1800)
         assert not moves and "**words_linear**" in (workspace.round(1) / "plan.md").read_text()
     said = capsys.readouterr().out
     assert said.count("would have used sentence-transformers/all-MiniLM-L6-v2") == 1 and "turned off" in said
+
+
+@pytest.mark.thorough
+def test_the_worker_fetches_ahead_and_keeps_the_reason_for_a_failure(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path), "PATH": os.defpath, "AUTOKG_DOWNLOADS": "off"})
+    monkeypatch.setattr(spawning, "call", lambda work: work())
+    workspace, wheel = Workspace(tmp_path), tmp_path / "tiny-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
+        archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("tiny-1.0.dist-info/RECORD", "")
+    prefetch.ask(workspace, local := [f"tiny @ {wheel.as_uri()}"], [])
+    prefetch.ask(workspace, [], ["some/model"])
+    downloads, shown = Downloads(workspace), []
+    until(
+        lambda: downloads.prefetch(str) or shown.append(prefetch.progress(workspace)) or not prefetch.waiting(workspace)
+    )
+    assert not needs.Needs(tuple(local)).lacking and any(shown) and not downloads
+    assert "could not get some/model: downloads are turned off" in prefetch.ask(workspace, [], ["some/model"]).error

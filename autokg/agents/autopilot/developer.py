@@ -18,6 +18,7 @@ from autokg.referee import client
 
 # An experiment's usual and largest share of the time that is left. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
+_NETWORK_SHARE = 0.92
 _LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
 # With less time left than this, another round is not worth its overhead.
@@ -108,7 +109,7 @@ def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
-    budget = min(move.seconds, left) if move.seconds else budget
+    budget = min(move.seconds, _NETWORK_SHARE * left) if move.seconds else budget
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
     cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.

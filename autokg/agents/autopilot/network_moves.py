@@ -9,6 +9,8 @@ from autokg.toolkit.registry import PARTS, TABICL_REGRESSOR
 
 # Fine-tuning usually gains far more than another model of a table does. A second, larger network adds less.
 _FIRST_GAIN, _LATER_GAIN = 100, 12
+# A longer one is no less urgent for being long.
+_USUAL_SECONDS = 1800
 # The most of the time that frozen features may take, and that a fine-tuning may spend on predicting.
 _FROZEN_SHARE, _PREDICTING_SHARE = 0.25, 0.35
 # A step of training costs this many forward passes, and a fold these seconds to load its libraries.
@@ -134,7 +136,7 @@ def fine_tuned(means: Means, tried: set[str]) -> Iterator[Move]:
     if tried.isdisjoint(names[place:]):
         encoder, gain = plan.encoders[place], _FIRST_GAIN if tried.isdisjoint(names) else _LATER_GAIN
         seconds = min(means.seconds, plan.seconds(means, encoder, plan.most * 0.8 * means.profile.rows, means.folds))
-        arguments = {"model": encoder.model}
+        arguments, gain = {"model": encoder.model}, round(gain * max(1, seconds / _USUAL_SECONDS))
         yield Move(names[place], plan.hypothesis, plan.part, arguments, (), gain=gain, seconds=seconds, is_final=True)
 
 
@@ -144,9 +146,9 @@ def frozen(means: Means) -> Iterator[Move]:
         return
     if load.side:
         why = "A pretrained network already knows the shapes that tell these images apart."
-        yield from _on_features(means, "backbone", why, "ImageEmbeddings", _RESNETS[:1], means.pixels, 12)
+        yield from _on_features(means, "backbone", why, "ImageEmbeddings", _RESNETS[:1], means.pixels, 16)
         why = "A self-supervised transformer sees other things in an image than a convolutional network does."
-        yield from _on_features(means, "dino", why, "ImageEmbeddings", (_DINO,), means.pixels, 8)
+        yield from _on_features(means, "dino", why, "ImageEmbeddings", (_DINO,), means.pixels, 20)
     if load.seconds:
         why = "An encoder that has heard much speech and noise describes a clip better than its spectrum does."
         yield from _on_features(means, "hearing", why, "AudioEmbeddings", _WHISPERS[:1], load.seconds, 14)
@@ -209,6 +211,6 @@ def _on_features(
         if model == "NeuralNet" or not means.profile.many_classes:
             own = f"{name}_{'kernel' if model == 'Kernel' else 'neural_net'}"
             yield replace(
-                linear, name=own, family=own, hypothesis=hypothesis, model=model, parent=linear.name, gain=gain / 5,
+                linear, name=own, family=own, hypothesis=hypothesis, model=model, parent=linear.name, gain=min(2, gain / 3),
                 cost=4,
             )  # fmt: skip

@@ -15,6 +15,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import duration, listing, one_line
 from autokg.referee import prefetch, queue
+from autokg.runtime import downloads
 from autokg.toolkit import needs
 from autokg.toolkit.registry import having
 
@@ -40,15 +41,16 @@ def awaited(state: RunState) -> set[str]:
 
 def fetch(state: RunState) -> None:
     """Asks the worker for what the moves lack, and says once if that cannot be had."""
-    lacking = dict.fromkeys(wanted for move, wanted in _candidates(state) if _may_download(state, move))
-    asked = [prefetch.ask(state.workspace, [*one.packages], [*one.models]) for one in lacking if _lacks(state, one)]
-    if any(not one.error for one in asked):
-        queue.start_worker(state.workspace)
-    said = state.workspace.state / "unavailable.json"
-    if (errors := [one.error for one in asked if one.error]) and not said.exists():
-        names = [name for one in asked for name in one.models] or [name for one in asked for name in one.packages]
-        reason = one_line(errors[0].partition("\n")[0], 400)
-        print(f"Autopilot would have used {listing(dict.fromkeys(names))}, but {reason} It goes on without.")
+    lacking = [one for move, one in _candidates(state) if _may_download(state, move) and _lacks(state, one)]
+    errors = [f"{downloads.TURNED_OFF}."] if lacking else []
+    if state.settings.experiment.downloads and downloads.are_allowed():
+        asked = [prefetch.ask(state.workspace, [*one.packages], [*one.models]) for one in dict.fromkeys(lacking)]
+        if len(errors := [one.error for one in asked if one.error]) < len(asked):
+            queue.start_worker(state.workspace)
+    if errors and not (said := state.workspace.state / "unavailable.json").exists():
+        names = dict.fromkeys(name for one in lacking for name in one.models or one.parts)
+        reason = one_line(errors[0].partition("\n")[0], 400).replace(downloads.UNAVAILABLE, "it could not get", 1)
+        print(f"Autopilot would have used {listing(names)}, but {reason} It goes on without.")
         statefile.write(said, {"errors": errors})
 
 
