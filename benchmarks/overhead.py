@@ -32,7 +32,11 @@ def median(run: Callable[[], Ran]) -> float:
 
 def seconds_a_round(folder: Path, command: list[str]) -> float:
     """The run's start-up is included, shared over its rounds."""
-    settings = {"agent": {"cli_tool": "command", "command": command}, "rate_limiting": {"max_calls_per_hour": 10_000}}
+    settings = {
+        "agent": {"cli_tool": "command", "command": command},
+        "rate_limiting": {"max_calls_per_hour": 10_000},
+        "experiment": {"fill_idle_cores": False},
+    }
     (folder / ".autokg/config.json").write_text(json.dumps(settings))
     last = json.loads(autokg(folder, "status", "--json").output)["round"] + _ROUNDS
     return autokg(folder, "run", "--max-rounds", last, codes=(21,)).seconds / _ROUNDS

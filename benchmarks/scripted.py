@@ -46,6 +46,7 @@ def prepare(folder: Path) -> None:
     settings = {
         "agent": {"cli_tool": "command", "command": ["bash", ".home/agent.sh"]},
         "round": {"planning_max_loops": 20, "development_max_loops": 20, "review_max_loops": 20},
+        "experiment": {"fill_idle_cores": False},
         "rate_limiting": {"max_calls_per_hour": 1_000_000},
     }
     (folder / ".autokg/config.json").write_text(json.dumps(settings))

@@ -67,11 +67,13 @@ agent_call_once() {
   STATE_AGENT=$3
   state_save
   rm -rf .autokg/status.json
+  [[ $3 == autopilot ]] || filler_start
   clerk_ask agent.call "role=$1" "phase=$2" "tool=$3" "model=$4" "feedback=$5" "round=$STATE_ROUND" \
     "deadline=$AGENT_DEADLINE" "closes=$BOARD_WORK_ENDS" "max_cost=$STATE_MAX_COST" || {
     ! waits_disk_is_low || CLERK['outcome']=stopped
     recovery_restore
   }
+  filler_stop
   # Bash can miss a Ctrl-C that comes while it reads the clerk's reply.
   [[ -z ${CLERK[is_interrupted]:-} ]] || run_interrupt
   # Where no call could be made, trying again at once would only use up loops and rounds.

@@ -29,12 +29,15 @@ approvals_await() {
       say "Waiting for $cause"
       state_wait "$cause"
       notify_send needs_you "Waiting for $cause"
+      # A submission that awaits approval must stay the entry.
+      [[ $what != plan ]] || filler_start
     fi
     seen=+$settings
     # The wait may last all night, and earlier submissions need not.
     ((++ticks % 40)) || board_poll
     waits_tick
   done
+  filler_stop
   state_wait
   say "The $what is $APPROVALS_VERDICT${APPROVALS_REASON:+: ${APPROVALS_REASON%%$'\n'*}}"
 }

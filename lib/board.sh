@@ -64,6 +64,7 @@ board_finish() {
 board_end_run_at_deadline() {
   local until
   until=$(board_sooner "$BOARD_DEADLINE" "$RUN_ENDS")
+  filler_stop
   say "Work stops here: the deadline is ${SETTINGS[deadline_text]}"
   if board_ask entry "until=$until" && [[ -n ${CLERK[is_unsent]} ]]; then
     if [[ ${SETTINGS[submit]} == auto ]]; then

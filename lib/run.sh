@@ -101,6 +101,7 @@ run_abandon() {
   local here
   trap : USR1
   RUN_IS_ENDING=1
+  filler_stop
   clerk_stop
   here=$("$AUTOKG_PYTHON" -P -c 'import os; print(os.getcwd())' 2>/dev/null)
   if [[ . -ef $WORKSPACE || ! . -ef $here ]]; then
@@ -126,6 +127,7 @@ run_end_at_round_limit() {
 # Usage: run_end CODE REASON [DEADLINE FOR AUDITS]
 run_end() {
   RUN_IS_ENDING=1
+  filler_stop
   if ! recovery_retry conclude "code=$1" "reason=$2" "deadline=${3:-$RUN_ENDS}"; then
     waits_disk_is_low || run_fail "${CLERK[error]}"
     say "The run has ended: $2. The disk is too full to bring the entry up to date, which the next run does."
@@ -135,6 +137,7 @@ run_end() {
 
 run_fail() {
   RUN_IS_ENDING=1
+  filler_stop
   printf 'autokg: %s\n' "$1" >&2
   clerk_ask refresh_report "ended=an error: ${1%%$'\n'*}"
   run_exit 1 "an error: ${1%%$'\n'*}"

@@ -15,11 +15,13 @@ waits_until() {
   if (($1 > 0)); then say "Waiting $(waits_length $(($1 - CLOCK))): $2"; else say "Waiting for $2"; fi
   state_wait "$2" "${1#0}"
   [[ -z $3 ]] || waits_notify "$3" "$2"
+  filler_start
   until clock_is_past "$1" || ((CLOCK_CHANGES > changes)) || { (($# > 3)) && "${@:4}"; }; do
     [[ ! -f .autokg/config.json ]] || IFS= read -r -d '' now <.autokg/config.json
     if [[ -e .autokg/.wake || $now != "$settings" ]]; then status=1; break; fi
     waits_tick
   done
+  filler_stop
   rm -f .autokg/.wake
   state_wait
   return "$status"

@@ -123,6 +123,8 @@ class Experiment:
     memory_gb: Annotated[float, POSITIVE] | None = None
     # With no figure, experiments share all the cores.
     cores: Annotated[int, POSITIVE] | None = None
+    # Whether autopilot uses the cores that a model leaves idle.
+    fill_idle_cores: bool = True
     # The budget of models/. With no figure it is 20 GB or half of the disk's room, whichever is less.
     models_gb: Annotated[float, POSITIVE] | None = None
     # HOST:PORT of a Ray cluster's head, which then runs the folds. It needs the extra `ray`.
@@ -157,6 +159,10 @@ class Config:
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:
         agent = self.agent
         return agent.cli_by_role.get(role, agent.cli_tool), agent.models_by_role.get(role, agent.model)
+
+    @property
+    def is_all_autopilot(self) -> bool:
+        return all(self.agent_for(role)[0] == "autopilot" for role in ROLES)
 
     def override(self, tool: str | None, model: str | None) -> None:
         """Apply --agent and --model, which hold for every role."""

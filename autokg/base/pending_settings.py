@@ -23,7 +23,7 @@ _CEILINGS = ("round.*", "rate_limiting.*", "agent.*_minutes", "api.max_steps", "
              "kaggle.daily_submission_limit", "experiment.timeout_minutes")  # fmt: skip
 _FLOORS = ("kaggle.reserved_submissions", "approval.plan", "audit.long_fold_minutes")
 _HARMLESS = ("kaggle.research_every_hours", "memory.retrieval", "memory.cases", "memory.min_similarity",
-             "memory.mmr_lambda", "memory.*_budget")  # fmt: skip
+             "memory.mmr_lambda", "memory.*_budget", "experiment.fill_idle_cores")  # fmt: skip
 _SUBMITTING = ("never", "ask", "auto")
 
 

@@ -93,7 +93,7 @@ def wait(
     autokg experiment wait deck
     """
     workspace = Workspace.find()
-    identities = [ledger.find(workspace, which)] if which else client.pending(workspace)
+    identities = [ledger.find(workspace, which)] if which else client.awaited(workspace)
     if not identities and not as_json:
         options.show("Nothing is queued.")
     _report(workspace, [_await(workspace, identity) for identity in identities], as_json, as_list=not which)

@@ -286,6 +286,10 @@ class Competition:
         for path in (workspace.tasks / f"{self.hash}.json", workspace.tasks / "current.json", workspace.competition):
             statefile.write(path, self.as_json())
 
+    def is_saved(self, workspace: Workspace) -> bool:
+        """Whether a command has set this task, and no edit by hand."""
+        return statefile.read(workspace.tasks / "current.json", {}) == json.loads(json.dumps(self.as_json()))
+
     @classmethod
     def load(cls, workspace: Workspace) -> "Competition":
         content = schema.read_edited(workspace.competition)

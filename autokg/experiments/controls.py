@@ -67,8 +67,9 @@ class Controls:
         return self.in_force.get(POSTPROCESS)
 
     def barred(self, workspace: Workspace, rows: list[Summary]) -> set[str]:
-        """The excluded experiments, other runs of their very code, and whatever stacks on any of those."""
+        """The excluded experiments, other runs of their very code, their tuning trials, and stacks on any of those."""
         found = {run for identity in self.excluded for run in (identity, *runs_of(workspace, identity, rows))}
+        found |= {row.id for row in rows if row.filler and row.parent in found and row.audit != "trusted"}
         while more := {row.id for row in rows if found.intersection(row.stacked_on or ())} - found:
             found |= more
         return found

@@ -21,7 +21,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.experiments import seal
 from autokg.experiments.folder import ExperimentFolder, ids
-from autokg.experiments.record import Record, Status, Summary, Verdict, clone_of, name_of, number_of
+from autokg.experiments.record import FILLER_PREFIX, Record, Status, Summary, Verdict, clone_of, name_of, number_of
 
 
 def rows(workspace: Workspace) -> list[Summary]:
@@ -98,7 +98,8 @@ def add(workspace: Workspace, request: Record, fill: Callable[[ExperimentFolder]
         number = 1 + max(map(number_of, ids(workspace.models)), default=0)
         # A name must not end as a clone's tag does.
         name = request.name.replace("--", "-") if clone_of(request.name) else request.name
-        identity, request = workspace.tagged(f"{number:04d}-{name}"), replace(request, name=name)
+        identity = workspace.tagged(f"{number:04d}-{FILLER_PREFIX * bool(request.filler)}{name}")
+        request = replace(request, name=name)
         draft = ExperimentFolder.of(workspace, ".new")
         shutil.rmtree(draft.path, ignore_errors=True)
         draft.path.mkdir(parents=True)

@@ -17,6 +17,8 @@ Status = Literal["queued", "scored", "unscored", "failed", "cancelled", "rejecte
 Verdict = Literal["replayed", "partial", "trusted", "unverified", "exact"]
 # How the error begins where the referee pruned an experiment.
 CUT_SHORT = "cut short"
+# Begins the name in a filler's id, so that the name of an agent's file never means a filler.
+FILLER_PREFIX = "auto-"
 _TAGGED = re.compile(f"--({TAG})$")
 
 

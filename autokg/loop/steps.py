@@ -45,6 +45,7 @@ class Steps:
         self._overrides = agent, model
         self._config: Config | None = None
         self._last_warning = ""
+        self._announced: Json | None = None
         # A clerk may also start in the middle of a run, in the place of one that has died.
         self._is_starting = False
         self.anchor = Anchor(workspace)
@@ -81,7 +82,7 @@ class Steps:
         ):
             read(self._workspace)
         # An edit between runs is the user's.
-        if statefile.read(self._workspace.tasks / "current.json", {}) != json.loads(json.dumps(competition.as_json())):
+        if not competition.is_saved(self._workspace):
             competition.save(self._workspace)
         agents = dict.fromkeys(settings.agent_for(role) for role in ROLES)
         for tool, model in agents:
@@ -93,7 +94,7 @@ class Steps:
         if not self.agent.missing_data(accept_loss=False)["files"]:
             self.data.require_tables()
         queue.start_worker(self._workspace)
-        self._is_starting = False
+        self._is_starting, self._announced = False, entry.read(self._workspace, competition)
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
         print(printable(f"{competition.name}: {task.goal(competition.as_json())}, with {tools}"))
         limit = None if max_rounds is None else int(max_rounds)
@@ -107,6 +108,7 @@ class Steps:
             **self.board.settings(),
             "rounds_folder": self._workspace.rounds.relative_to(self._workspace.root),
             "approve_plan": settings.approval.plan,
+            "fills_idle_cores": settings.experiment.fill_idle_cores and not settings.is_all_autopilot,
             "unread_comments": [comment["id"] for comment in self._workspace.unread_comments()],
         }
         for role in ROLES:
@@ -182,7 +184,7 @@ class Steps:
         }
 
     def pending(self) -> Json:
-        queued = client.pending(self._workspace)
+        queued = client.awaited(self._workspace)
         if queued:
             queue.start_worker(self._workspace)
         progress = ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])
@@ -191,8 +193,11 @@ class Steps:
     def settle(self, deadline: Moment) -> Json:
         """Audit new experiments and blend. Audits that would run past the deadline are postponed."""
         competition = Competition.load(self._workspace)
-        before = entry.read(self._workspace, competition)
+        # The filler may have changed the entry since the user last heard of it.
+        is_known = self._announced and self._announced["hash"] == competition.hash
+        before = self._announced if is_known else entry.read(self._workspace, competition)
         after = entry.settle(self._workspace, deadline, say=self._say)
+        self._announced = entry.read(self._workspace, competition)
         if before == after:
             return {"news": ""}
         if after["weights"] and (before is None or before["cv"] != after["cv"]):
@@ -217,6 +222,7 @@ class Steps:
         return {"history": json.dumps(history)[1:-1]}
 
     def conclude(self, code: int, reason: str, deadline: Moment) -> None:
+        client.cancel_fillers(self._workspace, "the run ended")
         self.settle(deadline)
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)

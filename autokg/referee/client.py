@@ -15,10 +15,12 @@ from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
 from autokg.experiments import frozen, ledger, seal
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Record
+from autokg.experiments.record import FILLER_PREFIX, Record, name_of
 from autokg.referee import blockers, queue
 from autokg.runtime.spec import Method
 
+# AUTOKG_ROLE in the process that fills idle cores.
+FILLER = "filler"
 # What `task.seconds_left` shares out in a smoke run, and when that fails.
 _SMOKE_BUDGET, _SMOKE_LIMIT = 30, 600
 
@@ -49,14 +51,17 @@ def start(
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
-    parent = _parent(workspace, parent) if parent else _last_run(workspace, name)
+    role = os.environ.get("AUTOKG_ROLE")
+    parent = _parent(workspace, parent) if parent else _last_run(workspace, name, of_filler=role == FILLER)
     code = frozen.gather(workspace, path, added_rows=added_rows)
     request = Record(
         id="", name=name, round=workspace.progress()["round"], parent=parent, hypothesis=_hypothesis(code.source),
         case=case, time_limit=time_limit, budget=budget, cut_short=cut_short, deadline=deadline(),
-        author=author or os.environ.get("AUTOKG_ROLE") or "user", priority=priority, gpu=gpu, lean=lean,
+        author=author or role or "user", priority=priority, gpu=gpu, lean=lean,
         modules=sorted(code.modules), added_tables=code.added_tables, test_predictions=_method(path, code.source),
     )  # fmt: skip
+    if role == FILLER:
+        request = replace(request, filler=True, round=None)
     if smoke:
         # Under a name of its own, so that the file's name goes on meaning its last full run.
         request = replace(
@@ -109,6 +114,23 @@ def pending(workspace: Workspace) -> list[str]:
     return sorted(found, key=lambda identity: (identity.find("-"), identity))
 
 
+def awaited(workspace: Workspace) -> list[str]:
+    """The queued experiments that someone has asked for."""
+    return [identity for identity in pending(workspace) if not is_filler(workspace, identity)]
+
+
+def cancel_fillers(workspace: Workspace, reason: str) -> None:
+    for identity in pending(workspace):
+        if is_filler(workspace, identity):
+            cancel(workspace, identity, reason)
+
+
+def is_filler(workspace: Workspace, identity: str) -> bool:
+    with suppress(UserError):
+        return name_of(identity).startswith(FILLER_PREFIX) and bool(ledger.record(workspace, identity).filler)
+    return False
+
+
 def is_running(workspace: Workspace, identity: str) -> bool:
     """Whether a live worker has begun this queued experiment."""
     return ExperimentFolder.of(workspace, identity).progress.exists() and bool(queue.worker_pids(workspace))
@@ -133,10 +155,10 @@ def _parent(workspace: Workspace, ref: str) -> str:
     return identity
 
 
-def _last_run(workspace: Workspace, name: str) -> str | None:
+def _last_run(workspace: Workspace, name: str, *, of_filler: bool) -> str | None:
     """An edited file descends from its last run. If that gave no score, it takes that run's place."""
     for row in reversed(ledger.rows(workspace)):
-        if row.name == name and not row.smoke:
+        if row.name == name and not row.smoke and bool(row.filler) == of_filler:
             return row.id if row.status in ("scored", "unscored", "queued") else row.parent
     return None
 

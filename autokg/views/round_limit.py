@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from statistics import median
 
-from autokg.base.config import ROLES, Config
+from autokg.base.config import Config
 from autokg.base.statefile import Json
 from autokg.base.text import counted, duration
 
@@ -19,8 +19,7 @@ def note(settings: Config, progress: Json, seconds: float, max_rounds: int | Non
     """Empty unless the rounds that are left would fill less than half of the time."""
     limit = settings.round.max_rounds if max_rounds is None else max_rounds
     left, measured = limit - progress["round"] + (progress["phase"] != "done"), round_seconds(progress["history"])
-    is_autopilot = all(settings.agent_for(role)[0] == "autopilot" for role in ROLES)
-    each = measured or (_OF_AUTOPILOT if is_autopilot else _OF_A_MODEL)
+    each = measured or (_OF_AUTOPILOT if settings.is_all_autopilot else _OF_A_MODEL)
     if left <= 0 or left * each >= seconds / 2:
         return ""
     pace = f"the last ones took {duration(each)}" if measured else f"one may take only {duration(each)}"

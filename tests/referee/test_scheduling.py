@@ -183,3 +183,23 @@ def test_a_smoke_sample_keeps_rare_classes_and_the_order_of_time(tmp_path, monke
     (fitted, validated), days = sample.folds.rows(0), sample.data.train.day
     assert days[validated].min() - days[fitted].max() == pd.Timedelta(days=1) and len(days) == 50
     assert sample.folds.count == 2 and len(sample.folds.rows(1)[0]) == 50
+
+
+@pytest.mark.parametrize("scarce", ["cores", "memory", "gpu", "cluster"])
+def test_a_filler_gives_way_at_once_and_loses_work_only_for_what_cannot_be_shared(tmp_path, scorer, scarce):
+    machine = FakeExecutor(cores=2, gpus=2 * (scarce == "gpu"))
+    machine.can_preempt = scarce != "cluster"
+    filler, wanted = job_of(tmp_path, scorer, filler=True, gpu=True), job_of(tmp_path, scorer, priority=-5, gpu=True)
+    scheduling.fill(machine, [filler])
+    assert len(filler.running) == 2
+    if scarce == "memory":
+        wanted.peak_memory = 300
+        for run in machine.runs:
+            run.used = 450
+        filler.measure()
+    for _ in range(2):
+        scheduling.fill(machine, [filler, wanted])
+        assert (len(wanted.running), len(filler.running)) == (2, 2 * (scarce == "cores"))
+    wanted.stop()
+    scheduling.fill(machine, [filler])
+    assert len(filler.running) == 2

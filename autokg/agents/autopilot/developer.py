@@ -47,9 +47,9 @@ def run(state: RunState) -> None:
         return may_go_on()
 
     while may_go_on() and (moves or running):
-        while len(running) < most and (move := _next(state, moves, list(running.values()))):
+        while len(running) < most and (move := next_move(state, moves, list(running.values()))):
             moves.remove(move)
-            running[_start(state, move, may_be_cut=move not in first)] = move
+            running[start(state, move, may_be_cut=move not in first)] = move
         if not moves and _may_hand_over(state, finished):
             break
         if result := client.wait(workspace, running, keep_waiting):
@@ -64,7 +64,7 @@ def run(state: RunState) -> None:
     _write_log(state, inherited)
 
 
-def _next(state: RunState, moves: list[Move], running: list[Move]) -> Move | None:
+def next_move(state: RunState, moves: list[Move], running: list[Move]) -> Move | None:
     """The first move that fits in the time left or, rather than leave the cores idle, the quickest."""
     seconds = policy.seconds_free(state, running)
     for move in moves:
@@ -102,7 +102,7 @@ def _moves(state: RunState) -> list[Move]:
     return planned or ([] if has_begun else policy.choose(state))
 
 
-def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
+def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     text = source.written(sized(move, state.profile), state.profile)
     rows = (row for row in reversed(state.current_rows()) if row.name == move.parent and not is_imported(row))
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)

@@ -135,8 +135,11 @@ class RunState:
         return [(move.settings or {}, losses.get(move.name, worst)) for move in tuned]
 
     def loss_of(self, move: Move) -> float:
-        """A loss to rank moves by. Threshold metrics are too noisy, so their smooth surrogate stands in."""
-        row, metric = self.scored[move.name], self.competition.scoring
+        return self.loss_of_row(self.scored[move.name])
+
+    def loss_of_row(self, row: Summary) -> float:
+        """A loss to rank experiments by. Threshold metrics are too noisy, so their smooth surrogate stands in."""
+        metric = self.competition.scoring
         if metric.is_stepped:
             with suppress(UserError):
                 if (loss := ledger.record(self.workspace, row.id).loss) is not None:

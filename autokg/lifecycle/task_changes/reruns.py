@@ -19,7 +19,7 @@ from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Record, Summary, name_of
+from autokg.experiments.record import FILLER_PREFIX, Record, Summary, name_of
 from autokg.referee import client, entry
 from cbr import CbrError
 
@@ -191,7 +191,8 @@ class _Rerunner:
 
 def _same_source(workspace: Workspace, identity: str, rows: list[Summary]) -> Summary | None:
     """The run of the same file among these rows: a scored one, if there is any."""
-    same_name = [row for row in rows if row.name == name_of(identity)]
+    is_filler = client.is_filler(workspace, identity)
+    same_name = [row for row in rows if row.name == name_of(identity).removeprefix(FILLER_PREFIX * is_filler)]
     own = same_name and _fingerprint(workspace, identity)
     runs = [row for row in same_name if own and _fingerprint(workspace, row.id) == own]
     return max(runs[::-1], key=lambda row: (row.status == "scored", row.status == "queued"), default=None)

@@ -12,6 +12,7 @@ from autokg.referee.audit import integrity, pending, replay_queue
 from autokg.referee.audit.verdicts import Postponed, Rejected
 from autokg.referee.scorer import Scorer
 
+STAYS_PROVISIONAL = "stays provisional, and outside the entry"
 # How long the audit waits while no replay can start. The replay stays queued, and the next audit takes its outcome.
 _PATIENCE_SECONDS = 15
 _WEAK_VERDICTS: tuple[Verdict, ...] = ("unverified", "partial")
@@ -54,7 +55,7 @@ class _Auditor:
             self._messages[identity] = f"The audit rejected {identity}: {rejection}."
         except Exception as error:
             reason = describe(error).rstrip(".")
-            self._messages[identity] = f"{identity} stays provisional, and outside the entry: {reason}."
+            self._messages[identity] = f"{identity} {STAYS_PROVISIONAL}: {reason}."
 
     def _check_files(self, identity: str) -> Record | None:
         """Checks seals and score, and queues the replay. Returns the record if it still needs a verdict."""

@@ -51,7 +51,7 @@ class ExperimentJob(Job):
         request = replace(self._folder.record(), id=identity, packages=[*needs.packages], pretrained=[*needs.models])
         self._request = request
         self.is_smoke = bool(request.smoke)
-        self.urgency = int(self.is_smoke), request.priority
+        self.urgency = -1 if request.filler else int(self.is_smoke), request.priority
         self._scorer = scorer = sampling.sampled(scorer) if self.is_smoke else scorer
         self._hash = "smoke-" * self.is_smoke + self.task_hash
         earlier, cells = self._earlier_progress(), scorer.data.train.size
@@ -107,6 +107,9 @@ class ExperimentJob(Job):
         spec.report.unlink(missing_ok=True)
         (spec.shared / f"{fold}{IDLE}").unlink(missing_ok=True)
         self.running[fold] = RunningFold(resources, executor.start(spec, self._scorer), began)
+        if self.is_filler:
+            # So that an agent's own programs come first too.
+            self.running[fold].run.deprioritise()
         self.waiting.pop(0)
         self._note_progress()
 

@@ -20,7 +20,7 @@ class RunningFold:
 class Job(ABC):
     def __init__(self, identity: str, task_hash: str) -> None:
         self.identity, self.task_hash = identity, task_hash
-        # Its class (experiment 0, smoke run 1, replay 2), and then the priority that was asked for.
+        # Its class (filler -1, experiment 0, smoke run 1, replay 2), and then the priority that was asked for.
         self.urgency = 0, 0
         self.waiting: list[int] = []
         self.running: dict[int, RunningFold] = {}
@@ -29,6 +29,12 @@ class Job(ABC):
         # The most memory that one of its folds has needed, and how many of them may run at once.
         self.peak_memory = 0
         self.concurrency = 1
+        # Whether it is a filler that had to stop for other jobs, and waits for their end.
+        self.has_yielded = False
+
+    @property
+    def is_filler(self) -> bool:
+        return self.urgency[0] < 0
 
     @property
     @abstractmethod

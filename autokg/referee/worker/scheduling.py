@@ -19,7 +19,11 @@ def fill(executor: Executor, jobs: list[Job]) -> None:
         return
     # Among equals those for a GPU go first, since they leave the others most of the cores.
     jobs = sorted(jobs, key=lambda job: (job.urgency, _takes_gpu(job, capacity)), reverse=True)
-    _start(executor, jobs, capacity)
+    wanted, fillers = [job for job in jobs if not job.is_filler], [job for job in jobs if job.is_filler]
+    _make_way(executor, fillers, wanted, capacity)
+    # The other jobs are placed as if there were no fillers.
+    _start(executor, wanted, wanted, capacity)
+    _start(executor, [job for job in fillers if not job.has_yielded], jobs, capacity)
     _preempt(executor, jobs, capacity)
 
 
@@ -31,16 +35,34 @@ def relieve_memory(executor: Executor, capacity: Capacity, jobs: list[Job]) -> N
         if is_cause and executor.free_memory() < _LAST_MEMORY * capacity.memory:
             # The one with least to lose, among those that would free enough to matter.
             large = [job for job in working if job.memory * len(working) >= sum(other.memory for other in working)]
-            min(large, key=lambda job: (job.urgency, job.seconds)).evict()
+            min([job for job in working if job.is_filler] or large, key=lambda job: (job.urgency, job.seconds)).evict()
 
 
-def _start(executor: Executor, jobs: list[Job], capacity: Capacity) -> None:
-    lent = {job: job.idle_threads for job in jobs}
+def _make_way(executor: Executor, fillers: list[Job], wanted: list[Job], capacity: Capacity) -> None:
+    """Requeues fillers' folds for a job that needs what cannot be shared: memory, a GPU, or a cluster's cores."""
+    waiting = [job for job in wanted if job.waiting]
+    for filler in fillers:
+        if any(
+            not executor.can_preempt
+            or (_takes_gpu(job, capacity) and _takes_gpu(filler, capacity))
+            or (filler.running and _spare_memory(executor, [*wanted, *fillers]) < job.peak_memory)
+            for job in waiting
+        ):
+            filler.has_yielded = True
+            if filler.running:
+                filler.stop()
+        elif not wanted:
+            filler.has_yielded = False
 
-    def busy(some: list[Job]) -> int:
-        return sum(sum(fold.resources.threads for fold in job.running.values()) - lent[job] for job in some)
 
-    for place, job in enumerate(jobs):
+def _start(executor: Executor, some: list[Job], jobs: list[Job], capacity: Capacity) -> None:
+    """Starts what folds it can of some of the jobs."""
+    lent = {job: job.idle_threads for job in jobs if some}
+
+    def busy(these: list[Job]) -> int:
+        return sum(sum(fold.resources.threads for fold in job.running.values()) - lent[job] for job in these)
+
+    for job in some:
         rivals = [other for other in jobs if other.urgency >= job.urgency or not executor.can_preempt]
         while _ready([job], jobs, capacity) and not lent[job]:
             free, least = capacity.cores - busy(rivals), min(job.least_threads, capacity.threads)
@@ -55,7 +77,7 @@ def _start(executor: Executor, jobs: list[Job], capacity: Capacity) -> None:
                 return
             slots = capacity.gpus if gpu else capacity.cores
             concurrency = min(job.concurrency, max(1, capacity.cores // threads), slots)
-            ahead = sum(other.folds_left for other in jobs[:place])
+            ahead = sum(other.folds_left for other in jobs[: jobs.index(job)])
             job.start_fold(executor, Resources(threads, gpu, job.peak_memory), concurrency, ahead)
 
 

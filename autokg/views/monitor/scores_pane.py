@@ -52,7 +52,7 @@ def gather(workspace: Workspace) -> Scores:
     better = max if competition.scoring.sign > 0 else min
     # A round's blend and submission are drawn at its last experiment. If it has none on the current folds and
     # metric, its blend is not comparable and is left out.
-    last_of = {row.round or 0: index for index, row in enumerate(rows)}
+    last_of = {row.round or 0: index for index, row in enumerate(rows) if not row.filler}
     blends = [(last_of.get(past["round"]), past["best_cv"]) for past in workspace.progress()["history"]]
     scores = [row.score for row in rows]
     best_at = scores.copy()

@@ -116,7 +116,7 @@ def _body(facts: Facts, row: Summary) -> Html:
     code, parent = facts.text(folder.source), row.parent in facts.by_id and row.parent
     fields = {
         "CV" if facts.competition.traits.is_validated else "Score": row.cv is not None and figure(row.cv, row.se),
-        "Round": "in another clone" if row.round is None else str(row.round),
+        "Round": _round(row),
         "Time": row.seconds is not None and duration(row.seconds),
         "Parent": parent and facts.link(parent),
         "Gain over it": row.gain is not None and figure(row.gain, row.gain_se),
@@ -135,3 +135,9 @@ def _body(facts: Facts, row: Summary) -> Html:
             source.difference(before, code) or note("The code is the same."),
         ]
     return joined(parts, tag("h4", "Code"), source.coloured(code))
+
+
+def _round(row: Summary) -> str:
+    if row.filler:
+        return "none: autopilot ran it on idle cores"
+    return "in another clone" if row.round is None else str(row.round)
