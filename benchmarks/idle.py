@@ -82,8 +82,9 @@ def main() -> None:
     parser.add_argument("--no-baseline", action="store_true", help="skip the run of autopilot alone")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folders = {"beside a sleeping agent": prepared(options.competition, Path(scratch, "sleeper"))}
-        busy, delays = beside_a_sleeper(*folders.values(), options.seconds)
+        sleeper = prepared(options.competition, Path(scratch, "sleeper"))
+        folders = {"beside a sleeping agent": sleeper}
+        busy, delays = beside_a_sleeper(sleeper, options.seconds)
         print(f"The {machine.cores()} cores were {busy:.0%} busy.")
         if delays:
             spread = f"{statistics.median(delays):.2f} s (median) and {max(delays):.2f} s (most)"

@@ -72,7 +72,8 @@ class Tunable:
         return text.decode()
 
     def _find_literals(self) -> Space:
-        space, seen = {}, Counter[str]()
+        space: dict[str, tuple[float, float]] = {}
+        seen = Counter[str]()
         for name, node in sorted(_named_numbers(self._tree), key=lambda found: self._span(found[1])):
             kind, value = _KINDS[name], node.value
             assert isinstance(value, int | float)
