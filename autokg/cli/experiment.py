@@ -9,6 +9,7 @@ from autokg import memory
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.board import borrowed
 from autokg.cli import grammar, importing, options
 from autokg.experiments import ledger
 from autokg.experiments.record import Record
@@ -51,6 +52,8 @@ def run(
         workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows,
         priority=priority, gpu=gpu, smoke=smoke,
     )  # fmt: skip
+    if ledger.record(workspace, identity).status == "failed" and (kept := borrowed.keep_refused(workspace, file)):
+        print(f"The notebook is kept as {kept}, and a model's next round is asked to port it.", file=sys.stderr)
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 

@@ -48,15 +48,17 @@ SIMPLE = {
     "--monitor": ("monitor", Syntax()),
 }
 _OTHERS = ("init", "task", "check", "status", "scores", "experiment", "blend", "validate", "submit", "knowledge",
-           "cases", "campaign", "finals", "export", "report", "clean", "validation", "data", "entry")  # fmt: skip
+           "cases", "campaign", "finals", "export", "report", "clean", "validation", "data", "entry",
+           "lab")  # fmt: skip
 # autokg.sh answers these itself.
 _BUILT_IN = ("help", "--help", "--version")
 COMMANDS = (*SIMPLE, *_OTHERS, *_BUILT_IN)
 
 # Typer takes a subcommand's options only after the subcommand.
-_GROUPS = ("experiment", "validation", "data", "entry")
+_GROUPS = ("experiment", "validation", "data", "entry", "lab")
 _SYNONYMS = {"stop": "--kill", "start": "run", "resume": "run", "dashboard": "--monitor", "watch": "--monitor",
-             "leaderboard": "scores"}  # fmt: skip
+             "leaderboard": "scores", "analyse": "lab errors", "analyze": "lab errors",
+             **{name: f"lab {name}" for name in ("errors", "compare", "probe", "screen", "borrow")}}  # fmt: skip
 _EXAMPLES = r"(?s)\n*\x08\n(?:Examples?:\n)?( *autokg .*)"
 
 

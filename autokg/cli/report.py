@@ -13,10 +13,12 @@ from autokg.base.workspace import Workspace
 from autokg.cli import options
 from autokg.contest.competition import Competition
 from autokg.referee import exploration
+from autokg.referee.lab import stored
 from autokg.views import report
 
 # An opener that is still running after this long is the browser itself.
 _OPENING_SECONDS = 2
+_ANALYSIS_SECONDS = 60
 
 
 def command(
@@ -41,6 +43,8 @@ def command(
                 exploration.complete(workspace, competition)
         except Exception as error:
             _warn(f"the data could not be explored: {one_line(describe(error), 400)}")
+    with options.busy("Analysing the entry's errors"):
+        stored.refresh(workspace, _ANALYSIS_SECONDS)
     try:
         problems = report.write(workspace, path, everything=everything)
     except OSError as error:

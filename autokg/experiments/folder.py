@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
+from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.experiments.record import Record, number_of
 from autokg.runtime.choices import FoldChoices
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 REQUEST, RESULT = "request.json", "result.json"
 PREDICTIONS = OOF, TEST = "oof.npy", "test.npy"
 CHOICES, LOG, FOLDS = "choices.json", "log.txt", "folds"
+IMPORTANCE = "importance.json"
 _ID = re.compile(r"\d{4,}-.*")
 
 
@@ -129,6 +132,20 @@ class ExperimentFolder:
 
     def save_choices(self, folds: list[FoldChoices | None]) -> None:
         statefile.write(self.path / CHOICES, {"folds": [one and asdict(one) for one in folds]}, compact=True)
+
+    def importance(self) -> list[Json]:
+        """For each model that told it, `shares` has its features' importance, the highest first."""
+        with suppress(UserError, LookupError, TypeError, ValueError, AttributeError):
+            return [
+                {key: one[key] for key in ("model", "measure", "features", "unused")}
+                | {"shares": {name: float(share) for name, share in one["shares"].items()}}
+                for one in statefile.read(self.path / IMPORTANCE)["models"]
+            ]
+        return []
+
+    def save_importance(self, folds: Iterable[list[Json]]) -> None:
+        if models := next(filter(None, folds), None):
+            statefile.write(self.path / IMPORTANCE, {"models": models}, compact=True)
 
     def _load(self, name: str) -> "ndarray":
         from autokg.contest.forms import storage

@@ -1,12 +1,13 @@
 """Finds the base experiment that `task.oof` asks for, and checks that it may be stacked on."""
 
+import math
 from contextlib import suppress
 
 from autokg.base.errors import UserError
 from autokg.base.text import listing
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
-from autokg.experiments import controls, ledger, seal
+from autokg.experiments import controls, ledger, probes, seal
 from autokg.experiments.folder import ExperimentFolder, ids
 from autokg.experiments.record import Record, name_of, number_of
 from autokg.runtime.task import BEST, NothingYet
@@ -14,7 +15,7 @@ from autokg.runtime.task import BEST, NothingYet
 
 def find(asker: ExperimentFolder, task_hash: str, ref: str) -> str:
     """The id for an id, a number or a name. A name means the latest scored experiment of that name."""
-    models, own = asker.path.parent, number_of(asker.id)
+    models, own = asker.path.parent, math.inf if probes.is_probe(asker.id) else number_of(asker.id)
     if ref == BEST:
         workspace = Workspace(models.parent)
         rows = ledger.contenders(workspace, ledger.rows(workspace), Competition.load(workspace))

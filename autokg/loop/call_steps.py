@@ -26,7 +26,7 @@ from autokg.loop.anchor import Anchor
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.loop.recovery import Recovery
 from autokg.referee import entry, queue
-from autokg.views import brief, reviews
+from autokg.views import brief, lab_brief, reviews
 
 # How long past its deadline an agent may take to save its work.
 _GRACE_SECONDS = 0.4
@@ -82,6 +82,8 @@ class CallSteps:
         prompt = next(path for n in count(1) if not (path := workspace.round(round) / f"{role}_{n}.prompt.md").exists())
         if traits.reads_prompt and (unreported := damage.take_unreported(workspace)):
             feedback = "\n".join([feedback, *unreported[-5:]]).strip()
+        if traits.reads_prompt and round:
+            lab_brief.prepare(workspace, deadline)
         situation = brief.Situation(role, phase, round, comments, feedback, deadline)
         if role == "reviewer":
             reviews.note(workspace, ledger.rows(workspace), round, entry.read(workspace, Competition.load(workspace)))

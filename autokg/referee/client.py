@@ -13,7 +13,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.experiments import frozen, ledger, seal
+from autokg.experiments import frozen, ledger, notebooks, probes, seal
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import FILLER_PREFIX, Record, name_of
 from autokg.referee import blockers, queue
@@ -68,6 +68,8 @@ def start(
             request, name=f"{name}-smoke", smoke=True, cut_short=False, time_limit=time_limit or _SMOKE_LIMIT,
             budget=budget or _SMOKE_BUDGET,
         )  # fmt: skip
+    if reason := notebooks.refusal(workspace, path, has_modules=bool(code.modules)):
+        return ledger.add(workspace, replace(request, status="failed", stage="set-up", error=reason), code.write)
     identity = ledger.add(workspace, request, code.write)
     queue.start_worker(workspace)
     return identity
@@ -108,9 +110,9 @@ def cancel(workspace: Workspace, identity: str, reason: str) -> None:
     ledger.abort(workspace, identity, "cancelled", reason)
 
 
-def pending(workspace: Workspace) -> list[str]:
+def pending(workspace: Workspace, *, with_probes: bool = False) -> list[str]:
     """The queued experiments, oldest first."""
-    found = (path.stem for path in workspace.queue.glob("*.job"))
+    found = (path.stem for path in workspace.queue.glob("*.job") if with_probes or not probes.is_probe(path.stem))
     return sorted(found, key=lambda identity: (identity.find("-"), identity))
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -132,7 +132,7 @@ def digest(path: Path) -> str | None:
     return seal.of_file(path)
 
 
-def _ask(workspace: Workspace, say: Say, **arguments: object) -> Json:
+def _ask(workspace: Workspace, say: Say, **arguments: Any) -> Json:
     with naming_set_aside(workspace, say):
         entry = queue.ask(workspace, "settle", **arguments)
     for line in entry.pop("news"):

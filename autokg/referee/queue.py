@@ -4,6 +4,7 @@ Only files pass between the two, so a job outlives whoever queued it, and an age
 """
 
 import fcntl
+import math
 import os
 import signal
 import sys
@@ -135,16 +136,18 @@ def waiting(workspace: Workspace) -> Iterator[None]:
         time.sleep(min(0.1, 0.01 + (now - began) / 200))
 
 
-def ask(workspace: Workspace, command: str, **arguments: Any) -> Json:
+def ask(workspace: Workspace, command: str, *, patience: float = math.inf, **arguments: Any) -> Json:
     """Have the worker run one of its `commands`, which spares this process the imports and the loading of the data."""
     request = workspace.queue / f"{os.getpid()}-{time.time_ns()}.command"
-    reply = request.with_suffix(".reply")
+    reply, gives_up = request.with_suffix(".reply"), time.monotonic() + patience
     try:
         for _ in waiting(workspace):
             # In this order, since the reply is written before the request is removed. Both go if .autokg/ does.
             is_asked = request.exists()
             if reply.exists():
                 break
+            if time.monotonic() > gives_up:
+                raise UserError("the worker has not answered in time.", "Try again later.")
             if not is_asked:
                 statefile.write(request, {"command": command, "arguments": arguments})
         answer = statefile.read(reply)

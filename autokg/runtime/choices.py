@@ -27,6 +27,8 @@ class Conditions:
     # Where `fit` and `predict` are separate: the time left for `predict`, and why the model was not saved.
     predict_seconds: float | None = None
     unsaved: str | None = None
+    # What the cached work that it took over from an earlier experiment took then.
+    seconds_saved: float = 0
 
 
 @dataclass

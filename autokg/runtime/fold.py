@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -41,7 +43,7 @@ class FoldRun:
 
     def __init__(self, spec: FoldSpec, data: Dataset, folds: Folds, hooks: Hooks) -> None:
         """Builds the inputs and imports the experiment. A failure here is one of set-up."""
-        _limit_threads(spec.resources.threads)
+        limit_threads(spec.resources.threads)
         self._spec, self._form, self._hooks = spec, data.form, hooks
         self._data, self._validated = data, folds.rows(spec.fold)[1]
         self._inputs = FoldInputs(spec, data, folds, hooks)
@@ -49,7 +51,7 @@ class FoldRun:
         self._task = self._inputs.task(spec.seconds)
         seed(self._task)
         self._inputs.confinement.begin()
-        self._module = loading.load(spec.folder / SOURCE, spec.root / "src")
+        self._module = self._load(spec.folder / SOURCE, spec.root / "src")
         feeding.require_servable(self._module, data, spec.folder)
 
     def run(self) -> FoldResult:
@@ -59,8 +61,12 @@ class FoldRun:
         else:
             values = self._checked(inputs.test, lambda test: self._module.fit_predict(inputs.train, test, self._task))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        self._conditions.seconds_saved = inputs.kept.seconds_saved if inputs.kept else 0
         choices = replace(inputs.choices, conditions=replace(self._conditions, memory=peak))
         return FoldResult(self._form.stored(values), choices, sorted(inputs.stacked_on))
+
+    def _load(self, source: Path, src: Path) -> ModuleType:
+        return loading.load(source, src)
 
     def _fit_and_predict(self) -> np.ndarray:
         spec, task = self._spec, self._task
@@ -115,7 +121,7 @@ class FoldRun:
         return self._form.check(order.aligned(returned), count)
 
 
-def _limit_threads(threads: int) -> None:
+def limit_threads(threads: int) -> None:
     thread_pools().limit(limits=threads)
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
         os.environ[name] = str(threads)

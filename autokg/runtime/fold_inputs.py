@@ -13,6 +13,7 @@ from autokg.runtime import base_predictions
 from autokg.runtime.choices import FoldChoices
 from autokg.runtime.confinement import Confinement
 from autokg.runtime.hooks import Hooks
+from autokg.runtime.kept_work import KeptWork
 from autokg.runtime.spec import FoldSpec
 from autokg.runtime.task import Agree, Task
 
@@ -46,6 +47,7 @@ class FoldInputs:
         # Filled in by every call's task. A base experiment is looked up once for all of them.
         self.choices = FoldChoices(stacked=dict(spec.earlier.stacked) if spec.earlier else {})
         self.stacked_on: set[str] = set()
+        self.kept = KeptWork(spec.cache_dir, spec.cache_scope, spec.folder, hooks.on_path) if spec.cache_scope else None
 
     def rows(self, part: Part) -> pd.DataFrame:
         return self.test[self._mask(part)].reset_index(drop=True)
@@ -71,7 +73,7 @@ class FoldInputs:
             threads=spec.resources.threads, seconds=seconds, folder=spec.folder, shared=spec.shared,
             cache_dir=spec.cache_dir, earlier=spec.earlier and (spec.earlier.calls.get(part) if part else spec.earlier),
             added=self._added.copy(), window_start=self._window_start, stacked=stacked, agree=self._hooks.agree,
-            on_path=self._hooks.on_path, confinement=self.confinement,
+            on_path=self._hooks.on_path, confinement=self.confinement, kept=self.kept,
         )  # fmt: skip
         if part:
             self.choices.calls[part] = task.choices

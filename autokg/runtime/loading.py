@@ -11,6 +11,18 @@ from autokg.runtime.spec import MODULES
 
 
 def load(source: Path, src: Path) -> ModuleType:
+    """An experiment, which must define its functions."""
+    module = imported(source, src)
+    has_fit, has_predict = _defines(module, "fit"), _defines(module, "predict")
+    if is_split(module) and not (has_fit and has_predict):
+        if has_fit or has_predict:
+            missing = "predict(model, test, task)" if has_fit else "fit(train, task)"
+            raise AttributeError(f"the file defines {'fit' if has_fit else 'predict'}, but no function {missing}")
+        raise AttributeError("the file defines no function fit_predict(train, test, task), nor fit and predict")
+    return module
+
+
+def imported(source: Path, src: Path, name: str = "") -> ModuleType:
     """The source can import the modules that were frozen beside it, and none from `src`."""
     frozen = source.with_name(MODULES)
     sys.path += [str(source.parent), str(frozen)]
@@ -19,16 +31,10 @@ def load(source: Path, src: Path) -> ModuleType:
     sys.dont_write_bytecode = True
     # As if it were run as a script with no arguments, so that argparse gives its defaults.
     sys.argv = [str(source)]
-    spec = importlib.util.spec_from_file_location(source.stem, source)
+    spec = importlib.util.spec_from_file_location(name or source.stem, source)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    has_fit, has_predict = _defines(module, "fit"), _defines(module, "predict")
-    if is_split(module) and not (has_fit and has_predict):
-        if has_fit or has_predict:
-            missing = "predict(model, test, task)" if has_fit else "fit(train, task)"
-            raise AttributeError(f"the file defines {'fit' if has_fit else 'predict'}, but no function {missing}")
-        raise AttributeError("the file defines no function fit_predict(train, test, task), nor fit and predict")
     return module
 
 

@@ -43,6 +43,8 @@ class FoldSpec:
     # Whether `fit`'s model is saved, and whether `predict` is called for the validation rows too.
     saves_model: bool = True
     validates: bool = True
+    # Folds of equal scopes share their experiments' own slow work. With none, it is not kept.
+    cache_scope: str | None = None
 
     @property
     def root(self) -> Path:

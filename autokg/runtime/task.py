@@ -6,8 +6,8 @@ import json
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import FileIndex
-from autokg.runtime import cache_keys
+from autokg.runtime import cache_keys, kept_work
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
 from autokg.runtime.kept_fits import KeptFits
@@ -58,11 +58,13 @@ class Task:
         agree: Agree | None = None,
         on_path: Callable[[Path], object] | None = None,
         confinement: Confinement | None = None,
+        kept: kept_work.KeptWork | None = None,
     ) -> None:
         """`shared` is a folder for this experiment's folds, and `cache_dir` one for the toolkit's work in all
         experiments. With `earlier`, the fold repeats the choices of an earlier run. `window_start` is where a forward
         fold's validation begins, and `stacked` gives an experiment's predictions for `train` and for `test`.
-        `agree` serves folds that share no disk, and `on_path` is told each file that `path` finds.
+        `agree` serves folds that share no disk, and `on_path` is told each file that `path` finds. `kept` has
+        the slow work of other experiments.
         """
         competition = data.competition
         self.kind = competition.kind
@@ -104,6 +106,7 @@ class Task:
         self._folder = folder
         self._shared = shared
         self._cache_dir = cache_dir or shared
+        self._kept = kept
         self._recorder = Recorder(earlier)
         self._asked: Counter[str] = Counter()
 
@@ -168,6 +171,7 @@ class Task:
         """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""
         path = self._find(name)
         self._confinement.require(path)
+        kept_work.note_read(path)
         if self._on_path:
             self._on_path(path)
         return path
@@ -256,13 +260,21 @@ class Task:
         """`work(*arguments)`, computed once for all folds of this experiment in which it has the same inputs: its
         arguments, its object, and the variables that it uses.
 
-        The toolkit's own work is kept for later experiments too, unless `keep` is off.
+        The toolkit's work, and any that takes seconds, is kept for later experiments too, unless `keep` is off.
         """
         is_cut = self._window_start is not None or bool(self._confinement.cuts)
         if not (key := cache_keys.of(work, arguments, self, self._folder, tables_are_cut=is_cut)):
             return work(*arguments)
-        folder = self._cache_dir if keep and cache_keys.is_ours(work) else self._shared
-        return self._stored(folder / key, lambda: work(*arguments))
+        if keep and cache_keys.is_ours(work):
+            return self._stored(self._cache_dir / key.digest, lambda: work(*arguments))
+        return self._stored(self._shared / key.digest, lambda: self._kept_or_computed(key, keep, work, arguments))
+
+    def _kept_or_computed(self, key: cache_keys.Key, keep: bool, work: Callable[..., T], arguments: Any) -> T:
+        if not (keep and key.content and self._kept):
+            return work(*arguments)
+        name = key.content + (repr((self._data.competition.hash, self.columns)) if key.holds_task else "")
+        with self._locked(self._kept.path(name)):
+            return self._kept.get(name, lambda: work(*arguments))
 
     def for_batch(self, real_test: np.ndarray, stacked: Callable[[str, np.ndarray], np.ndarray]) -> "Task":
         """This task, for other test rows. `stacked` gives their part of an experiment's test predictions."""
@@ -313,7 +325,8 @@ class Task:
     def _agree_on_disk(self, name: str, find: Callable[[], str]) -> str:
         return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
 
-    def _stored(self, stored: Path, work: Callable[[], T]) -> T:
+    @contextmanager
+    def _locked(self, stored: Path) -> Iterator[None]:
         # While this file exists, the worker lends the core to another experiment.
         idle = self._shared / f"{self.fold}{IDLE}"
         if statefile.is_locked(stored.with_suffix(".lock")):
@@ -321,6 +334,10 @@ class Task:
             idle.touch()
         with statefile.locked(stored.with_suffix(".lock")):
             idle.unlink(missing_ok=True)
+            yield
+
+    def _stored(self, stored: Path, work: Callable[[], T]) -> T:
+        with self._locked(stored):
             if not stored.exists():
                 with statefile.replacing(stored) as draft, draft.open("wb") as file:
                     pickle.dump(work(), file, pickle.HIGHEST_PROTOCOL)

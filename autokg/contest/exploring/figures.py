@@ -7,6 +7,7 @@ from numpy import ndarray
 from autokg.base.statefile import Json
 from autokg.contest import splits
 from autokg.contest.dataset import Dataset
+from autokg.contest.exploring import words
 from autokg.contest.forms import Form
 
 _ROWS = 5000
@@ -28,6 +29,10 @@ class Sample:
         self.places, self.test_places = (random.permutation(len(table))[:rows] for table in (data.train, data.test))
         self.rows, self.test_rows = len(self.places), len(self.test_places)
         self.targets = _centred(data.form, data.truth[self.places])
+
+    def signal_of_words(self, name: str) -> float:
+        has_words = self._data.competition.columns[name] in ("text", "list")
+        return words.signal(self._data.train[name].take(self.places), self.targets) if has_words else 0.0
 
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
@@ -78,7 +83,7 @@ def _measured(sample: Sample, name: str) -> Json:
     return {
         "missing": round(float((bins[:rows] == 0).mean()), 4),
         "missing_in_test": round(float((bins[rows:] == 0).mean()), 4),
-        "signal": round(_signal(bins[:rows], sample.targets), 4),
+        "signal": round(max(_signal(bins[:rows], sample.targets), sample.signal_of_words(name)), 4),
         "shift": round(shift(bins[:rows], bins[rows:]), 4),
     }
 

@@ -9,7 +9,7 @@ from autokg.base.text import counted, listing, one_line
 from autokg.contest import splits
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
-from autokg.contest.exploring import inventory, suspicions
+from autokg.contest.exploring import inventory, suspicions, words
 from autokg.contest.items import folder as layout
 from autokg.contest.reading.media import FileIndex
 
@@ -17,6 +17,8 @@ _MOST_ROWS = 50_000
 _MOST_COLUMNS, _MOST_MEASURED = 120, 2000
 _MOST_CLASSES = 50
 _BINS = 16
+# A numeric target is called discrete where each of its values comes this often on average.
+_REPEATS = 10
 
 
 def page(data: Dataset) -> str:
@@ -62,6 +64,7 @@ def _of_table(data: Dataset) -> str:
         target = target[:, np.argsort(-np.bincount(truth), kind="stable")[:_MOST_CLASSES]]
     measured = list(competition.columns.items())[:_MOST_MEASURED]
     signals = {name: _signal(train[name], kind, target) for name, kind in measured}
+    spelled = {name: "-" if kind == "file" else f"{signals[name]:.3f}" for name, kind in measured}
     lines = [
         f"{len(data.train):,} train rows, {len(data.test):,} test rows, {counted(len(competition.columns), 'input')}.",
         "",
@@ -69,7 +72,8 @@ def _of_table(data: Dataset) -> str:
         "",
         *_suspicions(data),
         "",
-        "Signal is the share of the target's variance that a column explains alone, on held-out rows.",
+        "Signal is the share of the target's variance that a column explains alone, on held-out rows. That of a text "
+        "or a list is from its words or items, and that of a file is not measured.",
         "Unseen is the share of test values that train lacks, or that lie outside its range.",
         "",
         "| column | type | signal | missing | distinct | unseen | values |",
@@ -77,7 +81,7 @@ def _of_table(data: Dataset) -> str:
     ]
     ranked = sorted(signals, key=lambda name: -signals[name])
     for name in ranked[:_MOST_COLUMNS]:
-        cells = [name, competition.columns[name], f"{signals[name]:.3f}", f"{train[name].isna().mean():.0%}"]
+        cells = [name, competition.columns[name], spelled[name], f"{train[name].isna().mean():.0%}"]
         cells += _spread(train[name], test[name], competition.columns[name])
         lines.append(_row(cells))
     if len(ranked) > _MOST_COLUMNS:
@@ -95,9 +99,21 @@ def _targets(data: Dataset) -> list[str]:
         return [f"Target {competition.targets[0]}: {listing(classes, 20)}."]
     return [
         f"Target {name}: mean {column.mean():.4g}, median {column.median():.4g}, from {column.min():.4g} to "
-        f"{column.max():.4g}, skew {column.skew():.1f}."
+        f"{column.max():.4g}, skew {column.skew():.1f}.{_repeated_values(column) if data.form.is_continuous else ''}"
         for name, column in data.train[competition.targets[:20]].items()
     ]
+
+
+def _repeated_values(target: pd.Series) -> str:
+    shares = target.value_counts(normalize=True)
+    commonest = ", ".join(f"{value:.6g} ({share:.1%})" for value, share in shares.head(5).items())
+    if len(shares) * _REPEATS <= len(target):
+        return (
+            f" It has only {counted(len(shares), 'distinct value')}, most often {commonest}. Classifying among them, "
+            "or snapping predictions to them, may beat plain regression."
+        )
+    is_spiked = shares.iloc[0] > 0.05 and shares.iloc[0] * len(target) >= _REPEATS
+    return f" It has {len(shares):,} distinct values" + (f", most often {commonest}." if is_spiked else ".")
 
 
 def _suspicions(data: Dataset) -> list[str]:
@@ -110,8 +126,13 @@ def _suspicions(data: Dataset) -> list[str]:
 
 
 def _signal(column: pd.Series, kind: str, target: np.ndarray) -> float:
-    if kind in ("text", "list", "file"):
-        return 0.0
+    if kind in ("list", "file"):
+        return words.signal(column, target) if kind == "list" else 0.0
+    # A text that is repeated whole may tell more as a category.
+    return max(_of_levels(column, kind, target), words.signal(column, target) if kind == "text" else 0.0)
+
+
+def _of_levels(column: pd.Series, kind: str, target: np.ndarray) -> float:
     if kind in ("number", "date") and column.nunique() > _BINS:
         column = pd.Series(splits.clock(column)).rank(pct=True).mul(_BINS).round()
     codes = pd.factorize(column, use_na_sentinel=False)[0]

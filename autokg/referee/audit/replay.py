@@ -105,6 +105,9 @@ class Replay:
             if disguise:
                 # The real cache would give it undisguised tables, and keep its disguised ones.
                 spec.cache_dir = seen.state / "disguised"
+            elif not overrides and not self.is_sample:
+                # Only what was computed without these very labels.
+                spec.cache_scope = f"replays of fold {self.fold} of {data.competition.hash}"
             code = self._execute(copy, (self._guard(data, seen), disguise and disguise.copies, spec, given, folds))
             result = self._result(copy, code, len(folds.rows(self.fold)[1]))
             if not self.is_alone and (result.out_of_resources or (code is None and not self.is_sample)):

@@ -52,6 +52,8 @@ class ReplayCheck:
         """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises one of `verdicts`."""
         record, scorer, limit = self._record, self._scorer, 60 * self._settings.long_fold_minutes
         took = max(record.seconds or 0, (record.core_seconds or 0) / self.resources.threads) / scorer.folds.count
+        # The replay may have to compute what the folds took over from an earlier experiment.
+        took += max((one.conditions.seconds_saved for one in self._folder.choices().values()), default=0) / 2
         self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
         self._replay = replay = Replay(
             self._workspace, record, self._source, self._fold, self._choices, self.resources,

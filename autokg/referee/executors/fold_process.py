@@ -9,11 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from autokg.base import statefile
+from autokg.base.statefile import Json
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms import storage
-from autokg.experiments import stacking
+from autokg.experiments import probes, stacking
 from autokg.experiments.folder import ExperimentFolder
+from autokg.referee.executors import importance, probe_run
 from autokg.runtime import failures, packages
 from autokg.runtime.choices import FoldChoices
 from autokg.runtime.failures import Failure
@@ -30,13 +32,16 @@ class Report:
     choices: FoldChoices | None = None
     stacked_on: list[str] = field(default_factory=list)
     failure: Failure | None = None
+    importance: list[Json] = field(default_factory=list)
 
     @classmethod
     def read(cls, spec: FoldSpec) -> "Report":
         stored = statefile.read(spec.report, {})
         failure = stored.get("failure") and Failure(**stored["failure"])
         choices = FoldChoices.from_json(stored.get("choices"))
-        return cls(stored.get("core_seconds", 0), choices, stored.get("stacked_on", []), failure)
+        return cls(
+            stored.get("core_seconds", 0), choices, stored.get("stacked_on", []), failure, stored.get("importance", [])
+        )
 
 
 def run(
@@ -59,12 +64,16 @@ def run(
     )  # fmt: skip
     try:
         packages.provide(needs.of(folder.sources()).packages)
-        fold = FoldRun(spec, data, folds, hooks)
+        watcher = importance.watcher_for(spec, len(data.test), folds)
+        fold = (probe_run.of if probes.is_probe(folder.id) else FoldRun)(spec, data, folds, hooks)
         result = fold.run()
     except BaseException as error:
         failure = failures.described(error, folder.source, spec.root / "src", loaded=fold is not None)
         statefile.write(spec.report, asdict(Report(failure=failure)))
         return
-    statefile.write(spec.report, asdict(Report(sum(os.times()[:4]), result.choices, result.stacked_on)))
+    report = Report(
+        sum(os.times()[:4]), result.choices, result.stacked_on, importance=watcher.found() if watcher else []
+    )
+    statefile.write(spec.report, asdict(report))
     with statefile.replacing(spec.output) as draft:
         storage.save(draft, result.predictions)

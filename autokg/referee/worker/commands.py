@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from autokg.base import statefile
 from autokg.base.errors import describe
@@ -31,6 +32,7 @@ def run(request: Path, workspace: Workspace, scorer: Scorer) -> None:
         # The worker has loaded the task before it runs any command.
         "load": lambda *_: {},
         "study": _study,
+        "lab": _lab,
         "write_submission": _write_submission,
     }
     try:
@@ -79,6 +81,12 @@ def _audit_and_blend(
 def _study(workspace: Workspace, scorer: Scorer) -> Json:
     exploration.study(workspace, scorer.data)
     return {}
+
+
+def _lab(workspace: Workspace, scorer: Scorer, **arguments: Any) -> Json:
+    from autokg.referee.lab import steps
+
+    return steps.run(workspace, scorer, **arguments)
 
 
 def _write_submission(workspace: Workspace, scorer: Scorer, identity: str, path: str) -> Json:

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -50,14 +51,13 @@ class ExperimentJob(Job):
         needs = downloading.needs_of(self._folder)
         request = replace(self._folder.record(), id=identity, packages=[*needs.packages], pretrained=[*needs.models])
         self._request = request
-        self.is_smoke = bool(request.smoke)
+        self.is_smoke = self.is_local = bool(request.smoke)
         self.urgency = -1 if request.filler else int(self.is_smoke), request.priority
         self._scorer = scorer = sampling.sampled(scorer) if self.is_smoke else scorer
         self._hash = "smoke-" * self.is_smoke + self.task_hash
         earlier, cells = self._earlier_progress(), scorer.data.train.size
         self._budget = TimeBudget(request, limits.timeout_minutes * 60, earlier)
-        # A smoke run keeps no test predictions, and so needs no refit.
-        self._fits = assembly.fits(scorer.folds, "mean" if self.is_smoke else request.test_predictions)
+        self._fits = self._chosen_fits()
         self.waiting = [fold for fold in self._fits if not self._spec(fold).output.exists()]
         self.useful_threads = cells // _CELLS_A_THREAD
         self.peak_memory = earlier.get("peak_memory", 0)
@@ -186,6 +186,10 @@ class ExperimentJob(Job):
         self.concurrency = min(self.concurrency, max(1, cores // _NETWORK_THREADS))
         self.least_threads, self.useful_threads = min(cores, _NETWORK_THREADS), cores
 
+    def _chosen_fits(self) -> Sequence[int]:
+        """A smoke run keeps no test predictions, and so needs no refit."""
+        return assembly.fits(self._scorer.folds, "mean" if self.is_smoke else self._request.test_predictions)
+
     def _retry_or_fail(self, fold: int, code: int) -> None:
         self._exits[fold, code] += 1
         failure = retries.failure(self._spec(fold), code)
@@ -203,7 +207,8 @@ class ExperimentJob(Job):
         output = self._folder.folds / f"{self._hash}-{fold}.npy"
         # What the toolkit caches for a sample is of no use to other experiments.
         cache_dir = output.with_name("cache") if self.is_smoke else self._workspace.cache
-        return FoldSpec(self._folder.path, fold, Resources(), 0, output, cache_dir, self._request.added_tables)
+        spec = FoldSpec(self._folder.path, fold, Resources(), 0, output, cache_dir, self._request.added_tables)
+        return replace(spec, cache_scope=self._scorer.competition.data_hash)
 
     def _earlier_progress(self) -> Json:
         with suppress(UserError):

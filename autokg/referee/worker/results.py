@@ -40,6 +40,7 @@ def scored(
     folder = ExperimentFolder.of(workspace, record.id)
     folder.save_predictions(oof, test)
     folder.save_choices([report.choices for report in reports])
+    folder.save_importance(report.importance for report in reports)
     with suppress(UserError):
         if record.parent and (parent := ledger.record(workspace, record.parent)).is_scored_on(scorer.competition.hash):
             result.gain = scorer.metric.sign * (result.score - parent.score)

@@ -21,7 +21,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
-from autokg.experiments import ledger
+from autokg.experiments import ledger, probes
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.referee import blockers, client, queue
@@ -36,6 +36,7 @@ from autokg.referee.worker.downloading import Downloads
 from autokg.referee.worker.experiment_job import ExperimentJob
 from autokg.referee.worker.job import Job
 from autokg.referee.worker.locks import WorkerLock
+from autokg.referee.worker.probe_job import ProbeJob
 from autokg.referee.worker.replay_job import ReplayJob
 from autokg.runtime import downloads
 from autokg.runtime.forks import Fork
@@ -90,8 +91,8 @@ class Worker:
         return not idle and self._lock.holds(is_needed=has_work)
 
     def _executors(self) -> dict[Executor, list[Job]]:
-        """Each executor's jobs. Replays need this machine's sandbox, and a smoke run is not worth an upload."""
-        remote: list[Job] = [job for job in self._jobs.values() if self._cluster and not job.is_smoke]
+        """Each executor's jobs. Replays need this machine's sandbox; smoke runs and probes are not worth an upload."""
+        remote: list[Job] = [job for job in self._jobs.values() if self._cluster and not job.is_local]
         local = [job for job in (*self._replays.values(), *self._jobs.values()) if job not in remote]
         return {self._local: local, self._cluster: remote} if self._cluster else {self._local: local}
 
@@ -168,7 +169,7 @@ class Worker:
                         replay_queue.write(self._workspace, identity, replay_queue.State(postponed=describe(error)))
 
     def _take_jobs(self) -> None:
-        queued = client.pending(self._workspace)
+        queued = client.pending(self._workspace, with_probes=True)
         self._downloads.keep_only(queued)
         for identity in self._jobs.keys() - set(queued):
             folder = ExperimentFolder.of(self._workspace, identity)
@@ -201,8 +202,9 @@ class Worker:
         # A cluster's nodes download for themselves.
         if not self._cluster and not self._downloads.are_done(folder):
             return None
-        job = self._jobs[identity] = ExperimentJob(self._workspace, identity, scorer, self._config.experiment)
-        if job.is_smoke or not self._cluster:
+        kind = ProbeJob if probes.is_probe(identity) else ExperimentJob
+        job = self._jobs[identity] = kind(self._workspace, identity, scorer, self._config.experiment)
+        if job.is_local or not self._cluster:
             preloading.for_experiment(b"\n".join(folder.sources()))
         return None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.views.report import blend, cases, data, headline, progress, rounds, spend, tree
+from autokg.views.report import blend, cases, data, errors, headline, progress, rounds, spend, tree
 from autokg.views.report.facts import Facts
 from autokg.views.report.fragments import Fragments
 from autokg.views.report.markup import Html, joined, note, tag
@@ -47,6 +47,7 @@ def _body(facts: Facts, code: Fragments, notes: Fragments) -> Html:
     sections = {
         "scores": ("Scores", (rendered("the score over time", progress.over_time), tag("div.pair", pair))),
         "experiments": ("Experiments", rendered("the tree of experiments", tree.section, code)),
+        "errors": ("Errors", rendered("the error analysis", errors.section)),
         "data": ("Data", rendered("the data", data.section)),
         "rounds": ("Rounds", rendered("the list of rounds", rounds.section, notes)),
         "cases": ("Cases", rendered("the list of cases", cases.section)),
