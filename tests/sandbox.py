@@ -11,6 +11,7 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = "bash sh env jq cat cp mv rm ln ls mkdir mktemp date sleep sed grep head tail tr wc tee touch true false \
 dirname basename readlink chmod kill ps uname nohup find sort cut id df"
 ENVIRONMENT = {"LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable, "AUTOKG_DOWNLOADS": "off"}
+ENVIRONMENT["AUTOKG_FILL_IDLE_CORES"] = "off"
 # What `warm.serving` has yielded, if it runs.
 WARM_START = {}
 
