@@ -211,6 +211,6 @@ def _on_features(
         if model == "NeuralNet" or not means.profile.many_classes:
             own = f"{name}_{'kernel' if model == 'Kernel' else 'neural_net'}"
             yield replace(
-                linear, name=own, family=own, hypothesis=hypothesis, model=model, parent=linear.name, gain=min(2, gain / 3),
-                cost=4,
+                linear, name=own, family=own, hypothesis=hypothesis, model=model, parent=linear.name,
+                gain=min(2, gain / 3), cost=4,
             )  # fmt: skip
