@@ -101,7 +101,7 @@ def _opened(download: Path, workspace: Path, cores: int) -> tuple[Dataset, Task]
     torch.set_num_threads(cores)
     autokg(workspace, "init", "networks", "--data", download)
     data = Dataset.load(Workspace(workspace))
-    own = {"folder": workspace, "shared": workspace / "shared"}
+    own: Any = {"folder": workspace, "shared": workspace / "shared"}
     return data, Task(data, fold=0, real_test=np.ones(len(data.test), bool), threads=cores, seconds=1e6, **own)
 
 

@@ -38,7 +38,7 @@ class TabM(Model):
         x, task = _dense(x), self.task
         held = np.flatnonzero(next(holdout_masks(task, y), np.zeros(len(y), bool)))[:: 1 + (len(y) > _MANY_ROWS)]
         kept, held = np.setdiff1d(np.arange(len(y)), held), held if len(held) else np.arange(len(y))
-        self.level_, self.unit_ = (0.0, 1.0) if self.classifies_ else (y.mean(), y.std() or 1.0)
+        self.level_, self.unit_ = (0.0, 1.0) if self.classifies_ else (float(y.mean()), float(y.std()) or 1.0)
         labels = y.astype("int64") if self.classifies_ else ((y - self.level_) / self.unit_).astype("float32")[:, None]
         shares = (np.ones(len(y)) if weights is None else weights / weights.mean()).astype("float32")
         self.inputs_ = x.shape[1]
@@ -135,7 +135,7 @@ class Chronos(Forecaster):
             require_package(self, "chronos")
             history, horizon = panel.values[:, -self.context :].astype("float32"), int(ahead.max()) + 1
             folder, threads = hub.find(self.model), self.task.threads
-            quantiles = self.task.cache(lambda *given: _quantiles(*given, threads), folder, history, horizon)
+            quantiles = self.task.cache(lambda *given: _quantiles(threads, *given), folder, history, horizon)
             forecasts = np.median(quantiles, axis=2) if self.is_absolute_ else quantiles.mean(axis=2)
             forecasts[np.isnan(history).all(axis=1)] = np.nan
             found = forecasts[series, ahead.clip(0)]
@@ -143,7 +143,7 @@ class Chronos(Forecaster):
         return values
 
 
-def _quantiles(folder: Path, history: ndarray, horizon: int, threads: int) -> ndarray:
+def _quantiles(threads: int, folder: Path, history: ndarray, horizon: int) -> ndarray:
     """The deciles, as (series, steps, 9)."""
     import torch
     from chronos import BaseChronosPipeline

@@ -126,7 +126,7 @@ class FineTunedMasks(FineTunedImages):
     _usual: ClassVar[tuple[int, int, int]] = 150_000, 6, 50
 
     def _inspect_targets(self, train: pd.DataFrame) -> None:
-        blank = self.task.blank(train.head(1))[0] if self.task.kind == "opaque" else None
+        blank = self.task.blank(train.head(1))[0] if self.task.kind == "opaque" else 0
         if np.ndim(blank) not in (2, 3):
             raise ValueError("FineTunedMasks needs a task file whose `blank` gives a mask")
         self.classes_ = int(np.prod(np.shape(blank)[:-2]))
