@@ -6,6 +6,7 @@ import tiny_networks
 from sandbox import until
 
 from autokg.base.workspace import Workspace
+from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import queue
 
 pytestmark = pytest.mark.thorough
@@ -54,16 +55,17 @@ def predict(model, test, task):
 )
 def test_a_network_is_trained_resumed_and_exported(box, tiny, make, code, start_method):
     make(box.base / "download")
-    if folder := tiny_networks.package_folder():
+    if (installed := tiny_networks.HOME / "packages").exists():
         (box.home / ".local/share/autokg").mkdir(parents=True)
-        (box.home / ".local/share/autokg/packages").symlink_to(folder.parent)
+        (box.home / ".local/share/autokg/packages").symlink_to(installed)
     for kind in ("resnet", "bert", "whisper"):
         tiny_networks.put_in_cache(tiny(kind), box.home / ".cache/huggingface/hub", f"tiny/{kind}")
     box.run("init", "tiny", "--data", box.base / "download", "--holdout")
     box.configure(experiment={"start_method": start_method, "cores": 1})
     box.run("experiment", "run", box.write("src/net.py", HANGS_ONCE + code), "--detach")
-    statuses = box.workspace / "models/0001-net/folds"
-    until(lambda: any("epoch 2." in path.read_text() for path in statuses.glob("*/*.status")), seconds=400)
+    folder = ExperimentFolder(box.workspace / "models/0001-net")
+    until(lambda: "epoch 2." in "".join(folder.statuses()) or folder.result.exists(), seconds=400)
+    assert not folder.result.exists(), folder.result.read_text()
     assert "fold 0: epoch 2." in (said := box.run("status").stdout) and "loss" in said
     queue.stop_worker(Workspace(box.workspace))
     result = box.json("experiment", "wait", "net", timeout=400)
