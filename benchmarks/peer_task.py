@@ -96,9 +96,10 @@ class PeerTask:
 
 
 def suits(peer: str, competition: Path) -> bool:
-    """The peers take no images, and the naive ones only forecasts."""
+    """The peers take no images, and some only forecasts."""
     has_tables = all((competition / "public" / f"{side}.csv").exists() for side in ("train", "test"))
-    return has_tables and (not peer.startswith("naive-") or PeerTask.read(competition).series() is not None)
+    only_forecasts = peer.startswith("naive-") or peer.endswith("-series")
+    return has_tables and (not only_forecasts or PeerTask.read(competition).series() is not None)
 
 
 def _hinted(inputs: pd.DataFrame, identity: str) -> pd.DataFrame:

@@ -65,6 +65,28 @@ def _autogluon(job: Job, **settings: Any) -> np.ndarray:
     return proba
 
 
+def _autogluon_series(job: Job) -> np.ndarray:
+    """TimeSeriesPredictor with its default preset. Its pretrained models are left out where they cannot be fetched."""
+    from autogluon.timeseries import TimeSeriesDataFrame, TimeSeriesPredictor
+
+    sides = job.task.series()
+    assert sides
+    train, test = sides
+    times = pd.DatetimeIndex(np.unique(pd.concat(sides).time))
+    step = pd.infer_freq(times) or pd.Series(times).diff().min()
+    past, ahead = pd.date_range(times[0], train.time.max(), freq=step), pd.date_range(*times[[0, -1]], freq=step)
+    # Every series must end where the forecast begins.
+    table = train.assign(target=job.y).pivot(index="time", columns="series", values="target").reindex(past)
+    rows = table.rename_axis("time").melt(ignore_index=False, value_name="target").reset_index()
+    rows = rows[rows.groupby("series").target.ffill().notna()]
+    history = TimeSeriesDataFrame.from_data_frame(rows, id_column="series", timestamp_column="time")
+    metric = "MAE" if _METRICS[job.task.metric][1] == "mae" else "RMSE"
+    with tempfile.TemporaryDirectory() as models:
+        predictor = TimeSeriesPredictor(prediction_length=len(ahead) - len(past), eval_metric=metric, path=models)
+        forecast = predictor.fit(history, time_limit=job.seconds).predict(history)["mean"]
+    return forecast.reindex(pd.MultiIndex.from_frame(test)).fillna(np.median(job.y)).to_numpy()
+
+
 def _flaml(job: Job) -> np.ndarray:
     from flaml import AutoML
 
@@ -116,6 +138,7 @@ def _with_categories(task: PeerTask, *, dates: bool) -> tuple[pd.DataFrame, pd.D
 PEERS: dict[str, tuple[str, Callable[[Job], np.ndarray]]] = {
     "autogluon-best": ("autogluon.tabular", partial(_autogluon, presets="best_quality_v150", dynamic_stacking=False)),
     "autogluon-medium": ("autogluon.tabular", _autogluon),
+    "autogluon-series": ("autogluon.timeseries", _autogluon_series),
     "flaml": ("flaml.automl.automl", _flaml),
     "lightgbm": ("lightgbm", _lightgbm),
     "naive-last": ("pandas", partial(_naive, season=1, seasons=1)),

@@ -88,6 +88,8 @@ class Task:
         self.groups: np.ndarray | None = None
         # Likewise, `weights` of the rows that are being fitted.
         self.row_weights: np.ndarray | None = None
+        # Likewise, whether the target that is being fitted holds logarithms.
+        self.has_log_target = False
         self._ends = time.monotonic() + seconds
         self._data = data
         self._files = data.files

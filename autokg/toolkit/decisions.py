@@ -9,7 +9,6 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from autokg.contest import metrics
 from autokg.toolkit.checks import INFINITE
-from autokg.toolkit.fitting import uses_log_target
 from autokg.toolkit.models import filled
 from autokg.toolkit.parts import Model
 
@@ -78,7 +77,7 @@ class Distribution(Model):
         metric, values = metrics.traits(self.task.metric), self.values_
         if not metric.relative:
             return np.abs(values[:, None] - values) ** (1 if metric.absolute else 2)
-        values = np.exp(values) if uses_log_target(self.task.metric) and np.abs(values).max() < 50 else values
+        values = np.exp(values) if self.task.has_log_target else values
         sizes = np.abs(values)[:, None] + np.abs(values) * (metric.family == "smape")
         return (np.abs(values[:, None] - values) / sizes.clip(1e-9)) ** (1 if metric.absolute else 2)
 

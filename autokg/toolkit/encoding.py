@@ -68,6 +68,22 @@ class Counts(Transformer):
         return with_columns(x, {f"{name}: count": counts[_codes(x[name])] for name, counts in self.counts_.items()})
 
 
+class Repeats(Transformer):
+    """Duplicate rows: adds how many rows have the same inputs, and a category for each such set, which TargetEncoding
+    turns into the labels of a row's twins. Label-free.
+    """
+
+    def fit(self, x: pd.DataFrame, y: Any = None) -> Self:
+        counts = pd.util.hash_pandas_object(x, index=False).value_counts().sort_index()
+        self.counts_ = counts[counts > 1]
+        return self
+
+    def transform(self, x: pd.DataFrame) -> pd.DataFrame:
+        digests = pd.util.hash_pandas_object(x, index=False).to_numpy()
+        copies = self.counts_.reindex(digests, fill_value=1).to_numpy(float)
+        return with_columns(x, {"row: copies": copies, "row: twins": _category(self.counts_.index, digests)})
+
+
 class GroupStatistics(Transformer):
     """Group-by features: for each of the `groups` highest-cardinality categories, adds the group means of up to
     `columns` numeric columns, the row's differences from them, and other categories' distinct counts. Label-free.

@@ -23,15 +23,24 @@ _ADDED = "row: added"
 
 
 def fit_and_predict(
-    model: Any, train: pd.DataFrame, test: pd.DataFrame, task: Task, features: Any = None, ordinal: bool = False
+    model: Any,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    task: Task,
+    features: Any = None,
+    ordinal: bool = False,
+    rows: int | None = None,
 ) -> ndarray:
     """Fits any scikit-learn model or pipeline, and returns what fit_predict should. `features` is a label-free
     transformer, fitted on train and test together (default: TableFeatures). It log-transforms the target for log and
     percentage metrics, passes on the metric's row weights, and fits one model per target. `ordinal` regresses on
-    ordered classes.
+    ordered classes, and `rows` trains on a random sample of that many.
     """
     _check(train, test, task)
     added = _added(train, task)
+    if rows and rows < len(train):
+        sample = np.sort(np.random.default_rng(task.seed).choice(len(train), rows, replace=False))
+        train, added = train.iloc[sample], added[sample]
     task.groups, task.row_weights = _groups(train, added, task), task.weights(train)
     table = _features(TableFeatures(task) if features is None else features, train, test, added, task)
     x_train, x_test = table[: len(train)], table[len(train) :]
@@ -67,12 +76,6 @@ class Joined(Transformer):
 
     def transform(self, x: pd.DataFrame) -> Any:
         return _concatenated([part.transform(x) for part in self.parts_])
-
-
-def uses_log_target(metric: str) -> bool:
-    """Whether a non-negative target is log-transformed for this metric."""
-    traits = metrics.traits(metric)
-    return traits.log_space or traits.relative
 
 
 def _check(train: pd.DataFrame, test: pd.DataFrame, task: Task) -> None:
@@ -155,7 +158,8 @@ def _positive_probabilities(model: Any, x_train: Any, target: ndarray, x_test: A
 
 def _values(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
     target, relative = target.astype(float, copy=False), metrics.traits(task.metric).relative
-    if not uses_log_target(task.metric) or (relative and target.min() < 0):
+    task.has_log_target = metrics.traits(task.metric).log_space or (relative and bool(target.min() >= 0))
+    if not task.has_log_target:
         return _rescaled(model, x_train, target, x_test, task)
     shift = 0 if relative and target.min() > 0 else 1
     logs = np.log(target + shift)

@@ -10,7 +10,6 @@ from numpy import ndarray
 
 from autokg.contest import metrics
 from autokg.runtime.task import Task
-from autokg.toolkit.fitting import uses_log_target
 from autokg.toolkit.parts import Model, Transformer, categories_of, with_columns
 
 NUMBER, STEP, KEY = "series: number", "series: step", "series: key "
@@ -143,13 +142,12 @@ class Forecaster(Model):
         clock, times = clock_of(self.task, x), x[clock_of(self.task, x)].fillna(0).to_numpy(float)
         gap, start = np.polyfit(steps, times, 1) if steps.any() else (1.0, times[0])
         keys = {name: x[name].groupby(series).first().to_numpy() for name in x.columns if name.startswith(KEY)}
-        traits = metrics.traits(self.task.metric)
-        is_log = uses_log_target(self.task.metric) and bool(np.abs(y).max() < 50)
+        is_log = self.task.has_log_target
         self.panel_ = Panel(
             self._matrix(x, y), keys, start if clock.endswith(": days") else None, round(gap, 9), is_log
         )
         self.horizon_ = max(1, round((self.task.validation.span or gap) / gap))
-        self.is_absolute_ = traits.absolute
+        self.is_absolute_ = metrics.traits(self.task.metric).absolute
 
     def _predict(self, x: pd.DataFrame) -> ndarray:
         series, steps = self._places(x)

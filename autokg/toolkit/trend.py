@@ -8,7 +8,6 @@ from numpy import ndarray
 from sklearn.base import clone
 
 from autokg.runtime.task import Task
-from autokg.toolkit.fitting import uses_log_target
 from autokg.toolkit.panel import STEP
 from autokg.toolkit.parts import Estimator, Transformer, categories_of, fitted, with_columns
 
@@ -109,7 +108,7 @@ class Shares(Estimator):
         self.series_ = [name for name in categories_of(x) if within_a_date[name] > max(1, x[name].nunique() / 2)]
         self.common_ = [name for name in x.columns if within_a_date[name] <= 1]
         # Where the metric is relative, `y` holds logarithms, in which a share is a difference.
-        self.multiplies_ = not uses_log_target(self.task.metric) and y.min() >= 0 and y.mean() > 0
+        self.multiplies_ = not self.task.has_log_target and y.min() >= 0 and y.mean() > 0
 
         series = self._series(x)
         # Series come and go, so the level is measured relative to each series' own mean.

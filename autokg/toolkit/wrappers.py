@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from sklearn.pipeline import Pipeline
 
 from autokg.runtime.task import Task
 from autokg.toolkit import search
-from autokg.toolkit.parts import TRAIN_ONLY, Model, fitted, loss_of, rows_of, train_only_rows
+from autokg.toolkit.parts import TRAIN_ONLY, Model, as_matrix, fitted, loss_of, rows_of, train_only_rows
 
 # Far from the seeds of the other folds.
 _SEED_STEP = 1000
+_ADVERSARIAL_ROWS, _MOST_LOGIT = 20_000, 3
 
 
 class _Wrapper(Model):
@@ -104,6 +106,48 @@ class PseudoLabels(_Wrapper):
         with _grouped(self.task, len(y), lambda groups: np.append(groups, np.full(len(rows), TRAIN_ONLY))):
             again = fitted(clone(self.model), stack([x_train, rows_of(x, rows)]), np.append(y, labels[rows]), weights)
         return _predicted(again, x, self.classifies_)
+
+
+class ShiftWeighted(_Wrapper):
+    """Importance weighting against covariate shift: adversarial validation weights each train row by its odds of being
+    among those to predict, to the `power`. Validation rows and real test rows each get a fit of their own.
+    """
+
+    power: float = 0.5
+
+    def _fit(self, x: Any, y: ndarray, weights: ndarray | None) -> None:
+        self.known_ = x, y, np.ones(len(y)) if weights is None else weights
+
+    def _predict(self, x: Any) -> ndarray:
+        x_train, y, weights = self.known_
+        is_real = self.task.real_test if len(self.task.real_test) == x.shape[0] else np.ones(x.shape[0], bool)
+        sides = [rows for rows in (np.flatnonzero(~is_real), np.flatnonzero(is_real)) if len(rows)]
+        predictions = []
+        for done, rows in enumerate(sides):
+            odds = self._odds(x_train, rows_of(x, rows)) ** self.power
+            with _time_shared(self.task, len(sides) - done):
+                model = fitted(clone(self.model), x_train, y, weights * odds / odds.mean())
+            predictions.append(_predicted(model, rows_of(x, rows), self.classifies_))
+        return np.concatenate(predictions)[np.argsort(np.concatenate(sides))]
+
+    def _odds(self, x_train: Any, x_new: Any) -> ndarray:
+        """Relative to an even chance, and out of fold, so that no row is told apart by its own noise."""
+        import lightgbm
+
+        train, new = as_matrix(x_train), as_matrix(rows_of(x_new, np.arange(x_new.shape[0])[:_ADVERSARIAL_ROWS]))
+        settings = {
+            "objective": "binary", "num_leaves": 8, "min_data_in_leaf": 40, "lambda_l2": 10, "is_unbalance": True,
+            "boost_from_average": False, "num_threads": self.task.threads, "deterministic": True,
+            "force_col_wise": True, "verbosity": -1,
+        }  # fmt: skip
+        stack = sparse.vstack if sparse.issparse(train) else np.vstack
+        order = np.random.RandomState(self.task.seed).permutation(train.shape[0])
+        logits = np.zeros(len(order))
+        for seen, held in permutations((order[::2], order[1::2])):
+            rows = stack([train[seen[:_ADVERSARIAL_ROWS]], new])
+            data = lightgbm.Dataset(rows, np.arange(rows.shape[0]) >= rows.shape[0] - new.shape[0])
+            logits[held] = lightgbm.train(settings, data, 40).predict(train[held], raw_score=True)
+        return np.exp((logits - np.median(logits)).clip(-_MOST_LOGIT, _MOST_LOGIT))
 
 
 class Tuned(_Wrapper):

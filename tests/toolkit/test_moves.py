@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import understood, write
+from sklearn.linear_model import Ridge
 from toolkit_tasks import TASKS, first_fold, phrases, random, sales
 
+from autokg import toolkit as tk
 from autokg.agents.autopilot import refinements, source
-from autokg.agents.autopilot.moves import BASELINE, CENTROIDS, MOVES
+from autokg.agents.autopilot.moves import BASELINE, CENTROIDS, MOVES, ON_A_SAMPLE
 from autokg.agents.autopilot.recipe import TaskProfile, uninstalled
 from autokg.contest.folds import Folds
 from autokg.contest.metrics import formulas
@@ -60,7 +62,7 @@ def refined(profile, *, alone):
 
 
 def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
-    left = [move for move in MOVES if move is not CENTROIDS]
+    left = [move for move in MOVES if move not in (CENTROIDS, ON_A_SAMPLE)]
     for name in (
         "awkward",
         "texts",
@@ -123,6 +125,9 @@ def planted(folder, signal):
         group = random.randint(200, size=rows)
         level = 3 * random.normal(size=200)[group]
         table["shop"], table["a"], y = [f"s{n}" for n in group], level + table.a, table.a
+    elif signal == "repeats":
+        twin = random.randint(200, size=rows)
+        table[list("abcdef")], y = table[list("abcdef")].to_numpy()[twin], random.normal(size=200)[twin]
     elif signal == "pairs":
         table["shop"], table["item"] = [f"s{n}" for n in shop], [f"i{n}" for n in item]
         y = random.normal(size=(12, 12))[shop, item]
@@ -133,16 +138,21 @@ def planted(folder, signal):
     return understood(write(folder, table.assign(y=y + 0.01 * random.normal(size=rows)), overview="RMSE"))
 
 
-@pytest.mark.parametrize("name", ["ratios", "codes", "groups", "pairs", "components"])
-def test_an_addition_finds_the_signal_that_it_is_for(tmp_path, name):
-    data = planted(tmp_path / "download", name)
+@pytest.mark.parametrize(
+    ("name", "signal"),
+    [
+        *((name, name) for name in ("ratios", "codes", "groups", "pairs", "components", "repeats")),
+        *(("searched", signal) for signal in ("ratios", "codes", "pairs")),
+    ],
+)
+def test_an_addition_finds_the_signal_that_it_is_for(tmp_path, name, signal):
+    data = planted(tmp_path / "download", signal)
     leader = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.3, "rounds": 25})
     addition = next(addition for addition in refinements.ADDITIONS if addition.name == name)
     errors = []
     for move in (leader, addition.to(leader, TaskProfile(data.competition))):
         values, _, truth = played(move, data, tmp_path / move.name)
         errors.append(np.mean((values[: len(truth)] - truth) ** 2))
-    print(name, errors)
     assert errors[1] < 0.6 * errors[0]
 
 
@@ -150,10 +160,38 @@ def test_every_refinement_changes_its_leaders_predictions(tmp_path):
     data = TASKS["awkward"](tmp_path / "download")
     profile = TaskProfile(data.competition)
     leader = replace(BY_NAME["booster_enriched"], arguments={"learning_rate": 0.3, "rounds": 10})
-    moves = [addition.to(leader, profile) for addition in refinements.ADDITIONS]
+    # The search adds only what pays.
+    moves = [addition.to(leader, profile) for addition in refinements.ADDITIONS if addition.name != "searched"]
     plain = played(leader, data, tmp_path / "leader")[0]
     for move in (*moves, *refinements.final_refinements(leader, profile)):
         assert np.abs(played(move, data, tmp_path / move.name)[0] - plain).max() > 0.01, move.name
+
+
+def test_the_search_adds_nothing_to_noise(tmp_path):
+    task, rng = first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2], np.random.RandomState(0)
+    table = pd.DataFrame({name: rng.randint(40, size=2000) / 4 for name in "abcdef"})
+    assert list(tk.FeatureSearch(task).fit_transform(table, rng.normal(size=2000))) == list("abcdef")
+
+
+def test_shift_weights_fit_the_real_test_rows_and_the_validation_rows_each_in_their_own_place(tmp_path):
+    task, rng = first_fold(TASKS["absolute"](tmp_path / "download"), tmp_path)[2], np.random.RandomState(0)
+    x, new = rng.uniform(-2, 2, (2000, 1)), np.vstack([rng.uniform(-2, 2, (500, 1)), rng.uniform(1, 2, (500, 1))])
+    task.real_test = real = np.arange(1000) >= 500
+    plain, weighted = (
+        (model.fit(x, x[:, 0] ** 2).predict(new) - new[:, 0] ** 2) ** 2
+        for model in (Ridge(), tk.ShiftWeighted(task, Ridge(), power=1))
+    )
+    assert weighted[real].mean() < 0.5 * plain[real].mean()
+    assert weighted[~real].mean() == pytest.approx(plain[~real].mean(), rel=0.05)
+
+
+def test_a_model_on_a_sample_learns_from_that_many_rows(tmp_path):
+    data = TASKS["recurring"](tmp_path / "download")
+    errors = []
+    for rows in (30, 1000):
+        values, _, truth = played(replace(ON_A_SAMPLE, rows=rows), data, tmp_path / str(rows))
+        errors.append(np.mean((values[: len(truth)] - truth) ** 2))
+    assert errors[1] < 0.3 * errors[0]
 
 
 def odd(folder, classes):

@@ -8,13 +8,14 @@ from itertools import count
 from pathlib import Path
 
 from autokg.agents.autopilot import added_rows, policy, source
-from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
+from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, ON_A_SAMPLE, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
 from autokg.base import statefile
+from autokg.base.errors import UserError
 from autokg.base.text import decode, duration, figure, one_line
 from autokg.experiments.record import Summary
-from autokg.referee import client
+from autokg.referee import client, entry
 
 # An experiment's usual and largest share of the time that is left. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
@@ -57,6 +58,10 @@ def run(state: RunState) -> None:
             finished += 1
             due = time.monotonic() + _PROGRESS_EVERY
             print(_outcome(result))
+            if result.name == ON_A_SAMPLE.name:
+                # The loop would enter it only after the baseline.
+                with suppress(UserError):
+                    entry.settle(workspace)
     # After a stop, experiments keep their finished folds for the next run. Past the deadline those folds are rushed.
     if state.seconds_left <= 0:
         for identity in running:
@@ -87,8 +92,9 @@ def _moves(state: RunState) -> list[Move]:
             # These take seconds, and usually beat trees that see no history.
             opening = [*(move for move in FIRST_FORECASTS if not move.parts & state.excluded), state.baseline]
         else:
+            opening = [ON_A_SAMPLE] if ON_A_SAMPLE in state.suited else []
             # Whether the other tables help decides the features of most moves that follow.
-            opening = [state.baseline, None if "Aggregates" in state.excluded else state.side_tables]
+            opening += [state.baseline, None if "Aggregates" in state.excluded else state.side_tables]
         first = [move for move in opening if move and move.name not in state.tried]
         return first or policy.choose(state)[:1]
     named: list[str] = []

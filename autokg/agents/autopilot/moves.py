@@ -34,7 +34,13 @@ BASELINE = Move(
     "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda profile: not profile.positions,
 )  # fmt: skip
 
-_TABLES = (
+ON_A_SAMPLE = Move(
+    "sample_booster", "A few trees on a sample give a first entry in seconds, while the baseline takes minutes.",
+    "Booster", {"learning_rate": 0.25, "rounds": 40, "params": {"num_leaves": 31, "max_bin": 63}}, rows=50_000, gain=0,
+    cost=0.1, is_final=True, suits=lambda s: s.table and s.rows > 2 * _LARGE and not s.series and not s.many_classes,
+)  # fmt: skip
+
+TABLES = (
     Move("booster_enriched", "Parts of strings, counts and row totals hold signal, and slower learning finds more.",
          "Booster", {"learning_rate": 0.05}, _ENRICHED, _MANY_VALUES, parent="booster", family="booster",
          gain=1.3, cost=1.8),
@@ -219,7 +225,7 @@ CENTROIDS = Move(
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
 FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
-MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *_TABLES)
+MOVES = (CENTROIDS, BASELINE, ON_A_SAMPLE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *TABLES)
 
 
 def suited(profile: TaskProfile) -> list[Move]:

@@ -73,7 +73,7 @@ def open_moves(state: RunState, chosen: list[Move]) -> list[Move]:
 
 def seconds_for(state: RunState, move: Move) -> float:
     """Estimated run time, scaled from the most similar scored move."""
-    scored_moves = state.scored_moves
+    scored_moves = [one for one in state.scored_moves if not one.rows] or state.scored_moves
     if not scored_moves:
         return move.cost
     like = max(

@@ -8,16 +8,20 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from autokg.base.statefile import Json
 from autokg.contest.competition import Competition
 from autokg.toolkit.registry import PARTS, Trait, having
 
 # Boosters grow a tree for each class in every round, and a forest keeps each class's share in every leaf.
 _MANY_CLASSES = 150
+_NOTABLE_REPEATS, _NOTABLE_SHIFT = 0.004, 0.1
 
 
 class TaskProfile:
-    def __init__(self, competition: Competition) -> None:
-        types = list(competition.columns.values())
+    def __init__(self, competition: Competition, exploration: Json | None = None) -> None:
+        types, explored = list(competition.columns.values()), exploration or {}
+        self.repeats = explored.get("repeated", 0) > _NOTABLE_REPEATS
+        self.shifted = any(column["shift"] > _NOTABLE_SHIFT for column in explored.get("columns", []))
         self.rows = competition.train_rows
         # Whether predictions are not numbers or classes and, if so, the layout whose moves can make them.
         self.opaque = competition.traits.form == "opaque"
@@ -69,6 +73,8 @@ class Move:
     # Run time relative to the baseline's, and the core seconds per row to compute its features the first time.
     cost: float = 1.0
     setup: float = 0.0
+    # The size of the sample that it trains on. By default it takes all rows.
+    rows: int | None = None
     # A tuning trial's hyperparameters.
     settings: dict[str, Any] | None = None
     # Whether it is a final refinement, on which no later move builds.

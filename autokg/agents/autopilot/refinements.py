@@ -40,6 +40,11 @@ class Addition:
 
 
 ADDITIONS = (
+    Addition("repeats", "Some test rows repeat train rows, whose labels may say more than any pattern does.",
+             3, 1.1, features=("Repeats()",), pays=lambda s: s.repeats and not s.series),
+    Addition("searched", "Of hundreds of combinations of the columns, a few may explain what the trees miss.",
+             1.2, 2.2, steps=("FeatureSearch(task)",), suits=lambda s: s.numbers + s.categories >= 2,
+             pays=lambda s: s.rows >= 1000 and not s.series),
     Addition("ratios", "Ratios and differences of the strongest numbers are hard for trees to find alone.",
              0.7, 1.8, steps=("Ratios()",), suits=lambda s: s.numbers >= 2),
     Addition("codes", "A number's exact value can say more than its size, and its target mean tells the trees.",
@@ -81,6 +86,9 @@ def final_refinements(leader: Move, profile: TaskProfile) -> Iterator[Move]:
     if not leader.wrappers:
         hypothesis = "Confident predictions for the unlabelled rows can serve as pseudo-labels."
         yield refined("pseudo_labels", hypothesis, 0.05 * profile.classes, 2.5, "PseudoLabels")
+        hypothesis = "The test rows differ from the train rows, so those that resemble them should count for more."
+        gain = 0.5 * (profile.shifted and not profile.series and leader.has("boosted"))
+        yield refined("shift_weighted", hypothesis, gain, 2.3, "ShiftWeighted")
     if profile.classes:
         hypothesis = "Balanced class weights help the model to learn rare classes."
         yield refined("balanced", hypothesis, 1.0 * profile.macro_metric, 1.1, "Balanced")

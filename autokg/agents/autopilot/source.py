@@ -20,10 +20,12 @@ def written(move: Move, profile: TaskProfile) -> str:
         lines.append(_pipeline("model", [*(f"tk.{step}" for step in move.steps), f"tk.{move.model}(task{arguments})"]))
         lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
         ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
-        lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})")
+        sample = f", rows={move.rows}" if move.rows else ""
+        lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal}{sample})")
     body = "\n".join(lines)
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
-    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") else ""
+    # On a sample, predicting the test rows in every fold would take longer than the fits.
+    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or move.rows else ""
     return (
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n{refit}\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"

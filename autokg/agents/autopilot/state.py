@@ -20,7 +20,7 @@ from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
-from autokg.referee import client, entry
+from autokg.referee import client, entry, exploration
 from autokg.toolkit import search
 from autokg.toolkit.registry import PARTS, having
 
@@ -46,7 +46,7 @@ class RunState:
             and (row.status != "rejected" or rejections[row.name] > 1)
         }
         self.scored = {name: row for name, row in self.tried.items() if row.status == "scored"}
-        self.profile = TaskProfile(self.competition)
+        self.profile = TaskProfile(self.competition, exploration.read(workspace, self.competition))
         self.suited = suited(self.profile)
         # None where autopilot has no move for this task.
         self.baseline = next(iter(self.suited), None)

@@ -9,6 +9,7 @@ from autokg.contest import splits
 from autokg.contest.dataset import Dataset
 from autokg.contest.forms import Form
 
+_COMPARED_ROWS = 300_000
 _ROWS = 5000
 _MOST_TARGETS = 4
 _MOST_CLASSES = 12
@@ -58,7 +59,18 @@ def gather(data: Dataset, most_columns: int) -> Json:
     telling = sorted((one for one in columns if one not in shifted), key=lambda one: -one["signal"])
     for column in [*shifted, *telling][:_PICTURED]:
         column["picture"] = _picture(sample, column["name"], column["type"])
-    return {"rows": sample.rows, "test_rows": sample.test_rows, "targets": _targets(data), "columns": columns}
+    sizes = {"rows": sample.rows, "test_rows": sample.test_rows}
+    return {**sizes, "targets": _targets(data), "columns": columns, "repeated": _repeated(data, names)}
+
+
+def _repeated(data: Dataset, names: list[str]) -> float:
+    """The share of the test rows whose inputs a train row has too."""
+    if not (names := [name for name in names if data.competition.columns[name] != "list"]):
+        return 0.0
+    train, test = (
+        pd.util.hash_pandas_object(side[names].head(_COMPARED_ROWS), index=False) for side in (data.train, data.test)
+    )
+    return round(float(test.isin(train).mean()), 4) if len(test) else 0.0
 
 
 def _centred(form: Form, truth: ndarray) -> ndarray:
