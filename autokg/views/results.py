@@ -18,6 +18,9 @@ def entry_facts(workspace: Workspace, best: Json) -> Json:
     return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": workspace.best_name}
 
 
+_CALIBRATIONS = {"temperature": "calibrated", "range": "clipped", "values": "rounded"}
+
+
 def made_of(best: Json, kind: Kind) -> str:
     if kind == "unknown":
         return "the sample submission" if best["id"] == "sample" else "none, as there is no sample submission"
@@ -32,7 +35,8 @@ def made_of(best: Json, kind: Kind) -> str:
         return f"a constant, as no experiment {'can be used' if is_left_out else 'has been scored'}"
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
-    return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
+    steps = "".join(f", {word}" for key, word in _CALIBRATIONS.items() if key in (best.get("calibration") or {}))
+    return f"a blend of {len(best['weights'])}{steps}" if len(best["weights"]) > 1 else best["id"]
 
 
 def entry_line(competition: Competition, best: Json) -> str:
@@ -61,7 +65,7 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
         return "The entry's CV allows for the luck of being the best of many."
     if ranked[0].stacked_on and ranked[0].id not in best["weights"]:
         return f"{ranked[0].id} stacks on others, and does not beat their blend beyond noise."
-    return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
+    return f"{ranked[0].id} leads only within noise, and the entry is the safer guess for new rows."
 
 
 def submission_line(row: Json, is_new: bool = True) -> str:
@@ -113,6 +117,8 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
     steps = [["autokg scores", "see every experiment"]]
+    if competition.evaluation_api and not competition.host:
+        steps.insert(0, ["autokg export --notebook", "write the inference server to submit on Kaggle"])
     if competition.host and (of_entry is None or of_entry["status"] == "refused"):
         steps.insert(0, ["autokg submit", "have the host score this file"])
     elif of_entry and of_entry["status"] in leaderboard.OPEN:
@@ -121,7 +127,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         steps.append(["autokg finals", "choose the two entries that count"])
     if "deadline" not in reason:
         steps.append(_resume_step(code, reason, workspace.progress()["round"]))
-    upload = "" if competition.host else "Upload that file to Kaggle, or:\n"
+    upload = "" if competition.host or competition.evaluation_api else "Upload that file to Kaggle, or:\n"
     rows.append(("Next", upload + layout.table(None, steps) if competition.is_known else task.ways_to_a_task()))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 

@@ -225,7 +225,18 @@ CENTROIDS = Move(
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
 FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
-MOVES = (CENTROIDS, BASELINE, ON_A_SAMPLE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES, *TABLES)
+MOVES = (
+    CENTROIDS,
+    BASELINE,
+    ON_A_SAMPLE,
+    *_POSITIONS,
+    *_SIGNALS,
+    *_CATEGORIES,
+    *_TEXTS,
+    *_FORECASTS,
+    *_IMAGES,
+    *TABLES,
+)
 
 
 def suited(profile: TaskProfile) -> list[Move]:

@@ -12,6 +12,7 @@ from autokg.referee.scorer import Scorer
 
 _LEAST_WEIGHT = 0.01
 # An L2 penalty that pulls the weights towards equal ones, and matters less the more rows there are.
+# Where a few rows make most of the loss, as with a rare class, they count as fewer.
 _SHRINKAGE = 3.0
 # With forward folds the penalty also grows with the drift between at least this many periods.
 _PERIODS, _DRIFT_SHRINKAGE, _MAX_DRIFT = 3, 3.0, 0.6
@@ -103,8 +104,11 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         losses, grad = loss.with_grad((weights @ matrix).reshape(cells.shape[1:]))
         return losses.sum(), matrix @ grad.ravel()
 
+    # Of the even mix, since `start` may have seen other rows.
+    by_row = loss.with_grad(cells.mean(axis=0))[0].sum(axis=(0, 2))
     scale = max(abs(total(start)[0]), 1e-12)
-    penalty = _SHRINKAGE / len(loss.target) + drift / scale
+    effective_rows = max(by_row.sum() ** 2 / max(by_row @ by_row, 1e-300), 1)
+    penalty = _SHRINKAGE / effective_rows + drift / scale
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
         value, grad = total(weights)

@@ -20,7 +20,7 @@ from autokg.referee import entry, kept_entries
 from autokg.referee.item_scorer import scorer_for
 from autokg.runtime import mixing, postprocessing
 
-_ORIGIN = ("id", "hash", "weights", "stack", "postprocess")
+_ORIGIN = ("id", "hash", *mixing.RECIPE, "postprocess")
 
 
 def keep_an_entry(workspace: Workspace, data: Dataset) -> list[str]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict
 
+import numpy as np
 from numpy import ndarray
 
 from autokg.base.errors import UserError
@@ -14,7 +15,7 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.controls import PIN, POSTPROCESS, Controls
 from autokg.experiments.record import Score, Summary
 from autokg.referee import entry, kept_entries, mismatch
-from autokg.referee.blending import admission, carry_over, greedy, shortlists, stack
+from autokg.referee.blending import admission, calibration, carry_over, greedy, shortlists, stack
 from autokg.referee.blending.blend import Blender, Weights
 from autokg.referee.blending.candidates import Candidate, pinned, postprocessed, scored
 from autokg.referee.blending.oof_cache import OofCache
@@ -23,6 +24,8 @@ from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing, postprocessing
 
 _AVERAGED = 3
+# With classes, it is the rows outside the commonest one that count, and as many again.
+_FEW_ROWS = 3000
 # Members whose test predictions differ in kind are named from this share of the entry up.
 _NOTABLE_WEIGHT = 0.2
 
@@ -77,7 +80,7 @@ class _Selection:
             return []
         # The pinned entry's very file, which needs no predictions.
         for record in (self._last, kept_entries.find(self._workspace, pin.get("file")) or {}):
-            is_pinned = all(record.get(name) == pin.get(name) for name in ("weights", "stack"))
+            is_pinned = all(record.get(name) == pin.get(name) for name in mixing.RECIPE)
             if is_pinned and bool(record.get("by_hand")) == (pin.get("cv") is None) and self._stands(record):
                 return [Candidate(record)]
         try:
@@ -240,12 +243,23 @@ def _challengers(
         found.append(candidate(f"blend-{newest:04d}", {"weights": even[0]}, blender.held_out(stored.oof, even)))
     blended = blender.held_out(stored.oof, weights)
     if len(weights[0]) > 1:
-        found.append(candidate(f"blend-{newest:04d}", {"weights": weights[0]}, blended))
+        fitted, calibrated = calibration.fit(scorer, blended)
+        made = {"weights": weights[0], **({"calibration": fitted} if fitted else {})}
+        found.append(candidate(f"blend-{newest:04d}", made, calibrated))
     if stacked := stack.fit(scorer, blender, stored.oof, lists, weights, blended):
         challenger = candidate(f"stack-{newest:04d}", *stacked)
         if _is_clearly_better(scorer, challenger.record, found[-1].record):
             found.append(challenger)
     return found
+
+
+def _is_noisy(scorer: Scorer) -> bool:
+    """Whether the best CV of several candidates says little about which is best."""
+    if not scorer.form.is_numeric:
+        return False
+    rows = len(scorer.truth)
+    rows = min(rows, 2 * (rows - np.bincount(scorer.truth).max())) if scorer.form.has_classes else rows
+    return scorer.folds.forward or (scorer.metric.has_known_traits and rows < _FEW_ROWS)
 
 
 def _is_guided_by_loss(scorer: Scorer) -> bool:
@@ -256,9 +270,9 @@ def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
     """By CV. Stepped metrics are noisy, so the surrogate loss decides where it alone can tell two apart."""
     if challenger["cv"] is None or incumbent["cv"] is None:
         return challenger["cv"] is not None
-    if scorer.folds.forward and scorer.form.is_numeric and len(challenger["weights"]) > 1:
-        # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and in every window.
-        windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True)
+    if _is_noisy(scorer) and len(challenger["weights"]) > 1:
+        # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and a forecast in every window.
+        windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True) if scorer.folds.forward else ()
         wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
         return not (wins and _is_clearly_better(scorer, incumbent, challenger))
     gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
