@@ -21,7 +21,8 @@ def fit(scorer: Scorer, blended: ndarray) -> tuple[Json, ndarray]:
     metric, form = scorer.metric, scorer.form
     if form.has_classes and metric.unbounded and not scorer.folds.forward and form.width <= _MOST_VALUES:
         # Not put to the test of the CV: it guards against errors that are too rare for these rows to show.
-        return _nested(scorer, blended, partial(_temperature, scorer, blended))
+        found, changed = _nested(scorer, blended, partial(_temperature, scorer, blended))
+        return found | {"cv_without": scorer.score(blended)["cv"]}, changed
     steps: list[Callable[[ndarray], Json]] = []
     if form.is_continuous and metric.has_known_traits:
         # A forecast may have to leave the range of its past.

@@ -274,7 +274,10 @@ def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
         # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and a forecast in every window.
         windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True) if scorer.folds.forward else ()
         wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
-        return not (wins and _is_clearly_better(scorer, incumbent, challenger))
+        # Nor is the blend to lose by what its caution costs.
+        plain = challenger.get("calibration", {}).get("cv_without") or challenger["cv"]
+        best = max(plain, challenger["cv"], key=lambda cv: scorer.metric.sign * cv)
+        return not (wins and _is_clearly_better(scorer, incumbent, challenger | {"cv": best}))
     gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
     error = noise.paired_error(challenger["left_out"], incumbent["left_out"])
     if _is_guided_by_loss(scorer) and noise.verdict(gain, error) == "within noise":
