@@ -20,9 +20,8 @@ def combine(form: Form, entry: Json, predictions: Mapping[str, ndarray]) -> ndar
         total = sum(np.array(slope) * form.to_logits(predictions[name]) for name, slope in stack["slopes"].items())
         return form.from_logits(total + np.array(stack["bias"]))
     weights = entry["weights"]
-    if len(weights) == 1:
-        return form.widened(predictions[next(iter(weights))])
-    blend = form.average([predictions[name] for name in weights], list(weights.values()))
+    members = [predictions[name] for name in weights]
+    blend = form.widened(members[0]) if len(members) == 1 else form.average(members, list(weights.values()))
     return calibrated(entry.get("calibration") or {}, blend)
 
 

@@ -17,6 +17,8 @@ _TRENDS = ((0.5, 100.0), (1.0, 1.0), (1.0, 100.0))
 _ORIGINS, _HORIZONS, _MAX_CELLS = 32, 6, 1_500_000
 # A method that is this much worse in the backtest gets 1/e of the best one's weight.
 _TEMPERATURE = 0.05
+# In horizons.
+_LONG_RUN = 4
 
 
 class NaiveForecast(Forecaster):
@@ -56,11 +58,12 @@ class Smoothing(Forecaster):
     """Exponential smoothing of each series, after its daily, weekly and yearly seasons are taken out. It averages
     levels and trends (none, Theta's, damped, full) by their errors over the horizon from many origins. Series with
     the same keys share their seasons as far as that pays. Without `trend` the level stays, and without `yearly` only
-    the shorter seasons count.
+    the shorter seasons count. With `reverting`, the level returns to its long-run mean within the horizon.
     """
 
     trend: bool = True
     yearly: bool = True
+    reverting: bool = False
 
     def _fit(self, x: pd.DataFrame, y: ndarray, weights: ndarray | None) -> None:
         super()._fit(x, y, weights)
@@ -81,6 +84,7 @@ class Smoothing(Forecaster):
         for merit, (level, slope, fade) in zip(merits, methods, strict=True):
             self.level_ += merit * level[:, 0]
             self.slopes_[fade] += merit * slope[:, 0]
+        self.usual_ = mean(adjusted[:, -_LONG_RUN * self.horizon_ :]) if self.reverting else None
         self.is_cumulative_ = (np.nan_to_num(np.diff(panel.filled, axis=1)) >= 0).all(axis=1) & (
             panel.is_seen.sum(axis=1) > 8
         )
@@ -91,6 +95,8 @@ class Smoothing(Forecaster):
         level = self.level_[series] + sum(
             slope[series] * self._faded(ahead, fade) for fade, slope in self.slopes_.items()
         )
+        if self.usual_ is not None:
+            level += np.nan_to_num(self.usual_[series] - level) * (1 - np.exp(-2 * ahead / self.horizon_))
         if not ahead.all():
             fitted = centred_mean(seasons.adjusted, max(9, self.horizon_ / 4))[series, inside]
             level = np.where(ahead > 0, level, fitted)

@@ -36,7 +36,7 @@ def made_of(best: Json, kind: Kind) -> str:
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
     steps = "".join(f", {word}" for key, word in _CALIBRATIONS.items() if key in (best.get("calibration") or {}))
-    return f"a blend of {len(best['weights'])}{steps}" if len(best["weights"]) > 1 else best["id"]
+    return (f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else next(iter(best["weights"]))) + steps
 
 
 def entry_line(competition: Competition, best: Json) -> str:

@@ -31,7 +31,7 @@ def test_probabilities_are_no_surer_than_a_few_rows_can_show(tmp_path):
     for name in "abc":
         bench.add(name, expit(20 * seeming - 10 + rng.normal(size=860)))
     record = bench.settle()
-    assert len(record["weights"]) == 3 and remade(bench, record).min() > 2e-4
+    assert remade(bench, record).min() > 2e-4
     assert bench.on_fresh_rows() < 0.6 * 0.02 * 10
 
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from autokg.agents.autopilot.layout_moves import LAYOUT_MOVES
+from autokg.agents.autopilot.priors import PRIORS
 from autokg.agents.autopilot.recipe import Move, TaskProfile
+from autokg.toolkit import search
 
 _TABLE = "TableFeatures(task, parts=True)"
 _ENRICHED = (_TABLE, "Numbers()", "Counts()", "RowTotals()")
@@ -150,6 +152,8 @@ _FORECASTS = (
                "Smoothing", {}, gain=30, cost=0.3),
     _of_series("smoothing_level", "Trends seldom last, so the level and the seasons may be the safer guess.",
                "Smoothing", {"trend": False}, gain=25, cost=0.3),
+    _of_series("smoothing_reverting", "The latest level may be an odd spell, after which each series returns to usual.",
+               "Smoothing", {"trend": False, "reverting": True}, gain=20, cost=0.3),
     _of_series("smoothing_short", "A year's profile is learnt from few years, and may be mostly noise.",
                "Smoothing", {"yearly": False}, gain=3, cost=0.3),
     _of_series("lags_adjusted", "Without its seasons, each series moves as the others have after a like past.",
@@ -224,19 +228,16 @@ CENTROIDS = Move(
 )  # fmt: skip
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
+
+def _measured(move: Move) -> Move:
+    prior = PRIORS.get(move.name, {})
+    arguments = search.applied(move.arguments, prior.get("settings", {}))
+    return replace(move, arguments=arguments, gain=prior.get("gain", move.gain), cost=prior.get("cost", move.cost))
+
+
 FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
-MOVES = (
-    CENTROIDS,
-    BASELINE,
-    ON_A_SAMPLE,
-    *_POSITIONS,
-    *_SIGNALS,
-    *_CATEGORIES,
-    *_TEXTS,
-    *_FORECASTS,
-    *_IMAGES,
-    *TABLES,
-)
+_OTHERS = (*_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_IMAGES)
+MOVES = (CENTROIDS, BASELINE, ON_A_SAMPLE, *_OTHERS, *map(_measured, TABLES))
 
 
 def suited(profile: TaskProfile) -> list[Move]:

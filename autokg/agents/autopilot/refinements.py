@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.priors import PRIORS
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.toolkit import search
 from autokg.toolkit.registry import PARTS
@@ -31,7 +32,8 @@ class Addition:
 
     def to(self, leader: Move, profile: TaskProfile) -> Move:
         # The baseline will soon be beaten, so it gets these only on request.
-        gain = self.gain if self.pays(profile) and leader.name != BASELINE.name else 0
+        is_due = self.pays(profile) and leader.name != BASELINE.name
+        gain = PRIORS.get(self.name, {}).get("gain", self.gain) if is_due else 0
         features, steps = (*leader.features, *self.features), (*self.steps, *leader.steps)
         return replace(
             leader, name=self.name, hypothesis=self.hypothesis, features=features, steps=steps, parent=leader.name,

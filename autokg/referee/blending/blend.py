@@ -16,6 +16,8 @@ _LEAST_WEIGHT = 0.01
 _SHRINKAGE = 3.0
 # With forward folds the penalty also grows with the drift between at least this many periods.
 _PERIODS, _DRIFT_SHRINKAGE, _MAX_DRIFT = 3, 3.0, 0.6
+# Half of a forecast's weight goes by each member's own loss, and falls to 1/e at most this share above the best.
+_SOUND_WITHIN = 0.2
 # For each member. A few dozen weights gain nothing from more, so a larger table is sampled.
 _MOST_CELLS = 1_000_000
 
@@ -70,7 +72,7 @@ class Blender:
         return np.sort(np.random.RandomState(0).permutation(rows)[: most_cells // cells_a_row + 1])
 
     def _drift(self, loss: Loss, cells: ndarray, rows: ndarray) -> float:
-        """How far the better members' losses move against each other from period to period, as a total loss.
+        """How far the better members' losses move against each other from period to period, as a share.
 
         Rows of one period share its luck, so it is this, and not their number, that limits trust in fitted weights.
         """
@@ -91,7 +93,7 @@ class Blender:
         if min(better.shape) < 2:
             return 0
         spreads = (better - better.mean(axis=0)).std(axis=1, ddof=1)
-        return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT) * totals.sum(axis=1).min()
+        return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT)
 
 
 def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
@@ -107,8 +109,9 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
     # Of the even mix, since `start` may have seen other rows.
     by_row = loss.with_grad(cells.mean(axis=0))[0].sum(axis=(0, 2))
     scale = max(abs(total(start)[0]), 1e-12)
+    own = np.array([loss.with_grad(member)[0].sum() for member in cells]) + 1e-300 if drift else np.zeros(1)
     effective_rows = max(by_row.sum() ** 2 / max(by_row @ by_row, 1e-300), 1)
-    penalty = _SHRINKAGE / effective_rows + drift / scale
+    penalty = _SHRINKAGE / effective_rows + drift * own.min() / scale
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
         value, grad = total(weights)
@@ -119,5 +122,9 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         objective, start, jac=True, method="SLSQP", bounds=[(0, 1)] * len(start), constraints=simplex,
         options={"ftol": 1e-4, "maxiter": 100},
     ).x  # fmt: skip
+    if drift:
+        # Fitted weights set one model's bias against another's, which seldom holds in the next window.
+        sound = np.exp(-np.log(own / own.min()) / min(drift, _SOUND_WITHIN))
+        found = (found + sound / sound.sum()) / 2
     found = np.where(found >= _LEAST_WEIGHT, found, 0)
     return found / found.sum() if found.any() else start

@@ -26,6 +26,7 @@ from autokg.runtime import mixing, postprocessing
 _AVERAGED = 3
 # With classes, it is the rows outside the commonest one that count, and as many again.
 _FEW_ROWS = 3000
+_OVERCONFIDENT = 1.2
 # Members whose test predictions differ in kind are named from this share of the entry up.
 _NOTABLE_WEIGHT = 0.2
 
@@ -242,8 +243,9 @@ def _challengers(
         even = [dict.fromkeys(own[:_AVERAGED], 1 / len(own[:_AVERAGED])) for own in lists]
         found.append(candidate(f"blend-{newest:04d}", {"weights": even[0]}, blender.held_out(stored.oof, even)))
     blended = blender.held_out(stored.oof, weights)
-    if len(weights[0]) > 1:
-        fitted, calibrated = calibration.fit(scorer, blended)
+    fitted, calibrated = calibration.fit(scorer, blended)
+    # Where few rows show no error, the surest model takes all the weight.
+    if len(weights[0]) > 1 or (_is_noisy(scorer) and fitted.get("temperature", 0) > _OVERCONFIDENT):
         made = {"weights": weights[0], **({"calibration": fitted} if fitted else {})}
         found.append(candidate(f"blend-{newest:04d}", made, calibrated))
     if stacked := stack.fit(scorer, blender, stored.oof, lists, weights, blended):
@@ -270,7 +272,7 @@ def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
     """By CV. Stepped metrics are noisy, so the surrogate loss decides where it alone can tell two apart."""
     if challenger["cv"] is None or incumbent["cv"] is None:
         return challenger["cv"] is not None
-    if _is_noisy(scorer) and len(challenger["weights"]) > 1:
+    if _is_noisy(scorer) and (len(challenger["weights"]) > 1 or "calibration" in challenger):
         # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and a forecast in every window.
         windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True) if scorer.folds.forward else ()
         wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
