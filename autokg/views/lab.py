@@ -120,7 +120,7 @@ def screen(found: Json, most: int) -> str:
     each, selected = found["candidates"], found["selected"]
     shown = each if len(each) <= most else each[: 5 + sum(one["verdict"] != "no" for one in each)]
     rows = [
-        [one["name"], f"{one['gain']:.2%} ± {one['se']:.2%}", one["verdict"], one["shape"], _remark(one)]
+        [one["name"], f"{one['gain']:.2%} ± {one['se']:.2%}", one["verdict"], one["shape"], _remark(one, found)]
         for one in shown[:most]
     ]
     meaning = f"A gain is the share of its {found['loss']} that one step on the candidate removes, on held-out rows."
@@ -129,12 +129,13 @@ def screen(found: Json, most: int) -> str:
     counts = [sum(one["verdict"] == verdict for one in each) for verdict in ("helps", "may help")]
     lines = [
         f"{counted(len(each), 'candidate')} against the errors of {found['against']['id']}, on {found['rows']:,} rows: "
-        f"{counts[0]} help, and {counts[1]} may.",
+        f"{counts[0]} {'helps' if counts[0] == 1 else 'help'}, and {counts[1]} may.",
         meaning,
         "",
         layout.table(["candidate", "gain", "verdict", "shape", ""], rows),
         "",
-        f"Worth an experiment, each adding to those before it: {listing(selected, 30)}." if selected else
+        f"{'These mark the hard items' if found['explains_loss'] else 'Worth an experiment'}, each adding to those "
+        f"before it: {listing(selected, 30)}." if selected else
         "None is sure to help by itself. A model may still gain from interactions, which a probe can test.",
     ]  # fmt: skip
     if found["not_in_every_fold"]:
@@ -142,9 +143,9 @@ def screen(found: Json, most: int) -> str:
     return "\n".join(lines)
 
 
-def _remark(candidate: Json) -> str:
+def _remark(candidate: Json, found: Json) -> str:
     remarks = {
-        "check that it is no leak": candidate["gain"] > _SUSPECT_GAIN,
+        "check that it is no leak": candidate["gain"] > _SUSPECT_GAIN and not found["explains_loss"],
         "adds nothing to those above": candidate["gain_after_others"] == 0,
         f"shifts by {candidate['shift'] or 0:.0%} in test": (candidate["shift"] or 0) > _NOTABLE_SHIFT,
     }

@@ -19,6 +19,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, ndarray) and value.size > _LARGEST_ARRAY:
         return f"array of shape {value.shape}, mean {value.mean():.4g}"
     if isinstance(value, ndarray | np.generic):
+        # By way of text, so that single precision does not grow digits.
+        value = value.astype(str).astype(float) if value.dtype == "float32" else value
         return plain(value.tolist())
     if isinstance(value, pd.DataFrame):
         return plain(value.to_dict("records"))

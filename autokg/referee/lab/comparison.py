@@ -97,7 +97,7 @@ def _correlation(first: ndarray, second: ndarray) -> float:
 
 
 def _slices(scorer: Scorer, ours: ndarray, theirs: ndarray) -> Json:
-    """Where the first wins, and where it loses. In the direction of the whole, a slice must stand out from that."""
+    """Where the first wins, and where it loses."""
     places, (first, second) = residuals.losses(scorer, [ours, theirs], _SECONDS)
     slicer, found = Slicer(scorer, places), Json()
     for name, lead in (("wins", second - first), ("loses", first - second)):
@@ -106,6 +106,6 @@ def _slices(scorer: Scorer, ours: ndarray, theirs: ndarray) -> Json:
                 "column": one.column, "condition": one.condition, "share_of_rows": len(one.rows) / len(slicer.sample),
                 "loss_ratio": first[one.rows].mean() / second[one.rows].mean(),
             }
-            for one in slicer.find((lead - max(0, lead.mean()))[:, None], _DEVIATIONS, _SLICES)
+            for one in slicer.find(lead[:, None], _DEVIATIONS, _SLICES)
         ]  # fmt: skip
     return found

@@ -46,7 +46,7 @@ def analyse(workspace: Workspace, scorer: Scorer, ref: str | None = None, worst:
         "worst": _rows(scorer, subject.oof, places[order[:worst]], losses[order[:worst]]),
     }  # fmt: skip
     if signed:
-        biased = slicer.find(signed.grad - signed.grad.mean(axis=0), _BIAS_DEVIATIONS, _BIASES, both_ways=True)
+        biased = slicer.find(_within_windows(scorer, signed.grad), _BIAS_DEVIATIONS, _BIASES, both_ways=True)
         found["biases"] = [described(one) | _typical(scorer, signed, one.rows, one.output) for one in biased]
         found |= _confusion(scorer, subject.oof) if scorer.form.has_classes else {}
         is_single = len(signed.outputs) == 1
@@ -57,11 +57,19 @@ def analyse(workspace: Workspace, scorer: Scorer, ref: str | None = None, worst:
 
 
 def _typical(scorer: Scorer, signed: Residuals, rows: Any, output: int) -> Json:
-    """Means on the metric's scale, or medians where it is an absolute error."""
-    form, pair = scorer.form, (signed.actual[rows, output], signed.predicted[rows, output])
-    middle = np.median if scorer.metric.absolute else np.mean
-    actual, predicted = (form.from_linear(middle(form.to_linear(one))) for one in pair)
+    """Means on the metric's scale. For an absolute error, the median prediction and that plus the median residual."""
+    form, middle = scorer.form, np.median if scorer.metric.absolute else np.mean
+    actual, predicted = (form.to_linear(one[rows, output]) for one in (signed.actual, signed.predicted))
+    actual, predicted = form.from_linear(middle(predicted) + np.array([middle(actual - predicted), 0]))
     return {"output": signed.outputs[output], "actual": actual, "predicted": predicted}
+
+
+def _within_windows(scorer: Scorer, grad: ndarray) -> ndarray:
+    """A forecast's level is off in every window, and no feature knows by how much."""
+    if not scorer.folds.forward:
+        return grad
+    windows = scorer.folds.assignment[0, scorer.folds.validated]
+    return grad - pd.DataFrame(grad).groupby(windows).transform("mean").to_numpy()
 
 
 def _by_prediction(scorer: Scorer, signed: Residuals, losses: ndarray) -> Json:

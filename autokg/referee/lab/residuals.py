@@ -64,24 +64,29 @@ def loss_name(scorer: Scorer) -> str:
     return f"relative {name}" if scorer.metric.relative else f"{name} of logs" if scorer.metric.log_space else name
 
 
-def losses(scorer: Scorer, oofs: list[ndarray], seconds: float) -> tuple[ndarray, ndarray]:
-    """Places among the validated rows, and a row of their losses for each of `oofs`.
+def losses(
+    scorer: Scorer, oofs: list[ndarray], seconds: float, among: ndarray | None = None
+) -> tuple[ndarray, ndarray]:
+    """Sorted places among the validated rows, or `among` some, and a row of their losses for each of `oofs`.
 
     Only the task file can score opaque predictions, so a random sample of items is scored one by one for `seconds`.
     """
+    places = np.arange(len(scorer.truth)) if among is None else np.sort(among)
     if scorer.form.is_numeric:
-        return np.arange(len(scorer.truth)), np.array([scorer.loss.row_losses(oof) for oof in oofs])
+        return places, np.array([scorer.loss.row_losses(oof)[places] for oof in oofs])
     items, numbers = scorer.data.items, scorer.data.numbers(scorer.data.train)[scorer.folds.validated]
     knobs = [scorer.rule(oof).knobs for oof in oofs]
-    ends, found, tried = time.monotonic() + seconds, dict[int, list[float]](), 0
-    for tried, at in enumerate(np.random.RandomState(0).permutation(len(numbers))[:_MOST_ITEMS], 1):
+    # By CPU time, so that a busy machine scores as many items, up to a point.
+    ends, cutoff = time.process_time() + seconds, time.monotonic() + 4 * seconds
+    found, tried = dict[int, list[float]](), 0
+    for tried, at in enumerate(np.random.RandomState(0).permutation(places)[:_MOST_ITEMS], 1):
         with suppress(CodeFailed):
             one = numbers[[at]]
             best = items.score(one, items.perfect(one))
             gaps = [best - items.score(one, oof[0, [at]], own) for oof, own in zip(oofs, knobs, strict=True)]
             if all(map(math.isfinite, gaps)):
                 found[at] = [scorer.metric.sign * gap + 0.0 for gap in gaps]
-        if tried >= _FEWEST_ITEMS and time.monotonic() > ends:
+        if tried >= _FEWEST_ITEMS and (time.process_time() > ends or time.monotonic() > cutoff):
             break
     if 4 * len(found) < tried:
         raise UserError(

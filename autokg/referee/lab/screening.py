@@ -28,14 +28,14 @@ _FALSE_DISCOVERIES = 0.05
 # A gain of this many times a free parameter's may be real even where it comes from too few blocks to prove it.
 _LARGE = 25
 _SHORTLIST = 60
-_ITEM_SECONDS = 20
+_ITEM_SECONDS = 15
 
 
 def screen(workspace: Workspace, scorer: Scorer, identity: str, against: str | None) -> Json:
     subjects.require_held_out(scorer, "screen against")
     base = subjects.find(workspace, scorer, against)
     table = _Candidates(scorer, probes.finished_notes(ExperimentFolder.of(workspace, identity)))
-    places, (losses,) = residuals.losses(scorer, [base.oof], _ITEM_SECONDS)
+    places, (losses,) = residuals.losses(scorer, [base.oof], _ITEM_SECONDS, table.places)
     used = np.flatnonzero(np.isin(table.places, places))
     gradients = _gradients(scorer, base.oof, table.places[used], losses[np.searchsorted(places, table.places[used])])
     found = ranked(gradients, table.is_category, lambda name: table.validation(name)[used])

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from autokg.base.text import one_line
 from autokg.contest import splits
+from autokg.contest.folds import BLOCKS
 from autokg.referee.scorer import Scorer
 
 _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 100_000, 4_000_000, 400
@@ -28,9 +29,8 @@ class Slice:
     condition: str
     # Places in the arrays that `Slicer.find` was given.
     rows: ndarray
-    # Which column of those arrays stands out, and by how much in all.
+    # Which column of those arrays stands out.
     output: int
-    excess: float
 
 
 class Slicer:
@@ -43,35 +43,49 @@ class Slicer:
         most = min(_MOST_ROWS, _MOST_CELLS // max(1, len(names)))
         self.sample = np.sort(np.random.RandomState(0).permutation(len(places))[:most])
         rows = folds.validated[places[self.sample]]
+        self._blocks = scorer.blocks[places[self.sample]]
         self._cuts = [cut for name in names for cut in _cuts(name, scorer.data.train[name].iloc[rows], kinds[name])]
         if folds.forward:
             self._cuts.append(("the validation window", *_levels(pd.Series(folds.assignment[0, rows]))))
 
     def find(self, values: ndarray, deviations: float, most: int, *, both_ways: bool = False) -> list[Slice]:
-        """Slices whose mean lies that many standard errors above 0. `values` has a column for each output."""
+        """Slices whose mean lies that many standard errors above both 0 and the mean of all rows.
+
+        `values` has a column for each output. With `both_ways`, a mean below both counts too.
+        """
         values, found = values[self.sample], list[tuple[float, int, int, int]]()
         for output, column in enumerate(values.T):
-            squares = column**2
+            low, high = sorted((0.0, column.mean()))
             for at, (_, codes, labels) in enumerate(self._cuts):
-                counts, sums, powers = (np.bincount(codes, one, len(labels)) for one in (None, column, squares))
-                # Its own spread, so that one outlier makes no slice; but a few rows may agree by chance.
-                variances = np.maximum(powers - sums**2 / np.maximum(counts, 1), 0) + 5 * column.var()
-                scores = (np.abs(sums) if both_ways else sums) / np.sqrt(variances)
-                is_found = (scores > deviations) & (counts >= _FEWEST_ROWS) & (counts < len(codes))
-                found += [(sums[level], at, level, output) for level in np.flatnonzero(is_found).tolist()]
+                counts, sums, error = self._totals(codes, len(labels), column)
+                excess = np.maximum(sums - high * counts, (low * counts - sums) * both_ways)
+                is_found = (excess > deviations * error) & (counts >= _FEWEST_ROWS) & (counts < len(codes))
+                # By the effect size weighted with the rows, which is what mending a slice could gain.
+                found += [
+                    (excess[one] ** 2 / counts[one], at, one, output) for one in np.flatnonzero(is_found).tolist()
+                ]
         chosen: list[tuple[Slice, ndarray]] = []
-        # By the effect size weighted with the rows, which is what mending a slice could gain.
-        sizes = {at: np.bincount(self._cuts[at][1]) for at in {one[1] for one in found}}
-        for excess, at, level, output in sorted(found, key=lambda one: -(one[0] ** 2) / sizes[one[1]][one[2]]):
+        for _, at, level, output in sorted(found, reverse=True):
             name, codes, labels = self._cuts[at]
             if sum(one.column == name for one, _ in chosen) >= 2:
                 continue
             mask = codes == level
             if all((mask & other).sum() <= _OVERLAP * (mask | other).sum() for _, other in chosen):
-                chosen.append((Slice(name, labels[level], self.sample[mask], output, excess), mask))
+                chosen.append((Slice(name, labels[level], self.sample[mask], output), mask))
             if len(chosen) == most:
                 break
         return [one for one, _ in chosen]
+
+    def _totals(self, codes: ndarray, levels: int, column: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+        """Each level's number of rows, its sum, and the standard error of that."""
+        cells = self._blocks * levels + codes
+        rows, parts = (np.bincount(cells, one, BLOCKS * levels).reshape(BLOCKS, levels) for one in (None, column))
+        counts, sums = rows.sum(axis=0), parts.sum(axis=0)
+        means = sums / np.maximum(counts, 1)
+        # Its own spread, so that one outlier makes no slice; and between blocks, since a group's rows err together.
+        of_rows, of_blocks = np.bincount(codes, column**2, levels) - sums * means, ((parts - rows * means) ** 2).sum(0)
+        # A few rows may agree by chance.
+        return counts, sums, np.sqrt(np.maximum(of_rows, of_blocks) + 5 * column.var())
 
 
 def _cuts(name: str, column: pd.Series, kind: str) -> Iterator[tuple[str, ndarray, list[str]]]:
