@@ -79,8 +79,8 @@ def importance(which: Which = None, top: Top = 30, as_json: options.AsJson = Fal
     if not found:
         raise UserError(
             f"no feature importance is on record for {which or 'the entry'}.",
-            "Only scored trees and linear models do. For any model, have a probe leave features out: see "
-            "`autokg lab probe --help`.",
+            "Trees and linear models record it when they are scored, or probed: autokg lab probe FILE --fold 0\n"
+            "For any other model, have a probe leave features out.",
         )
     options.show_json({"id": found[0], "models": found[1]}) if as_json else options.show(lab.importance(*found, top))
 

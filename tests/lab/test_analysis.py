@@ -131,8 +131,8 @@ def test_the_profile_reads_words_and_counts_a_targets_values(tmp_path):
     rng, grade = np.random.RandomState(0), np.random.RandomState(1).randint(25, size=1200)
     filler = [" ".join(f"w{n}" for n in rng.randint(500, size=8)) for _ in range(2400)]
     told = [f"{words} {'fine' if one > 12 else 'poor'}" for words, one in zip(filler, grade, strict=False)]
-    table = table.assign(review=told, chatter=filler[1200:], y=grade * 1.37)
+    table = table.assign(review=told, chatter=filler[1200:], phrase=[one[-9:] for one in told], y=grade * 1.37)
     page = profile.page(samples.understood(samples.write(tmp_path / "download", table, overview="RMSE")))
-    signals = {line.split(" | ")[0][2:]: line.split(" | ")[2] for line in page.splitlines() if " | text | " in line}
-    assert float(signals["review"]) > 0.5 > 0.03 > float(signals["chatter"])
+    signals = {line.split(" | ")[0][2:]: line.split(" | ")[2] for line in page.splitlines() if " | 0." in line}
+    assert min(float(signals["review"]), float(signals["phrase"])) > 0.5 > 0.03 > float(signals["chatter"])
     assert "only 25 distinct values" in page

@@ -38,8 +38,7 @@ SLOW = """
 import time
 
 def encoded(path):
-    with open("research/calls", "a") as file:
-        file.write("x")
+    print("computed")
     time.sleep(2.1)
     return float(open(path).read())
 """
@@ -81,12 +80,11 @@ def test_slow_cached_work_outlives_a_failure_until_its_file_changes_and_a_probe_
     samples.init(box, "--folds", 2)
     box.write("data/external/factor.txt", "1")
     cached = "factor = task.cache(encoded, task.path('factor.txt'))\n"
-    run(box, "slip", cached + "return 1 / 0", top=SLOW, code=1)
+    slip = run(box, "slip", cached + "return 1 / 0", top=SLOW, code=1)
     mended = run(box, "mended", f"{cached}assert factor == 1\n{GOOD}", top=f"# Moved down.\n{SLOW}")
-    assert box.read("research/calls") == "x"
     box.write("data/external/factor.txt", "2.0")
-    run(box, "changed", f"{cached}assert factor == 2\n{GOOD}", top=SLOW)
-    assert box.read("research/calls") == "xx" and mended["status"] == "scored"
+    changed = run(box, "changed", f"{cached}assert factor == 2\n{GOOD}", top=SLOW)
+    assert [box.read(f"models/{one['id']}/log.txt").count("computed") for one in (slip, mended, changed)] == [1, 0, 1]
 
     assert "no fold 7" in box.json("lab", "probe", "src/mended.py", "--fold", 7, code=1)["error"]
     caller = box.start("lab", "probe", box.write("src/s.py", "import time\nprint('begun')\ntime.sleep(999)"))

@@ -31,8 +31,8 @@ class Sample:
         self.targets = _centred(data.form, data.truth[self.places])
 
     def signal_of_words(self, name: str) -> float:
-        has_words = self._data.competition.columns[name] in ("text", "list")
-        return words.signal(self._data.train[name].take(self.places), self.targets) if has_words else 0.0
+        column, kind = self._data.train[name], self._data.competition.columns[name]
+        return words.signal(column.take(self.places), self.targets) if words.has_words(column, kind) else 0.0
 
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""

@@ -126,10 +126,9 @@ def _suspicions(data: Dataset) -> list[str]:
 
 
 def _signal(column: pd.Series, kind: str, target: np.ndarray) -> float:
-    if kind in ("list", "file"):
-        return words.signal(column, target) if kind == "list" else 0.0
+    of_words = words.signal(column, target) if words.has_words(column, kind) else 0.0
     # A text that is repeated whole may tell more as a category.
-    return max(_of_levels(column, kind, target), words.signal(column, target) if kind == "text" else 0.0)
+    return of_words if kind in ("list", "file") else max(of_words, _of_levels(column, kind, target))
 
 
 def _of_levels(column: pd.Series, kind: str, target: np.ndarray) -> float:

@@ -12,7 +12,16 @@ from autokg.contest.reading.columns import UNSPACED
 _WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])\w)+")
 _MOST_CHARACTERS, _MOST_WORDS = 2000, 400_000
 _MOST_TARGETS = 4
+_FEW_PHRASES = 100
 _PENALTIES = (1.0, 10.0)
+
+
+def has_words(column: pd.Series, kind: str) -> bool:
+    """Short phrases are typed as a category, though their words may tell more than each phrase as a whole."""
+    if kind != "category":
+        return kind in ("text", "list")
+    distinct = column.head(2000).dropna().unique()
+    return len(distinct) > _FEW_PHRASES and 2 * sum(" " in str(one) for one in distinct) > len(distinct)
 
 
 def signal(column: pd.Series, target: ndarray) -> float:
