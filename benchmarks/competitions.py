@@ -1,12 +1,13 @@
 """Enters each competition of a folder with autopilot and no hints, and compares the entries with the peers'.
 
-    .venv/bin/python benchmarks/competitions.py FOLDER [--seconds 60] [--only NAME ...] [--keep DIR]
+    .venv/bin/python benchmarks/competitions.py FOLDER [--seconds 60] [--only NAME ...] [--keep DIR] [--starter]
         [--peers NAME ... [--peer-python PATH]] [--set-aside NAME ...] [--json FILE] [--plot FILE.svg]
     .venv/bin/python benchmarks/competitions.py --from FILE [--plot FILE.svg]
 
 FOLDER holds judge.py and, for each competition, public/, answers.csv and truth.json. The peers that --peers names run
 after autokg, one at a time, with the same time and cores. The others' scores come from FOLDER/peers.tsv.
 --from never runs autokg: it prints saved results again and, with FOLDER and --peers, adds those peers to them.
+Runs are cold: they have no case at all. With --starter, each has the starter cases of the other competitions.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from autokg.base.text import one_line
 from autokg.contest import metrics
 
 
-def enter(competition: Path, workspace: Path, seconds: int) -> Contest:
+def enter(competition: Path, workspace: Path, seconds: int, starter: bool = False) -> Contest:
     truth = json.loads((competition / "truth.json").read_text())
     metric = truth["metric"]
     contest = Contest(competition.name, metric, metrics.named(metric).higher_is_better, "unknown", {})
@@ -40,7 +41,7 @@ def enter(competition: Path, workspace: Path, seconds: int) -> Contest:
         autokg(workspace, "init", competition.name, "--data", competition / "public", "--agent", "autopilot")
         task = json.loads((workspace / "competition.json").read_text())
         contest.kind = standings.kind_of(task)
-        ran = autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22))
+        ran = autokg(workspace, "run", "--time-limit", f"{seconds}s", codes=(0, 21, 22), starter=starter)
     except RuntimeError as error:
         (workspace / "run.log").write_text(str(error))
         contest.entries[US] = _crashed(str(error))
@@ -53,6 +54,7 @@ def enter(competition: Path, workspace: Path, seconds: int) -> Contest:
         **status["experiments"],
         "understood": all({**task, "id": task["id_column"]}[name] == value for name, value in truth.items()),
         "cv": status["best_cv"],
+        "starter": starter,
         "wall": ran.seconds,
         "core_seconds": sum(result.get("core_seconds") or 0 for result in results),
     }
@@ -88,6 +90,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of the competitions to run")
     parser.add_argument("--set-aside", nargs="+", default=[], help="parts of the names of those to report apart too")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to keep the workspaces")
+    parser.add_argument("--starter", action="store_true", help="use the starter cases of the other competitions")
     parser.add_argument("--peers", nargs="+", default=[], choices=peers.PEERS, metavar="NAME", help="%(choices)s")
     parser.add_argument("--peer-python", default=sys.executable, help="the Python that has the peers installed")
     parser.add_argument("--json", type=Path, help="a file in which to save the results as they come")
@@ -144,7 +147,7 @@ def _compete(options: argparse.Namespace, scratch: Path) -> Results:
     contests, shown = {one.name: one for one in results.contests}, []
     for name in names:
         if not (contest := contests.get(name)):
-            contest = enter(folder / name, kept / name, results.seconds)
+            contest = enter(folder / name, kept / name, results.seconds, options.starter)
             contest.entries |= recorded.get(name, {})
             results.contests.append(contest)
         for peer in (peer for peer in options.peers if peer_task.suits(peer, folder / name)):
@@ -162,6 +165,11 @@ def main() -> None:
     with reported(), tempfile.TemporaryDirectory() as scratch:
         results = _compete(options, Path(scratch))
         print(f"\n{standings.summary(results, options.set_aside)}")
+        is_warm = any(one.entries[US].get("starter") for one in results.contests)
+        print(
+            "\nMemory: "
+            + ("the starter cases of the other competitions." if is_warm else "none, so each run was cold.")
+        )
         if options.plot:
             ratio_plot.save(results, options.plot)
 

@@ -1,4 +1,4 @@
-"""Runs this checkout's autokg for a benchmark, with an empty home and none of the caller's settings."""
+"""Runs this checkout's autokg for a benchmark: an empty home, no starter cases, none of the caller's settings."""
 
 import argparse
 import json
@@ -38,18 +38,19 @@ def environment(folder: Path) -> dict[str, str]:
         "PATH": os.environ["PATH"],
         "HOME": str(folder / ".home"),
         "LANG": "C.UTF-8",
+        "CBR_DISABLE_STARTER": "1",
         "AUTOKG_PYTHON": sys.executable,
     }
 
 
-def timed(command: list[str], folder: Path) -> Ran:
-    env, began = environment(folder), time.perf_counter()
+def timed(command: list[str], folder: Path, **variables: str) -> Ran:
+    env, began = environment(folder) | variables, time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     return Ran(done.returncode, time.perf_counter() - began, done.stdout)
 
 
-def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,)) -> Ran:
-    ran = timed([str(AUTOKG), *map(str, arguments)], folder)
+def autokg(folder: Path, *arguments: object, codes: tuple[int, ...] = (0,), starter: bool = False) -> Ran:
+    ran = timed([str(AUTOKG), *map(str, arguments)], folder, CBR_DISABLE_STARTER=str(int(not starter)))
     if ran.code not in codes:
         raise RuntimeError(f"autokg {arguments[0]} exited with {ran.code}:\n{ran.output}")
     return ran

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Holds the format version of the whole case base, so that an older release neither reads nor extends a newer one.
 FORMAT = "format.json"
 # A winner has at least this weight in its entry. No more than so many are read from the disk.
-_WINNING_SHARE, _MOST_WINNERS = 0.05, 400
+WINNING_SHARE, _MOST_WINNERS = 0.05, 400
 
 
 class Reader:
@@ -91,7 +91,7 @@ class Reader:
             return []
         skipped, similar = set(map(case_id, known)), self._similar(problem, ())
         tried = {row.program_digest for row, _ in similar if row.id in skipped}
-        won = [(row, near) for row, near in similar if row.share >= _WINNING_SHARE and row.program_digest not in tried]
+        won = [(row, near) for row, near in similar if row.share >= WINNING_SHARE and row.program_digest not in tried]
         best = {row.id: near for row, near in sorted(won, key=lambda one: -one[0].quality * one[1])[:_MOST_WINNERS]}
         found = []
         with self.store.locked():
@@ -99,7 +99,7 @@ class Reader:
                 is_runnable = self.settings.run_code and case.bound_to == [] and self.store.is_own(case, code)
                 found.append(Winner(case, code, ranking.promise(case, best[case.id], traits), is_runnable))
         for one in self._starters(problem, ()):
-            if (one.case.figures.share or 0) >= _WINNING_SHARE:
+            if (one.case.figures.share or 0) >= WINNING_SHARE:
                 found.append(Winner(one.case, one.code, ranking.promise(one.case, one.similarity, traits), False))
         return sorted(found, key=lambda one: (-one.promise, one.case.id))
 

@@ -20,6 +20,9 @@ class Starter:
         self._folder = folder
         self._warn = warn
 
+    def paths(self) -> list[Path]:
+        return [path for path, _, _ in self._competitions]
+
     def cases(self) -> list[tuple[Case, str]]:
         """Each with its code, which only those that had weight in their entry have."""
         return [one for path, _, records in self._competitions for one in self._built(path, records)]

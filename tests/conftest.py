@@ -16,6 +16,8 @@ def pytest_collection_modifyitems(config, items):
 def no_downloads():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTOKG_DOWNLOADS", "off")
+        # The starter cases are rebuilt from time to time, and no other test should depend on what they hold.
+        patch.setenv("CBR_DISABLE_STARTER", "1")
         yield
 
 

@@ -25,6 +25,7 @@ class Sandbox:
         self.env = {"PATH": str(self.bin), "HOME": str(self.home), "LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable}
         self.started = []
         self.env["AUTOKG_DOWNLOADS"] = "off"
+        self.env["CBR_DISABLE_STARTER"] = "1"
 
     def allow(self, *programs):
         for program in programs:

@@ -10,6 +10,7 @@ import samples
 import cbr
 from autokg import memory
 from autokg.agents.autopilot import policy, recall, source
+from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
@@ -74,6 +75,9 @@ def test_tuning_starts_from_the_settings_that_won_and_takes_only_numbers_from_th
     bench.won("b", "tk.Kernel(task, width=900, strength=2.0, landmarks='exit()', **{'a=exit(), b': 1})", share=0.1)
     bench.won("b", "tk.Kernel(task, width=3.0)")
     bench.won("b", "tk.Kernel(task, width=5.0, strength=5.0)", share=0.0)
+    plain = Move("kernel_wide", "", "Kernel", {"width": 7.0, "strength": 3.0})
+    bench.state().playbook.add([plain])
+    bench.won("c", "tk.Kernel(task, width=7.0, strength=3.0)")
     assert trial().gain > cold.gain and recall.case_of(bench.state(), trial()) == best
     tried = []
     for _ in range(4):

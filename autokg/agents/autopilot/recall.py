@@ -83,7 +83,15 @@ def _warmed(state: "RunState", trial: Move, earlier: list[Move]) -> Move:
         return trial
     offered = [(winner, settings) for winner in state.winners if (settings := _settings(winner, trial.model))]
     sources = [winner.case.problem.data_hash for winner, settings in offered if settings in tried]
-    untried = (pair for pair in offered if pair[1] not in tried)
+    # Many winners are plain moves, whose arguments are tried anyway.
+    plain = [
+        move.arguments for move in state.playbook.moves.values() if move.model == trial.model and not move.settings
+    ]
+    untried = (
+        (winner, settings)
+        for winner, settings in offered
+        if settings not in tried and all(search.applied(arguments, settings) != arguments for arguments in plain)
+    )
     if not (best := min(untried, key=lambda pair: sources.count(pair[0].case.problem.data_hash), default=None)):
         return trial
     winner, settings = best
