@@ -51,7 +51,7 @@ class Bench:
         return RunState(self.workspace, 1)
 
     def recalled(self):
-        return [move for move in policy.open_moves(self.state(), []) if recall.is_code(move)]
+        return [move for move in policy.open_moves(self.state(), []) if recall.is_code(move.name)]
 
 
 @pytest.fixture

@@ -43,16 +43,17 @@ def applied(state: "RunState", moves: list[Move], chosen: list[Move]) -> list[Mo
 
 def available(state: "RunState", moves: list[Move]) -> list[Move]:
     """Without the recalled code that has been forgotten or ruled out since it was planned."""
-    return [move for move in moves if not is_code(move) or move.name in _programs(state)]
+    return [move for move in moves if not is_code(move.name) or move.name in _programs(state)]
 
 
-def is_code(move: Move) -> bool:
-    return bool(_RECALLED.fullmatch(move.model))
+def is_code(name: str) -> bool:
+    """Whether the move or experiment of this name runs remembered code."""
+    return bool(_RECALLED.fullmatch(name))
 
 
 def case_of(state: "RunState", move: Move) -> str | None:
     """The case that the move comes from or, failing that, one that speaks for it."""
-    if is_code(move):
+    if is_code(move.name):
         return winner.case.id if (winner := _programs(state).get(move.name)) else None
     origin = (winner for winner in state.winners if move.settings and _settings(winner, move.model) == move.settings)
     if winner := next(origin, None):
