@@ -114,12 +114,10 @@ def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != state.side_tables and not added_rows.is_trial(state, move)
-    if recall.is_code(move):
+    if recall.is_code(move.name):
         return recall.start(state, move, budget, cut_short=cut_short)
-    path, case = (
-        _saved(state, move, source.written(sized(move, state.profile), state.profile)),
-        recall.case_of(state, move),
-    )
+    path = _saved(state, move, source.written(sized(move, state.profile), state.profile))
+    case = recall.case_of(state, move)
     return client.start(
         state.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
         added_rows=added_rows.are_wanted(state, move), author="autopilot", lean=move.name == BASELINE.name,

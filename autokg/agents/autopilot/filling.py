@@ -3,7 +3,7 @@
 import math
 import time
 
-from autokg.agents.autopilot import developer, policy, tuning
+from autokg.agents.autopilot import developer, policy, recall, tuning
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import config, disk, machine
@@ -28,6 +28,8 @@ class _FillerState(RunState):
         return [row for row in super().current_rows() if row.stage != "set-up" and (row.filler or self._is_own(row))]
 
     def _is_own(self, row: Summary) -> bool:
+        if recall.is_code(row.name):
+            return True
         return row.audit == "trusted" if row.audit else ledger.record(self.workspace, row.id).is_trusted
 
 
