@@ -100,6 +100,15 @@ class Kaggle:
     deadline_margin_minutes: Annotated[float, POSITIVE] | None = None
     # How often notebooks and forum threads are looked for. With no figure, never.
     research_every_hours: Annotated[float, POSITIVE] | None = 6
+    # A submitted notebook's machine: `auto`, `none`, `gpu`, or Kaggle's name for one.
+    accelerator: str = "auto"
+    # In place of what the overview says: a notebook's time limit, and the size of the hidden test set.
+    notebook_minutes: Annotated[float, POSITIVE] | None = None
+    hidden_test_rows: Annotated[int, POSITIVE] | None = None
+    # The Python of Kaggle's image, for which packages are attached.
+    python: Literal["3.11", "3.12", "3.13", "3.14", "3.15"] = "3.13"
+    # The hours a week for which experiments may train on Kaggle's GPUs.
+    gpu_hours: float = 0
 
 
 @dataclass

@@ -20,7 +20,7 @@ REMEDY = "If the edit was yours: autokg approve settings. If not: autokg reject 
 
 # Limits, of which a lower figure is stricter and none is the loosest.
 _CEILINGS = ("round.*", "rate_limiting.*", "agent.*_minutes", "api.max_steps", "api.retries", "api.stall_seconds",
-             "kaggle.daily_submission_limit", "experiment.timeout_minutes")  # fmt: skip
+             "kaggle.daily_submission_limit", "kaggle.gpu_hours", "experiment.timeout_minutes")  # fmt: skip
 _FLOORS = ("kaggle.reserved_submissions", "approval.plan", "audit.long_fold_minutes")
 _HARMLESS = ("kaggle.research_every_hours", "memory.retrieval", "memory.cases", "memory.min_similarity",
              "memory.mmr_lambda", "memory.*_budget", "experiment.fill_idle_cores")  # fmt: skip

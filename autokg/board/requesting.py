@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
@@ -194,13 +195,16 @@ def _exported(workspace: Workspace, competition: Competition, record: Json, row:
     shutil.rmtree(folder := _export_folder(workspace, row), ignore_errors=True)
     try:
         bundle = export.write(workspace, record["what"], folder, notebook=True)
-        if bundle.id != record["id"]:
+        if bundle.id.removesuffix(export.IN_TIME) != record["id"]:
             raise UserError("the entry changed while it was being exported.", "Try again.")
     except UserError:
         (workspace.root / row["file"]).unlink()
         raise
     code, models = (path and path.relative_to(workspace.root).as_posix() for path in (bundle.code, bundle.models))
-    return {"notebook": code, "models": models, "warnings": bundle.warnings}
+    fields: Json = {"notebook": code, "models": models, "warnings": bundle.warnings}
+    fields |= {"run_time": asdict(bundle.run_time)} if bundle.run_time else {}
+    # The board's score is to be set against the CV of what was sent.
+    return fields | {name: bundle.entry[name] for name in ("cv", "se", "weights") if bundle.id != record["id"]}
 
 
 def _export_folder(workspace: Workspace, row: Json) -> Path:

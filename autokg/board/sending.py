@@ -4,7 +4,6 @@ Nothing is sent twice. Kaggle has no idempotency key, so the intent is on disk b
 that call carries a key made from the content. Whatever happens next, the key is looked for on the host first.
 """
 
-import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +16,18 @@ from autokg.base.text import counted, figure, one_line
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard, standing
 from autokg.contest.competition import Competition
-from autokg.contest.hosts import Busy, Host, NoSlot, Payload, Refused, Submission, Unreachable, back_off, host_of
+from autokg.contest.hosts import (
+    Busy,
+    Host,
+    NoSlot,
+    Payload,
+    Refused,
+    Submission,
+    Unreachable,
+    back_off,
+    host_of,
+    kaggle,
+)
 
 # In back-offs: how long a call that got no answer may still take effect, if it was cut off and if the host was slow.
 _DOUBT, _LONG_DOUBT = 1, 10
@@ -188,10 +198,11 @@ class _Courier:
         for path in (root / row["file"], code, models):
             if path and not path.exists():
                 raise Refused(f"{path.relative_to(root)} has been removed.")
-        # Kaggle allows 50 characters.
-        short = re.sub(r"[^a-z0-9]+", "-", self._competition.name.lower())[:20].strip("-")
-        name = f"autokg-{short}-{row['key'][:8]}-{row['number']}"
-        return Payload(row["key"], name, root / row["file"], code, models, dict(row.get("host_notes", {})))
+        name, planned = kaggle.notebook_name(self._competition, row["key"], row["number"]), row.get("run_time") or {}
+        return Payload(
+            row["key"], name, root / row["file"], code, models, dict(row.get("host_notes", {})),
+            planned.get("accelerator"), planned.get("is_gpu_optional", False),
+        )  # fmt: skip
 
     def _having(self, *statuses: str) -> list[Json]:
         return [row for row in self._rows if row["status"] in statuses]

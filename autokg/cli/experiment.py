@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ from autokg import memory
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.board import borrowed
+from autokg.board import borrowed, remote
 from autokg.cli import grammar, importing, options
 from autokg.experiments import ledger
 from autokg.experiments.record import Record
@@ -35,6 +36,12 @@ def run(
     gpu: Annotated[
         bool | None, typer.Option("--gpu/--no-gpu", help="Give each fold a GPU. Default: if its code names one.")
     ] = None,
+    on_kaggle: Annotated[
+        bool | None,
+        typer.Option(
+            "--kaggle/--no-kaggle", help="Train on Kaggle's GPUs. Default: if it wants one, and none is here."
+        ),
+    ] = None,
     added_rows: Annotated[bool, typer.Option(help="Train on the rows of `autokg data add` too.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
@@ -50,10 +57,14 @@ def run(
     adapted = memory.case_base(config.load(workspace).memory).find(case)[0].id if case else None
     identity = client.start(
         workspace, file, parent=parent, case=adapted, time_limit=limit, cut_short=cut_short, added_rows=added_rows,
-        priority=priority, gpu=gpu, smoke=smoke,
+        priority=priority, gpu=gpu, smoke=smoke, on_kaggle=on_kaggle,
     )  # fmt: skip
     if ledger.record(workspace, identity).status == "failed" and (kept := borrowed.keep_refused(workspace, file)):
         print(f"The notebook is kept as {kept}, and a model's next round is asked to port it.", file=sys.stderr)
+    if ledger.record(workspace, identity).on_kaggle:
+        _start_relay(workspace)
+        # A round must not wait for Kaggle.
+        detach = detach or bool(os.environ.get("AUTOKG_ROLE"))
     _report(workspace, [ledger.record(workspace, identity) if detach else _await(workspace, identity)], as_json)
 
 
@@ -120,6 +131,12 @@ def cancel(which: Which) -> None:
 app.command("import")(importing.command)
 
 
+def _start_relay(workspace: Workspace) -> None:
+    """An agent has no Kaggle login to give it. The loop has started it then."""
+    if not os.environ.get("AUTOKG_ROLE") and remote.queued(workspace):
+        remote.start_relay(workspace)
+
+
 def _await(workspace: Workspace, identity: str) -> Record:
     shown, due = "", time.monotonic() + _PROGRESS_EVERY
     noted, is_smoke = blockers.stamp(workspace), ledger.record(workspace, identity).smoke
@@ -132,6 +149,7 @@ def _await(workspace: Workspace, identity: str) -> Record:
             )
         if time.monotonic() > due:
             due += _PROGRESS_EVERY
+            _start_relay(workspace)
             if (progress := client.progress(workspace, identity)) != shown:
                 shown = progress
                 print(f"{identity}: {progress}", file=sys.stderr, flush=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autokg import export
+from autokg.base import config
 from autokg.base.text import counted, duration, printable
 from autokg.base.workspace import Workspace
 from autokg.cli import options
@@ -26,6 +27,9 @@ def command(
     code_only: Annotated[
         bool, typer.Option("--code-only", help="Leave out imported members, and blend the rest again.")
     ] = False,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Keep all members and folds, whatever the competition's time limit.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write the entry as one script or notebook that runs offline, on any test set.
@@ -35,12 +39,13 @@ def command(
     python export/submission.py path/to/data
     """
     workspace = Workspace.find()
+    config.load(workspace)
     with options.busy("Exporting"):
         folder = (output or workspace.root / "export").absolute()
-        bundle = export.write(workspace, which, folder, notebook=notebook, code_only=code_only)
+        bundle = export.write(workspace, which, folder, notebook=notebook, code_only=code_only, whole=whole)
     if not as_json:
         _show(bundle, check)
-    outcome = None
+    outcome, has_all_folds = None, "folds_in_time" not in bundle.entry
     if check:
         from autokg.export import check as checking
 
@@ -49,11 +54,11 @@ def command(
         )
     if as_json:
         paths = {"code": str(bundle.code), "models": bundle.models and str(bundle.models)}
-        facts = {name: value for name, value in vars(bundle).items() if name != "entry"}
+        facts = {name: value for name, value in asdict(bundle).items() if name != "entry"}
         options.show_json({**facts, **paths, "check": outcome and asdict(outcome)})
     elif outcome:
-        options.show(_verdict(outcome))
-    if outcome and not outcome.reproduced:
+        options.show(_verdict(outcome, has_all_folds))
+    if outcome and not outcome.reproduced and has_all_folds:
         raise typer.Exit(1)
 
 
@@ -63,21 +68,26 @@ def _show(bundle: export.Bundle, checking: bool) -> None:
         size = _size(sum(path.stat().st_size for path in bundle.models.iterdir()))
         options.show(f"  Keep {_near(bundle.models)}/ ({size}) beside it or, on Kaggle, attach that as a dataset.")
     options.show(f"  It needs {', '.join(bundle.needs)}.")
+    if expected := bundle.run_time:
+        options.show(
+            f"  On Kaggle's {expected.accelerator or 'CPU'}, {counted(expected.test_rows, 'test row')} should take "
+            f"about {duration(expected.seconds)} of the {duration(expected.limit)} allowed."
+        )
     for warning in bundle.warnings:
         options.show(f"Warning: {warning}")
     options.show("Running it without autokg:" if checking else "To see that it gives the scored answers, add --check.")
 
 
-def _verdict(outcome: "CheckResult") -> str:
+def _verdict(outcome: "CheckResult", has_all_folds: bool) -> str:
     rows, gap = counted(outcome.rows, "row"), outcome.largest_difference
     size = f", by {gap:.2g} at most" if gap else ""
     if outcome.reproduced:
         how = f"to within {gap:.1g}" if gap else "exactly"
         return f"It reproduces {outcome.compared_with} {how}: {rows} in {duration(outcome.seconds)}."
-    return (
-        f"It differs from {outcome.compared_with} in {outcome.differing_rows:,} of {rows}{size}.\n"
-        "Look for randomness that task.seed does not fix, or for a use of the clock other than task.has_time."
-    )
+    advice = "Look for randomness that task.seed does not fix, or for a use of the clock other than task.has_time."
+    if not has_all_folds:
+        advice = "That is expected, since it averages fewer folds. With --whole, all of them are compared."
+    return f"It differs from {outcome.compared_with} in {outcome.differing_rows:,} of {rows}{size}.\n{advice}"
 
 
 def _near(path: Path) -> Path:

@@ -13,6 +13,7 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.contest import fold_files, splits
+from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, read_sources
 
 BLOCKS = 20
@@ -57,8 +58,7 @@ class Folds:
     @classmethod
     def load(cls, workspace: Workspace, data: Dataset) -> "Folds":
         """Stored folds that do not match their checksum are made again, and must then match it."""
-        path, checksum = workspace.state / "folds" / f"{data.competition.hash}.npz", None
-        stored = cls._stored(path, data.competition.validation.scheme in ("time", "none"))
+        path, checksum, stored = _path(workspace, data.competition), None, cls.stored(workspace, data.competition)
         with suppress(UserError):
             checksum = statefile.read(path.with_suffix(".json")).get("checksum")
         if stored and stored.checksum == checksum:
@@ -115,12 +115,18 @@ class Folds:
         return hashlib.sha256(b"".join(np.asarray(one, "<i8").tobytes() for one in arrays)).hexdigest()[:32]
 
     @classmethod
-    def _stored(cls, path: Path, forward: bool) -> "Folds | None":
+    def stored(cls, workspace: Workspace, competition: Competition) -> "Folds | None":
+        """As they lie in the workspace, unchecked. This needs no data."""
+        path, forward = _path(workspace, competition), competition.validation.scheme in ("time", "none")
         # A damaged archive can raise almost anything.
         with suppress(Exception), path.open("rb") as file, np.load(file) as stored:
             if stored["assignment"].dtype == stored["blocks"].dtype == "int16":
                 return cls(stored["assignment"], stored["blocks"], forward)
         return None
+
+
+def _path(workspace: Workspace, competition: Competition) -> Path:
+    return workspace.state / "folds" / f"{competition.hash}.npz"
 
 
 def _groups(data: Dataset) -> ndarray:

@@ -105,6 +105,7 @@ class Record(Summary):
     priority: int = 0
     gpu: bool | None = None
     lean: bool = False
+    on_kaggle: bool = False
     test_predictions: Method = "mean"
     imported: bool = False
     warnings: list[str] = field(default_factory=list)

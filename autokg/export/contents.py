@@ -1,12 +1,13 @@
 """Collects an export's contents: the entry, its members, the folds, and the modules of autokg that they import."""
 
 import lzma
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from autokg.base.config import Kaggle
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
@@ -14,13 +15,15 @@ from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset, require_known
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
+from autokg.contest.hosts.kaggle import code_requirements
 from autokg.contest.inference import overview
 from autokg.contest.reading.media import FileIndex
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
-from autokg.export import closure, code_only, membership
+from autokg.export import RunTime, closure, membership, reblending
 from autokg.export.closure import Module
 from autokg.export.membership import Member
+from autokg.export.time_limit import TimeLimit
 from autokg.referee import entry as entries
 from autokg.referee.item_scorer import scorer_for
 from autokg.referee.scorer import Scorer
@@ -49,6 +52,9 @@ class Contents:
     # Files by which the competition's data is found.
     landmarks: list[str]
     task_file: Module | None
+    run_time: RunTime | None = None
+    # In place of a submission, the folds that it is to train and hand back. See `program/training.py`.
+    training: Json | None = None
 
     @cached_property
     def packed_folds(self) -> bytes:
@@ -76,23 +82,41 @@ class Contents:
             imports += [*member.imports, *(name for part in member.parts for name in part.imports_for(member.names))]
             bundled += member.code
         names = {_DISTRIBUTIONS.get(name, name) for name in closure.foreign(imports, bundled)}
-        names |= {Requirement(text).name for member in self.members for text in member.declared}
+        names |= {Requirement(text).name for member in self.members for text in member.requirements}
         names |= set(self.competition.evaluation_api.packages if self.competition.evaluation_api else ())
         return sorted({name.lower().replace("_", "-") for name in names})
 
 
-def gather(workspace: Workspace, what: str, is_code_only: bool = False) -> Contents:
+def gather(workspace: Workspace, what: str, settings: Kaggle, *, is_code_only: bool, is_whole: bool) -> Contents:
     competition = Competition.load(workspace)
     require_known(competition)
     entry = _entry(workspace, competition, what)
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
+    scorer, run_time = scorer_for(data, folds), None
     if is_code_only:
-        entry = code_only.entry(workspace, scorer_for(data, folds), entry)
-    entry = {name: value for name, value in entry.items() if name not in _BOOKKEEPING}
+        entry = reblending.code_only(workspace, scorer, entry)
     members = membership.gather(workspace, competition, folds, sorted(entry["weights"]))
+    if requirements := code_requirements.of(workspace, competition, settings):
+        limit = TimeLimit(workspace, scorer, requirements, settings)
+        # An experiment that is asked for by name, and a pinned entry, keep their members.
+        may_lose_members = not is_whole and not entry.get("pinned") and (what == "best" or len(entry["weights"]) > 1)
+        if may_lose_members and (lesser := limit.best_entry(entry, members)) is not entry:
+            entry, members = lesser, membership.gather(workspace, competition, folds, sorted(lesser["weights"]))
+        members = members if is_whole else limit.with_folds_that_fit(entry, members)
+        run_time = limit.run_time(members)
+    entry = {name: value for name, value in entry.items() if name not in _BOOKKEEPING}
+    if cut := {member.id: len(member.choices) for member in members if member.cut_folds}:
+        entry["folds_in_time"] = cut
     if "rule" not in entry:
-        entry["rule"] = asdict(_rule(workspace, scorer_for(data, folds), entry))
+        entry["rule"] = asdict(_rule(workspace, scorer, entry))
+    return replace(assemble(workspace, competition, entry, folds, members), run_time=run_time)
+
+
+def assemble(
+    workspace: Workspace, competition: Competition, entry: Json, folds: Folds, members: list[Member]
+) -> Contents:
+    """Adds the modules of autokg that these members, and the task, import."""
     imports = [MAIN, *_imports_of_step(entry), *(name for member in members for name in member.imports)]
     task_file = Module(frozen.name, frozen.source) if (frozen := competition.task_file) else None
     imports += task_file.imports() if task_file else []

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from autokg.base.statefile import Json
-from autokg.base.text import counted, figure, one_line, printable
+from autokg.base.text import counted, figure, listing, one_line, printable
 from autokg.export import launcher
 from autokg.export.contents import MAIN, Contents
 from autokg.export.program import items
+from autokg.export.shipment import Shipments
 from autokg.runtime.spec import MODULES
 
 _MARK = "Written by `autokg export`"
@@ -28,23 +29,23 @@ def is_export(path: Path) -> bool:
         return _MARK.encode() in file.read(2000)
 
 
-def script(contents: Contents, shipment: str | None) -> str:
+def script(contents: Contents, shipments: Shipments) -> str:
     usage = "Usage: python submission.py [DATA] [--models DIR] [--output FILE]"
-    header = "#!/usr/bin/env python3\n#\n" + _comment([*_header(contents, shipment), usage])
-    blocks = [f"{_comment([note])}\n{code}" for note, code in _blocks(contents, shipment)]
+    header = "#!/usr/bin/env python3\n#\n" + _comment([*_header(contents, shipments), usage])
+    blocks = [f"{_comment([note])}\n{code}" for note, code in _blocks(contents, shipments)]
     ending = 'if __name__ == "__main__":\n    launch(ENTRY, CODE, PACKED, [] if is_notebook() else sys.argv[1:])'
     return "\n\n\n".join([header, *blocks, ending]) + "\n"
 
 
-def notebook(contents: Contents, shipment: str | None) -> str:
+def notebook(contents: Contents, shipments: Shipments) -> str:
     ending = "launch(ENTRY, CODE, PACKED, ARGUMENTS)"
     arguments = 'Away from Kaggle, name the data here, as in ["path/to/data", "--models", "saved_models"].'
     blocks = [
         (arguments, "ARGUMENTS = []"),
-        *_blocks(contents, shipment),
+        *_blocks(contents, shipments),
         (f"Writes {_plain(contents.competition.output_name)}.", ending),
     ]
-    cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipment))}]
+    cells: list[Json] = [{"cell_type": "markdown", "source": "\n\n".join(_header(contents, shipments))}]
     cells += (
         {"cell_type": "code", "source": f"{_comment([note])}\n{code}", "execution_count": None, "outputs": []}
         for note, code in blocks
@@ -56,9 +57,11 @@ def notebook(contents: Contents, shipment: str | None) -> str:
     return json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}, indent=1) + "\n"
 
 
-def _header(contents: Contents, shipment: str | None) -> list[str]:
+def _header(contents: Contents, shipments: Shipments) -> list[str]:
     competition, entry = contents.competition, contents.entry
     members = counted(len(contents.members), "experiment")
+    if contents.training:
+        return [f"Written by autokg. It trains the folds of {entry['id']}, which autokg then fetches and scores."]
     how, file = "an exact" if competition.kind == "puzzle" else "a cross-validated", _plain(competition.output_name)
     if entry["cv"] is not None:
         members += f", with {how} {_plain(competition.metric)} of {figure(entry['cv'], entry['se'] or None)}"
@@ -71,12 +74,12 @@ def _header(contents: Contents, shipment: str | None) -> list[str]:
         f"{_MARK}. It needs neither autokg nor the internet.",
         f"The entry {entry['id']} for {_plain(competition.name)}: {members}. It reads the competition's files "
         f"under /kaggle/input, {does} writes {file}.",
-        *([f"Attach the dataset that holds {shipment}, or put its folder beside this file."] if shipment else []),
+        *([f"Attach {listing(shipments, 20)} as datasets, or put their folder beside this file."] if shipments else []),
         f"Needs: {', '.join(contents.needs)}.",
     ]
 
 
-def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
+def _blocks(contents: Contents, shipments: Shipments) -> list[tuple[str, str]]:
     """The (comment, code) pairs that make a script's sections or a notebook's cells."""
     entry = textwrap.indent(pprint.pformat(contents.entry, width=_WIDTH - 8, compact=True, sort_dicts=False), " " * 8)
     blocks = [("The ensemble's weights, and its decision rule.", f"ENTRY = {entry.lstrip()}\nCODE = {{}}")]
@@ -98,7 +101,7 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
             blocks.append((f"A module that {member.id} imports.", f"CODE[{path!r}] = {text}"))
 
     files = {f"lib/{module.name}": module.text for module in contents.library}
-    files |= {"lib/run.py": _RUN, "plan.json": json.dumps(_plan(contents, shipment))}
+    files |= {"lib/run.py": _RUN, "plan.json": json.dumps(_plan(contents, shipments))}
     packed = base64.b64encode(lzma.compress(json.dumps(files).encode())).decode()
     lines = "\n".join(packed[start : start + _WIDTH] for start in range(0, len(packed), _WIDTH))
     note = "The task, the folds, what each fold chose, and the parts of autokg that run them: JSON, in xz, in base64."
@@ -107,7 +110,7 @@ def _blocks(contents: Contents, shipment: str | None) -> list[tuple[str, str]]:
     return [*blocks, (docstring.strip('"'), code.strip())]
 
 
-def _plan(contents: Contents, shipment: str | None) -> Json:
+def _plan(contents: Contents, shipments: Shipments) -> Json:
     competition = contents.competition
     # `host` would reveal where a practice competition's answers are. Predicting needs no metric file.
     overrides = replace(competition.overrides, metric_source=None, task_source=None)
@@ -121,8 +124,8 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
         "landmarks": contents.landmarks,
         "folds": base64.b64encode(contents.packed_folds).decode() if contents.folds_fit else None,
         "folds_shape": np.shape(contents.folds.assignment),
-        "shipment": shipment,
-        "external": sorted(contents.external),
+        "shipments": shipments,
+        "training": contents.training,
         "imports": sorted({name for member in contents.members for name in member.imports}),
         "members": {
             member.id: {
@@ -130,6 +133,7 @@ def _plan(contents: Contents, shipment: str | None) -> Json:
                 "saved": list(member.models),
                 "added": member.added,
                 "is_base": member.is_base,
+                "wants_gpu": member.wants_gpu,
                 "test_predictions": member.test_predictions,
             }
             for member in contents.members

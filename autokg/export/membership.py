@@ -1,7 +1,7 @@
 """The experiments that an export runs: the entry's members, and the base experiments that they stack on."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,9 +17,11 @@ from autokg.experiments import seal
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.export.closure import Module
-from autokg.runtime import assembly, packages, saved_models
+from autokg.referee import gpus
+from autokg.runtime import assembly, saved_models
 from autokg.runtime.choices import FoldChoices
 from autokg.runtime.spec import Method
+from autokg.toolkit import needs
 
 
 @dataclass
@@ -40,6 +42,15 @@ class Member:
     external: dict[str, Path] = field(default_factory=dict)
     # The toolkit's modules whose parts it names.
     parts: list[Module] = field(default_factory=list)
+    # The packages, and the models of the Hugging Face hub, that its header or its toolkit parts ask for.
+    requirements: list[str] = field(default_factory=list)
+    pretrained: list[str] = field(default_factory=list)
+    wants_gpu: bool = False
+    ran_on_kaggle: bool = False
+    # A fold's mean time, for a record from before each fold noted its own.
+    fold_seconds: float = 0
+    # How many of its folds are left out for lack of time.
+    cut_folds: int = 0
 
     @property
     def code(self) -> list[Module]:
@@ -54,8 +65,14 @@ class Member:
         return [name for module in self.code for name in module.imports()]
 
     @property
-    def declared(self) -> list[str]:
-        return [text for text in packages.declared(self.source.text) if Requirement(text).name != "autokg"]
+    def had_gpu(self) -> bool:
+        return any(one and one.conditions.gpu for one in self.choices.values())
+
+    def with_folds(self, count: int) -> "Member":
+        """With only its first folds, and without the others' saved models."""
+        kept = dict(list(self.choices.items())[:count])
+        models = {fold: path for fold, path in self.models.items() if fold in kept}
+        return replace(self, choices=kept, models=models, cut_folds=self.cut_folds + len(self.choices) - len(kept))
 
 
 def gather(workspace: Workspace, competition: Competition, folds: Folds, identities: list[str]) -> list[Member]:
@@ -72,7 +89,7 @@ def gather(workspace: Workspace, competition: Competition, folds: Folds, identit
     for identity in identities:
         visit(identity, ())
     bases = {base for record in records.values() for base in record.stacked_on or []}
-    return [_member(workspace, record, folds, identity in bases) for identity, record in records.items()]
+    return [of_record(workspace, record, folds, identity in bases) for identity, record in records.items()]
 
 
 def _runnable(workspace: Workspace, competition: Competition, identity: str, above: tuple[str, ...]) -> Record:
@@ -99,7 +116,8 @@ def _runnable(workspace: Workspace, competition: Competition, identity: str, abo
     return record
 
 
-def _member(workspace: Workspace, record: Record, folds: Folds, is_base: bool) -> Member:
+def of_record(workspace: Workspace, record: Record, folds: Folds, is_base: bool) -> Member:
+    """A base experiment runs all its folds, and any other those that make its test predictions."""
     folder = ExperimentFolder.of(workspace, record.id)
     fits = assembly.fits(folds, record.test_predictions)
     recorded, pickles = folder.choices(), [saved_models.path(folder.path, fold) for fold in fits]
@@ -109,6 +127,11 @@ def _member(workspace: Workspace, record: Record, folds: Folds, is_base: bool) -
         record.id, Module.read(folder.source, folder.source.name), _modules(folder, record),
         {fold: recorded.get(fold) for fold in running}, models, is_base, record.added_tables, record.test_predictions,
     )  # fmt: skip
+    wanted = needs.of(folder.sources())
+    member.requirements = [text for text in wanted.packages if Requirement(text).name != "autokg"]
+    member.pretrained, member.ran_on_kaggle = list(wanted.models), record.on_kaggle
+    member.wants_gpu = member.had_gpu or gpus.is_wanted(record, folder, cells=0)
+    member.fold_seconds = max(record.seconds or 0, record.core_seconds or 0) / len(fits)
     # A model that does not pickle well may have been written there by `fit`, for `predict` to read.
     artifacts = _files(folder.artifacts) if models else {}
     member.artifacts = {name: path for name, path in artifacts.items() if path not in pickles}

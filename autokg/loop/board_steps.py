@@ -9,7 +9,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure
 from autokg.base.workspace import Workspace
-from autokg.board import agreement, leaderboard, requesting, research, sending, standing
+from autokg.board import agreement, leaderboard, remote, requesting, research, sending, standing
 from autokg.board.requesting import Asker
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import NeedsUser, Unreachable, back_off
@@ -83,6 +83,7 @@ class BoardSteps:
 
     def poll(self, until: Moment) -> Json:
         """Advance the open submissions, unless the host was polled too recently."""
+        self.keep_relay()
         rows, news = leaderboard.everything(self._workspace), []
         if any(row["status"] in leaderboard.OPEN for row in rows) and clocks.steady() >= self._poll_at:
             progress = sending.advance(self._workspace, self._settings().kaggle, until)
@@ -94,6 +95,11 @@ class BoardSteps:
             "open": [status for status in leaderboard.OPEN if status in statuses],
             "trouble": self._trouble,
         }
+
+    def keep_relay(self) -> None:
+        """It must be there before an agent queues anything, since the loop is blocked during a call."""
+        if self._settings().kaggle.gpu_hours or remote.queued(self._workspace):
+            remote.start_relay(self._workspace)
 
     def outcome(self, number: int, is_new: bool) -> Json:
         row = next(row for row in leaderboard.everything(self._workspace) if row["number"] == number)

@@ -187,6 +187,7 @@ class Steps:
         queued = client.awaited(self._workspace)
         if queued:
             queue.start_worker(self._workspace)
+            self.board.keep_relay()
         progress = ", ".join(f"{one} ({client.progress(self._workspace, one)})" for one in queued[:3])
         return {"running": listing(queued, 3), "progress": progress}
 

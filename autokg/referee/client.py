@@ -13,10 +13,10 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.experiments import frozen, ledger, notebooks, probes, seal
+from autokg.experiments import frozen, ledger, notebooks, placement, probes, seal
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import FILLER_PREFIX, Record, name_of
-from autokg.referee import blockers, queue
+from autokg.referee import blockers, gpus, queue
 from autokg.runtime.spec import Method
 
 # AUTOKG_ROLE in the process that fills idle cores.
@@ -41,11 +41,13 @@ def start(
     gpu: bool | None = None,
     smoke: bool = False,
     lean: bool = False,
+    on_kaggle: bool | None = None,
 ) -> str:
     """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
 
     With `cut_short`, it is cancelled if its first folds show that it cannot help the entry. Where `gpu` is
     None, its source tells whether it wants one. With `lean`, the folds of a large table take turns on all the cores.
+    Where `on_kaggle` is None, `placement` decides whether it trains on Kaggle's GPUs.
     """
     workspace.require_data()
     if not path.is_file():
@@ -70,6 +72,9 @@ def start(
         )  # fmt: skip
     if reason := notebooks.refusal(workspace, path, has_modules=bool(code.modules)):
         return ledger.add(workspace, replace(request, status="failed", stage="set-up", error=reason), code.write)
+    sources = [code.source, *code.modules.values()]
+    wants_gpu = gpus.are_wanted(sources, cells=0) if gpu is None else gpu
+    request.on_kaggle = placement.is_on_kaggle(workspace, request, sources, on_kaggle, wants_gpu=wants_gpu)
     identity = ledger.add(workspace, request, code.write)
     queue.start_worker(workspace)
     return identity

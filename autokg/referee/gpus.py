@@ -9,6 +9,9 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
 from autokg.toolkit.registry import PARTS
 
+# A rough figure for how much faster a network is on a GPU than on a few cores.
+SPEED_UP = 20
+
 _LIBRARIES = {"torch", "tensorflow", "keras", "jax", "cupy", "cudf", "cuml", "timm", "transformers", "lightning",
               "sentence_transformers", "fastai", "pytorch_tabnet", "tabpfn", "cuda"}  # fmt: skip
 _DEVICE = re.compile(r"(cuda|gpu)(:\d+|_hist)?", re.IGNORECASE)

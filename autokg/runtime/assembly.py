@@ -23,8 +23,11 @@ def out_of_fold(data: Dataset, folds: Folds, outputs: Mapping[int, Path]) -> np.
 
 
 def test(data: Dataset, folds: Folds, outputs: Mapping[int, Path], method: Method = "mean") -> np.ndarray:
-    """The mean or the vote of the folds, or the predictions of the last fit where that is on all rows."""
-    paths = [outputs[fold] for fold in test_fits(folds, method)]
+    """The mean or the vote of the folds, or the predictions of the last fit where that is on all rows.
+
+    An export that is short of time has only some of the folds.
+    """
+    paths = [outputs[fold] for fold in test_fits(folds, method) if fold in outputs]
     return combined(data.form, [storage.load(path)[-len(data.test) :] for path in paths], method)
 
 

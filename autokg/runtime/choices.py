@@ -29,6 +29,9 @@ class Conditions:
     unsaved: str | None = None
     # What the cached work that it took over from an earlier experiment took then.
     seconds_saved: float = 0
+    # The seconds that the fold took, and the rows and seconds with which it predicted the test and validation rows.
+    took: float | None = None
+    predicted: list[list[float]] = field(default_factory=list)
 
 
 @dataclass

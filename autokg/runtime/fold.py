@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -43,6 +44,7 @@ class FoldRun:
 
     def __init__(self, spec: FoldSpec, data: Dataset, folds: Folds, hooks: Hooks) -> None:
         """Builds the inputs and imports the experiment. A failure here is one of set-up."""
+        self._began = time.monotonic()
         limit_threads(spec.resources.threads)
         self._spec, self._form, self._hooks = spec, data.form, hooks
         self._data, self._validated = data, folds.rows(spec.fold)[1]
@@ -62,7 +64,8 @@ class FoldRun:
             values = self._checked(inputs.test, lambda test: self._module.fit_predict(inputs.train, test, self._task))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         self._conditions.seconds_saved = inputs.kept.seconds_saved if inputs.kept else 0
-        choices = replace(inputs.choices, conditions=replace(self._conditions, memory=peak))
+        conditions = replace(self._conditions, memory=peak, took=round(time.monotonic() - self._began, 3))
+        choices = replace(inputs.choices, conditions=conditions)
         return FoldResult(self._form.stored(values), choices, sorted(inputs.stacked_on))
 
     def _load(self, source: Path, src: Path) -> ModuleType:
@@ -103,15 +106,23 @@ class FoldRun:
         made, real = [], inputs.rows("real")
         if len(self._validated) and self._spec.validates:
             rows, validating = inputs.rows("validation"), inputs.task(task.seconds_left, "validation")
-            made.append(feed.predict_all(rows, feeding.validation_batches(data, rows, self._validated), validating))
+            batches = feeding.validation_batches(data, rows, self._validated)
+            made.append(self._timed(lambda: feed.predict_all(rows, batches, validating)))
         with inputs.confinement.lifted():
             published = feeding.published_batches(data, real, with_labels=not len(self._validated))
-        return np.vstack([*made, feed.predict_all(real, published, task)])
+        return np.vstack([*made, self._timed(lambda: feed.predict_all(real, published, task))])
 
     def _predict(self, model: Any, part: Part, task: Task) -> np.ndarray:
         # So that the result is the same whether or not `fit` ran in this process.
         seed(task)
-        return self._checked(self._inputs.rows(part), lambda test: self._module.predict(model, test, task))
+        rows = self._inputs.rows(part)
+        return self._timed(lambda: self._checked(rows, lambda test: self._module.predict(model, test, task)))
+
+    def _timed(self, predict: Callable[[], np.ndarray]) -> np.ndarray:
+        """So that an export's time on a larger test set can be estimated."""
+        began, values = time.monotonic(), predict()
+        self._conditions.predicted.append([len(values), round(time.monotonic() - began, 4)])
+        return values
 
     def _checked(self, test: pd.DataFrame, predict: Callable[[pd.DataFrame], Any]) -> np.ndarray:
         order = row_order.RowOrder(test, self._task.id_column, self._spec.folder)

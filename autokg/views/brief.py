@@ -19,7 +19,6 @@ from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
 from autokg.contest.evaluation_api import server_files
-from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
@@ -30,6 +29,7 @@ from autokg.views import (
     experiment,
     files,
     lab_brief,
+    notebook_limits,
     resources,
     results,
     reviews,
@@ -152,7 +152,7 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
         "slots": "" if slots is None else str(slots),
         "no_slot": "yes" if slots == 0 else "",
         "deadline": task.format_utc(ends) or "" if ends > time.time() else "",
-        "runs_code": "yes" if kaggle.runs_code(competition) else "",
+        **notebook_limits.values(workspace, competition, settings.kaggle),
         "new_research": "\n".join(
             f"- `research/{path}`, {item['votes']} votes: {json.dumps(item['title'], ensure_ascii=False)}"
             for path, item in news

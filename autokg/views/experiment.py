@@ -57,6 +57,11 @@ def table(rows: list[Summary], workspace: Workspace) -> str:
 
 def details(workspace: Workspace, record: Record) -> str:
     identity, status = record.id, record.status
+    if status == "queued" and record.on_kaggle:
+        return (
+            f"{identity} trains on Kaggle's GPUs, and is {client.progress(workspace, identity)}.\n"
+            f"Other work can go on meanwhile. To wait: autokg experiment wait {identity}"
+        )
     if status == "queued":
         return unfinished(workspace, identity, f". To wait: autokg experiment wait {identity}")
     if status == "unscored":
@@ -65,6 +70,7 @@ def details(workspace: Workspace, record: Record) -> str:
         return failure(workspace, record)
     competition = Competition.load(workspace)
     lines = [f"{identity}: {competition.metric} {figure(record.cv, record.se)}, in {seconds(record)}"]
+    lines[0] += " on Kaggle" * record.on_kaggle
     if record.hypothesis:
         lines.append(f"  {record.hypothesis}")
     if competition.traits.is_validated:

@@ -166,7 +166,12 @@ def test_it_warns_of_what_an_offline_notebook_lacks(scored, tmp_path):
     shutil.rmtree(scored.workspace / "models" / result["id"] / "artifacts")
     bundle = written(scored, "needy", tmp_path)
     assert bundle.models is None and not (tmp_path / "saved_models").exists() and "rich" in bundle.needs
-    expected = ["not been audited", "asks for rich>=1,", "pretrained weights", "saved models have been removed"]
+    expected = [
+        "not been audited",
+        "needs rich>=1. Only --notebook",
+        "pretrained weights",
+        "saved models have been removed",
+    ]
     assert all(words in warning for words, warning in zip(expected, bundle.warnings, strict=True))
 
 

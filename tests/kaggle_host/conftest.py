@@ -65,6 +65,18 @@ def after_init(tmp_path_factory, download):
     return box
 
 
+@pytest.fixture(scope="session")
+def after_round_0(tmp_path_factory, after_init):
+    """Round 0 needs nothing of Kaggle, so it is run with no login."""
+    box = Sandbox(tmp_path_factory.mktemp("round0"))
+    shutil.copytree(after_init.workspace, box.workspace, dirs_exist_ok=True)
+    # With a score there already, no baseline is built.
+    box.write("src/tall.py", '"Height."\ndef fit_predict(train, test, task):\n    return test.height.rank(pct=True)\n')
+    box.run("experiment", "run", "src/tall.py")
+    box.run("run", "--max-rounds", "0", code=21)
+    return box
+
+
 class Desk:
     """A workspace on Kaggle whose entries are made up, so that submitting needs no experiment and no worker."""
 

@@ -3,13 +3,12 @@
 import base64
 import io
 import json
-import shutil
 import time
 
 import pandas as pd
 import pytest
 from agents_script import PLANNER
-from sandbox import Sandbox, until
+from sandbox import until
 from standins.kaggle_server import KEY, PENDING, TOKEN, USER, Refusal, stamp
 
 DEVELOPER = """cat > src/line.py <<PYTHON
@@ -25,18 +24,6 @@ PYTHON
 autokg experiment run src/line.py && echo Ran. > $here/dev_log.md"""
 REVIEWER = """echo '{"submit": "line", "reason": "new"}' > .autokg/status.json; echo Fine. > $here/review.md"""
 DECLINER = REVIEWER.replace('"line"', "false")
-
-
-@pytest.fixture(scope="session")
-def after_round_0(tmp_path_factory, after_init):
-    """Round 0 needs nothing of Kaggle, so it is run with no login."""
-    box = Sandbox(tmp_path_factory.mktemp("round0"))
-    shutil.copytree(after_init.workspace, box.workspace, dirs_exist_ok=True)
-    # With a score there already, no baseline is built.
-    box.write("src/tall.py", '"Height."\ndef fit_predict(train, test, task):\n    return test.height.rank(pct=True)\n')
-    box.run("experiment", "run", "src/tall.py")
-    box.run("run", "--max-rounds", "0", code=21)
-    return box
 
 
 @pytest.fixture

@@ -3,12 +3,13 @@
 import json
 
 import pytest
+from standins.kaggle_notebooks import NO_QUOTA
 from standins.kaggle_server import SLUG, Refusal
 
 from autokg import export
 from autokg.views import results
 
-CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*/*/*/inner/kept.csv'), 'submission.csv')"]
+CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*/*/*/autokg-*.bin'), 'submission.csv')"]
 STEPS = ["IntrospectToken", "GetKernel", "StartBlobUpload", "upload", "CreateDataset", "GetDatasetStatus", "SaveKernel",
          "GetKernelSessionStatus", "CreateCodeSubmission"]  # fmt: skip
 
@@ -19,13 +20,15 @@ def code_competition(desk, kaggle, clock, monkeypatch):
     desk.competition.host["takes"] = "notebooks"
     desk.competition.save(desk.workspace)
 
+    desk.plan = None
+
     def write(workspace, what, folder, *, notebook):
         name = folder.name.partition("-")[2]
-        (folder / "models/inner").mkdir(parents=True)
-        (folder / "models/inner/kept.csv").write_bytes(workspace.best.read_bytes())
+        (folder / "models").mkdir(parents=True)
+        (folder / f"models/autokg-{name}.bin").write_bytes(workspace.best.read_bytes())
         cells = [{"cell_type": "code", "source": [f"# {name}\n", *CODE]}]
         (folder / "submission.ipynb").write_text(json.dumps({"cells": cells}))
-        return export.Bundle(folder / "submission.ipynb", folder / "models", name, [name], [], [], {})
+        return export.Bundle(folder / "submission.ipynb", folder / "models", name, [name], [], [], {}, desk.plan)
 
     monkeypatch.setattr(export, "write", write)
 
@@ -38,7 +41,10 @@ def see_through(desk, clock, looks=10):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_a_dropped_answer_at_any_step_ends_in_one_private_notebook_and_one_submission(desk, kaggle, clock, step):
-    kaggle.fail(step, *[None] * (step in ("GetKernel", "GetDatasetStatus")), "drop", after=True)
+    if step == "GetKernel":
+        # It is asked only for the version of a push that got no answer.
+        kaggle.fail("SaveKernel", "drop", after=True)
+    kaggle.fail(step, *[None] * (step in ("GetKernelSessionStatus", "GetDatasetStatus")) * 2, "drop", after=True)
     desk.ask(1)
     see_through(desk, clock)
     (kernel,), (dataset,), (received,) = kaggle.kernels.values(), kaggle.datasets.values(), kaggle.submissions
@@ -66,7 +72,7 @@ def test_a_failure_that_raises_nothing_is_noticed_and_costs_no_slot(desk, kaggle
 
 
 def test_a_notebook_that_is_slow_to_appear_is_pushed_once(desk, kaggle, clock):
-    kaggle.fail("GetKernelSessionStatus", *[Refusal(403, "Denied")] * 2)
+    kaggle.fail("GetKernelSessionStatus", *[Refusal(403, "Denied")] * 6)
     desk.ask(1)
     see_through(desk, clock)
     assert desk.statuses() == ["scored"] and kaggle.calls.count("SaveKernel") == 1
@@ -105,6 +111,25 @@ def test_notebooks_wait_for_a_pending_submission_and_are_not_pushed_again(desk, 
     kaggle.submissions[0]["looks"] = 0
     see_through(desk, clock, 2)
     assert desk.statuses() == ["scored"] * 2 and kaggle.calls.count("SaveKernel") == 2
+
+
+@pytest.mark.parametrize("is_optional", [True, False])
+def test_with_no_gpu_quota_the_cpu_is_used_where_it_will_do(desk, kaggle, clock, is_optional):
+    desk.plan = export.RunTime("NvidiaTeslaT4", 60, 3600, 100, True, is_optional, 50, 1)
+    kaggle.gpu_seconds_used = 108_000
+    desk.ask(1)
+    see_through(desk, clock)
+    assert desk.statuses() == ["scored" if is_optional else "refused"]
+    assert is_optional or NO_QUOTA in desk.last()["detail"]
+
+
+def test_a_dataset_that_failed_is_made_again_and_a_crash_is_quoted_from_the_log(desk, kaggle, clock, monkeypatch):
+    monkeypatch.setitem(globals(), "CODE", ["import absent_package"])
+    status = kaggle.GetDatasetStatus
+    kaggle.GetDatasetStatus = lambda body: status(body) if body["datasetSlug"][-2:] == "-2" else {"status": "FAILED"}
+    desk.ask(1)
+    see_through(desk, clock)
+    assert desk.statuses() == ["refused"] and "No module named 'absent_package'" in desk.last()["detail"]
 
 
 def test_a_denied_notebook_is_not_blamed_on_the_rules(desk, kaggle):

@@ -59,8 +59,11 @@ class Filler:
         if has_room and (identity := self._start_next(state)):
             self._queued.add(identity)
         # Audits and blends would take cores from the model's experiments.
-        elif self._has_new_results and not awaited and time.monotonic() > self._next_blend:
+        elif self._has_new_results and not self._is_any_here(awaited) and time.monotonic() > self._next_blend:
             self._blend()
+
+    def _is_any_here(self, identities: list[str]) -> bool:
+        return not all(ledger.record(self._workspace, identity).on_kaggle for identity in identities)
 
     def _plan(self) -> None:
         workspace, self._state = self._workspace, None

@@ -38,15 +38,18 @@ class NoSlot(Refused):
 
 @dataclass
 class Payload:
-    # The submission's idempotency key, and the name of its notebook and dataset on the host.
+    # The submission's idempotency key, and the name of its notebook on the host.
     key: str
     name: str
     file: Path
-    # In a code competition: the notebook, and a folder of the models that it loads.
+    # In a code competition: the notebook, and a folder of the archives that it loads.
     code: Path | None = None
     models: Path | None = None
     # State that one call of `stage` keeps for the next.
     notes: dict[str, float] = field(default_factory=dict)
+    # The host's name for the notebook's machine, and whether the CPU will do once the quota for that is used up.
+    accelerator: str | None = None
+    is_accelerator_optional: bool = False
 
 
 @dataclass

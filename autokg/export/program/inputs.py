@@ -2,6 +2,9 @@
 
 import base64
 import lzma
+import os
+import platform
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -20,8 +23,11 @@ from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.sources import Sources
 from autokg.contest.reading.tables import as_text
 
+# Where pretrained models, and packages by their Python, lie in the unpacked export.
+HUB, PACKAGES = "hub", "packages"
 
-def lay_out(work: Path, source: Path | None, shipment: Path | None, plan: Json) -> None:
+
+def lay_out(work: Path, source: Path | None, shipments: list[Path], plan: Json) -> None:
     """Make data/raw and data/external. Only archives are unpacked, as init does: the rest is linked."""
     raw = work / "data" / "raw"
     raw.parent.mkdir()
@@ -32,15 +38,19 @@ def lay_out(work: Path, source: Path | None, shipment: Path | None, plan: Json) 
     else:
         raw.symlink_to(source)
 
-    if shipment:
+    for shipment in shipments:
         _unpack(shipment, work)
-    elif plan["external"]:
-        raise UserError(
-            f"{plan['shipment']}, which holds {listing(plan['external'], 3)}, was not found.",
-            "Attach its dataset to the notebook, or give its folder with --models DIR.",
-        )
-    elif plan["shipment"]:
-        print(f"note: {plan['shipment']} was not found, so the models in it are trained again.")
+    for name in sorted(plan["shipments"].keys() - {path.name for path in shipments}):
+        if data := plan["shipments"][name]:
+            raise UserError(
+                f"{name}, which holds {listing(data, 3)}, was not found.",
+                "Attach its dataset to the notebook, or give its folder with --models DIR.",
+            )
+        print(f"note: {name} was not found, so the models in it are trained again, and its packages are missing.")
+    if (work / HUB).is_dir():
+        os.environ |= {"HF_HUB_CACHE": str(work / HUB), "HF_HUB_OFFLINE": "1"}
+    for folder in (work / PACKAGES).glob("*"):
+        _add_packages(folder)
 
 
 def dataset(raw: Path, competition: Competition) -> Dataset:
@@ -76,6 +86,17 @@ def _unpack(shipment: Path, work: Path) -> None:
             archive.extractall(work, [name for name in archive.namelist() if not name.startswith("saved/")])
     except zipfile.BadZipFile as error:
         raise UserError(f"{shipment} is damaged ({error}).", "Copy or upload it again.") from None
+
+
+def _add_packages(folder: Path) -> None:
+    """On another Python than they were chosen for, they only fill gaps, and only those in pure Python work."""
+    running, paths = "{}.{}".format(*sys.version_info), [os.environ.get("PYTHONPATH", "")]
+    is_as_meant = (running, sys.platform, platform.machine()) == (folder.name, "linux", "x86_64")
+    sys.path.insert(0 if is_as_meant else len(sys.path), str(folder))
+    if is_as_meant:
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), *paths]))
+    elif "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
+        print(f"note: the attached packages are for Python {folder.name}. Set kaggle.python to {running}.")
 
 
 def _located(index: FileIndex, files: Files) -> Files:

@@ -16,7 +16,7 @@ from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
-from autokg.export.program import inputs, items, members, older_libraries, places, replies, server
+from autokg.export.program import inputs, items, members, older_libraries, places, replies, server, training
 from autokg.runtime import mixing, postprocessing
 
 # Imported once, before the folds fork. These are known to be fork-safe.
@@ -46,18 +46,21 @@ def _predict(work: Path, beside: Path, source: Path | None, models: Path | None,
     if (output := output or _path(competition.output_name)).is_dir():
         raise UserError(f"{output} is a folder.", "Give --output the name of a file.")
     source = places.data(source, plan["slug"], plan["landmarks"])
-    shipment = places.shipment(models, beside, plan["shipment"]) if plan["shipment"] else None
-    inputs.lay_out(work, source, shipment, plan)
+    shipments = places.shipments(models, beside, list(plan["shipments"]))
+    inputs.lay_out(work, source, shipments, plan)
+    if plan["training"]:
+        training.run(work, *_load(work, source, competition, plan, entry), plan["training"], output.parent)
+        return
 
     def start_serving() -> replies.Replies:
         data, folds = _load(work, source, competition, plan, entry)
-        return replies.Replies(data, replies.ServedMembers(work, data, folds, shipment, plan["members"]), entry)
+        return replies.Replies(data, replies.ServedMembers(work, data, folds, shipments, plan["members"]), entry)
 
     if competition.evaluation_api:
         server.run(competition.evaluation_api, work, output, start_serving)
         return
     data, folds = _load(work, source, competition, plan, entry)
-    predictions = members.Members(work, data, folds, shipment, plan["members"]).predictions()
+    predictions = members.Members(work, data, folds, shipments, plan["members"]).predictions()
     mixed = mixing.combine(data.form, entry, predictions)
     mixed = postprocessing.applied(data.form, entry.get("postprocess"), mixed, data.test)
     rule = Rule(**entry["rule"])

@@ -3,7 +3,6 @@
 import time
 import zipfile
 from functools import partial
-from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +17,21 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms import storage
 from autokg.experiments.folder import ExperimentFolder
-from autokg.runtime import assembly, saved_models
+from autokg.runtime import assembly, fold_pool, saved_models
 from autokg.runtime.choices import Conditions, FoldChoices
 from autokg.runtime.fold import FoldRun, thread_pools
-from autokg.runtime.forks import Fork
 from autokg.runtime.hooks import Hooks
 from autokg.runtime.spec import FoldSpec, Resources
 from autokg.runtime.task import BEST, NothingYet, Task
 
-_MEMORY_SHARE = 0.6
-
 
 class Members:
-    def __init__(self, work: Path, data: Dataset, folds: Folds, shipment: Path | None, members: Json) -> None:
+    def __init__(self, work: Path, data: Dataset, folds: Folds, shipments: list[Path], members: Json) -> None:
         self._members = members
         self._work = Workspace(work)
         self._data = data
         self._folds = folds
-        self._shipment = shipment
+        self._saved = {name: path for path in shipments for name in _saved_models_in(path)}
         thread_pools()
 
     def predictions(self, *, bases_only: bool = False) -> dict[str, np.ndarray]:
@@ -46,7 +42,7 @@ class Members:
                 continue
             began, folder = time.monotonic(), ExperimentFolder.of(self._work, member)
             specs = self._specs(folder)
-            self._run_all(specs)
+            fold_pool.run(specs, self._run)
             outputs = {spec.fold: spec.output for spec in specs}
             found[member] = assembly.test(self._data, self._folds, outputs, plan["test_predictions"])
             if plan["is_base"]:
@@ -65,37 +61,14 @@ class Members:
             earlier = FoldChoices.from_json(plan["choices"].get(str(number)))
             original = earlier.conditions if earlier else Conditions()
             threads = min(original.threads, machine.cores())
-            resources = Resources(threads, bool(original.gpu), int(growth * original.memory))
+            gpu = bool(original.gpu or (plan["wants_gpu"] and machine.gpus()))
+            resources = Resources(threads, gpu, int(growth * original.memory))
             spec = FoldSpec(
                 folder.path, fold, resources, original.seconds, folder.folds / f"export-{fold}.npy", self._work.cache,
                 plan["added"], earlier, scored_as=number, saves_model=False, validates=plan["is_base"],
             )  # fmt: skip
             specs.append(spec)
         return specs
-
-    def _run_all(self, specs: list[FoldSpec]) -> None:
-        concurrency, waiting = min(len(specs), *(concurrency_for(spec.resources) for spec in specs)), list(specs)
-        running: dict[Fork, FoldSpec] = {}
-        while waiting or running:
-            while waiting and len(running) < concurrency:
-                spec = waiting.pop(0)
-                running[Fork(partial(self._run, spec))] = spec
-            # A fold's own children may hold its sentinel open.
-            wait([fork.sentinel for fork in running], 0.5)
-            if not (ended := next((fork for fork in running if fork.exit_code is not None), None)):
-                continue
-            code, spec = ended.exit_code, running.pop(ended)
-            ended.end()
-            if spec.output.exists():
-                continue
-            fold = f"fold {spec.scored_as} of {spec.folder.name}"
-            if concurrency == 1:
-                raise UserError(f"{fold} {'failed, as shown above' if code == 1 else f'died (exit code {code})'}.")
-            # Side by side they may have run out of memory, or of the GPU's.
-            print(f"note: {fold} failed, and is tried again by itself.")
-            for fork in running:
-                fork.end()
-            concurrency, waiting, running = 1, [spec, *running.values(), *waiting], {}
 
     def _run(self, spec: FoldSpec) -> None:
         predictions = FoldRun(spec, self._data, self._folds, self._hooks(spec)).run().predictions
@@ -105,21 +78,19 @@ class Members:
     def _hooks(self, spec: FoldSpec) -> Hooks:
         plan = self._members[spec.folder.name]
         hooks = Hooks(partial(_find_base, plan), lambda base: ExperimentFolder.of(self._work, base).predictions())
-        if self._shipment and spec.scored_as in plan["saved"]:
-            hooks.restore_model = partial(_restore, self._shipment, spec)
+        name = f"saved/{spec.folder.name}/{spec.scored_as}.pkl"
+        if spec.scored_as in plan["saved"] and name in self._saved:
+            hooks.restore_model = partial(_restore, self._saved[name], name, spec)
         return hooks
 
 
-def concurrency_for(resources: Resources) -> int:
-    """Folds that had a GPU take turns, since all of them would pick the first device."""
-    if resources.gpu and machine.gpus():
-        return 1
-    by_memory = int(_MEMORY_SHARE * machine.memory() // max(1, resources.memory))
-    return max(1, min(machine.cores() // resources.threads, by_memory))
+def _saved_models_in(shipment: Path) -> list[str]:
+    with zipfile.ZipFile(shipment) as shipped:
+        return [name for name in shipped.namelist() if name.startswith("saved/")]
 
 
-def _restore(shipment: Path, spec: FoldSpec, task: Task) -> Any:
-    with zipfile.ZipFile(shipment) as shipped, shipped.open(f"saved/{spec.folder.name}/{spec.scored_as}.pkl") as file:
+def _restore(shipment: Path, name: str, spec: FoldSpec, task: Task) -> Any:
+    with zipfile.ZipFile(shipment) as shipped, shipped.open(name) as file:
         return saved_models.restore(file, task, spec.root)
 
 

@@ -29,13 +29,14 @@ def data(given: Path | None, slug: str, landmarks: list[str]) -> Path | None:
     )
 
 
-def shipment(given: Path | None, beside: Path, name: str) -> Path | None:
-    if given and not (given / name).is_file():
-        raise UserError(f"{given} does not hold {name}.", "Give --models the folder that was exported with this file.")
-    for folder in [given] if given else [beside / "saved_models", beside, *_attached()]:
-        if (folder / name).is_file():
-            return folder / name
-    return None
+def shipments(given: Path | None, beside: Path, names: list[str]) -> list[Path]:
+    """Those of the archives that are there."""
+    if given and (missing := [name for name in names if not (given / name).is_file()]):
+        cause = f"{given} does not hold {missing[0]}."
+        raise UserError(cause, "Give --models the folder that was exported with this file.")
+    folders = [given] if given else [beside / "saved_models", beside, *_attached()]
+    found = (next((folder / name for folder in folders if (folder / name).is_file()), None) for name in names)
+    return [path for path in found if path]
 
 
 def _inputs() -> Path:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from autokg.base import machine
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.text import listing
@@ -19,9 +20,9 @@ from autokg.contest.forms.form import Rule
 from autokg.contest.items import folder as items_layout
 from autokg.contest.reading import tables
 from autokg.experiments.folder import ExperimentFolder
-from autokg.export.program.members import Members, concurrency_for
+from autokg.export.program.members import Members
 from autokg.export.program.server import Helper
-from autokg.runtime import assembly, mixing, postprocessing
+from autokg.runtime import assembly, fold_pool, mixing, postprocessing
 from autokg.runtime.serving import Request, ServedFold
 from autokg.runtime.spec import FoldSpec
 
@@ -40,7 +41,9 @@ class ServedMembers(Members):
             specs = [spec for spec in self._specs(ExperimentFolder.of(self._work, member)) if spec.fold in wanted]
             helpers = self._helpers[member] = []
             for spec in specs:
-                for earlier in helpers[: len(helpers) + 1 - concurrency_for(spec.resources)]:
+                # All helpers use the first GPU.
+                most = fold_pool.concurrency(spec.resources, machine.cores(), machine.memory(), len(machine.gpus()[:1]))
+                for earlier in helpers[: len(helpers) + 1 - most]:
                     earlier.wait_until_ready()
                 helpers.append(Helper(f"fold {spec.scored_as} of {member}", partial(self._started, spec)))
             for helper in helpers:

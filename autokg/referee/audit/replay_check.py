@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from autokg.base import machine
 from autokg.base.config import Audit
 from autokg.base.text import counted, listing
 from autokg.base.workspace import Workspace, home
@@ -52,6 +53,7 @@ class ReplayCheck:
         """`replayed`, or `partial` where no whole fold could be compared. Otherwise it raises one of `verdicts`."""
         record, scorer, limit = self._record, self._scorer, 60 * self._settings.long_fold_minutes
         took = max(record.seconds or 0, (record.core_seconds or 0) / self.resources.threads) / scorer.folds.count
+        took *= gpus.SPEED_UP if record.on_kaggle and not machine.gpus() else 1
         # The replay may have to compute what the folds took over from an earlier experiment.
         took += max((one.conditions.seconds_saved for one in self._folder.choices().values()), default=0) / 2
         self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
@@ -81,6 +83,10 @@ class ReplayCheck:
             self._check_memorisation(scorer, replay, result)
             return "partial"
         if comparison.is_irreproducible(result.values, lambda: run().values):
+            # Other hardware and libraries train another network, which may well be worse by more than the rows' noise.
+            if record.on_kaggle and not result.denied:
+                self._check_memorisation(scorer, replay, result)
+                return "partial"
             raise Rejected(self._denied(result.denied) if result.denied else _IRREPRODUCIBLE.format(self._fold))
         if scorer.folds.forward:
             lookahead.check_side_tables(scorer, replay, comparison, result.accessed)

@@ -37,6 +37,7 @@ from autokg.referee.worker.experiment_job import ExperimentJob
 from autokg.referee.worker.job import Job
 from autokg.referee.worker.locks import WorkerLock
 from autokg.referee.worker.probe_job import ProbeJob
+from autokg.referee.worker.remote_job import RemoteJob
 from autokg.referee.worker.replay_job import ReplayJob
 from autokg.runtime import downloads
 from autokg.runtime.forks import Fork
@@ -93,8 +94,9 @@ class Worker:
 
     def _executors(self) -> dict[Executor, list[Job]]:
         """Each executor's jobs. Replays need this machine's sandbox; smoke runs and probes are not worth an upload."""
-        remote: list[Job] = [job for job in self._jobs.values() if self._cluster and not job.is_local]
-        local = [job for job in (*self._replays.values(), *self._jobs.values()) if job not in remote]
+        jobs = [job for job in self._jobs.values() if not isinstance(job, RemoteJob)]
+        remote: list[Job] = [job for job in jobs if self._cluster and not job.is_local]
+        local = [job for job in (*self._replays.values(), *jobs) if job not in remote]
         return {self._local: local, self._cluster: remote} if self._cluster else {self._local: local}
 
     def _configure(self) -> None:
@@ -203,9 +205,9 @@ class Worker:
         # A cluster's nodes download for themselves.
         if not self._cluster and not self._downloads.are_done(folder):
             return None
-        kind = ProbeJob if probes.is_probe(identity) else ExperimentJob
+        kind = ProbeJob if probes.is_probe(identity) else RemoteJob if folder.record().on_kaggle else ExperimentJob
         job = self._jobs[identity] = kind(self._workspace, identity, scorer, self._config.experiment)
-        if job.is_local or not self._cluster:
+        if kind is not RemoteJob and (job.is_local or not self._cluster):
             preloading.for_experiment(b"\n".join(folder.sources()))
         return None
 

@@ -42,5 +42,11 @@ def slug_of(ref: str) -> str:
     return slug
 
 
+def notebook_name(competition: Competition, key: str, number: int) -> str:
+    """Kaggle allows 50 characters."""
+    short = re.sub(r"[^a-z0-9]+", "-", competition.name.lower())[:20].strip("-")
+    return "-".join(filter(None, ["autokg", short, key[:8], str(number)]))
+
+
 def link(slug: str, page: str = "") -> str:
     return f"https://www.kaggle.com/competitions/{slug}/{page}".rstrip("/")

@@ -8,7 +8,7 @@ from kagglesdk.competitions.types import competition_api_service as wire
 
 from autokg.base.text import one_line
 from autokg.contest.hosts import Allowance, NeedsUser, Payload, Refused, Submission
-from autokg.contest.hosts.kaggle import link, notebooks
+from autokg.contest.hosts.kaggle import code_submissions, link
 from autokg.contest.hosts.kaggle.client import Client, Denied, iso_time, parse_score
 
 _NOTEBOOK = "notebook "
@@ -32,7 +32,7 @@ class KaggleHost:
 
     def stage(self, payload: Payload) -> str | None:
         if payload.code:
-            finished = notebooks.run(self.client, self._slug, payload)
+            finished = code_submissions.stage(self.client, self._slug, payload)
             return finished and _NOTEBOOK + finished
         size, changed = payload.file.stat().st_size, int(payload.file.stat().st_mtime)
         place = self._call(

@@ -1,11 +1,13 @@
-"""Blends an entry again without its members that have no code: imports, and whatever builds on them."""
+"""Blends an entry again without some of its members: those that have no code, or take too long."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
 from autokg.experiments import controls, ledger
+from autokg.experiments.record import Summary
 from autokg.referee.blending import candidates, greedy
 from autokg.referee.blending.blend import Blender
 from autokg.referee.blending.oof_cache import OofCache
@@ -14,28 +16,35 @@ from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing
 
 
-def entry(workspace: Workspace, scorer: Scorer, whole: Json) -> Json:
-    """The other members and the best experiment that has code, with weights, a rule and a CV of their own."""
+def code_only(workspace: Workspace, scorer: Scorer, whole: Json) -> Json:
+    """Without imports, and whatever builds on them, but with the best experiment that has code."""
     if not (dropped := [name for name in whole["weights"] if not _has_code(workspace, name)]):
         return whole
-    stored, usable = (
-        OofCache(workspace, scorer),
-        controls.allowed(workspace, ledger.audited(workspace, scorer.competition)),
-    )
-    best = next((row for row in usable if _has_code(workspace, row.id) and stored.has(row.id)), None)
-    if best is None:
+    if not (best := next(usable(workspace, scorer), None)):
         raise UserError(
             "no scored experiment has code.", "Score one with `autokg run`, or `autokg experiment run FILE`."
         )
-    rows = [row for row in usable if row is best or (row.id in whole["weights"] and row.id not in dropped)]
-    weights, oof = {best.id: 1.0}, stored.oof(best.id)
+    made = blend(workspace, scorer, whole, lambda name: name == best.id or name in whole["weights"])
+    return {**made, "id": f"{whole['id']}-code-only", "dropped": dropped}
+
+
+def usable(workspace: Workspace, scorer: Scorer) -> Iterator[Summary]:
+    """The experiments that an exported blend may have, best first."""
+    stored, rows = OofCache(workspace, scorer), ledger.audited(workspace, scorer.competition)
+    return (row for row in controls.allowed(workspace, rows) if _has_code(workspace, row.id) and stored.has(row.id))
+
+
+def blend(workspace: Workspace, scorer: Scorer, whole: Json, is_kept: Callable[[str], bool]) -> Json:
+    """Weights, a rule and a nested CV of their own, for those of the usable experiments that are kept."""
+    stored, rows = OofCache(workspace, scorer), [row for row in usable(workspace, scorer) if is_kept(row.id)]
+    weights, oof = {rows[0].id: 1.0}, stored.oof(rows[0].id)
     score: Json = {}
     if len(rows) > 1 and scorer.form.is_numeric and len((blender := Blender(scorer)).splits) > 1:
         fitted = blender.fit(stored.oof, [[row.id for row in rows]] * len(blender.splits))
         weights, oof = fitted[0], blender.held_out(stored.oof, fitted)
-    elif isinstance(scorer, ItemScorer) and (blend := greedy.blend(scorer, stored.oof, rows)):
-        weights, oof, score = blend[0], blend[1], {**blend[2]}
-    made = {"id": f"{whole['id']}-code-only", "weights": weights, "dropped": dropped, **(score or scorer.score(oof))}
+    elif isinstance(scorer, ItemScorer) and (found := greedy.blend(scorer, stored.oof, rows)):
+        weights, oof, score = found[0], found[1], {**found[2]}
+    made = {"weights": weights, **(score or scorer.score(oof))}
     test = mixing.combine(scorer.form, made, {name: stored.test(name) for name in weights})
     step = controls.Controls.load(workspace).step if whole.get("postprocess") else None
     chosen = candidates.postprocessed(scorer, step, candidates.Candidate(made, (oof, test)))
