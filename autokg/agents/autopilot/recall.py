@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Unlike autopilot's own, this author's experiments are replayed by the audit.
 AUTHOR = "memory"
-_RECALLED = re.compile(r"recalled_(\w+)_[0-9a-f]{6}")
+_RECALLED = re.compile(r"recalled_\w+_[0-9a-f]{6}")
 # They take the place of the random trials with which a search starts.
 _WARM_TRIALS = 4
 # A trial's gain is multiplied by 1 + this times the promise of its settings.
@@ -43,16 +43,17 @@ def applied(state: "RunState", moves: list[Move], chosen: list[Move]) -> list[Mo
 
 def available(state: "RunState", moves: list[Move]) -> list[Move]:
     """Without the recalled code that has been forgotten or ruled out since it was planned."""
-    return [move for move in moves if not is_code(move) or move.name in _programs(state)]
+    return [move for move in moves if not is_code(move.name) or move.name in _programs(state)]
 
 
-def is_code(move: Move) -> bool:
-    return bool(_RECALLED.fullmatch(move.model))
+def is_code(name: str) -> bool:
+    """Whether the move or experiment of this name runs remembered code."""
+    return bool(_RECALLED.fullmatch(name))
 
 
 def case_of(state: "RunState", move: Move) -> str | None:
     """The case that the move comes from or, failing that, one that speaks for it."""
-    if is_code(move):
+    if is_code(move.name):
         return winner.case.id if (winner := _programs(state).get(move.name)) else None
     origin = (winner for winner in state.winners if move.settings and _settings(winner, move.model) == move.settings)
     if winner := next(origin, None):
@@ -83,7 +84,15 @@ def _warmed(state: "RunState", trial: Move, earlier: list[Move]) -> Move:
         return trial
     offered = [(winner, settings) for winner in state.winners if (settings := _settings(winner, trial.model))]
     sources = [winner.case.problem.data_hash for winner, settings in offered if settings in tried]
-    untried = (pair for pair in offered if pair[1] not in tried)
+    # Many winners are plain moves, whose arguments are tried anyway.
+    plain = [
+        move.arguments for move in state.playbook.moves.values() if move.model == trial.model and not move.settings
+    ]
+    untried = (
+        (winner, settings)
+        for winner, settings in offered
+        if settings not in tried and all(search.applied(arguments, settings) != arguments for arguments in plain)
+    )
     if not (best := min(untried, key=lambda pair: sources.count(pair[0].case.problem.data_hash), default=None)):
         return trial
     winner, settings = best
@@ -127,7 +136,7 @@ def _programs(state: "RunState") -> dict[str, cbr.Winner]:
         is_novel = winner.is_runnable and case.author != "autopilot" and winner.promise >= _LEAST_PROMISE
         is_wanted = is_novel and len(programs) < _MOST_PROGRAMS and _suits(state, winner)
         if is_wanted and not any(name.endswith(case.program_digest[:6]) for name in programs):
-            first_name = again[1] if (again := _RECALLED.fullmatch(case.solution.name)) else case.solution.name
+            first_name = re.sub(r"^recalled_(\w+)_[0-9a-f]{6}", r"\1", case.solution.name)
             word = re.sub(r"\W+", "_", first_name, flags=re.ASCII)[:30] or "code"
             programs[f"recalled_{word}_{case.program_digest[:6]}"] = winner
     return programs
