@@ -4,9 +4,11 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from autokg.agents import confinement
 from autokg.agents.contract import Adapter, Launch, Outcome
 from autokg.agents.supervisor import CallLimits, Supervisor
 from autokg.agents.transcript import Transcript
@@ -29,8 +31,14 @@ def prepare(adapter: Adapter) -> Launch:
     return launch
 
 
-def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None, **more: Any) -> Outcome:
-    """Run the agent on a prompt, and write its transcript. `more` holds further fields of CallLimits."""
+def call(
+    adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float | None = None, folder: Path | None = None,
+    **more: Any,
+) -> Outcome:  # fmt: skip
+    """Run the agent on a prompt, and write its transcript.
+
+    `folder` is the round's, in which a sandbox lets it write. `more` holds further fields of CallLimits.
+    """
     workspace, settings = adapter.request.workspace, adapter.request.config.agent
     limits = CallLimits(
         settings.timeout_minutes * 60, settings.inactivity_minutes * 60, deadline, workspace.heartbeat, **more
@@ -38,8 +46,13 @@ def call(adapter: Adapter, prompt: Path, transcript_path: Path, deadline: float 
     transcript = Transcript(transcript_path, sys.stdout)
     try:
         launch = prepare(adapter)
-        supervisor = Supervisor(adapter, limits, transcript.add, spared=lambda: queue.worker_pids(workspace))
-        outcome = supervisor.run(launch.argv, environment(adapter, launch), prompt)
+        argv, env = launch.argv, environment(adapter, launch)
+        with ExitStack() as stack:
+            if sandbox := adapter.sandbox:
+                confined = stack.enter_context(confinement.Confinement(sandbox, adapter.request, launch, folder))
+                argv, limits.on_tick = confined.argv, [*limits.on_tick, confined.exchange_files]
+            supervisor = Supervisor(adapter, limits, transcript.add, spared=lambda: queue.worker_pids(workspace))
+            outcome = supervisor.run(argv, env, prompt)
     except (UserError, OSError) as error:
         outcome = Outcome("misconfigured" if isinstance(error, UserError) else "crashed", str(error))
     outcome.reason = printable(one_line(redactor()(outcome.reason), 400))
@@ -53,7 +66,8 @@ def environment(adapter: Adapter, launch: Launch) -> dict[str, str]:
     shim = request.scratch / "bin" / "autokg"
     shim.parent.mkdir(exist_ok=True)
     command = shlex.join([os.environ.get("AUTOKG_BASH", "bash"), str(shipped("autokg.sh"))])
-    shim.write_text(f'#!/bin/sh\nAUTOKG_PYTHON={shlex.quote(sys.executable)} exec {command} "$@"\n')
+    direct = f'#!/bin/sh\nAUTOKG_PYTHON={shlex.quote(sys.executable)} exec {command} "$@"\n'
+    shim.write_text(confinement.SHIM if adapter.sandbox else direct)
     shim.chmod(0o755)
     env = environment_without_secrets(keep=(*launch.secrets, *request.config.agent.pass_env))
     env["PATH"] = os.pathsep.join([str(shim.parent), str(Path(sys.executable).parent), env.get("PATH", os.defpath)])

@@ -9,6 +9,8 @@ from typing import Literal
 from autokg.base.config import Config
 from autokg.base.usage import TOKENS
 from autokg.base.workspace import Workspace
+from autokg.sandbox import policy
+from autokg.sandbox.policy import Policy
 
 # The first four use up one of the phase's loops. The others are waited out; `stopped` ends the run.
 OutcomeKind = Literal[
@@ -27,6 +29,29 @@ class Request:
     # What is left of --max-cost, in US dollars.
     cost_left: float | None = None
 
+    @property
+    def sandbox(self) -> Policy | None:
+        return policy.decide(self.workspace, self.config.sandbox)
+
+    @property
+    def private(self) -> Path:
+        """Holds the sandbox's private folders, such as its home, each under its path there."""
+        return self.scratch / "private"
+
+
+@dataclass
+class OwnFiles:
+    """What a program needs in the sandbox, where the home folder is empty. Any of them may be missing."""
+
+    # Read-only, since a hook that an agent added would run in the user's own sessions.
+    settings: list[Path] = field(default_factory=list)
+    # JSON files that it gets a copy of. Its changes to the first are dropped, and those to the second are kept.
+    copied: list[Path] = field(default_factory=list)
+    logins: list[Path] = field(default_factory=list)
+    writable: list[Path] = field(default_factory=list)
+    # Further programs that it starts, each with its arguments.
+    commands: list[list[str]] = field(default_factory=list)
+
 
 @dataclass
 class Launch:
@@ -36,6 +61,7 @@ class Launch:
     env: dict[str, str] = field(default_factory=dict)
     # The secret variables that the program needs for its own login. It is given no others.
     secrets: tuple[str, ...] = ()
+    files: OwnFiles = field(default_factory=OwnFiles)
 
 
 @dataclass
@@ -104,6 +130,11 @@ class Adapter(ABC):
         self.idling = False
         # Set when the events show that waiting is pointless: the call is then ended with this outcome.
         self.hopeless: Outcome | None = None
+
+    @property
+    def sandbox(self) -> Policy | None:
+        """The one that its call runs in."""
+        return None if self.trusted else self.request.sandbox
 
     @abstractmethod
     def launch(self) -> Launch:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,7 @@ class CallLimits:
     closes: float | None = None
     # The folder of the pid file that lists the agent's processes, in case this process is killed.
     pid_files: Path | None = None
-    on_tick: Callable[[], None] | None = None
+    on_tick: Sequence[Callable[[], None]] = ()
 
 
 class _Stream:
@@ -150,8 +150,8 @@ class Supervisor:
         if now - self._last_scan > _SCAN_SECONDS:
             self._last_scan = now
             self._pid_file.add(self._descendants.note())
-        if limits.on_tick:
-            limits.on_tick()
+        for action in limits.on_tick:
+            action()
         if (beat := limits.heartbeat and stamp(limits.heartbeat)) != self._beat:
             self._beat, self._last_output = beat, now
         if self._stop_requested or os.getppid() != self._parent:

@@ -12,6 +12,7 @@ from cbr import Settings as Memory
 
 Tool = Literal["claude", "codex", "gemini", "cursor-agent", "api", "autopilot", "command"]
 Role = Literal["planner", "developer", "reviewer"]
+SandboxMode = Literal["off", "auto", "required"]
 TOOLS: tuple[Tool, ...] = get_args(Tool)
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -142,6 +143,18 @@ class Audit:
 
 
 @dataclass
+class Sandbox:
+    # `auto` uses bubblewrap wherever it works, and is what `init` writes. `required` runs nothing without it.
+    mode: SandboxMode = "off"
+    # Whether experiments, task files and metric files have the network. Agents always do.
+    network: bool = True
+    # Further files and folders that all code inside may read, or write too, and those that only agents get.
+    read: list[str] = field(default_factory=list)
+    write: list[str] = field(default_factory=list)
+    agent_write: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Config:
     agent: Agent = field(default_factory=Agent)
     api: Api = field(default_factory=Api)
@@ -152,6 +165,7 @@ class Config:
     notify: Notify = field(default_factory=Notify)
     experiment: Experiment = field(default_factory=Experiment)
     audit: Audit = field(default_factory=Audit)
+    sandbox: Sandbox = field(default_factory=Sandbox)
     memory: Memory = field(default_factory=Memory)
 
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:

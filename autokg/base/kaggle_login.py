@@ -27,6 +27,12 @@ def logins() -> list[Login]:
     return [login for login in (_token(), _key(), _oauth()) if login]
 
 
+def places() -> list[Path]:
+    """The files and folders that may hold one."""
+    named = os.environ.get("KAGGLE_API_TOKEN", "").strip()
+    return [Path.home() / ".kaggle", _key_file(), *([Path(named)] if os.path.isfile(named) else [])]
+
+
 def lack() -> str:
     """Why there is none."""
     if any(os.environ.get(name) for name in ("KAGGLE_USERNAME", "KAGGLE_KEY")):

@@ -3,8 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from autokg.base import kaggle_login
+from autokg.base.errors import UserError
+from autokg.base.workspace import Workspace
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
@@ -17,6 +20,16 @@ def environment_without_secrets(keep: Collection[str] = ()) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("KAGGLE_") and (name in keep or not _SECRET_NAME.search(name))
     }
+
+
+def environment_for_experiments(workspace: Workspace) -> dict[str, str]:
+    """It has no keys, whatever the config has named them, and nothing of an agent's call."""
+    from autokg.base import config
+
+    withheld = {"AUTOKG_DEADLINE", "AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE"}
+    with suppress(UserError):
+        withheld.update(filter(None, (model.key_env for model in config.load(workspace).api.models.values())))
+    return {name: value for name, value in environment_without_secrets().items() if name not in withheld}
 
 
 def redactor() -> Callable[[str], str]:

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -14,6 +15,9 @@ TAG = "[0-9a-f]{4}"
 
 
 class Workspace:
+    # What `find` gives in a process that serves an agent, which could lay out a false workspace in its own folders.
+    pinned: ClassVar[Path | None] = None
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.state = root / ".autokg"
@@ -106,7 +110,7 @@ class Workspace:
     @classmethod
     def find(cls) -> "Workspace":
         """The workspace that holds the current folder, or else the one whose run started this process."""
-        here = Path.cwd()
+        here = cls.pinned or Path.cwd()
         inherited = [Path(os.environ["AUTOKG_WORKSPACE"])] if os.environ.get("AUTOKG_WORKSPACE") else []
         for folder in (here, *here.parents, *inherited):
             # The task's copy identifies a workspace whose competition.json an agent has deleted.

@@ -5,7 +5,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -34,7 +34,8 @@ class CustomMetric:
                 f"Give the file again: autokg task --metric {competition.metric}",
             )
         self._competition = competition
-        self._function = load(competition.metric, source)
+        self._source = source
+        check(competition.metric, source)
         self._id = competition.submission.id_header or competition.id_column
         self._form = forms.of(competition)
         labels = {name: cells.to_numpy() for name, cells in self._form.target_columns(truth).items()}
@@ -52,15 +53,9 @@ class CustomMetric:
         solution = self._solution.take(rows).reset_index(drop=True)
         cells = self._named(self._form.to_cells(answers, typed=True))
         submission = pd.DataFrame({self._id: solution[self._id], **cells}, copy=True)
-        columns = listing(solution.columns, 12)
-        remedy = f"Its solution had the columns {columns}. It also gets any train column that the file names."
-        with user_code.contained(self._competition.metric, remedy):
-            value = self._function(solution, submission, self._id)
-        try:
-            return float(value)
-        except (TypeError, ValueError):
-            cause = f"{self._competition.metric} returned {one_line(repr(value), 60)}, not a number."
-            raise CodeFailed(cause, "Have `score` return one float.") from None
+        name, source = self._competition.metric, self._source
+        work = partial(_score, name, source, solution, submission, self._id)
+        return float(user_code.sandboxed(name, work, warm_up=partial(_require_valid, name, source)))
 
     def score_leniently(self, rows: ndarray, answers: ndarray) -> float:
         """Adds small noise where the metric is undefined, as a correlation is for constant predictions."""
@@ -73,8 +68,30 @@ class CustomMetric:
         return dict(zip(self._competition.submission.headers, cells, strict=True))
 
 
+def check(name: str, source: str) -> None:
+    """Raises unless the file loads, and has a `score` in Kaggle's form."""
+    work = partial(_require_valid, name, source)
+    user_code.sandboxed(name, work, warm_up=work)
+
+
+def _require_valid(name: str, source: str) -> None:
+    _load(name, source)
+
+
+def _score(name: str, source: str, solution: pd.DataFrame, submission: pd.DataFrame, id_column: str) -> float:
+    function, columns = _load(name, source), listing(solution.columns, 12)
+    remedy = f"Its solution had the columns {columns}. It also gets any train column that the file names."
+    with user_code.contained(name, remedy):
+        value = function(solution, submission, id_column)
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        cause = f"{name} returned {one_line(repr(value), 60)}, not a number."
+        raise CodeFailed(cause, "Have `score` return one float.") from None
+
+
 @cache
-def load(name: str, source: str) -> Callable[..., Any]:
+def _load(name: str, source: str) -> Callable[..., Any]:
     sys.modules["kaggle_metric_utilities"] = kaggle_utilities
     module = user_code.load(name, source)
     if not callable(function := getattr(module, "score", None)):

@@ -6,12 +6,20 @@ import io
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
+
+try:
+    from autokg.sandbox import policy, remote
+except ImportError:
+    # An export does not carry the sandbox.
+    policy = remote = None  # type: ignore[assignment]
+
+T = TypeVar("T")
 
 
 class CodeFailed(UserError):
@@ -20,6 +28,22 @@ class CodeFailed(UserError):
 
 def digest(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def is_sandboxed() -> bool:
+    return policy is not None and policy.current() is not None
+
+
+def sandboxed(name: str, work: Callable[[], T], **options: Any) -> T:
+    """`work()`, in the workspace's sandbox if it has one. The options are those of `remote.call`."""
+    if remote is None:
+        return work()
+    try:
+        return remote.call(work, **options)
+    except remote.Failed as failure:
+        raise CodeFailed(f"{name} failed: {failure.cause}", failure.remedy) from None
+    except remote.Raised as error:
+        raise (CodeFailed if error.kind == CodeFailed.__name__ else UserError)(error.cause, error.remedy) from None
 
 
 def load(name: str, source: str, **given: Any) -> ModuleType:

@@ -23,6 +23,9 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.export import Bundle, comparison
 from autokg.referee import entry
 from autokg.runtime import mixing, packages, postprocessing
+from autokg.sandbox import policy
+from autokg.sandbox.policy import Policy
+from autokg.sandbox.view import View
 from autokg.toolkit import needs
 
 # Probabilities are stored in single precision, and the order of a sum moves their last digit.
@@ -51,12 +54,18 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
         arguments = [str(workspace.raw), *(["--models", str(bundle.models.absolute())] if bundle.models else [])]
         (folder / "export.py").write_text(as_script(bundle.code, arguments), encoding="utf-8")
         wants = [needs.of(ExperimentFolder.of(workspace, member).sources()) for member in bundle.members]
+        if sandbox := policy.of(workspace):
+            policy.refuse_builds()
         extras = [packages.installed(one.packages) for one in wants]
         environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
         search = os.pathsep.join(map(str, filter(None, extras)))
         environment |= {"HOME": name, "HF_HUB_OFFLINE": "1", "PYTHONPATH": search}
-        with subprocess.Popen(
-            [clean_python(folder / "python"), "export.py", *arguments], cwd=folder, env=environment,
+        start: Callable[..., subprocess.Popen[str]] = subprocess.Popen
+        if sandbox:
+            start = _view(sandbox, folder, bundle).start
+        with start(
+            [str(clean_python(folder / "python")), "export.py", *arguments], cwd=folder, env=environment,
+            start_new_session=sandbox is not None,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
         ) as process:  # fmt: skip
             for line in process.stdout or []:
@@ -71,6 +80,14 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
         else:
             rows, differing, largest = _compare_tables(data, folder / wanted, folder / ".expected")
     return CheckResult(not differing, source, rows, differing, largest, time.monotonic() - began)
+
+
+def _view(sandbox: Policy, folder: Path, bundle: Bundle) -> View:
+    """An export is its members' code, so it gets what their folds got."""
+    view = sandbox.for_experiment(folder / ".scratch", folder)
+    view.allow_reading(folder / ".expected", *([bundle.models] if bundle.models else []))
+    view.folder = folder
+    return view
 
 
 def _compare_tables(data: Dataset, *paths: Path) -> tuple[int, int, float | None]:

@@ -17,6 +17,8 @@ INSTALLATION = Path(__file__).resolve().parents[2]
 _CODING = re.compile(r"\A((?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
 # This module writes exports, and would pull in half of autokg.
 _LEFT_EMPTY = "autokg/export/__init__.py"
+# An export runs its own code, on a machine that is made for that.
+_LEFT_OUT = "autokg/sandbox/"
 
 
 @dataclass
@@ -78,7 +80,7 @@ def reached(starts: list[str], root: Path, only: str | None = None) -> list[Modu
         if only and parts[0] != only:
             continue
         for name in files(parts, root):
-            if name in found:
+            if name in found or name.startswith(_LEFT_OUT):
                 continue
             found[name] = module = Module(name, "") if name == _LEFT_EMPTY else Module.read(root / name, name)
             waiting += module.imports()

@@ -4,11 +4,12 @@ import filecmp
 import json
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autokg.base import statefile
-from autokg.base.config import Tool
+from autokg.base import config, statefile
+from autokg.base.config import SandboxMode, Tool
 from autokg.base.errors import UserError
 from autokg.base.text import decode, listing
 from autokg.base.workspace import Workspace, shipped
@@ -22,6 +23,7 @@ from autokg.contest.stages import stage
 from autokg.contest.understanding import NotUnderstood, understand, unknown
 from autokg.lifecycle import practice
 from autokg.referee import entry
+from autokg.sandbox import policy
 
 
 @dataclass
@@ -51,8 +53,10 @@ def require_room(workspace: Workspace) -> None:
 
 def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides, tool: Tool) -> Competition:
     require_room(workspace)
-    with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder:
+    with tempfile.TemporaryDirectory(prefix=".autokg-init-", dir=workspace.root) as folder, ExitStack() as stack:
         draft, answers, notes = Workspace(Path(folder) / "workspace"), origin.answers, list[str]()
+        sandbox = config.load(workspace).sandbox if workspace.config.exists() else policy.for_new_workspace()
+        stack.enter_context(policy.assumed(draft, sandbox))
         with stage("files"):
             if origin.table:
                 answers = Path(folder) / "answers.csv"
@@ -77,7 +81,7 @@ def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides
             # A practice competition defines these itself, so they are not inferred.
             for topic in ("id", "submission"):
                 del competition.evidence[topic]
-        _add_templates(draft, text, tool)
+        _add_templates(draft, text, tool, sandbox.mode)
         if origin.rules:
             statefile.write_text(draft.research / "rules.md", origin.rules)
         moves = _moves(draft.root, workspace.root)
@@ -116,7 +120,7 @@ def _overview(raw: Path, spec: Path | None) -> str:
     return "\n\n".join(map(overview.read, pages))
 
 
-def _add_templates(draft: Workspace, overview_text: str, tool: Tool) -> None:
+def _add_templates(draft: Workspace, overview_text: str, tool: Tool, sandbox: SandboxMode) -> None:
     shutil.copytree(shipped("templates") / "workspace", draft.root, copy_function=shutil.copyfile, dirs_exist_ok=True)
     for folder in ("rounds", "research", "data/external", "src", "models", "submissions"):
         (draft.root / folder).mkdir(exist_ok=True)
@@ -124,7 +128,7 @@ def _add_templates(draft: Workspace, overview_text: str, tool: Tool) -> None:
         statefile.write_text(draft.research / "overview.md", overview_text)
     settings = json.loads((shipped("templates") / "config.json").read_text())
     settings["agent"]["cli_tool"] = tool
-    statefile.write(draft.config, settings)
+    statefile.write(draft.config, settings | {"sandbox": {"mode": sandbox}})
 
 
 def _append(path: Path, lines: bytes) -> None:

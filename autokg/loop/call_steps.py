@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from autokg.agents import call as calls
-from autokg.agents import logs
+from autokg.agents import confinement, logs
 from autokg.agents.adapters import adapter_class, adapter_for
 from autokg.agents.contract import Adapter, Request, Usage
 from autokg.agents.supervisor import INTERRUPTED
@@ -59,6 +59,7 @@ class CallSteps:
         if recovery := self.recovery:
             if (call := recovery.open_call) is not None:
                 ended, findings = recovery.end_orphans()
+                findings += confinement.remove_links(self._workspace)
                 self._report(findings + recovery.restore(ended), "In a call that was cut off, ")
                 recovery.end_call()
                 if call.get("is_metered"):
@@ -66,6 +67,7 @@ class CallSteps:
             else:
                 self._report(recovery.end_orphans()[1])
             self._report(recovery.before_run() if at_start else recovery.between_calls())
+        self._report(confinement.remove_links(self._workspace))
         if not at_start:
             (self._workspace.state / "ledger.json").unlink(missing_ok=True)
 
@@ -97,17 +99,16 @@ class CallSteps:
         recovery = None if traits.trusted else self.recovery
         with self.adapter(tool, model or None, cost_left) as adapter:
             if recovery:
-                recovery.begin_call(
-                    prompt, {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered}
-                )
+                facts = {"round": round, "phase": phase, "tool": tool, "is_metered": adapter.metered}
+                recovery.begin_call(prompt, facts, is_sandboxed=adapter.sandbox is not None)
             outcome = calls.call(
                 adapter, prompt, prompt.with_name(prompt.name.replace(".prompt.", ".transcript.")),
-                deadline and deadline + _GRACE_SECONDS, closes=closes and closes + _GRACE_SECONDS,
-                pid_files=self.recovery and self.recovery.rosters, on_tick=recovery and recovery.poll,
+                deadline and deadline + _GRACE_SECONDS, prompt.parent, closes=closes and closes + _GRACE_SECONDS,
+                pid_files=self.recovery and self.recovery.rosters, on_tick=[recovery.poll] if recovery else [],
             )  # fmt: skip
             self._used = adapter.usage()
         self._anchor.require()
-        findings = recovery.restore() if recovery else []
+        findings = confinement.remove_links(workspace) + (recovery.restore() if recovery else [])
         if not prompt.exists():
             findings.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")
         # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.

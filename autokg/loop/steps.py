@@ -30,6 +30,7 @@ from autokg.loop.call_steps import CallSteps
 from autokg.loop.data_check import DataCheck
 from autokg.loop.protocol import Moment, milliseconds
 from autokg.referee import client, entry, queue
+from autokg.sandbox import policy
 from autokg.views import brief, report, results, round_limit, summary, task
 from cbr import CbrError
 from cbr.quota import DAY
@@ -84,6 +85,7 @@ class Steps:
         if statefile.read(self._workspace.tasks / "current.json", {}) != json.loads(json.dumps(competition.as_json())):
             competition.save(self._workspace)
         agents = dict.fromkeys(settings.agent_for(role) for role in ROLES)
+        policy.in_force(self._workspace, settings)
         for tool, model in agents:
             with self.agent.adapter(tool, model) as adapter:
                 calls.prepare(adapter)
@@ -96,6 +98,8 @@ class Steps:
         self._is_starting = False
         tools = " and ".join(dict.fromkeys(tool for tool, _ in agents))
         print(printable(f"{competition.name}: {task.goal(competition.as_json())}, with {tools}"))
+        if any(adapter_class(tool).metered for tool, _ in agents):
+            self._note_lack_of_sandbox(settings)
         limit = None if max_rounds is None else int(max_rounds)
         if note := round_limit.note(settings, self._workspace.progress(), length / 1000, limit):
             print(f"Note: {note}")
@@ -221,6 +225,17 @@ class Steps:
         self._remember(self._workspace.progress()["round"])
         report.refresh(self._workspace, ended=reason)
         print(printable(results.conclusion(self._workspace, code, reason)))
+
+    def _note_lack_of_sandbox(self, settings: Config) -> None:
+        """Once in a workspace, and again only if it has had one meanwhile."""
+        noted = self._workspace.state / ".no-sandbox"
+        with suppress(OSError):
+            if not (obstacle := policy.obstacle(self._workspace, settings.sandbox)):
+                noted.unlink(missing_ok=True)
+            elif not noted.exists():
+                danger = "agents and their experiments can read and write all that you can"
+                print(printable(f"There is no sandbox, since {obstacle.cause}: {danger}.\n{obstacle.remedy}"))
+                noted.touch()
 
     def _remember(self, number: int) -> None:
         """Store the round's cases and findings. A failure is only a warning."""

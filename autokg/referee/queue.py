@@ -10,13 +10,15 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
-from autokg.base.secrets import environment_without_secrets
+from autokg.base.secrets import environment_for_experiments
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
+from autokg.sandbox import outside
 
 LOG = "worker.log"
 FOR_FOLDS = {
@@ -47,6 +49,10 @@ def start_worker(workspace: Workspace) -> bool:
 
     The lock on models/ holds even while .autokg/ is deleted, so that a long fold goes on through that.
     """
+    return outside.call(partial(_start_worker, workspace))
+
+
+def _start_worker(workspace: Workspace) -> bool:
     for folder in (workspace.models, workspace.lock("worker").parent):
         folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -65,7 +71,8 @@ def start_worker(workspace: Workspace) -> bool:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", _MODULE, str(lock), str(models)],
             stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-            cwd=workspace.root, env=_environment(workspace), pass_fds=[lock, models], start_new_session=True,
+            cwd=workspace.root, env=FOR_FOLDS | environment_for_experiments(workspace), pass_fds=[lock, models],
+            start_new_session=True,
         )  # fmt: skip
         write_pid(lock, worker.pid)
     return True
@@ -154,18 +161,6 @@ def ask(workspace: Workspace, command: str, **arguments: Any) -> Json:
     if "error" in answer:
         raise UserError(answer["error"])
     return answer["value"]
-
-
-def _environment(workspace: Workspace) -> dict[str, str]:
-    """The worker's, and so every experiment's. It has no keys, whatever the config has named them."""
-    from autokg.base import config
-
-    env, withheld = environment_without_secrets(), ["AUTOKG_DEADLINE", "AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE"]
-    with suppress(UserError):
-        withheld += filter(None, (model.key_env for model in config.load(workspace).api.models.values()))
-    for name in withheld:
-        env.pop(name, None)
-    return {**FOR_FOLDS, **env}
 
 
 def _find_by_cmdline(workspace: Workspace) -> list[int]:

@@ -26,11 +26,12 @@ class Fork:
     private: tuple[int, ...] = ()
     has_begun = True
 
-    def __init__(self, work: Callable[[], None]) -> None:
+    def __init__(self, work: Callable[[], None], enter: Callable[[list[int]], None] | None = None) -> None:
+        """`enter` moves the fork into a sandbox, and is told which descriptors it still needs there."""
         self.is_closed = False
         self._inherited = psutil.Process().memory_info().rss
         lifeline = _lifeline(os.getpid())
-        self._process = multiprocessing.get_context("fork").Process(target=self._run, args=(work, *lifeline))
+        self._process = multiprocessing.get_context("fork").Process(target=self._run, args=(work, enter, *lifeline))
         self._process.start()
         assert self._process.pid
         self._pid = self._process.pid
@@ -55,9 +56,11 @@ class Fork:
 
     def core_seconds(self) -> float:
         """The CPU time that it has used, while it is still running."""
-        with suppress(psutil.Error):
-            return sum(psutil.Process(self._pid).cpu_times()[:4]) if self.exit_code is None else 0
-        return 0
+        total = 0.0
+        for process in processes.tree(self._pid) if self.exit_code is None else []:
+            with suppress(psutil.Error):
+                total += sum(process.cpu_times()[:4])
+        return total
 
     def deprioritise(self) -> None:
         """Renice rather than suspend, since it may hold a lock that the more urgent fold needs."""
@@ -76,7 +79,9 @@ class Fork:
             with suppress(ChildProcessError):
                 os.waitpid(self._watchdog, 0)
 
-    def _run(self, work: Callable[[], None], lifeline: int, write_end: int) -> None:
+    def _run(
+        self, work: Callable[[], None], enter: Callable[[list[int]], None] | None, lifeline: int, write_end: int
+    ) -> None:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for descriptor in (*self.private, write_end):
@@ -85,6 +90,8 @@ class Fork:
         # If the system must end a process for want of memory, let it not be the worker or the loop.
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("800")
+        if enter:
+            enter([lifeline])
         threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
         code = 0
         try:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from autokg.agents.api import health
 from autokg.agents.api.models import Model, missing_key, with_fallbacks
-from autokg.agents.contract import Adapter, Finding, Launch, LogEntry, Outcome, Request, Usage
+from autokg.agents.contract import Adapter, Finding, Launch, LogEntry, Outcome, OwnFiles, Request, Usage
 from autokg.base import statefile
 from autokg.base.config import Agent
 from autokg.base.errors import UserError
@@ -33,7 +33,7 @@ class Api(Adapter):
         argv.append(f"--model={request.model or Agent.model}")
         if request.cost_left is not None:
             argv.append(f"--cost-left={request.cost_left}")
-        return Launch(argv, secrets=keys)
+        return Launch(argv, secrets=keys, files=OwnFiles(logins=[health.path()]))
 
     def read(self, line: str) -> Iterable[LogEntry]:
         try:

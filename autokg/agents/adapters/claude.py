@@ -28,6 +28,9 @@ _PROVIDER_SECRETS = {
     "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS",),
     "CLAUDE_CODE_USE_FOUNDRY": ("ANTHROPIC_FOUNDRY_API_KEY", "AZURE_CLIENT_SECRET"),
 }  # fmt: skip
+# Where a provider's login is kept in the home folder, by one of its variables.
+_CLOUD_LOGINS = {"AWS_ACCESS_KEY_ID": ".aws", "GOOGLE_APPLICATION_CREDENTIALS": ".config/gcloud"}
+_SETTINGS = "settings.json CLAUDE.md agents commands hooks plugins rules skills"
 _CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "foundry": "Microsoft Foundry"}
 _KINDS: dict[str, OutcomeKind] = {
     "authentication_failed": "logged_out", "billing_error": "out_of_credit", "rate_limit": "rate_limited",
@@ -91,7 +94,10 @@ class Claude(Program):
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
-        return Launch(argv, env | self.servers.environment(), secrets)
+        files = self.own_files(_folder(), _SETTINGS, ".credentials.json")
+        files.copied = [Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")]
+        files.settings += [Path.home() / name for secret, name in _CLOUD_LOGINS.items() if secret in secrets]
+        return Launch(argv, env | self.servers.environment(), secrets, files)
 
     def parse_event(self, event: Event) -> Iterable[LogEntry]:
         self.idling = event.text("type") in ("tool_progress", "keep_alive")
@@ -201,11 +207,14 @@ def _cost(used: Event, name: str) -> float | None:
     return None if used.text("costBasis") == "unknown" else used.number(name)
 
 
+def _folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
 def _login_secrets() -> tuple[str, ...]:
     settings = dict(os.environ)
     with suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-        settings |= Event.parse(decode((folder / "settings.json").read_bytes())).part("env").fields
+        settings |= Event.parse(decode((_folder() / "settings.json").read_bytes())).part("env").fields
     chosen = (names for key, names in _PROVIDER_SECRETS.items() if settings.get(key) not in (None, "", "0", "false"))
     return (*_LOGIN_SECRETS, *(name for names in chosen for name in names))
 

@@ -17,6 +17,7 @@ from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Launch, LogEntry, Outcome, Request, Usage
 from autokg.agents.mcp import Server
 from autokg.base.workspace import home
+from autokg.sandbox.view import stand_in
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _SHELL_WRAPPER = re.compile(r"\S*/(?:ba|z|da)?sh -l?c (.*)", re.DOTALL)
@@ -68,7 +69,8 @@ class Codex(Program):
     def launch(self) -> Launch:
         secrets = self.secrets(*self._provider_secrets())
         # A user who turned the sandbox off has a reason, such as a container that it cannot start in.
-        unconfined = self._user_settings.text("sandbox_mode") == "danger-full-access"
+        # Inside autokg's it is not needed, and might not start.
+        unconfined = self._user_settings.text("sandbox_mode") == "danger-full-access" or self.request.sandbox
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--color", "never"]
         argv += ["-s", "danger-full-access" if unconfined else "workspace-write"]
         if home().is_dir() and not unconfined:
@@ -77,7 +79,8 @@ class Codex(Program):
             argv += ["-m", self.model]
         for key, value in self._settings(secrets).items():
             argv += ["-c", f"{key}={_toml(value)}"]
-        return Launch([*argv, "-"], self.servers.environment(), secrets)
+        files = self.own_files(self._folder, "config.toml AGENTS.md rules skills", "auth.json")
+        return Launch([*argv, "-"], self.servers.environment(), secrets, files)
 
     def _provider_secrets(self) -> list[str]:
         provider = self._provider[1]
@@ -146,7 +149,8 @@ class Codex(Program):
         if not _BARE_KEY.fullmatch(self._thread):
             return model, used
         with suppress(OSError):
-            for record in read_logs(self._folder.glob(f"sessions/*/*/*/rollout-*{self._thread}.jsonl")):
+            folder = stand_in(self.request.private, self._folder) if self.request.sandbox else self._folder
+            for record in read_logs(folder.glob(f"sessions/*/*/*/rollout-*{self._thread}.jsonl")):
                 if record.text("type") == "turn_context":
                     model = record.part("payload").text("model")
                 used = record.part("payload", "info", "total_token_usage") or used

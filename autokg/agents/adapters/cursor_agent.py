@@ -1,7 +1,9 @@
 """Cursor's agent: `cursor-agent -p --output-format stream-json`. Written from its documentation."""
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from autokg.agents.adapters.events import Event, tool_call
 from autokg.agents.adapters.failures import kind_of
@@ -39,7 +41,12 @@ class CursorAgent(Program):
             argv.append("--approve-mcps")
         if self.model:
             argv += ["--model", self.model]
-        return Launch(argv, self.servers.environment(), self.secrets())
+        files = self.own_files(
+            Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "cursor"), "", "auth.json"
+        )
+        files.copied = [Path.home() / ".cursor/cli-config.json"]
+        files.settings = [Path.home() / name for name in (".cursor/rules", ".local/share/cursor-agent")]
+        return Launch(argv, self.servers.environment(), self.secrets(), files)
 
     def _share_servers(self) -> None:
         path = self.request.workspace.root / ".cursor" / "mcp.json"

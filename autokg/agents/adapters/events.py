@@ -64,7 +64,8 @@ class Event:
 
 
 def read_logs(paths: Iterable[Path]) -> Iterator[Event]:
-    for path in paths:
+    # Opening a pipe would block for ever.
+    for path in filter(Path.is_file, paths):
         with path.open(encoding="utf-8", errors="replace") as lines:
             yield from map(Event.parse, lines)
 

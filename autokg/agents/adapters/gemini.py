@@ -23,6 +23,7 @@ _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DO
 _KEY, _GOOGLE, _VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"
 # Gemini CLI's conversation logs stay in the call's own home.
 _NOT_SHARED = ("settings.json", "tmp", "history", "projects.json")
+_SETTINGS = ".env GEMINI.md commands extensions gemini-credentials.json installation_id policies skills"
 _EXIT_KINDS: dict[int, OutcomeKind] = {41: "logged_out", 44: "misconfigured", 52: "misconfigured", 55: "misconfigured"}
 # After an API error the exit code is the HTTP status, modulo 256.
 _STATUSES = {status % 256: status for status in (401, 402, 403, 404, 429, 500, 502, 503, 504)}
@@ -115,7 +116,10 @@ class Gemini(Program):
             # An expired login must fail, and not wait for someone at a browser.
             "NO_BROWSER": "true",
         }
-        return Launch(argv, env | self.servers.environment(), secrets)
+        files = self.own_files(self._folder, _SETTINGS, "oauth_creds.json google_accounts.json")
+        files.writable = [Path(env["GEMINI_CLI_HOME"])]
+        files.settings += [Path.home() / ".config/gcloud"] * (method == _VERTEX)
+        return Launch(argv, env | self.servers.environment(), secrets, files)
 
     def _make_home(self, settings: Json) -> Path:
         """A home folder with the call's settings and links to the user's other files. Settings have no flag."""

@@ -9,12 +9,13 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from autokg.agents import mcp
 from autokg.agents.adapters.events import Event
 from autokg.agents.adapters.failures import kind_of
 from autokg.agents.adapters.login import Payer, ask, key_to_bill
-from autokg.agents.contract import Adapter, Finding, LogEntry, Outcome, OutcomeKind, Request
+from autokg.agents.contract import Adapter, Finding, LogEntry, Outcome, OutcomeKind, OwnFiles, Request
 from autokg.agents.reset_time import reset_time
 from autokg.base.text import one_line
 
@@ -74,6 +75,11 @@ class Program(Adapter):
 
     def secrets(self, *others: str) -> tuple[str, ...]:
         return (self.key, *others) if self.key else others
+
+    def own_files(self, folder: Path, settings: str, logins: str) -> OwnFiles:
+        """`settings` and `logins` name files in the program's folder, with spaces between."""
+        shown, kept = ([folder / name for name in names.split()] for names in (settings, logins))
+        return OwnFiles(shown, logins=kept, commands=[server.argv for server in self.servers.usable if server.argv])
 
     def hidden(self, secrets: Iterable[str]) -> list[str]:
         """The variables that the program needs and its shell should not see."""

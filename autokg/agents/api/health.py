@@ -39,11 +39,11 @@ def answered(model: Model) -> None:
 
 def _record(model: Model, change: Callable[[float], float], until: float) -> None:
     # Health is advisory, so an error here must not fail a call.
-    with suppress(OSError), statefile.locked(_path().with_suffix(".lock")):
+    with suppress(OSError), statefile.locked(path().with_suffix(".lock")):
         table, now = _read(), time.time()
         table[model.label] = {"penalty": change(_penalty(table.get(model.label))), "at": now, "until": until}
         kept = {label: entry for label, entry in table.items() if _penalty(entry) > 0.1 or entry["until"] > now}
-        statefile.write(_path(), {"models": kept})
+        statefile.write(path(), {"models": kept})
 
 
 def _penalty(entry: dict[str, float] | None) -> float:
@@ -52,11 +52,11 @@ def _penalty(entry: dict[str, float] | None) -> float:
 
 def _read() -> dict[str, dict[str, float]]:
     try:
-        table = statefile.read(_path(), {}).get("models", {})
+        table = statefile.read(path(), {}).get("models", {})
         return {label: {key: float(table[label][key]) for key in ("penalty", "at", "until")} for label in table}
     except (UserError, OSError, LookupError, TypeError, ValueError):
         return {}
 
 
-def _path() -> Path:
+def path() -> Path:
     return home() / "api_health.json"

@@ -10,13 +10,14 @@ from autokg.agents import call
 from autokg.agents.adapters import adapter_for, claude
 from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Finding, Request
-from autokg.agents.preflight import kaggle, mcp_servers, programs
+from autokg.agents.preflight import kaggle, mcp_servers, programs, sandbox
 from autokg.base import config as settings
 from autokg.base import statefile
 from autokg.base.config import ROLES, Config, Tool
 from autokg.base.errors import UserError, describe
 from autokg.base.text import counted
 from autokg.base.workspace import Workspace, shipped
+from autokg.sandbox import policy
 
 _LIVE_MINUTES = 3
 # These do not mean that the set-up is wrong, and a run would wait them out.
@@ -36,7 +37,8 @@ def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float)
                 report[heading] = _agent(agent, Request(workspace, config, its_model, Path(temp)), live)
                 if not set(roles) & set(ROLES):
                     report[heading] = [_as_warning(finding) for finding in report[heading]]
-            report["MCP servers"] = mcp_servers.findings(workspace, config, mcp_seconds)
+            report["Sandbox"] = sandbox.findings(workspace, config)
+            report["MCP servers"] = mcp_servers.findings(Request(workspace, config, None, Path(temp)), mcp_seconds)
     return report | {
         "Kaggle": kaggle.findings(workspace, config or Config()),
         "Dependencies": [*programs.dependencies(), programs.audits((config or Config()).audit)],
@@ -59,7 +61,7 @@ def _settings(temp: Path, tool: str | None, model: str | None) -> tuple[Workspac
 
 def _defaults(tool: str | None, model: str | None) -> tuple[Config, list[Finding]]:
     """What `autokg init` would set up here."""
-    config = Config()
+    config = Config(sandbox=policy.for_new_workspace())
     found = [Finding("config", "ok", "this is no workspace, so the defaults are checked")]
     if not tool and not claude.is_ready():
         config.agent.cli_tool = "autopilot"

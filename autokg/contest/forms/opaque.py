@@ -52,10 +52,9 @@ class Opaque(Form):
             return members[0]
         code, shares = task_code.of(self.competition), [weight / sum(weights) for weight in weights]
         items = zip(*(member.flat for member in members), strict=True)
+        mixed = code.combine(members, shares) if code.has("combine") else None
         with code.running():
-            if code.has("combine"):
-                mixed = [code.module.combine([*map(task_code.copied, item)], list(shares)) for item in items]
-            else:
+            if mixed is None:
                 mixed = [_mean_or_vote(item, shares) for item in items]
             return self.check(mixed, len(mixed)).reshape(members[0].shape)
 

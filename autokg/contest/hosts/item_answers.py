@@ -128,7 +128,7 @@ class ItemAnswers:
     def _by_task_file(self, inputs: pd.DataFrame, answers: pd.DataFrame, out: Path) -> pd.DataFrame:
         items, text = self._data.items, answers.astype("str").fillna("").reset_index(drop=True)
         out.mkdir(parents=True, exist_ok=True)
-        made = items.code.call("read_answers", {**items.folders, "out": out}, inputs.copy(), text)
+        made = items.code.read_answers({**items.folders, "out": out}, inputs.copy(), text)
         labels = self._data.competition.targets
         if not (isinstance(made, pd.DataFrame) and set(labels) <= set(made) and made.index.isin(inputs.index).all()):
             raise CodeFailed(f"`read_answers` must return rows of `items`, with their index and {listing(labels)}.")

@@ -1,8 +1,5 @@
 """From a task file to a Competition: its level, its columns, its metric and its folds."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +8,7 @@ import pandas as pd
 
 from autokg.base import schema
 from autokg.base.errors import UserError
-from autokg.base.text import listing, one_line
+from autokg.base.text import listing
 from autokg.contest import fold_files, splits, user_code
 from autokg.contest.competition import (
     ColumnType,
@@ -128,12 +125,8 @@ def _require(code: TaskCode, *functions: str, why: str = "") -> None:
 def _repeat(file: str, source: str, raw: Path, manifest: Manifest) -> None:
     """In another process, where sets have another order."""
     with tempfile.TemporaryDirectory(prefix=".items-", dir=raw.parent) as parent:
-        command = [sys.executable, "-P", "-m", preparing.__name__, file, str(raw), f"{parent}/items"]
-        environment = {**os.environ, "PYTHONHASHSEED": "random"}
-        again = subprocess.run(command, input=source.encode(), capture_output=True, env=environment, check=False)
-    if again.returncode:
-        raise UserError(f"`prepare` failed when it was run again: {one_line(again.stderr.decode(errors='replace'))}")
-    if again.stdout.split()[-1].decode() != manifest.data_hash:
+        data_hash = preparing.hash_in_new_process(file, source, raw, Path(parent, "items"))
+    if data_hash != manifest.data_hash:
         raise UserError(
             "`prepare` gave other items when it was run again.",
             "Seed what is random, sort what comes from a set or a folder, and put no time or absolute path in a cell.",

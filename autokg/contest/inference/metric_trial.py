@@ -74,7 +74,7 @@ def choose(goals: list[Goal], build: Callable[[Goal], Dataset]) -> tuple[Dataset
 
 def _try(data: Dataset, goal: Goal) -> _Passed:
     competition, source = data.competition, data.competition.overrides.metric_source or ""
-    custom_metric.load(competition.metric, source)
+    custom_metric.check(competition.metric, source)
     rows, refusals = _rows(data), []
     truth = data.truth[rows]
     for columns, has_train_names in _solutions(data, source):

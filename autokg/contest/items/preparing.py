@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -19,13 +20,13 @@ import pandas as pd
 
 from autokg.base import schema, statefile
 from autokg.base.errors import UserError, reported
-from autokg.base.text import listing
+from autokg.base.text import listing, one_line
+from autokg.contest import task_code, user_code
 from autokg.contest.competition import items_folder
 from autokg.contest.items import cutting
 from autokg.contest.items import folder as layout
 from autokg.contest.items.folder import Manifest
 from autokg.contest.reading.archives import visible_files
-from autokg.contest.task_code import TaskCode
 from autokg.items import Items
 
 _TABLES = [f"{place}{name}" for place in ("", f"{layout.REFEREE}/") for name in (layout.TRAIN, layout.TEST)]
@@ -57,10 +58,9 @@ def manifest(folder: Path) -> Manifest | None:
 
 
 def write(name: str, source: str, raw: Path, folder: Path) -> Manifest:
-    """The module is a new one, so that the file's other functions cannot lean on what `prepare` left in a global."""
     roots = {"raw": raw.absolute(), "out": folder.absolute() / layout.OUT}
     roots["out"].mkdir(parents=True)
-    items = TaskCode(name, source).call("prepare", {}, *roots.values())
+    items = task_code.prepare(name, source, *roots.values())
     train, test = _checked(items)
     labels, files = _names(items.labels), _Files(roots, folder)
     file_columns = [name for name in train if files.are_in(train[name]) or (name in test and files.are_in(test[name]))]
@@ -87,6 +87,18 @@ def write(name: str, source: str, raw: Path, folder: Path) -> Manifest:
     found.data_hash, found.stored = digest.hexdigest()[:16], _digest_of_files([folder / name for name in _TABLES])
     statefile.write(folder / layout.MANIFEST, asdict(found))
     return found
+
+
+def hash_in_new_process(name: str, source: str, raw: Path, folder: Path) -> str:
+    # In a sandbox, `prepare` always has a process of its own.
+    if user_code.is_sandboxed():
+        return write(name, source, raw, folder).data_hash
+    command = [sys.executable, "-P", "-m", __name__, name, str(raw), str(folder)]
+    environment = {**os.environ, "PYTHONHASHSEED": "random"}
+    again = subprocess.run(command, input=source.encode(), capture_output=True, env=environment, check=False)
+    if again.returncode:
+        raise UserError(f"`prepare` failed when it was run again: {one_line(again.stderr.decode(errors='replace'))}")
+    return again.stdout.split()[-1].decode()
 
 
 class _Files:

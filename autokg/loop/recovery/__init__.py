@@ -65,7 +65,7 @@ class Recovery:
         self.store.bind(self._workspace.root)
         return _describe(self._state.between_calls(), "had been damaged")
 
-    def begin_call(self, prompt: Path, call: Json) -> None:
+    def begin_call(self, prompt: Path, call: Json, *, is_sandboxed: bool = False) -> None:
         competition = Competition.load(self._workspace)
         self._results.back_up(call["round"])
         self._raw.back_up(competition)
@@ -73,7 +73,7 @@ class Recovery:
         (self.store.folder / "quota.json").unlink(missing_ok=True)
         with suppress(OSError):
             backup.copy(leaderboard.quota(competition).path, self.store.folder / "quota.json", durably=False)
-        self._settings = Settings(self._workspace, self.store, from_the_start=True)
+        self._settings = Settings(self._workspace, self.store, from_the_start=True, are_the_users=is_sandboxed)
         self._best, self._stop = files.stamp(self._workspace.best), None
         statefile.write(self._record, {**call, "task": competition.as_json()}, compact=True)
         backup.write_path(self.store.open, prompt.relative_to(self._workspace.root))

@@ -16,7 +16,11 @@ from autokg.loop.recovery import files
 
 
 class Settings:
-    def __init__(self, workspace: Workspace, store: Backup, *, from_the_start: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, store: Backup, *, from_the_start: bool, are_the_users: bool = False
+    ) -> None:
+        """An agent in the sandbox cannot edit the file, so all edits `are_the_users`, and none is held."""
+        self._are_the_users = are_the_users
         self._workspace, self._store, self._kept = workspace, store, Workspace(store.state)
         self._first = self._seen = files.stamp(workspace.config) if from_the_start else (0, 0)
         self._fault = ""
@@ -33,6 +37,8 @@ class Settings:
         try:
             with self._store.locked():
                 free, to_hold = pending_settings.changes(self._kept, self._workspace)
+                if self._are_the_users:
+                    free, to_hold = free | to_hold, {}
                 if free:
                     settings = {
                         "version": statefile.VERSION,

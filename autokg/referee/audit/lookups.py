@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from autokg.base.errors import UserError
 from autokg.base.text import decode
 from autokg.contest.reading import tables
+from autokg.sandbox import remote
 
 # The column that a mapping's keys become, which may stand for any column of the train table.
 KEY = "\0key"
@@ -22,6 +25,13 @@ _MAX_PARTS = 200
 
 
 def in_file(path: Path) -> list[pd.DataFrame]:
+    """Read in the sandbox, if there is one, since loading a pickle runs its code."""
+    with suppress(UserError):
+        return remote.call(partial(_in_file, path))
+    return []
+
+
+def _in_file(path: Path) -> list[pd.DataFrame]:
     suffix = path.suffix.lower()
     # The experiment has loaded it already, so unpickling runs nothing new. What cannot be read holds no evidence.
     with suppress(Exception):

@@ -21,6 +21,8 @@ from autokg.referee.audit import sandbox
 from autokg.runtime.choices import FoldChoices
 from autokg.runtime.confinement import Confinement, label_files
 from autokg.runtime.spec import ARTIFACTS
+from autokg.sandbox import links, policy
+from autokg.sandbox.view import View
 
 _RECORDS = (REQUEST, RESULT, *PREDICTIONS)
 _OUTPUTS = (RESULT, *PREDICTIONS, CHOICES, LOG, ARTIFACTS, FOLDS)
@@ -38,11 +40,16 @@ def labelled_files(data: Dataset) -> set[Path]:
 
 def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> None:
     """Files are linked, not copied, where the file system allows."""
+    confined = policy.of(workspace)
+    view = confined and confined.for_experiment(None)
     for path in _visible(workspace, data, record):
         target = mirror / path.relative_to(workspace.root)
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError, FileExistsError):
-            _link(path.resolve(), target, workspace.root)
+            if view and (path.is_relative_to(workspace.src) or path.is_relative_to(workspace.external)):
+                _link_if_shown(path, target, view)
+            else:
+                _link(path.resolve(), target, workspace.root)
     for folder in (data.files.folder, workspace.external, workspace.src, workspace.state, *_folders(workspace, data)):
         (mirror / folder.relative_to(workspace.root)).mkdir(parents=True, exist_ok=True)
 
@@ -138,6 +145,18 @@ def _link(source: Path, target: Path, root: Path) -> None:
         # A link into the workspace, or into a folder that the sandbox hides, would lead nowhere.
         is_reachable = not source.is_relative_to(root) and not sandbox.hides(source)
         target.symlink_to(source) if is_reachable else shutil.copy2(source, target)
+
+
+def _link_if_shown(path: Path, target: Path, view: View) -> None:
+    """An agent may be at work in this folder, and lay a link to a file that its sandbox hides."""
+    with links.pinned(path, view.shows) as source:
+        try:
+            # Given a descriptor, Python calls linkat, which alone follows the name. An absolute path does not use it.
+            os.link(source, target, src_dir_fd=0)
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except OSError:
+            shutil.copy2(source, target)
 
 
 def _stem(name: str) -> str:

@@ -136,11 +136,15 @@ class Replay:
     def _execute(self, copy: Workspace, message: tuple[Any, ...]) -> int | None:
         """The replay's exit code, or None on a timeout."""
         command = [sys.executable, "-P", "-m", "autokg.referee.audit"]
+        start: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen
         if self.bubblewrap:
             self.workspace.cache.mkdir(exist_ok=True)
-            command = sandbox.wrapped(command, self.workspace.root, copy.root, self.source.strings)
+            if view := sandbox.view(self.workspace, copy, self.record.id):
+                start = view.start
+            else:
+                command = sandbox.wrapped(command, self.workspace.root, copy.root, self.source.strings)
         with (copy.state / "output").open("w") as output:
-            process = subprocess.Popen(command, cwd=copy.root, stdin=subprocess.PIPE, stdout=output, stderr=output)
+            process = start(command, cwd=copy.root, stdin=subprocess.PIPE, stdout=output, stderr=output)
         try:
             assert process.stdin
             with suppress(BrokenPipeError), process.stdin as pipe:

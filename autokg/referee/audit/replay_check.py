@@ -21,6 +21,7 @@ from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
 from autokg.runtime.choices import Conditions
 from autokg.runtime.spec import Resources
+from autokg.sandbox import policy
 
 # Seconds for a long job's replay on a sample. Even one that times out has most likely opened its files by then.
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
@@ -53,9 +54,10 @@ class ReplayCheck:
         record, scorer, limit = self._record, self._scorer, 60 * self._settings.long_fold_minutes
         took = max(record.seconds or 0, (record.core_seconds or 0) / self.resources.threads) / scorer.folds.count
         self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
+        bubblewrap = bool(policy.of(self._workspace)) or not sandbox.obstacle(self._settings)
         self._replay = replay = Replay(
             self._workspace, record, self._source, self._fold, self._choices, self.resources,
-            min(_TIMEOUT_FACTOR * took, limit) + _TIMEOUT_MARGIN, not sandbox.obstacle(self._settings), is_alone,
+            min(_TIMEOUT_FACTOR * took, limit) + _TIMEOUT_MARGIN, bubblewrap, is_alone,
         )  # fmt: skip
         if took > limit:
             sample, seconds = sampling.sampled(scorer), min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)

@@ -12,6 +12,10 @@ from pathlib import Path
 from autokg.base.config import Audit
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace, home
+from autokg.experiments.folder import ExperimentFolder
+from autokg.referee.executors import fold_sandbox
+from autokg.sandbox import policy
+from autokg.sandbox.view import View
 
 _WHOLE_MACHINE = ("--die-with-parent", "--dev-bind", "/", "/")
 
@@ -21,8 +25,20 @@ def obstacle(settings: Audit) -> str | None:
     return "audit.guard asks for it" if settings.guard == "portable" else _probe()
 
 
+def view(workspace: Workspace, mirror: Workspace, identity: str) -> View | None:
+    """Where the workspace has a sandbox: a fold's, with the mirror in the workspace's place."""
+    if not (sandbox := policy.of(workspace)):
+        return None
+    written = [mirror.state, *fold_sandbox.outputs(ExperimentFolder.of(mirror, identity))]
+    seen = sandbox.for_experiment(mirror.root / ".scratch", workspace.cache, copy=mirror)
+    # The mirror's other files are hard links to the real ones.
+    for path in filter(Path.exists, (*written, mirror.state / "folds")):
+        seen.substitute(workspace.root / path.relative_to(mirror.root), path, is_writable=path in written)
+    return seen
+
+
 def wrapped(command: list[str], workspace: Path, mirror: Path, named: Iterable[str]) -> list[str]:
-    """The mirror takes the workspace's place, and the folders that could hold a copy of the labels are empty.
+    """For a workspace with no sandbox: the mirror takes its place, and folders that could hold the labels are empty.
 
     The folders in them that `named` points into exist, since the experiment may write there.
     """

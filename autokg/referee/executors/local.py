@@ -6,14 +6,16 @@ from collections.abc import Callable
 from functools import partial
 
 from autokg.base import machine
+from autokg.base.workspace import Workspace
 from autokg.experiments.folder import ExperimentFolder
-from autokg.referee.executors import Capacity, fold_process
+from autokg.referee.executors import Capacity, fold_process, fold_sandbox
 from autokg.referee.gpus import are_wanted
 from autokg.referee.scorer import Scorer
 from autokg.runtime import spawning
 from autokg.runtime.fold import thread_pools
 from autokg.runtime.forks import Fork
 from autokg.runtime.spec import FoldSpec, Resources
+from autokg.sandbox import policy
 
 
 class Local:
@@ -37,7 +39,9 @@ class Local:
 
     def start(self, spec: FoldSpec, scorer: Scorer) -> Fork:
         work = partial(fold_process.run, spec, scorer.data, scorer.folds)
-        return self.fork(spec.resources, partial(spawning.call, work) if self._spawns(spec) else work)
+        sandbox = policy.of(Workspace(spec.root))
+        enter = partial(fold_sandbox.enter, sandbox, spec) if sandbox else None
+        return self.fork(spec.resources, partial(spawning.call, work) if self._spawns(spec) else work, enter)
 
     def _spawns(self, spec: FoldSpec) -> bool:
         """Apple's GPU cannot be used after a fork, and neither can CUDA once any library has touched it."""
@@ -45,7 +49,9 @@ class Local:
             return are_wanted(ExperimentFolder(spec.folder).sources(), cells=0)
         return self.start_method == "spawn"
 
-    def fork(self, resources: Resources, work: Callable[[], None]) -> Fork:
+    def fork(
+        self, resources: Resources, work: Callable[[], None], enter: Callable[[list[int]], None] | None = None
+    ) -> Fork:
         """The fork, and whatever it starts, sees only the GPU that it is given."""
         self._forks = {fork: held for fork, held in self._forks.items() if not fork.is_closed}
         gpus = machine.gpus()
@@ -56,7 +62,7 @@ class Local:
                 os.environ["CUDA_VISIBLE_DEVICES"] = device
             work()
 
-        fork = Fork(on_its_device)
+        fork = Fork(on_its_device, enter)
         self._forks[fork] = device
         return fork
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from autokg.base import statefile
 from autokg.base.errors import UserError, describe
+from autokg.base.workspace import Workspace
 from autokg.experiments.folder import ExperimentFolder
 from autokg.runtime import spawning
 from autokg.runtime.forks import Fork
+from autokg.sandbox import policy
 from autokg.toolkit import needs
 
 
@@ -28,8 +30,11 @@ class Downloads:
             if not (wanted := needs_of(folder)).lacking:
                 return True
             statefile.write_text(folder.download, "starting a download")
+            is_sandboxed = policy.of(Workspace(folder.path.parent.parent)) is not None
             # On macOS, looking up a proxy can crash a fork.
-            self._forks[folder] = Fork(partial(spawning.call, partial(_download, wanted, folder.download)))
+            self._forks[folder] = Fork(
+                partial(spawning.call, partial(_download, wanted, folder.download, is_sandboxed))
+            )
         if (code := self._forks[folder].exit_code) is None:
             return False
         said = self._end(folder)
@@ -60,7 +65,9 @@ def needs_of(folder: ExperimentFolder) -> needs.Needs:
     return needs.Needs()
 
 
-def _download(wanted: needs.Needs, status: Path) -> None:
+def _download(wanted: needs.Needs, status: Path, is_sandboxed: bool) -> None:
+    if is_sandboxed:
+        policy.refuse_builds()
     try:
         wanted.provide(partial(statefile.write_text, status))
     except Exception as error:

@@ -176,6 +176,9 @@ class ExperimentJob(Job):
 
     def discard_folds(self) -> None:
         shutil.rmtree(self._folder.folds, ignore_errors=True)
+        # A sandbox makes it for every experiment.
+        with suppress(OSError):
+            self._folder.artifacts.rmdir()
 
     def _share_cores_as_a_network(self, limits: Experiment) -> None:
         """A network uses threads well, however small its table, and its schedule needs them from the start."""

@@ -39,6 +39,7 @@ from autokg.referee.worker.locks import WorkerLock
 from autokg.referee.worker.replay_job import ReplayJob
 from autokg.runtime import downloads
 from autokg.runtime.forks import Fork
+from autokg.sandbox import policy
 
 _CACHE_BYTES = 2 << 30
 _IDLE_SECONDS = 120
@@ -198,6 +199,7 @@ class Worker:
                 raise
             self._busy = time.monotonic()
             return self._pause.begin(error)
+        policy.in_force(self._workspace, self._config)
         # A cluster's nodes download for themselves.
         if not self._cluster and not self._downloads.are_done(folder):
             return None
