@@ -18,7 +18,8 @@ AUTOKG = Path(__file__).resolve().parent.parent / "autokg.sh"
 # Where a benchmark's workspace has its own case base.
 AUTOKG_HOME = ".home/.local/share/autokg"
 # What it takes to find packages and pretrained models, in a cache or on the network.
-_PASSED_ON = ("HF_HOME", "HF_HUB_", "HF_ENDPOINT", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "PIP_", "UV_", "AUTOKG_DOWNLOADS")
+_PASSED_ON = ("HF_HOME", "HF_HUB_", "HF_ENDPOINT", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "PIP_", "UV_", "AUTOKG_DOWNLOADS",
+              "AUTOKG_SANDBOX")  # fmt: skip
 
 
 @dataclass

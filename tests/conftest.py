@@ -13,9 +13,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def no_downloads():
+def no_downloads_and_no_sandbox():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTOKG_DOWNLOADS", "off")
+        patch.setenv("AUTOKG_SANDBOX", "off")
         yield
 
 

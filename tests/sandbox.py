@@ -24,7 +24,7 @@ class Sandbox:
         self.allow(*PROGRAMS.split())
         self.env = {"PATH": str(self.bin), "HOME": str(self.home), "LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable}
         self.started = []
-        self.env["AUTOKG_DOWNLOADS"] = "off"
+        self.env["AUTOKG_DOWNLOADS"] = self.env["AUTOKG_SANDBOX"] = "off"
 
     def allow(self, *programs):
         for program in programs:

@@ -77,9 +77,8 @@ def remove_links(workspace: Workspace) -> list[str]:
     folders = _writable(workspace, workspace.root / os.fsdecode(note.read_bytes()))
     removed = [os.path.relpath(path, workspace.root) for path in links.remove_new(folders, note.stat().st_mtime_ns)]
     note.unlink()
-    return [f"links and pipes may not be left in the workspace, so these are removed: {listing(removed, 5)}."] * bool(
-        removed
-    )
+    finding = f"links and pipes may not be left in the workspace, so these are removed: {listing(removed, 5)}."
+    return [finding] if removed else []
 
 
 def _writable(workspace: Workspace, folder: Path) -> list[Path]:

@@ -22,7 +22,7 @@ _BATCH = 256
 
 
 class TaskCode:
-    """Its functions run in the workspace's sandbox, if there is one. So this holds only the text, and what it has read."""
+    """Its functions run in the workspace's sandbox, if there is one, so this holds only its text and constants."""
 
     def __init__(self, name: str, source: str) -> None:
         self.name, self._source = name, source

@@ -20,14 +20,16 @@ DISK_FULL = os.EX_IOERR
 # A fork's own thread kills it when its parent has gone, unless a library holds the GIL. This watchdog then does.
 _WATCHDOG = ["/bin/sh", "-c", "read line; sleep 1; kill -s KILL 0"]
 
+# Moves a fork into a sandbox, and is told which descriptors it still needs there.
+Enter = Callable[[list[int]], None]
+
 
 class Fork:
     # Descriptors that no fork may keep, such as the worker's lock.
     private: tuple[int, ...] = ()
     has_begun = True
 
-    def __init__(self, work: Callable[[], None], enter: Callable[[list[int]], None] | None = None) -> None:
-        """`enter` moves the fork into a sandbox, and is told which descriptors it still needs there."""
+    def __init__(self, work: Callable[[], None], enter: Enter | None = None) -> None:
         self.is_closed = False
         self._inherited = psutil.Process().memory_info().rss
         lifeline = _lifeline(os.getpid())
@@ -79,9 +81,7 @@ class Fork:
             with suppress(ChildProcessError):
                 os.waitpid(self._watchdog, 0)
 
-    def _run(
-        self, work: Callable[[], None], enter: Callable[[list[int]], None] | None, lifeline: int, write_end: int
-    ) -> None:
+    def _run(self, work: Callable[[], None], enter: Enter | None, lifeline: int, write_end: int) -> None:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for descriptor in (*self.private, write_end):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# By machine: its AUDIT_ARCH, and the numbers of symlink, symlinkat, mknod, mknodat and io_uring_setup, where it has them.
+# By machine: its AUDIT_ARCH, and its numbers for symlink, symlinkat, mknod, mknodat and io_uring_setup.
 SYSTEM_CALLS = {"x86_64": (0xC000003E, (88, 266, 133, 259, 425)), "aarch64": (0xC00000B7, (36, 33, 425))}
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
@@ -49,10 +49,8 @@ def remove_new(folders: Iterable[Path], since_ns: int) -> list[Path]:
         folder = waiting.pop()
         with suppress(OSError):
             # A folder that cannot be listed could hide a link, and one that cannot be written would keep it.
-            if (mode := os.stat(folder).st_mode) & stat.S_IRWXU != stat.S_IRWXU and os.stat(
-                folder
-            ).st_ctime_ns >= since_ns:
-                os.chmod(folder, mode | stat.S_IRWXU)
+            if (found := os.stat(folder)).st_ctime_ns >= since_ns and ~found.st_mode & stat.S_IRWXU:
+                os.chmod(folder, found.st_mode | stat.S_IRWXU)
             for entry in list(os.scandir(folder)):
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)

@@ -13,7 +13,7 @@ from autokg.referee.gpus import are_wanted
 from autokg.referee.scorer import Scorer
 from autokg.runtime import spawning
 from autokg.runtime.fold import thread_pools
-from autokg.runtime.forks import Fork
+from autokg.runtime.forks import Enter, Fork
 from autokg.runtime.spec import FoldSpec, Resources
 from autokg.sandbox import policy
 
@@ -49,9 +49,7 @@ class Local:
             return are_wanted(ExperimentFolder(spec.folder).sources(), cells=0)
         return self.start_method == "spawn"
 
-    def fork(
-        self, resources: Resources, work: Callable[[], None], enter: Callable[[list[int]], None] | None = None
-    ) -> Fork:
+    def fork(self, resources: Resources, work: Callable[[], None], enter: Enter | None = None) -> Fork:
         """The fork, and whatever it starts, sees only the GPU that it is given."""
         self._forks = {fork: held for fork, held in self._forks.items() if not fork.is_closed}
         gpus = machine.gpus()
