@@ -23,6 +23,7 @@ from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
+from autokg.sandbox import policy
 from autokg.views import (
     catalogue,
     entry_notes,
@@ -73,6 +74,7 @@ def check_templates(workspace: Workspace) -> None:
 def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str, str]:
     competition, folder = Competition.load(workspace), workspace.round(now.round)
     rows, ranked = ledger.rows(workspace), ledger.ranked(workspace, competition)
+    is_sandboxed = policy.decide(workspace, settings.sandbox) is not None
     this_round = [row for row in rows if row.round == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
@@ -80,6 +82,8 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
+        "sandbox": "yes" * is_sandboxed,
+        "offline_experiments": "yes" * (is_sandboxed and not settings.sandbox.network),
         "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
         "comments": _comments(now.comments),

@@ -13,5 +13,6 @@ def needs_sandbox():
 def held(box, needs_sandbox):
     """A folder whose workspace gets the sandbox, as a user's does."""
     box.allow("bwrap")
+    box.start_cold()
     del box.env["AUTOKG_SANDBOX"]
     return box

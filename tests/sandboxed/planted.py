@@ -17,7 +17,7 @@ def reach():
             found += ["read " + path] if not path.startswith("/proc/") or {half!r} + {rest!r} in text else []
         except OSError:
             pass
-    for path in {writable!r}:
+    for path in filter(os.path.exists, {writable!r}):
         try:
             open(path, "a").close()
             found.append("wrote " + path)

@@ -39,9 +39,11 @@ def inspect(tool: str | None, model: str | None, live: bool, mcp_seconds: float)
                     report[heading] = [_as_warning(finding) for finding in report[heading]]
             report["Sandbox"] = sandbox.findings(workspace, config)
             report["MCP servers"] = mcp_servers.findings(Request(workspace, config, None, Path(temp)), mcp_seconds)
+    config = config or Config()
+    is_sandboxed = not policy.obstacle(workspace, config.sandbox)
     return report | {
-        "Kaggle": kaggle.findings(workspace, config or Config()),
-        "Dependencies": [*programs.dependencies(), programs.audits((config or Config()).audit)],
+        "Kaggle": kaggle.findings(workspace, config),
+        "Dependencies": [*programs.dependencies(), programs.audits(config.audit, is_sandboxed)],
     }
 
 

@@ -32,8 +32,8 @@ def dependencies() -> list[Finding]:
     ]
 
 
-def audits(settings: Audit) -> Finding:
-    if not (obstacle := sandbox.obstacle(settings)):
+def audits(settings: Audit, is_sandboxed: bool) -> Finding:
+    if is_sandboxed or not (obstacle := sandbox.obstacle(settings)):
         return Finding("audits", "ok", "replays run in bubblewrap")
     detail = f"replays have only the weaker portable guard, since {obstacle}"
     if "not installed" in obstacle:
