@@ -115,7 +115,7 @@ def _run(words: list[str], folder: Path, workspace: Workspace) -> None:
 def main() -> None:
     listener, workspace = socket.socket(fileno=int(sys.argv[1])), Workspace(Path.cwd())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while select.select([listener, 0], [], [])[0] == [listener]:
+    while select.select([listener, sys.stdin], [], [])[0] == [listener]:
         with listener.accept()[0] as connection:
             if not os.fork():
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)

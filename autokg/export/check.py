@@ -23,7 +23,7 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.export import Bundle, comparison
 from autokg.referee import entry
 from autokg.runtime import mixing, packages, postprocessing
-from autokg.sandbox import policy
+from autokg.sandbox import places, policy
 from autokg.sandbox.policy import Policy
 from autokg.sandbox.view import View
 from autokg.toolkit import needs
@@ -88,10 +88,11 @@ def run(workspace: Workspace, bundle: Bundle, relay: Callable[[str], None]) -> C
 
 
 def _view(sandbox: Policy, folder: Path, bundle: Bundle) -> View:
-    """An export is its members' code, so it gets what their folds got."""
+    """An export is its members' code, so it gets what their folds got. It makes links, but only among its own files."""
     view = sandbox.for_experiment(folder / ".scratch", folder)
     view.allow_reading(folder / ".expected", *([bundle.models] if bundle.models else []))
-    view.folder = folder
+    view.allow_reading(*places.model_caches())
+    view.folder, view.may_link = folder, True
     return view
 
 

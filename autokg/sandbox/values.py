@@ -13,6 +13,11 @@ import pandas as pd
 
 from autokg.items import Items
 
+# What becomes of Python's other types, and of their subclasses.
+_PLAIN: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__, int: int, Number: float, Mapping: dict, tuple: tuple, Set: set, Sequence: list, Iterator: list,
+}  # fmt: skip
+
 
 def dumps(value: Any, *, keeps_paths: bool) -> bytes:
     """Without `keeps_paths`, a Path becomes that file's bytes, or a dictionary of that folder's files."""
@@ -166,17 +171,7 @@ def _of_python(value: Any) -> Any:
         return _date, (value.isoformat(),)
     if isinstance(value, timedelta):
         return _timedelta, (pd.Timedelta(value).value,)
-    plain = {
-        str: str.__str__,
-        int: int,
-        Number: float,
-        Mapping: dict,
-        tuple: tuple,
-        Set: set,
-        Sequence: list,
-        Iterator: list,
-    }
-    for kind, convert in plain.items():
+    for kind, convert in _PLAIN.items():
         if isinstance(value, kind):
             return _same, (convert(value),)
     raise TypeError(f"a {type(value).__name__} is no number, text, list, dictionary, array or table")
