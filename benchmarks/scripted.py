@@ -48,6 +48,7 @@ def prepare(folder: Path, *, sandbox: bool = False) -> None:
     settings = {
         "agent": {"cli_tool": "command", "command": ["bash", ".home/agent.sh"]},
         "round": {"planning_max_loops": 20, "development_max_loops": 20, "review_max_loops": 20},
+        "experiment": {"fill_idle_cores": False},
         "rate_limiting": {"max_calls_per_hour": 1_000_000},
         "sandbox": {"mode": "required" if sandbox else "off", "agent_write": [".notes"]},
     }

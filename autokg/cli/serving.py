@@ -31,6 +31,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "export": ("--output", "--check"),
     "finals": (),
     "knowledge": ("--home", "--file"),
+    "lab": (),
     "scores": (),
     "status": (),
     "task": (),
