@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,8 @@ ALLOWED: dict[str, tuple[str, ...]] = {
 # Allowed in just this form, which names no file.
 _EXACTLY = (["validation", "export"],)
 _MAX_REQUEST_BYTES = 1 << 20
+# How long a command whose client has gone may take to end by itself, and then again after SIGTERM.
+_GRACE_SECONDS = 1
 
 
 def checked(words: list[str]) -> list[str]:
@@ -95,13 +98,17 @@ def _supervise(words: list[str], folder: Path, workspace: Workspace, client: soc
         outside.channel = theirs
 
     fork = Fork(partial(_run, words, folder, workspace), enter)
+    # At the end of a call the command is told too, and must not lose its parent while it cleans up.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     try:
         while wait([ours, client, fork.sentinel]) == [ours]:
             outside.answer(ours)
+        if not wait([fork.sentinel], _GRACE_SECONDS):
+            fork.terminate()
         # A sentinel is readable a moment before there is an exit code.
-        while (code := fork.exit_code) is None and not wait([client], 0.001):
-            pass
-        return 1 if code is None else code
+        while wait([fork.sentinel], _GRACE_SECONDS) and fork.exit_code is None:
+            time.sleep(0.001)
+        return 1 if fork.exit_code is None else fork.exit_code
     finally:
         fork.end()
 

@@ -69,6 +69,10 @@ class Fork:
         with suppress(OSError):
             os.setpriority(os.PRIO_PGRP, self._pid, 19)
 
+    def terminate(self) -> None:
+        """Ask it to end, so that it can clean up."""
+        processes.send(processes.tree(self._pid), signal.SIGTERM)
+
     def end(self) -> None:
         if self.is_closed:
             return

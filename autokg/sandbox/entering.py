@@ -31,10 +31,13 @@ def enter(view: View, keep: Collection[int] = ()) -> None:
 
     The caller must have one thread. It stays behind, and ends as that process does, once nothing is left inside.
     """
+    # Only the process inside decides what becomes of a request to end. The others follow it.
+    on_term = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     holder, pid = _hold(view)
     _join(pid, ["mnt", "pid", "ipc", *([] if view.network else ["net"])])
     if child := os.fork():
         _follow(child, holder)
+    signal.signal(signal.SIGTERM, on_term)
     os.chdir(view.folder)
     os.environ[INSIDE] = "1"
     _disable_descriptors({0, 1, 2, *keep})

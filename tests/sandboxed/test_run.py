@@ -46,6 +46,7 @@ if [[ $AUTOKG_ROLE == developer ]]; then
     autokg validation export .autokg/config.json
     autokg --kill
   } > $here/refused.txt 2>&1
+  autokg lab probe src/agent_reach.py >> $here/found.txt
   mkdir src/false && cp competition.json src/false
   (cd src/false && autokg experiment run ../reach.py && autokg knowledge add 'It is held.') > $here/served.txt 2>&1
 fi
@@ -87,7 +88,7 @@ def test_neither_an_agent_nor_its_experiment_reaches_what_was_planted(held):
         settings = box.read(".autokg/config.json")
         output = box.run("run", "--max-rounds", 1, code=21).stdout
 
-    assert box.read("rounds/round_1/found.txt") == "[]\nits own login\n"
+    assert box.read("rounds/round_1/found.txt") == "[]\nits own login\n[]\n"
     result = box.read("models/0002-reach/result.json")
     assert (result["error"], result["audit"], box.read("models/0002-reach/artifacts/kept")) == (None, "replayed", "")
     assert "It is held." in box.read("knowledge_base.json")["insights"][0]["text"]
