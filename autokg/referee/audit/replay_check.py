@@ -22,6 +22,7 @@ from autokg.referee.audit.verdicts import Rejected
 from autokg.referee.scorer import Scorer
 from autokg.runtime.choices import Conditions
 from autokg.runtime.spec import Resources
+from autokg.sandbox import policy
 
 # Seconds for a long job's replay on a sample. Even one that times out has most likely opened its files by then.
 _SHORTEST_SAMPLE, _LONGEST_SAMPLE = 2, 60
@@ -57,9 +58,10 @@ class ReplayCheck:
         # The replay may have to compute what the folds took over from an earlier experiment.
         took += max((one.conditions.seconds_saved for one in self._folder.choices().values()), default=0) / 2
         self._source, self._labelled = Source(self._folder), mirror.labelled_files(scorer.data)
+        bubblewrap = bool(policy.of(self._workspace)) or not sandbox.obstacle(self._settings)
         self._replay = replay = Replay(
             self._workspace, record, self._source, self._fold, self._choices, self.resources,
-            min(_TIMEOUT_FACTOR * took, limit) + _TIMEOUT_MARGIN, not sandbox.obstacle(self._settings), is_alone,
+            min(_TIMEOUT_FACTOR * took, limit) + _TIMEOUT_MARGIN, bubblewrap, is_alone,
         )  # fmt: skip
         if took > limit:
             sample, seconds = sampling.sampled(scorer), min(max(limit, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
