@@ -19,10 +19,10 @@ from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
 from autokg.contest.evaluation_api import server_files
-from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
+from autokg.sandbox import policy
 from autokg.views import (
     catalogue,
     entry_notes,
@@ -30,6 +30,7 @@ from autokg.views import (
     experiment,
     files,
     lab_brief,
+    notebook_limits,
     resources,
     results,
     reviews,
@@ -74,6 +75,7 @@ def check_templates(workspace: Workspace) -> None:
 def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str, str]:
     competition, folder = Competition.load(workspace), workspace.round(now.round)
     rows, ranked = ledger.rows(workspace), ledger.ranked(workspace, competition)
+    is_sandboxed = policy.decide(workspace, settings.sandbox) is not None
     this_round = [row for row in rows if row.round == now.round]
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
@@ -81,6 +83,8 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
+        "sandbox": "yes" * is_sandboxed,
+        "offline_experiments": "yes" * (is_sandboxed and not settings.sandbox.network),
         "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
         "comments": _comments(now.comments),
@@ -152,7 +156,7 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
         "slots": "" if slots is None else str(slots),
         "no_slot": "yes" if slots == 0 else "",
         "deadline": task.format_utc(ends) or "" if ends > time.time() else "",
-        "runs_code": "yes" if kaggle.runs_code(competition) else "",
+        **notebook_limits.values(workspace, competition, settings.kaggle),
         "new_research": "\n".join(
             f"- `research/{path}`, {item['votes']} votes: {json.dumps(item['title'], ensure_ascii=False)}"
             for path, item in news

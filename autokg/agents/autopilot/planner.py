@@ -1,18 +1,22 @@
 """Autopilot as the planner."""
 
-from autokg.agents.autopilot import directives, policy, recall
+from autokg.agents.autopilot import directives, networks, policy, recall
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.statefile import Json
 from autokg.base.text import figure, listing, one_line
-from autokg.toolkit.registry import PARTS
+from autokg.toolkit.registry import PARTS, having
 
 
 def run(state: RunState) -> None:
     if not state.suited:
         return _decline(state)
+    networks.prepare(state)
     moves = policy.choose(state)
+    if not moves and networks.wait(state, state.seconds_left):
+        networks.prepare(state)
+        moves = policy.choose(state)
     asked, playbook = directives.asked(state.comments), state.playbook
     playbook.round, playbook.requested = state.round, [move.name for move in moves if move.parts & asked]
     playbook.add(moves)
@@ -66,6 +70,11 @@ def _answer(state: RunState, comment: Json, moves: list[Move]) -> str:
     planned = [move for move in moves if move.parts & wanted]
     said = [f"Leaving out {listing(sorted(unwanted))} from now on."] if unwanted else []
     said += [f"Trying {listing(move.name for move in planned)}."] if planned else []
+    # One word, such as "pretrained", names the parts for every sort of input.
+    if awaited := wanted & networks.awaited(state):
+        said.append(f"{listing(sorted(awaited))} can follow once a download has succeeded.")
+    if awaited or any(move.has("downloads") for move in planned):
+        wanted -= having("downloads")
     for part in sorted(wanted.difference(*(move.parts for move in planned))):
         if part in state.unusable:
             said.append(f"{part} needs the package {PARTS[part].library}, which is missing here or has failed.")

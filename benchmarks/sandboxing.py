@@ -1,0 +1,82 @@
+"""What the sandbox adds to an agent's call, and to a five-fold experiment. The two settings take turns.
+
+.venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 7]      (on Linux, with bubblewrap)
+"""
+
+import json
+import statistics
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from runner import argument_parser, autokg
+
+from autokg.base.workspace import Workspace
+from autokg.referee import queue
+
+_MODES = ("off", "required")
+_COLUMNS = 20
+# `init --from-table` keeps this share of the rows for training.
+_TRAIN_SHARE = 0.7
+
+
+def prepare(folder: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(round(rows / _TRAIN_SHARE), _COLUMNS))).add_prefix("x")
+    table["y"] = (table.x0 * table.x1 + np.sin(3 * table.x2) + table.x3 + rng.normal(size=len(table)) > 0).astype(int)
+    table.to_csv(folder / ".table.csv", index_label="id")
+    autokg(folder, "init", "made-up", "--from-table", ".table.csv", "--target", "y", "--metric", "auc", "--folds", 5)
+
+
+def configure(folder: Path, mode: str) -> None:
+    agent, limit = {"cli_tool": "command", "command": ["true"]}, {"max_calls_per_hour": 10_000}
+    settings = {"agent": agent, "rate_limiting": limit, "sandbox": {"mode": mode}}
+    (folder / ".autokg/config.json").write_text(json.dumps(settings))
+
+
+def experiment(folder: Path) -> float:
+    """The whole command, with the worker running."""
+    return autokg(folder, "experiment", "run", "src/starter.py").seconds
+
+
+def call(folder: Path) -> float:
+    """A round of an agent that does nothing, shared over its calls. It includes the run's start."""
+    before, last = len([*folder.glob("rounds/*/*.prompt.md")]), Workspace(folder).progress()["round"] + 1
+    seconds = autokg(folder, "run", "--max-rounds", last, codes=(21,)).seconds
+    return seconds / (len([*folder.glob("rounds/*/*.prompt.md")]) - before)
+
+
+def compare(name: str, folder: Path, measure: Callable[[], float], repeats: int) -> None:
+    seconds: dict[str, list[float]] = {mode: [] for mode in _MODES}
+    for repeat in range(repeats):
+        for mode in _MODES[:: -1 if repeat % 2 else 1]:
+            configure(folder, mode)
+            seconds[mode].append(measure())
+    plain, held = (statistics.median(seconds[mode]) for mode in _MODES)
+    print(f"| {name} | {plain:.3f} | {held:.3f} | {held - plain:+.3f} | {held / plain - 1:+.1%} |", flush=True)
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--rows", type=int, default=50_000, help="of the train table")
+    parser.add_argument("--repeats", type=int, default=7)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        prepare(folder := Path(scratch).resolve(), options.rows)
+        print("| median seconds | no sandbox | sandbox | added | |\n|---|---|---|---|---|")
+        try:
+            # The first of each warms the worker up, and has the results audited.
+            experiment(folder)
+            name = f"the starter experiment on {len(pd.read_csv(folder / 'data/raw/train.csv')):,} rows"
+            compare(name, folder, partial(experiment, folder), options.repeats)
+            call(folder)
+            compare("a call", folder, partial(call, folder), options.repeats)
+        finally:
+            queue.stop_worker(Workspace(folder))
+
+
+if __name__ == "__main__":
+    main()
