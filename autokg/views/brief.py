@@ -93,6 +93,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
         "hardware": resources.hardware(settings.experiment),
         "budget": resources.budget(workspace, settings, now.round, now.deadline),
+        "other_files": _other_files(workspace, competition),
         "modules": resources.modules(workspace),
         "entry": results.entry_line(competition, best) if best else "none yet",
         "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
@@ -219,6 +220,13 @@ def _experiments(workspace: Workspace, rows: list[Summary], ranked: list[Summary
         "leaders": experiment.table(ranked[:_LEADERS], workspace),
         "this_round": experiment.table([row for row in rows if row.round == now.round][-_LATEST:], workspace),
     }
+
+
+def _other_files(workspace: Workspace, competition: Competition) -> str:
+    """A task file says itself what is shared, and an unknown task's profile lists every file."""
+    if competition.task_file or not competition.is_known:
+        return ""
+    return resources.other_files(workspace, competition) or "none, whatever the overview may name"
 
 
 def _rejected(rows: list[Summary]) -> str:

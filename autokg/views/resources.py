@@ -1,19 +1,24 @@
-"""What a brief says that an agent has to work with: the machine, the run's budget, and the shared code in src/."""
+"""What a brief says that an agent has to work with: the machine, the run's budget, other files and shared code."""
 
 import ast
 import math
 import time
 import warnings
+from collections import defaultdict
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from autokg.base import machine, usage
 from autokg.base.config import Config, Experiment
-from autokg.base.text import counted, duration, listing, one_line
+from autokg.base.text import counted, decode, duration, listing, one_line, size
 from autokg.base.workspace import Workspace
+from autokg.contest.competition import Competition
 from autokg.views import files, round_limit
 
-_MOST_MODULES = 12
+_MOST_MODULES = _MOST_FILES = 12
+# A folder may hold a million images.
+_MOST_LISTED = 2000
 # What the referee calls in an experiment or a task file.
 _ENTRY_POINTS = {"fit_predict", "fit", "predict"}
 _OF_A_TASK_FILE = {"prepare", "render"}
@@ -43,11 +48,39 @@ def budget(workspace: Workspace, settings: Config, number: int, deadline: float 
     return "; ".join(left) + (f". A round has lately taken {' and '.join(taken)}" if taken else "")
 
 
+def other_files(workspace: Workspace, competition: Competition) -> str:
+    """What data/raw and data/external hold beside the task's own tables, with each table's header."""
+    own = {workspace.raw / name for name in vars(competition.files).values() if name}
+    lines = []
+    for folder in (workspace.raw, workspace.external):
+        groups = defaultdict(list)
+        for path in sorted(islice(folder.glob("[!.]*"), _MOST_LISTED)):
+            if path not in own and path.suffix != ".md":
+                groups["/" if path.is_dir() else path.suffix.lower()].append(path)
+        for suffix, paths in groups.items():
+            if len(paths) > _MOST_FILES:
+                lines.append(one_line(f"data/{folder.name}/*{suffix}, such as {listing(one.name for one in paths)}"))
+            else:
+                lines += [_file_line(workspace, path) for path in paths]
+    return "\n".join(lines[: 2 * _MOST_FILES])
+
+
 def modules(workspace: Workspace) -> str:
     """A line for each of the newest files in src/ that define something to import."""
     paths = sorted(workspace.src.rglob("*.py"), key=_changed, reverse=True)
     lines = (_module_line(workspace, path) for path in paths[: 20 * _MOST_MODULES])
     return "\n".join(sorted([*filter(None, lines)][:_MOST_MODULES]))
+
+
+def _file_line(workspace: Workspace, path: Path) -> str:
+    line = path.relative_to(workspace.root).as_posix() + "/" * path.is_dir()
+    with suppress(OSError):
+        if path.is_file():
+            line += f" ({size(path.stat().st_size)})"
+        if path.is_file() and path.suffix.lower() in (".csv", ".tsv"):
+            with path.open("rb") as file:
+                line += f": {decode(file.readline(1000))}"
+    return one_line(line, 240)
 
 
 def _changed(path: Path) -> float:

@@ -90,6 +90,16 @@ def test_a_comment_holds_in_every_prompt_until_it_is_withdrawn(entry):
     assert "External data" not in prompt(entry, "planner") and "Idea 0" in prompt(entry, "planner")
 
 
+def test_a_brief_lists_the_other_files_and_does_not_grow_with_them(entry):
+    assert "none, whatever the overview may name" in prompt(entry, "developer")
+    entry.write("data/raw/towns.csv", "town,people\nAyr,46000\n")
+    for number in range(50):
+        entry.write(f"data/external/{number:02}.png", "")
+    text = prompt(entry, "planner")
+    assert "data/raw/towns.csv (22 bytes): town,people\ndata/external/*.png, such as 00.png" in text
+    assert "49.png" not in text and "data/raw/train.csv" not in text
+
+
 def test_the_planner_is_told_the_money_that_is_left(entry):
     workspace = Workspace(entry.workspace)
     statefile.write(workspace.round_state, {**workspace.progress(), "max_cost": 20, "max_rounds": 3})
