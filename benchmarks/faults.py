@@ -1,6 +1,6 @@
 """Kills the loop, the clerk, the agent and the worker with kill -9, runs again, and checks that nothing was lost.
 
-.venv/bin/python benchmarks/faults.py [--trials 200] [--seed 0] [--jobs 2] [--keep DIR] [--prove]      (on Linux)
+.venv/bin/python benchmarks/faults.py [--trials 200] [--seed 0] [--jobs 2] [--keep DIR] [--prove] [--sandbox]    (Linux)
 
 A seed fixes a trial's plan: whom to kill, after how many changes of the workspace, and how long after the last of them.
 So `--seed N --trials 1` kills at the same places again, to within the machine's timing.
@@ -35,7 +35,7 @@ _VICTIMS = ("loop", "clerk", "agent", "worker", "loop clerk", "loop clerk watchd
 _MARKS = {"watchdog": "autokg.agents.orphans", "clerk": "autokg.loop.clerk", "agent": ".home/agent.sh",
           "worker": "autokg.referee.worker.server"}  # fmt: skip
 _WATCHED = (".autokg/round_state.json", ".autokg/ledger.json", ".autokg/entry.json", ".autokg/retained.json",
-            ".autokg/queue", ".autokg/usage.json", "leaderboard.json", "submissions", ".home/diary")  # fmt: skip
+            ".autokg/queue", ".autokg/usage.json", "leaderboard.json", "submissions", ".notes/diary")  # fmt: skip
 _KILLS = 4
 _MOST_CHANGES = 14
 _TIMEOUT_SECONDS = 240
@@ -157,7 +157,7 @@ class Trial:
 
 def attempt(prepared: Path, keep: Path | None, prove: bool, seed: int) -> TrialResult:
     folder = Path(shutil.copytree(prepared, prepared.with_name(f"seed-{seed}"), symlinks=True))
-    (folder / ".home/leave-a-child").touch()
+    (folder / ".notes/leave-a-child").touch()
     trial = Trial(folder, seed)
     try:
         trial.play()
@@ -188,9 +188,10 @@ def main() -> None:
         "--keep", type=Path, help="a folder for failed trials' workspaces, whose output is in .home/log"
     )
     parser.add_argument("--prove", action="store_true", help="after each trial, show that every check can fail")
+    parser.add_argument("--sandbox", action="store_true", help="with the agent and its experiments in the sandbox")
     options, results = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
-        scripted.prepare(prepared := Path(scratch).resolve() / "prepared")
+        scripted.prepare(prepared := Path(scratch).resolve() / "prepared", sandbox=options.sandbox)
         with multiprocessing.get_context("fork").Pool(options.jobs, maxtasksperchild=1) as pool:
             seeds = range(options.seed, options.seed + options.trials)
             for result in pool.imap_unordered(partial(attempt, prepared, options.keep, options.prove), seeds):

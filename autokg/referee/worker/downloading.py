@@ -13,6 +13,7 @@ from autokg.referee import prefetch
 from autokg.runtime import spawning
 from autokg.runtime.forks import Fork
 from autokg.runtime.spec import STATUS
+from autokg.sandbox import policy
 from autokg.toolkit import needs
 
 
@@ -66,8 +67,9 @@ class Downloads:
             if not (wanted := find()).lacking:
                 return True
             statefile.write_text(status, "starting a download")
+            work = partial(_download, wanted, status, policy.of(self._workspace) is not None)
             # On macOS, looking up a proxy can crash a fork.
-            self._forks[status] = Fork(partial(spawning.call, partial(_download, wanted, status)))
+            self._forks[status] = Fork(partial(spawning.call, work))
         if (code := self._forks[status].exit_code) is None:
             return False
         said = self._end(status)
@@ -96,7 +98,9 @@ def needs_of(folder: ExperimentFolder) -> needs.Needs:
     return needs.Needs()
 
 
-def _download(wanted: needs.Needs, status: Path) -> None:
+def _download(wanted: needs.Needs, status: Path, is_sandboxed: bool) -> None:
+    if is_sandboxed:
+        policy.refuse_builds()
     try:
         wanted.provide(partial(statefile.write_text, status))
     except Exception as error:
