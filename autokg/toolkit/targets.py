@@ -10,7 +10,7 @@ from numpy import ndarray
 from autokg.contest import metrics
 from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
-from autokg.toolkit.fitting import class_numbers, uses_log_target
+from autokg.toolkit.fitting import class_numbers
 
 _MOST_TAGS, _PREDICTED_TAGS = 5000, 50
 
@@ -33,7 +33,7 @@ class Targets:
             self.kind = "tags"
         elif self._classes and not traits.ordinal:
             self.kind = "classes"
-        elif not self._classes and uses_log_target(task.metric):
+        elif not self._classes and (traits.log_space or traits.relative):
             least = train[task.targets].to_numpy(float).min()
             self._shift = None if traits.relative and least < 0 else float(not traits.relative or least == 0)
         values = self._raw(train, task)
