@@ -12,6 +12,7 @@ from cbr import Settings as Memory
 
 Tool = Literal["claude", "codex", "gemini", "cursor-agent", "api", "autopilot", "command"]
 Role = Literal["planner", "developer", "reviewer"]
+SandboxMode = Literal["off", "auto", "required"]
 TOOLS: tuple[Tool, ...] = get_args(Tool)
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -100,6 +101,15 @@ class Kaggle:
     deadline_margin_minutes: Annotated[float, POSITIVE] | None = None
     # How often notebooks and forum threads are looked for. With no figure, never.
     research_every_hours: Annotated[float, POSITIVE] | None = 6
+    # A submitted notebook's machine: `auto`, `none`, `gpu`, or Kaggle's name for one.
+    accelerator: str = "auto"
+    # In place of what the overview says: a notebook's time limit, and the size of the hidden test set.
+    notebook_minutes: Annotated[float, POSITIVE] | None = None
+    hidden_test_rows: Annotated[int, POSITIVE] | None = None
+    # The Python of Kaggle's image, for which packages are attached.
+    python: Literal["3.11", "3.12", "3.13", "3.14", "3.15"] = "3.13"
+    # The hours a week for which experiments may train on Kaggle's GPUs.
+    gpu_hours: float = 0
 
 
 @dataclass
@@ -144,6 +154,18 @@ class Audit:
 
 
 @dataclass
+class Sandbox:
+    # `auto` uses bubblewrap wherever it works, and is what `init` writes. `required` runs nothing without it.
+    mode: SandboxMode = "off"
+    # Whether experiments, task files and metric files have the network. Agents always do.
+    network: bool = True
+    # Further files and folders that all code inside may read, or write too, and those that only agents get.
+    read: list[str] = field(default_factory=list)
+    write: list[str] = field(default_factory=list)
+    agent_write: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Config:
     agent: Agent = field(default_factory=Agent)
     api: Api = field(default_factory=Api)
@@ -154,6 +176,7 @@ class Config:
     notify: Notify = field(default_factory=Notify)
     experiment: Experiment = field(default_factory=Experiment)
     audit: Audit = field(default_factory=Audit)
+    sandbox: Sandbox = field(default_factory=Sandbox)
     memory: Memory = field(default_factory=Memory)
 
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:

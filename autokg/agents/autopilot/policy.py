@@ -76,8 +76,8 @@ def seconds_for(state: RunState, move: Move) -> float:
     """Estimated run time, scaled from the most similar scored move."""
     if move.seconds:
         return move.seconds
-    scored_moves = state.scored_moves
-    scored_moves = [one for one in scored_moves if not one.seconds]
+    paced = [one for one in state.scored_moves if not one.seconds]
+    scored_moves = [one for one in paced if not one.rows] or paced
     if not scored_moves:
         return move.cost
     like = max(

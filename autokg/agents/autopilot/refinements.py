@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from autokg.agents.autopilot.moves import BASELINE
+from autokg.agents.autopilot.priors import PRIORS
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.toolkit import search
 from autokg.toolkit.registry import PARTS
@@ -31,7 +32,8 @@ class Addition:
 
     def to(self, leader: Move, profile: TaskProfile) -> Move:
         # The baseline will soon be beaten, so it gets these only on request.
-        gain = self.gain if self.pays(profile) and leader.name != BASELINE.name else 0
+        is_due = self.pays(profile) and leader.name != BASELINE.name
+        gain = PRIORS.get(self.name, {}).get("gain", self.gain) if is_due else 0
         features, steps = (*leader.features, *self.features), (*self.steps, *leader.steps)
         return replace(
             leader, name=self.name, hypothesis=self.hypothesis, features=features, steps=steps, parent=leader.name,
@@ -40,6 +42,11 @@ class Addition:
 
 
 ADDITIONS = (
+    Addition("repeats", "Some test rows repeat train rows, whose labels may say more than any pattern does.",
+             3, 1.1, features=("Repeats()",), pays=lambda s: s.repeats and not s.series),
+    Addition("searched", "Of hundreds of combinations of the columns, a few may explain what the trees miss.",
+             1.2, 2.2, steps=("FeatureSearch(task)",), suits=lambda s: s.numbers + s.categories >= 2,
+             pays=lambda s: s.rows >= 1000 and not s.series),
     Addition("ratios", "Ratios and differences of the strongest numbers are hard for trees to find alone.",
              0.7, 1.8, steps=("Ratios()",), suits=lambda s: s.numbers >= 2),
     Addition("codes", "A number's exact value can say more than its size, and its target mean tells the trees.",
@@ -81,6 +88,9 @@ def final_refinements(leader: Move, profile: TaskProfile) -> Iterator[Move]:
     if not leader.wrappers:
         hypothesis = "Confident predictions for the unlabelled rows can serve as pseudo-labels."
         yield refined("pseudo_labels", hypothesis, 0.05 * profile.classes, 2.5, "PseudoLabels")
+        hypothesis = "The test rows differ from the train rows, so those that resemble them should count for more."
+        gain = 0.5 * (profile.shifted and not profile.series and leader.has("boosted"))
+        yield refined("shift_weighted", hypothesis, gain, 2.3, "ShiftWeighted")
     if profile.classes:
         hypothesis = "Balanced class weights help the model to learn rare classes."
         yield refined("balanced", hypothesis, 1.0 * profile.macro_metric, 1.1, "Balanced")
