@@ -57,7 +57,7 @@ class TabM(Model):
 
         groups = [{"params": list(net.live.parameters()), "lr": self.rate, "weight_decay": 3e-4}]
         job = training.Job(
-            repr((self.get_params() | {"task": None}, task.fits_left)), loss, len(kept), _MOST_EPOCHS,
+            repr(self.get_params() | {"task": None}), loss, len(kept), _MOST_EPOCHS,
             int(np.clip(len(kept) // 32, 32, 512)), groups, len(task.real_test) + len(held), should_stop=should_stop,
             share=1 / task.fits_left,
         )  # fmt: skip

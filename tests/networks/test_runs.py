@@ -36,7 +36,6 @@ def predict(model, test, task):
 """
 ONE_PART = """
 def fit(train, task):
-    hang_once(task)
     return tk.{}.fit(train)
 
 def predict(model, test, task):
@@ -63,13 +62,15 @@ def test_a_network_is_trained_resumed_and_exported(box, tiny, make, code, start_
     box.run("init", "tiny", "--data", box.base / "download", "--holdout")
     box.configure(experiment={"start_method": start_method, "cores": 1})
     box.run("experiment", "run", box.write("src/net.py", HANGS_ONCE + code), "--detach")
-    folder = ExperimentFolder(box.workspace / "models/0001-net")
-    until(lambda: "epoch 2." in "".join(folder.statuses()) or folder.result.exists(), seconds=400)
-    assert not folder.result.exists(), folder.result.read_text()
-    assert "fold 0: epoch 2." in (said := box.run("status").stdout) and "loss" in said
-    queue.stop_worker(Workspace(box.workspace))
+    # test_finetuning.py resumes each sort by itself.
+    if is_killed := "hang_once" in code:
+        folder = ExperimentFolder(box.workspace / "models/0001-net")
+        until(lambda: "epoch 2." in "".join(folder.statuses()) or folder.result.exists(), seconds=400)
+        said = box.run("status").stdout
+        assert "fold 0: epoch 2." in said and "loss" in said
+        queue.stop_worker(Workspace(box.workspace))
     result = box.json("experiment", "wait", "net", timeout=400)
-    assert result["status"] == "scored" and "resumed at epoch 1." in box.read("models/0001-net/log.txt")
+    assert result["status"] == "scored" and ("resumed at epoch 1." in box.read("models/0001-net/log.txt")) == is_killed
     assert "torch>=2.4" in result["packages"] and result["pretrained"][0].startswith("tiny/")
     exported = box.run("export", "net", "--check", timeout=400).stdout
     assert "trained again" not in exported and "trained for" not in exported and "internet" not in exported

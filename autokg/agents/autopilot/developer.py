@@ -29,7 +29,6 @@ _ANOTHER_ROUND = 6
 def run(state: RunState) -> None:
     workspace, moves = state.workspace, recall.available(state, _moves(state))
     state.playbook.add(moves)
-    networks.fetch(state)
     # Experiments that an earlier call left running.
     running = {state.tried[move.name].id: move for move in state.pending}
     inherited, first, finished = list(running), moves[:1], 0
@@ -53,6 +52,9 @@ def run(state: RunState) -> None:
         while len(running) < most and (move := next_move(state, moves, list(running.values()))):
             moves.remove(move)
             running[start(state, move, may_be_cut=move not in first)] = move
+        if not finished:
+            # Only now, since it may have to load the data, and the first entry must not wait for that.
+            networks.fetch(state)
         if not moves and _may_hand_over(state, finished):
             break
         if result := client.wait(workspace, running, keep_waiting):

@@ -5,7 +5,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from autokg.agents.autopilot import directives, network_moves, source, workload
 from autokg.agents.autopilot.network_moves import Means
@@ -81,7 +81,7 @@ def wait(state: RunState, seconds: float) -> bool:
     return True
 
 
-@cache
+@lru_cache(maxsize=1)
 def _candidates(state: RunState) -> list[tuple[Move, needs.Needs]]:
     """The network moves for this task, each with what it needs. The fine-tuning is first, to be downloaded first."""
     if not (means := _means(state)):
@@ -95,7 +95,7 @@ def _candidates(state: RunState) -> list[tuple[Move, needs.Needs]]:
     return [(move, needs.of([source.written(move, state.profile)])) for move in moves if move.name not in state.done]
 
 
-@cache
+@lru_cache(maxsize=32)
 def _lacks(_state: RunState, wanted: needs.Needs) -> bool:
     return bool(wanted.lacking)
 
@@ -150,8 +150,8 @@ def _request_holdout(state: RunState) -> None:
         from autokg.lifecycle.task_changes import changes
 
         reason = (
-            f"fine-tuning a network in each of {means.folds} folds would take more than the "
-            f"{duration(means.seconds)} that there are for it. `autokg validation set --folds N` sets them for good"
+            f"fine-tuning a network in each of {means.folds} folds would take more than the {duration(means.seconds)} "
+            f"that there are for it. To undo this: autokg validation set --folds {state.competition.validation.folds}"
         )
         with suppress(UserError):
             changes.request(state.workspace, changes.Edit({"folds": 1}, "planner", reason))

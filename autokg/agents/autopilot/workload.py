@@ -40,7 +40,10 @@ def of(workspace: Workspace, competition: Competition) -> Workload:
     with suppress(UserError, KeyError, TypeError):
         if (stored := statefile.read(path))["key"] == key:
             return Workload(**stored["workload"])
-    statefile.write(path, {"key": key, "workload": asdict(found := _measured(workspace, competition))})
+    found = Workload()
+    # Damaged data is for the experiments to report.
+    with suppress(UserError, OSError):
+        statefile.write(path, {"key": key, "workload": asdict(found := _measured(workspace, competition))})
     return found
 
 

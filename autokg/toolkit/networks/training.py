@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -28,11 +29,12 @@ _REPORT_SECONDS = 2
 _SPARE_SHARE, _SPARE_SECONDS = 0.03, 2
 # Batches of like lengths are drawn from this many batches' worth of examples.
 _SORTED_BATCHES = 40
+_trainings: WeakKeyDictionary[Task, int] = WeakKeyDictionary()
 
 
 @dataclass
 class Job:
-    # Whatever tells this training from another in the same fold.
+    # Its settings. A checkpoint of another name is not resumed.
     name: str
     # The mean loss of the examples at some places.
     loss: Callable[[ndarray], torch.Tensor]
@@ -85,7 +87,9 @@ class _Trainer:
         self._batches: tuple[int, list[ndarray]] = -1, []
         self._paces: list[float] = []
         self._reported = self._saved = time.monotonic()
-        digest = hashlib.sha256(repr((job.name, job.count, self._total, task.seed)).encode()).hexdigest()
+        # A wrapper may train the same network on several parts of the rows.
+        number = _trainings[task] = _trainings.get(task, 0) + 1
+        digest = hashlib.sha256(repr((job.name, job.count, self._total, task.seed, number)).encode()).hexdigest()
         self._checkpoint = task.checkpoints / f"{digest[:16]}.pt"
         torch.manual_seed(task.seed)
         self._resume()
