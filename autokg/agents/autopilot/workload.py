@@ -11,7 +11,7 @@ from autokg.contest.competition import Competition
 
 _SAMPLED_ROWS, _MOST_TOKENS = 500, 256
 # The share of the speed of large matrix products that a network reaches, and a modest GPU's GFLOP a second.
-_EFFICIENCY, _GPU_SPEED = 0.45, 3000
+_EFFICIENCY, _GPU_SPEED = 0.6, 3000
 _ENGLISH = frozenset(
     "the of and to in is it that for with was on you this not are be at have my i me so but as by or from".split()  # noqa: SIM905
 )
