@@ -1,6 +1,6 @@
 """The settings in .autokg/config.json: their types, defaults and meaning."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, get_args
 
 from autokg.base import schema
@@ -39,6 +39,8 @@ class Agent:
     pass_env: list[str] = field(default_factory=list)
     # The MCP servers that agent programs are given, as a path from the workspace. The file need not exist.
     mcp_config: str = ".mcp.json"
+    # Keeps others' solutions out: no research, web search, MCP servers or memory, whatever the other settings say.
+    closed_book: bool = False
 
 
 @dataclass
@@ -172,6 +174,14 @@ class Config:
 
 
 def load(workspace: Workspace) -> Config:
+    """The settings that are in force."""
+    settings = as_written(workspace)
+    if settings.agent.closed_book:
+        settings.kaggle.research_every_hours, settings.memory = None, replace(settings.memory, retrieval=False)
+    return settings
+
+
+def as_written(workspace: Workspace) -> Config:
     if not workspace.config.exists():
         return Config()
     settings = schema.read_edited(workspace.config)

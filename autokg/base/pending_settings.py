@@ -21,7 +21,7 @@ REMEDY = "If the edit was yours: autokg approve settings. If not: autokg reject 
 # Limits, of which a lower figure is stricter and none is the loosest.
 _CEILINGS = ("round.*", "rate_limiting.*", "agent.*_minutes", "api.max_steps", "api.retries", "api.stall_seconds",
              "kaggle.daily_submission_limit", "experiment.timeout_minutes")  # fmt: skip
-_FLOORS = ("kaggle.reserved_submissions", "approval.plan", "audit.long_fold_minutes")
+_FLOORS = ("kaggle.reserved_submissions", "approval.plan", "agent.closed_book", "audit.long_fold_minutes")
 _HARMLESS = ("kaggle.research_every_hours", "memory.retrieval", "memory.cases", "memory.min_similarity",
              "memory.mmr_lambda", "memory.*_budget")  # fmt: skip
 _SUBMITTING = ("never", "ask", "auto")
@@ -42,7 +42,7 @@ def changes(before: Workspace, after: Workspace) -> tuple[Json, Json]:
 
 
 def flat(workspace: Workspace) -> Json:
-    sections = asdict(config.load(workspace))
+    sections = asdict(config.as_written(workspace))
     return {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
 
 

@@ -18,4 +18,7 @@ def main(arguments: list[str], prog: str = "autokg cases") -> None:
         workspace = Workspace.find()
     except UserError:
         sys.exit(cli.main(arguments, prog))
-    sys.exit(cli.main(arguments, prog, config.load(workspace).memory, workspace.root, workspace.knowledge))
+    settings = config.load(workspace)
+    if settings.agent.closed_book and prog == "autokg cases":
+        raise UserError("agent.closed_book keeps the case base from this workspace.", "Run this in another folder.")
+    sys.exit(cli.main(arguments, prog, settings.memory, workspace.root, workspace.knowledge))

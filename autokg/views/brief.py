@@ -82,6 +82,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "folder": folder.relative_to(workspace.root).as_posix(),
         "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
+        "closed_book": "yes" * settings.agent.closed_book,
         "comments": _comments(now.comments),
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
@@ -144,6 +145,8 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
     slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
     # Round 0 only explores the data, so research fetched then still counts as new in round 1.
     news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
+    if settings.agent.closed_book:
+        news = []
     return {
         "submissions": scores.submissions(sent[-6:]),
         "disagreement": agreement.warning(sent, competition),

@@ -14,7 +14,8 @@ from autokg.agents.contract import Launch, LogEntry, Outcome, OutcomeKind, Reque
 from autokg.base.text import decode
 
 # The tools that work unattended. Leaving out the rest also shortens every request.
-_TOOLS = ["Bash", "Read", "Edit", "Write", "Glob", "Grep", "WebSearch", "WebFetch"]
+_TOOLS = ["Bash", "Read", "Edit", "Write", "Glob", "Grep"]
+_WEB_TOOLS = ["WebSearch", "WebFetch"]
 _LOGIN_SECRETS = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
 # Each provider's credential variables, by the setting that selects it.
 _PROVIDER_SECRETS = {
@@ -67,11 +68,12 @@ class Claude(Program):
         scratch, secrets = self.request.scratch, self.secrets(*_login_secrets())
         servers = {server.name: server.entry("${%s}") for server in self.servers.usable}
         (scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        tools = _TOOLS if self.request.config.agent.closed_book else _TOOLS + _WEB_TOOLS
         argv = [
             "claude", "-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence",
             # Skipping permissions outright is refused to root. This grants the same tools to anyone.
-            "--permission-mode", "dontAsk", "--tools", ",".join(_TOOLS),
-            "--allowedTools", ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers)]),
+            "--permission-mode", "dontAsk", "--tools", ",".join(tools),
+            "--allowedTools", ",".join([*tools, *(f"mcp__{name}" for name in servers)]),
             "--mcp-config", str(scratch / "mcp.json"), "--strict-mcp-config",
         ]  # fmt: skip
         if self.model:

@@ -89,7 +89,7 @@ class Codex(Program):
         excluded = own.part("shell_environment_policy").texts("exclude")
         settings = {
             "approval_policy": "never",
-            "web_search": "live",
+            "web_search": "disabled" if self.request.config.agent.closed_book else "live",
             "sandbox_workspace_write.network_access": True,
             # A login shell resets the PATH, and with it which `autokg` and `python` the agent finds.
             "allow_login_shell": False,

@@ -136,6 +136,9 @@ class Gemini(Program):
             "context": {"fileFiltering": {"respectGitIgnore": False}},
             "security": {"auth": {"selectedType": method} if method else {}},
         }
+        if self.request.config.agent.closed_book:
+            excluded = [*self._user_settings.part("tools").texts("exclude"), "google_web_search", "web_fetch"]
+            needed = _merged(needed, {"tools": {"exclude": excluded}})
         settings = _merged(_merged({"general": {"maxAttempts": 3}}, self._user_settings.fields), needed)
         return {**settings, "mcpServers": {server.name: server.entry("${%s}") for server in self.servers.usable}}
 

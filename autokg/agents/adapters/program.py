@@ -60,7 +60,8 @@ class Program(Adapter):
 
     @cached_property
     def servers(self) -> mcp.Servers:
-        return mcp.load(self.request.workspace.root / self.request.config.agent.mcp_config)
+        agent = self.request.config.agent
+        return mcp.Servers() if agent.closed_book else mcp.load(self.request.workspace.root / agent.mcp_config)
 
     @property
     def model(self) -> str | None:

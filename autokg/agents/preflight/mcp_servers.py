@@ -16,6 +16,8 @@ from autokg.base.workspace import Workspace, shipped
 
 def findings(workspace: Workspace, config: Config, seconds: float) -> list[Finding]:
     """A run goes on without a server, so nothing here is worse than a warning. Ends all children of this process."""
+    if config.agent.closed_book:
+        return [Finding("file", "ok", "none, since agent.closed_book is set")]
     path = workspace.root / config.agent.mcp_config
     try:
         servers = mcp.load(path)
