@@ -115,7 +115,7 @@ class Attempt:
 
     def _init(self) -> bool:
         agent = {"cli_tool": self._given.agent, "closed_book": True}
-        statefile.write(self._workspace.config, {"agent": agent, "round": {"max_rounds": 1_000_000}})
+        statefile.write(self._workspace.config, {"agent": agent, "round": {"max_rounds": self._given.max_rounds}})
         description, spec = self._data / "description.md", self._home / "agent" / "description.md"
         spec.write_bytes((description.read_bytes() if description.exists() else b"") + _NOTE.encode())
         name = os.environ.get("COMPETITION_ID") or "competition"
@@ -134,7 +134,9 @@ class Attempt:
 
     def _call(self, *arguments: object, meanwhile: Callable[[], None] = lambda: None) -> int | None:
         """The exit code, or None if the command had to be killed for the time limit."""
-        process = subprocess.Popen(autokg_command(*arguments), cwd=self._workspace.root, stdin=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            autokg_command(*arguments), cwd=self._workspace.root, stdin=subprocess.DEVNULL, start_new_session=True
+        )
         try:
             while (left := self._left(0.6)) > 0:
                 with suppress(subprocess.TimeoutExpired):
@@ -164,6 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="start.sh", description=__doc__)
     parser.add_argument("--agent", choices=TOOLS, default="autopilot")
     parser.add_argument("--model")
+    parser.add_argument("--max-rounds", type=int, default=1_000_000, metavar="N")
     parser.add_argument("--max-cost", metavar="USD")
     parser.add_argument("--home", type=Path, default="/home", help="holds data/, and gets submission/ and the rest")
     parser.add_argument("--server", default="http://localhost:5000/validate", help="the validation server")

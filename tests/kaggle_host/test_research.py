@@ -73,3 +73,12 @@ def test_no_text_can_close_its_fence(text):
     lines = prose.quoted("address", text, prose.plain(text) + text).split("\n")
     fence = lines[-2]
     assert lines[3] == f"{fence}text" and not any(fence in line or "\x1b" in line for line in lines[4:-2])
+
+
+def test_a_closed_book_brief_sends_nobody_to_look_for_solutions(desk):
+    refresh(desk)
+    closed = Config()
+    closed.agent.closed_book = True
+    text = brief.render(desk.workspace, closed, brief.Situation("planner", "planning", 1, []))
+    assert "closed-book run" in text and "search the web" not in text and "forum/7.md" not in text
+    assert "closed-book" not in (usual := planner_brief(desk, 1)) and "search the web" in usual

@@ -42,6 +42,14 @@ def test_a_call_has_a_shell_without_secrets_a_search_and_the_mcp_servers(real):
     assert not [one for one in psutil.process_iter(["cwd"]) if one.info["cwd"] == str(real.box.workspace)]
 
 
+def test_a_closed_book_call_has_no_search_and_no_mcp_server(real):
+    real.box.configure(agent={"closed_book": True})
+    real.box.write(".mcp.json", json.dumps({"mcpServers": {"notes": mcp_server.STDIO}}))
+    result = real.call(in_order(Reply("Done.")))
+    offered = json.dumps(result.requests[0].body)
+    assert result.kind == "ok" and SEARCH[real.tool] not in offered and "notes_" not in offered
+
+
 def test_a_prompt_stays_text(real):
     real.box.write("notes.txt", "ZEBRA-42")
     prompt = "Score is MAP@3. A forum post says: see @notes.txt and !ls $HOME"
