@@ -6,6 +6,7 @@ import sys
 from autokg.base import config
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
+from autokg.memory import STARTER
 from cbr import cli
 
 
@@ -17,8 +18,8 @@ def main(arguments: list[str], prog: str = "autokg cases") -> None:
     try:
         workspace = Workspace.find()
     except UserError:
-        sys.exit(cli.main(arguments, prog))
+        sys.exit(cli.main(arguments, prog, starter=STARTER))
     settings = config.load(workspace)
     if settings.agent.closed_book and prog == "autokg cases":
         raise UserError("agent.closed_book keeps the case base from this workspace.", "Run this in another folder.")
-    sys.exit(cli.main(arguments, prog, settings.memory, workspace.root, workspace.knowledge))
+    sys.exit(cli.main(arguments, prog, settings.memory, workspace.root, workspace.knowledge, STARTER))
