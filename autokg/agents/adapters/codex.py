@@ -87,7 +87,7 @@ class Codex(Program):
     def _settings(self, secrets: tuple[str, ...]) -> dict[str, Any]:
         own = self._user_settings
         excluded = own.part("shell_environment_policy").texts("exclude")
-        settings = {
+        settings: dict[str, Any] = {
             "approval_policy": "never",
             "web_search": "disabled" if self.request.config.agent.closed_book else "live",
             "sandbox_workspace_write.network_access": True,
