@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from autokg.agents.autopilot import added_rows, policy, recall, source
+from autokg.agents.autopilot import added_rows, networks, policy, recall, source
 from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
@@ -18,6 +18,7 @@ from autokg.referee import client
 
 # An experiment's usual and largest share of the time that is left. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
+_NETWORK_SHARE = 0.92
 _LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
 # With less time left than this, another round is not worth its overhead.
@@ -27,6 +28,7 @@ _ANOTHER_ROUND = 6
 def run(state: RunState) -> None:
     workspace, moves = state.workspace, recall.available(state, _moves(state))
     state.playbook.add(moves)
+    networks.fetch(state)
     # Experiments that an earlier call left running.
     running = {state.tried[move.name].id: move for move in state.pending}
     inherited, first, finished = list(running), moves[:1], 0
@@ -107,7 +109,9 @@ def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
+    budget = min(move.seconds, _NETWORK_SHARE * left) if move.seconds else budget
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
+    cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != state.side_tables and not added_rows.is_trial(state, move)
     if recall.is_code(move):

@@ -53,7 +53,7 @@ class Worker:
         self._jobs: dict[str, ExperimentJob] = {}
         self._replays: dict[str, ReplayJob] = {}
         self._commands: dict[Path, Fork] = {}
-        self._downloads = Downloads()
+        self._downloads = Downloads(workspace)
         self._local = Local()
         self._cluster: Cluster | None = None
         self._config = config.Config()
@@ -71,6 +71,7 @@ class Worker:
             while self._is_wanted():
                 self._take_commands()
                 self._take_replays()
+                self._downloads.prefetch(self._configure)
                 self._take_jobs()
                 self._advance_jobs()
                 self._sleep()
@@ -79,7 +80,7 @@ class Worker:
                 job.stop()
             for fork in self._commands.values():
                 fork.end()
-            self._downloads.keep_only([])
+            self._downloads.close()
             for executor in self._executors():
                 executor.close()
             blockers.note(self._workspace, None)
