@@ -3,7 +3,7 @@
 import math
 import time
 
-from autokg.agents.autopilot import developer, policy, tuning
+from autokg.agents.autopilot import developer, policy, recall, tuning
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import config, disk, machine
@@ -28,6 +28,8 @@ class _FillerState(RunState):
         return [row for row in super().current_rows() if row.stage != "set-up" and (row.filler or self._is_own(row))]
 
     def _is_own(self, row: Summary) -> bool:
+        if recall.is_code(row.name):
+            return True
         return row.audit == "trusted" if row.audit else ledger.record(self.workspace, row.id).is_trusted
 
 
@@ -59,8 +61,11 @@ class Filler:
         if has_room and (identity := self._start_next(state)):
             self._queued.add(identity)
         # Audits and blends would take cores from the model's experiments.
-        elif self._has_new_results and not awaited and time.monotonic() > self._next_blend:
+        elif self._has_new_results and not self._is_any_here(awaited) and time.monotonic() > self._next_blend:
             self._blend()
+
+    def _is_any_here(self, identities: list[str]) -> bool:
+        return not all(ledger.record(self._workspace, identity).on_kaggle for identity in identities)
 
     def _plan(self) -> None:
         workspace, self._state = self._workspace, None
