@@ -12,6 +12,7 @@ PROGRAMS = "bash sh env jq cat cp mv rm ln ls mkdir mktemp date sleep sed grep h
 dirname basename readlink chmod kill ps uname nohup find sort cut id df"
 ENVIRONMENT = {"LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable, "AUTOKG_DOWNLOADS": "off"}
 ENVIRONMENT["AUTOKG_FILL_IDLE_CORES"] = "off"
+ENVIRONMENT["AUTOKG_SANDBOX"] = "off"
 ENVIRONMENT["CBR_DISABLE_STARTER"] = "1"
 # What `warm.serving` has yielded, if it runs.
 WARM_START = {}

@@ -92,6 +92,8 @@ class Task:
         self.groups: np.ndarray | None = None
         # Likewise, `weights` of the rows that are being fitted.
         self.row_weights: np.ndarray | None = None
+        # Likewise, whether the target that is being fitted holds logarithms.
+        self.has_log_target = False
         # Set where an inference server calls `fit_predict` for each batch.
         self.kept_fits: KeptFits | None = None
         self._ends = time.monotonic() + seconds

@@ -18,6 +18,9 @@ def entry_facts(workspace: Workspace, best: Json) -> Json:
     return {**{name: best[name] for name in ("id", "cv", "se", "weights")}, "file": workspace.best_name}
 
 
+_CALIBRATIONS = {"temperature": "calibrated", "range": "clipped", "values": "rounded"}
+
+
 def made_of(best: Json, kind: Kind) -> str:
     if kind == "unknown":
         return "the sample submission" if best["id"] == "sample" else "none, as there is no sample submission"
@@ -32,7 +35,8 @@ def made_of(best: Json, kind: Kind) -> str:
         return f"a constant, as no experiment {'can be used' if is_left_out else 'has been scored'}"
     if best.get("stack"):
         return f"a stack of {len(best['weights'])}"
-    return f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else best["id"]
+    steps = "".join(f", {word}" for key, word in _CALIBRATIONS.items() if key in (best.get("calibration") or {}))
+    return (f"a blend of {len(best['weights'])}" if len(best["weights"]) > 1 else next(iter(best["weights"]))) + steps
 
 
 def entry_line(competition: Competition, best: Json) -> str:
@@ -61,7 +65,7 @@ def why_not_the_leader(sign: int, best: Json, ranked: list[Summary]) -> str:
         return "The entry's CV allows for the luck of being the best of many."
     if ranked[0].stacked_on and ranked[0].id not in best["weights"]:
         return f"{ranked[0].id} stacks on others, and does not beat their blend beyond noise."
-    return f"{ranked[0].id} leads only within noise, and the entry's predictions are closer to the truth."
+    return f"{ranked[0].id} leads only within noise, and the entry is the safer guess for new rows."
 
 
 def submission_line(row: Json, is_new: bool = True) -> str:
