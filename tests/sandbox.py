@@ -107,9 +107,10 @@ class Sandbox:
 
 
 def until(condition, seconds=90):
-    """Wait for something to come true, and return it."""
-    give_up = time.monotonic() + seconds
+    """Wait for something to come true, and return it. The slower the check, the less often it is made."""
+    give_up = (began := time.monotonic()) + seconds
     while not (value := condition()):
-        assert time.monotonic() < give_up, "it never came true"
-        time.sleep(0.05)
+        assert (now := time.monotonic()) < give_up, "it never came true"
+        time.sleep(min(max(0.05, now - began), 2))
+        began = time.monotonic()
     return value

@@ -9,10 +9,10 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from autokg.base import imports
 from autokg.base.errors import UserError
 
 
@@ -62,7 +62,7 @@ _EXAMPLES = r"(?s)\n*\x08\n(?:Examples?:\n)?( *autokg .*)"
 
 def module_of(name: str) -> ModuleType:
     if name in SIMPLE or name in _OTHERS:
-        return import_module(f"autokg.cli.{SIMPLE[name][0] if name in SIMPLE else name}")
+        return imports.load(f"autokg.cli.{SIMPLE[name][0] if name in SIMPLE else name}")
     kind = "option without a command," if name.startswith("-") else "command"
     hint = f"Did you mean {_SYNONYMS[name]}? " if name in _SYNONYMS else suggestion(name, COMMANDS)
     raise UserError(f"unknown {kind} {name}", f"{hint}See autokg --help.")

@@ -1,9 +1,8 @@
 """Imports libraries into the worker when they are first needed, so that no fork has to."""
 
-import gc
-import importlib
 from contextlib import suppress
 
+from autokg.base import imports
 from autokg.toolkit.registry import PARTS
 
 _SKLEARN = ("sklearn.ensemble", "sklearn.linear_model")
@@ -31,10 +30,5 @@ def _import(*modules: str) -> None:
     """One that is missing or broken fails only the experiments that use it."""
     for module in (module for module in modules if module not in _tried):
         _tried.add(module)
-        # Collecting while modules load finds nothing, and takes a fifth of the time.
-        gc.disable()
         with suppress(Exception):
-            importlib.import_module(module)
-        # Otherwise each fork's first collection would touch, and so copy, all that it inherited.
-        gc.freeze()
-        gc.enable()
+            imports.load(module)
