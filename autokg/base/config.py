@@ -100,6 +100,15 @@ class Kaggle:
     deadline_margin_minutes: Annotated[float, POSITIVE] | None = None
     # How often notebooks and forum threads are looked for. With no figure, never.
     research_every_hours: Annotated[float, POSITIVE] | None = 6
+    # A submitted notebook's machine: `auto`, `none`, `gpu`, or Kaggle's name for one.
+    accelerator: str = "auto"
+    # In place of what the overview says: a notebook's time limit, and the size of the hidden test set.
+    notebook_minutes: Annotated[float, POSITIVE] | None = None
+    hidden_test_rows: Annotated[int, POSITIVE] | None = None
+    # The Python of Kaggle's image, for which packages are attached.
+    python: Literal["3.11", "3.12", "3.13", "3.14", "3.15"] = "3.13"
+    # The hours a week for which experiments may train on Kaggle's GPUs.
+    gpu_hours: float = 0
 
 
 @dataclass
@@ -123,6 +132,8 @@ class Experiment:
     memory_gb: Annotated[float, POSITIVE] | None = None
     # With no figure, experiments share all the cores.
     cores: Annotated[int, POSITIVE] | None = None
+    # Whether autopilot uses the cores that a model leaves idle.
+    fill_idle_cores: bool = True
     # The budget of models/. With no figure it is 20 GB or half of the disk's room, whichever is less.
     models_gb: Annotated[float, POSITIVE] | None = None
     # HOST:PORT of a Ray cluster's head, which then runs the folds. It needs the extra `ray`.
@@ -157,6 +168,10 @@ class Config:
     def agent_for(self, role: Role) -> tuple[Tool, str | None]:
         agent = self.agent
         return agent.cli_by_role.get(role, agent.cli_tool), agent.models_by_role.get(role, agent.model)
+
+    @property
+    def is_all_autopilot(self) -> bool:
+        return all(self.agent_for(role)[0] == "autopilot" for role in ROLES)
 
     def override(self, tool: str | None, model: str | None) -> None:
         """Apply --agent and --model, which hold for every role."""

@@ -17,6 +17,8 @@ Status = Literal["queued", "scored", "unscored", "failed", "cancelled", "rejecte
 Verdict = Literal["replayed", "partial", "trusted", "unverified", "exact"]
 # How the error begins where the referee pruned an experiment.
 CUT_SHORT = "cut short"
+# Begins the name in a filler's id, so that the name of an agent's file never means a filler.
+FILLER_PREFIX = "auto-"
 _TAGGED = re.compile(f"--({TAG})$")
 
 
@@ -103,6 +105,7 @@ class Record(Summary):
     priority: int = 0
     gpu: bool | None = None
     lean: bool = False
+    on_kaggle: bool = False
     test_predictions: Method = "mean"
     imported: bool = False
     warnings: list[str] = field(default_factory=list)

@@ -13,12 +13,14 @@ from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import one_line
 from autokg.base.workspace import Workspace
-from autokg.experiments import frozen, ledger, seal
+from autokg.experiments import frozen, ledger, notebooks, placement, probes, seal
 from autokg.experiments.folder import ExperimentFolder
-from autokg.experiments.record import Record
-from autokg.referee import blockers, queue
+from autokg.experiments.record import FILLER_PREFIX, Record, name_of
+from autokg.referee import blockers, gpus, queue
 from autokg.runtime.spec import Method
 
+# AUTOKG_ROLE in the process that fills idle cores.
+FILLER = "filler"
 # What `task.seconds_left` shares out in a smoke run, and when that fails.
 _SMOKE_BUDGET, _SMOKE_LIMIT = 30, 600
 
@@ -39,30 +41,40 @@ def start(
     gpu: bool | None = None,
     smoke: bool = False,
     lean: bool = False,
+    on_kaggle: bool | None = None,
 ) -> str:
     """Queue a file. Past `time_limit` seconds it fails; `budget` only lowers what `task.seconds_left` says.
 
     With `cut_short`, it is cancelled if its first folds show that it cannot help the entry. Where `gpu` is
     None, its source tells whether it wants one. With `lean`, the folds of a large table take turns on all the cores.
+    Where `on_kaggle` is None, `placement` decides whether it trains on Kaggle's GPUs.
     """
     workspace.require_data()
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
-    parent = _parent(workspace, parent) if parent else _last_run(workspace, name)
+    role = os.environ.get("AUTOKG_ROLE")
+    parent = _parent(workspace, parent) if parent else _last_run(workspace, name, of_filler=role == FILLER)
     code = frozen.gather(workspace, path, added_rows=added_rows)
     request = Record(
         id="", name=name, round=workspace.progress()["round"], parent=parent, hypothesis=_hypothesis(code.source),
         case=case, time_limit=time_limit, budget=budget, cut_short=cut_short, deadline=deadline(),
-        author=author or os.environ.get("AUTOKG_ROLE") or "user", priority=priority, gpu=gpu, lean=lean,
+        author=author or role or "user", priority=priority, gpu=gpu, lean=lean,
         modules=sorted(code.modules), added_tables=code.added_tables, test_predictions=_method(path, code.source),
     )  # fmt: skip
+    if role == FILLER:
+        request = replace(request, filler=True, round=None)
     if smoke:
         # Under a name of its own, so that the file's name goes on meaning its last full run.
         request = replace(
             request, name=f"{name}-smoke", smoke=True, cut_short=False, time_limit=time_limit or _SMOKE_LIMIT,
             budget=budget or _SMOKE_BUDGET,
         )  # fmt: skip
+    if reason := notebooks.refusal(workspace, path, has_modules=bool(code.modules)):
+        return ledger.add(workspace, replace(request, status="failed", stage="set-up", error=reason), code.write)
+    sources = [code.source, *code.modules.values()]
+    wants_gpu = gpus.are_wanted(sources, cells=0) if gpu is None else gpu
+    request.on_kaggle = placement.is_on_kaggle(workspace, request, sources, on_kaggle, wants_gpu=wants_gpu)
     identity = ledger.add(workspace, request, code.write)
     queue.start_worker(workspace)
     return identity
@@ -103,10 +115,27 @@ def cancel(workspace: Workspace, identity: str, reason: str) -> None:
     ledger.abort(workspace, identity, "cancelled", reason)
 
 
-def pending(workspace: Workspace) -> list[str]:
+def pending(workspace: Workspace, *, with_probes: bool = False) -> list[str]:
     """The queued experiments, oldest first."""
-    found = (path.stem for path in workspace.queue.glob("*.job"))
+    found = (path.stem for path in workspace.queue.glob("*.job") if with_probes or not probes.is_probe(path.stem))
     return sorted(found, key=lambda identity: (identity.find("-"), identity))
+
+
+def awaited(workspace: Workspace) -> list[str]:
+    """The queued experiments that someone has asked for."""
+    return [identity for identity in pending(workspace) if not is_filler(workspace, identity)]
+
+
+def cancel_fillers(workspace: Workspace, reason: str) -> None:
+    for identity in pending(workspace):
+        if is_filler(workspace, identity):
+            cancel(workspace, identity, reason)
+
+
+def is_filler(workspace: Workspace, identity: str) -> bool:
+    with suppress(UserError):
+        return name_of(identity).startswith(FILLER_PREFIX) and bool(ledger.record(workspace, identity).filler)
+    return False
 
 
 def is_running(workspace: Workspace, identity: str) -> bool:
@@ -133,10 +162,10 @@ def _parent(workspace: Workspace, ref: str) -> str:
     return identity
 
 
-def _last_run(workspace: Workspace, name: str) -> str | None:
+def _last_run(workspace: Workspace, name: str, *, of_filler: bool) -> str | None:
     """An edited file descends from its last run. If that gave no score, it takes that run's place."""
     for row in reversed(ledger.rows(workspace)):
-        if row.name == name and not row.smoke:
+        if row.name == name and not row.smoke and bool(row.filler) == of_filler:
             return row.id if row.status in ("scored", "unscored", "queued") else row.parent
     return None
 

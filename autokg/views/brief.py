@@ -19,7 +19,6 @@ from autokg.base.workspace import Workspace
 from autokg.board import agreement, leaderboard, research, standing
 from autokg.contest.competition import Competition
 from autokg.contest.evaluation_api import server_files
-from autokg.contest.hosts import kaggle
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
 from autokg.referee import entry
@@ -29,6 +28,8 @@ from autokg.views import (
     examples,
     experiment,
     files,
+    lab_brief,
+    notebook_limits,
     resources,
     results,
     reviews,
@@ -104,6 +105,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
         **_experiments(workspace, rows, ranked, now),
         **_level(workspace, competition),
+        **lab_brief.values(workspace, competition, rows),
         **_failure(workspace, this_round),
         **_board(workspace, settings, competition, now),
     }
@@ -150,7 +152,7 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
         "slots": "" if slots is None else str(slots),
         "no_slot": "yes" if slots == 0 else "",
         "deadline": task.format_utc(ends) or "" if ends > time.time() else "",
-        "runs_code": "yes" if kaggle.runs_code(competition) else "",
+        **notebook_limits.values(workspace, competition, settings.kaggle),
         "new_research": "\n".join(
             f"- `research/{path}`, {item['votes']} votes: {json.dumps(item['title'], ensure_ascii=False)}"
             for path, item in news

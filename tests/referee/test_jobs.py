@@ -133,6 +133,15 @@ def test_each_fold_that_wants_a_gpu_has_one_to_itself(shared):
 
 
 @pytest.mark.thorough
+def test_catboost_that_aborts_on_the_gpu_goes_on_on_the_cpu(shared):
+    body = f"""
+        if os.environ["CUDA_VISIBLE_DEVICES"]:
+            os.abort()  # As CatBoost does
+        {GOOD}"""
+    assert "aborted on the GPU" in shared.read(f"models/{run(shared, 'aborts', body, '--gpu')['id']}/log.txt")
+
+
+@pytest.mark.thorough
 def test_the_users_own_choice_of_gpus_holds(shared, monkeypatch):
     shared.configure(experiment={"cores": 2})
     queue.stop_worker(Workspace(shared.workspace))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from autokg.agents.autopilot import added_rows, policy, recall, source
+from autokg.agents.autopilot import added_rows, networks, policy, recall, source
 from autokg.agents.autopilot.moves import BASELINE, FIRST_FORECASTS, sized
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState, is_imported
@@ -18,6 +18,7 @@ from autokg.referee import client
 
 # An experiment's usual and largest share of the time that is left. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
+_NETWORK_SHARE = 0.92
 _LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
 # With less time left than this, another round is not worth its overhead.
@@ -27,6 +28,7 @@ _ANOTHER_ROUND = 6
 def run(state: RunState) -> None:
     workspace, moves = state.workspace, recall.available(state, _moves(state))
     state.playbook.add(moves)
+    networks.fetch(state)
     # Experiments that an earlier call left running.
     running = {state.tried[move.name].id: move for move in state.pending}
     inherited, first, finished = list(running), moves[:1], 0
@@ -47,9 +49,9 @@ def run(state: RunState) -> None:
         return may_go_on()
 
     while may_go_on() and (moves or running):
-        while len(running) < most and (move := _next(state, moves, list(running.values()))):
+        while len(running) < most and (move := next_move(state, moves, list(running.values()))):
             moves.remove(move)
-            running[_start(state, move, may_be_cut=move not in first)] = move
+            running[start(state, move, may_be_cut=move not in first)] = move
         if not moves and _may_hand_over(state, finished):
             break
         if result := client.wait(workspace, running, keep_waiting):
@@ -64,7 +66,7 @@ def run(state: RunState) -> None:
     _write_log(state, inherited)
 
 
-def _next(state: RunState, moves: list[Move], running: list[Move]) -> Move | None:
+def next_move(state: RunState, moves: list[Move], running: list[Move]) -> Move | None:
     """The first move that fits in the time left or, rather than leave the cores idle, the quickest."""
     seconds = policy.seconds_free(state, running)
     for move in moves:
@@ -102,20 +104,20 @@ def _moves(state: RunState) -> list[Move]:
     return planned or ([] if has_begun else policy.choose(state))
 
 
-def _start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
+def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     rows = (row for row in reversed(state.current_rows()) if row.name == move.parent and not is_imported(row))
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
     left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
     budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
+    budget = min(move.seconds, _NETWORK_SHARE * left) if move.seconds else budget
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
+    cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.
     cut_short &= move != state.side_tables and not added_rows.is_trial(state, move)
-    if recall.is_code(move):
+    if recall.is_code(move.name):
         return recall.start(state, move, budget, cut_short=cut_short)
-    path, case = (
-        _saved(state, move, source.written(sized(move, state.profile), state.profile)),
-        recall.case_of(state, move),
-    )
+    path = _saved(state, move, source.written(sized(move, state.profile), state.profile))
+    case = recall.case_of(state, move)
     return client.start(
         state.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
         added_rows=added_rows.are_wanted(state, move), author="autopilot", lean=move.name == BASELINE.name,

@@ -49,6 +49,8 @@ class TaskProfile:
         # Forecasters need all test rows at once, and an evaluation API sends them in batches.
         self.series &= not competition.evaluation_api
         self.forecast = self.series and self.dates
+        # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
+        self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents
         self.table = not self.mostly_text and not self.positions
 
 
@@ -73,6 +75,8 @@ class Move:
     setup: float = 0.0
     # A tuning trial's hyperparameters.
     settings: dict[str, Any] | None = None
+    # The run time of a move that fills the time that it is given, whatever the baseline took.
+    seconds: float | None = None
     # Whether it is a final refinement, on which no later move builds.
     is_final: bool = False
     suits: Callable[[TaskProfile], bool] = field(default=lambda profile: profile.table, compare=False)
