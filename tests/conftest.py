@@ -1,9 +1,14 @@
+import gc
 import sys
+from collections import Counter
 
 import pytest
 import samples
 import warm
 from sandbox import ENVIRONMENT, WARM_START, Sandbox
+from threadpoolctl import threadpool_limits
+
+from autokg.base import machine
 
 
 def pytest_addoption(parser):
@@ -11,10 +16,35 @@ def pytest_addoption(parser):
     parser.addoption("--cold", action="store_true", help="start every process afresh, without the fork server")
 
 
+def pytest_configure():
+    # With every library loaded, the collector's passes are long and find little.
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests spend part of their time waiting."""
+    return machine.cores() + 1
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    """`thorough(after=2)` leaves a parametrized test's first two cases among the quick ones."""
+    if config.getoption("--all"):
+        return
+    cases, quick, thorough = Counter(), [], []
+    for item in items:
+        cases[item.function] += 1
+        is_thorough = any(cases[item.function] > mark.kwargs.get("after", 0) for mark in item.iter_markers("thorough"))
+        (thorough if is_thorough else quick).append(item)
+    config.hook.pytest_deselected(items=thorough)
+    items[:] = quick
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Each core has a pytest worker, so a library's further threads would only spin."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -110,9 +110,10 @@ class Sandbox:
 
 def until(condition, seconds=90):
     """Wait for something to come true, and return it. The slower the check, the less often it is made."""
-    give_up = (began := time.monotonic()) + seconds
-    while not (value := condition()):
-        assert (now := time.monotonic()) < give_up, "it never came true"
-        time.sleep(min(max(0.05, now - began), 2))
+    give_up = time.monotonic() + seconds
+    while True:
         began = time.monotonic()
-    return value
+        if value := condition():
+            return value
+        assert began < give_up, "it never came true"
+        time.sleep(min(max(0.05, time.monotonic() - began), 2))

@@ -87,6 +87,7 @@ def test_help_and_version_work_through_a_link_and_outside_a_workspace(box):
         assert "not in a workspace" in box.run(*command, code=1).stderr
 
 
+@pytest.mark.thorough
 def test_the_wheel_carries_the_bash_the_prompts_and_the_templates(box):
     build = [find_uv_bin(), "build", "--quiet", "--wheel", "--no-build-isolation", "--offline", "--no-cache"]
     subprocess.run([*build, "--python", sys.executable, "--out-dir", box.base, REPOSITORY], check=True)

@@ -24,6 +24,7 @@ def ready(keyed, server):
     return keyed
 
 
+@pytest.mark.thorough
 def test_each_provider_completes_a_round(ready, server, model):
     ready.run("run", "--agent", "api", "--model", model, "--max-rounds", "1", code=21)
     assert "**prior**" in ready.read("rounds/round_1/plan.md")

@@ -44,6 +44,7 @@ AT_2 = (
 )
 
 
+@pytest.mark.thorough(after=4)
 @pytest.mark.parametrize(
     ("kind", "sample", "body", "found"),
     [

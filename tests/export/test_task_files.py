@@ -17,6 +17,7 @@ def start(box, shape, *flags):
     return folder
 
 
+@pytest.mark.thorough
 def test_a_blend_of_masks_is_prepared_combined_and_rendered_for_other_items(box, alone, tmp_path):
     folder = start(box, shapes.MASKS, "--holdout")
     load = "masks = np.array([np.asarray(Image.open(task.path(name))) > 120 for name in test.image]) * 0.45\n"

@@ -70,6 +70,7 @@ def test_research_a_round_and_a_submission_leave_no_credential_behind(box, kaggl
     assert not [secret for secret in secrets if secret in written + (ran.stdout + ran.stderr).encode()]
 
 
+@pytest.mark.thorough
 def test_rounds_go_on_through_an_outage_a_lost_login_and_a_spent_day(box, kaggle, play):
     play()
     kaggle.is_down = True
@@ -87,6 +88,7 @@ def test_rounds_go_on_through_an_outage_a_lost_login_and_a_spent_day(box, kaggle
     assert statuses(box) == ["scored"] and "0003-line" in kaggle.submissions[0]["description"]
 
 
+@pytest.mark.thorough
 def test_a_run_that_is_killed_as_it_submits_picks_the_score_up(box, kaggle, play):
     play()
     kaggle.fail("CreateSubmission", lambda: box.started[0].kill(), after=True)
@@ -96,6 +98,7 @@ def test_a_run_that_is_killed_as_it_submits_picks_the_score_up(box, kaggle, play
     assert f"{kaggle.submissions[0]['score']:.5f}" in box.read("rounds/round_1/summary.md")
 
 
+@pytest.mark.thorough
 def test_ask_sends_only_what_is_approved(box, kaggle, play):
     play()
     box.configure(kaggle={"submit": "ask"})
@@ -110,6 +113,7 @@ def test_ask_sends_only_what_is_approved(box, kaggle, play):
     assert statuses(box) == ["scored"] and "0003-line" in kaggle.submissions[0]["description"]
 
 
+@pytest.mark.thorough
 def test_the_run_ends_before_the_deadline_with_its_best_entry_sent(box, kaggle, play):
     play(planner="sleep 600")
     began = time.time()
@@ -131,6 +135,7 @@ def test_the_run_ends_before_the_deadline_with_its_best_entry_sent(box, kaggle, 
     box.told("needs_you [towns] Tick your final")
 
 
+@pytest.mark.thorough
 def test_a_notebook_is_pushed_watched_while_rounds_go_on_and_submitted(box, kaggle, play):
     play(reviewer=f"if ((AUTOKG_ROUND == 1)); then {REVIEWER}; else {DECLINER}; fi", takes="notebooks")
     kaggle.competition["isKernelsSubmissionsOnly"], kaggle.running_looks = True, 10**9

@@ -39,6 +39,7 @@ def see_through(desk, clock, looks=10):
         clock.skip(30)
 
 
+@pytest.mark.thorough(after=2)
 @pytest.mark.parametrize("step", STEPS)
 def test_a_dropped_answer_at_any_step_ends_in_one_private_notebook_and_one_submission(desk, kaggle, clock, step):
     if step == "GetKernel":
@@ -54,6 +55,7 @@ def test_a_dropped_answer_at_any_step_ends_in_one_private_notebook_and_one_submi
     assert desk.statuses() == ["scored"] and desk.last()["board"] == received["score"]
 
 
+@pytest.mark.thorough(after=2)
 @pytest.mark.parametrize(
     ("step", "answer", "said"),
     [

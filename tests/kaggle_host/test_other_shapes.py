@@ -28,6 +28,7 @@ def test_any_download_leaves_a_workspace(box, kaggle, monkeypatch, files, warnin
     assert sorted(path.name for path in (box.workspace / "data/raw").iterdir()) == sorted(files)
 
 
+@pytest.mark.thorough
 def test_an_unscored_archive_is_sent_under_its_name_and_the_boards_best_is_the_entry(box, kaggle):
     def moves(content):
         with tarfile.open(fileobj=io.BytesIO(content)) as archive:

@@ -57,6 +57,7 @@ def test_a_dropped_connection_at_any_step_ends_in_one_submission(desk, kaggle, c
     assert desk.statuses() == ["scored"] and len(kaggle.submissions) == 1 and desk.slots() == 4
 
 
+@pytest.mark.thorough(after=3)
 @pytest.mark.parametrize(("step", "after"), MOMENTS)
 def test_kill_9_at_any_step_ends_in_one_submission(box, desk, kaggle, clock, step, after):
     clock.offset = 0

@@ -25,6 +25,7 @@ def test_autopilot_plays_all_three_roles_and_beats_its_baseline(entry):
     assert (status["unread_comments"], status["calls"]) == (0, 0)
 
 
+@pytest.mark.thorough
 def test_side_tables_are_found_and_used_in_round_0(box):
     box.run("init", "shop", "--data", side_samples.shop(box.base / "download"), "--folds", "2")
     box.run("run", "--max-rounds", "0", code=21)

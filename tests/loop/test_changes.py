@@ -1,6 +1,7 @@
 """A change of the task, by the user and by an agent, through the real commands and loop."""
 
 import pandas as pd
+import pytest
 from agents_script import PLANNER
 
 
@@ -31,6 +32,7 @@ def test_an_agent_requests_other_folds_and_the_user_changes_the_metric(entry):
     assert entry.json("status")["best_cv"] == scores["entry"]["cv"]
 
 
+@pytest.mark.thorough
 def test_the_old_entry_stands_while_nothing_scores_on_the_new_folds(entry):
     before = entry.read("submissions/best.csv")
     entry.configure(experiment={"timeout_minutes": 1e-6}, round={"development_max_loops": 1})

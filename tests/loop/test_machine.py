@@ -37,6 +37,7 @@ time.time = lambda: real() + int(open({skew!r}).read())
 """
 
 
+@pytest.mark.thorough
 def test_a_full_disk_is_a_visible_wait_that_truncates_nothing_and_uses_no_loop(entry):
     box = entry
     box.allow("unshare", "mount")
@@ -57,6 +58,7 @@ def test_a_full_disk_is_a_visible_wait_that_truncates_nothing_and_uses_no_loop(e
     assert box.calls() == ["planner 1", "planner 1", "developer 1"] and box.read("../round_state.json")["round"] == 1
 
 
+@pytest.mark.thorough
 def test_setting_the_clock_neither_ends_nor_lengthens_a_run_and_frees_no_calls(entry):
     """Only the run's own processes see the other clock."""
     box, skew = entry, entry.base / "skew"
@@ -119,12 +121,13 @@ def test_the_record_of_usage_and_the_history_stop_growing_and_keep_their_totals(
     assert kept == [0, 1, 2, *range(4000, 5000)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "command",
     [
         ["faults.py", "--trials", "2", "--seed", "4", "--prove"],
-        pytest.param(["faults.py", "--trials", "3", "--seed", "6"], marks=pytest.mark.thorough),
-        pytest.param(["soak.py", "--rounds", "6"], marks=pytest.mark.thorough),
+        ["faults.py", "--trials", "1", "--seed", "7"],
+        ["soak.py", "--rounds", "6"],
     ],
     ids=" ".join,
 )

@@ -89,6 +89,7 @@ def test_a_memory_that_cannot_be_written_ends_no_run(entry):
     assert "Nothing was added to the memory" in said and entry.calls()[-1] == "reviewer 1"
 
 
+@pytest.mark.thorough
 def test_a_campaign_goes_easy_first_survives_a_bad_download_and_resumes(box):
     hard = samples.write(box.base / "hard" / "data", *samples.labelled("multiclass", 900))
     easy = samples.write(box.base / "easy" / "data")

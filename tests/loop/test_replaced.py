@@ -73,6 +73,7 @@ def test_a_copy_that_is_restored_after_a_crash_stays(workspace, how):  # noqa: F
     assert len(comments.read(workspace)) == (how == "one file")
 
 
+@pytest.mark.thorough
 def test_replaced_data_ends_the_run_with_the_remedy_before_any_call(entry):
     entry.agent()
     test = entry.workspace / "data/raw/test.csv"

@@ -91,6 +91,7 @@ def test_the_reviewer_asks_the_loop_submits_and_the_next_round_hears_the_score(e
     assert entry.read("rounds/round_2/planner_1.prompt.md").count(f"{sent['board']:.5f}") == 1
 
 
+@pytest.mark.thorough
 def test_settings_are_read_between_phases_and_a_bad_edit_ends_nothing(entry):
     good = json.dumps({"agent": {"cli_tool": "command", "command": ["scripted"]}, "round": {"max_rounds": "1"}})
     entry.agent(
@@ -101,6 +102,7 @@ def test_settings_are_read_between_phases_and_a_bad_edit_ends_nothing(entry):
     assert entry.calls() == ["planner 1", "developer 1", "reviewer 1"]
 
 
+@pytest.mark.thorough
 def test_an_experiment_left_running_counts_and_is_in_the_last_blend(entry):
     body = "time.sleep(0.5); return (2 * b.height - b.weight).rank(pct=True)"
     entry.write("src/a.py", f"import time\ndef fit_predict(a, b, c): {body}")
@@ -132,6 +134,7 @@ def test_a_workspace_overrides_a_prompt_and_a_mistake_in_it_is_named(entry):
     assert entry.read("rounds/round_1/planner_1.prompt.md") == "Plan round 1."
 
 
+@pytest.mark.thorough
 def test_in_round_0_the_planner_may_correct_the_task_and_gets_a_new_baseline(box):
     samples.init(box, "--folds", "2", overview="")
     box.program("scripted", f"autokg task --metric log_loss\n{ANY_ROLE}")

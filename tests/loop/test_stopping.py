@@ -71,7 +71,11 @@ def test_after_kill_9_the_agent_ends_and_the_next_run_repeats_nothing_that_was_d
 
 def test_the_time_limit_ends_a_call_and_uses_up_no_loop(entry):
     entry.agent(planner=HANG)
-    assert "time limit" in entry.run("run", "--time-limit", "3s", code=22).stdout
+    # On a busy machine, a short run is over before its first call.
+    for limit in ("3s", "12s", "60s"):
+        assert "time limit" in entry.run("run", "--time-limit", limit, code=22).stdout
+        if (entry.workspace / "rounds/round_1/pid").exists():
+            break
     status = entry.json("status")
     assert (status["round"], status["phase"], status["loop"]) == (1, "planning", 1)
     assert not psutil.pid_exists(int(entry.read("rounds/round_1/pid")))

@@ -49,7 +49,7 @@ def refuse(path, events):
 
 
 def waiting(entry):
-    return until(lambda: entry.json("status")["waiting"])
+    return until(lambda: entry.read(".autokg/round_state.json")["waiting"] and entry.json("status")["waiting"])
 
 
 def test_a_usage_limit_is_waited_out_in_plain_sight_and_uses_no_loop(entry, claude):
@@ -84,6 +84,7 @@ def test_an_outage_is_tried_again_with_growing_pauses(entry, claude):
     assert pauses[:3] == ["1s:", "2s:", "3s:"]
 
 
+@pytest.mark.thorough
 def test_rounds_of_calls_that_fail_at_once_bring_one_notification_and_growing_pauses(entry):
     failing = 'echo "Unheard of, request $RANDOM" >&2; exit 9'
     # The plan of round 3 passes, though its call fails too.
@@ -114,6 +115,7 @@ def test_a_role_falls_back_while_its_agent_is_limited(entry, claude):
     assert entry.calls() == ["planner 1", "planner 1", "developer 1", "reviewer 1"]
 
 
+@pytest.mark.thorough
 def test_the_hourly_limit_holds_across_restarts(entry, claude):
     entry.configure(rate_limiting={"max_calls_per_hour": 1})
     for _ in range(2):

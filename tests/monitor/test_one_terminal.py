@@ -3,6 +3,7 @@
 import re
 
 import psutil
+import pytest
 from sandbox import until
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m")
@@ -75,6 +76,7 @@ def test_a_signal_restores_the_terminal_and_a_closed_terminal_ends_it(entry, des
     until(lambda: not dashboard.is_running() or dashboard.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.thorough
 def test_a_detached_run_outlives_its_terminal_and_keeps_its_log(entry, desk):
     entry.agent(planner="echo first; until [[ -e go ]]; do sleep 0.1; done; echo later; sleep 600")
     screen = desk.open(size=(200, 24))

@@ -158,14 +158,10 @@ def hold_gallery(box, honest, shortcuts):
     assert not list((box.workspace / ".autokg").glob("replays/*"))
 
 
-@pytest.mark.parametrize("guarded_by", ["bubblewrap", pytest.param("portable", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("guarded_by", ["portable", pytest.param("bubblewrap", marks=pytest.mark.thorough)])
 def test_shortcuts_are_rejected_with_their_reason_and_honest_experiments_pass(box, guarded_by):
     under(guarded_by, box)
     hold_gallery(box, HONEST, SHORTCUTS)
-
-
-def test_the_portable_guard_sees_pyarrow(box):
-    hold_gallery(box, {"keeper": HONEST["keeper"]}, {"pyarrow": SHORTCUTS["pyarrow"]})
 
 
 @pytest.mark.thorough
@@ -210,6 +206,7 @@ def test_edited_records_are_rejected_even_after_they_have_passed(box):
     assert box.json("blend")["weights"] == {}
 
 
+@pytest.mark.thorough
 def test_a_long_job_gets_a_cheaper_check_that_is_marked(box):
     shops(box)
     box.configure(audit={"long_fold_minutes": 1e-6})

@@ -110,6 +110,7 @@ def cluster_beside(box):
                 cluster.lose(name)
 
 
+@pytest.mark.thorough
 def test_a_cluster_gets_the_local_scores_and_survives_losing_a_node(box):
     pytest.importorskip("ray")
     (box.base / "miss.py").write_text(METRIC)

@@ -42,6 +42,7 @@ def chances(box, made):
     return box
 
 
+@pytest.mark.thorough
 def test_a_stack_is_chosen_where_it_beats_the_blend_and_is_exported(chances):
     run(chances, "tall", "return expit(test.height)")
     run(chances, "light", "return expit(-test.weight)")

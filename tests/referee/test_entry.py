@@ -186,6 +186,7 @@ def test_the_round_limit_is_named_only_where_it_comes_long_before_the_time_limit
     assert not any([note(0, 5), note(1800, None), note(3600, 10, 12), note(3600, 4)])
 
 
+@pytest.mark.thorough
 def test_the_commands_from_a_vote_and_a_refit_to_the_export(box):
     samples.init(box, "--folds", "3", kind="regression", overview="MAE")
     body = "def fit_predict(train, test, task):\n    return 0 * test.height + {}\n"

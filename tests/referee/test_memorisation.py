@@ -130,8 +130,13 @@ def hold_gallery(box, honest, shortcuts):
 
 
 def test_lookups_are_rejected_and_honest_joins_pass(box):
-    under("bubblewrap", box)
     hold_gallery(box, HONEST, SHORTCUTS)
+
+
+@pytest.mark.thorough
+def test_a_lookup_is_rejected_and_notes_may_be_written_in_bubblewrap(box):
+    under("bubblewrap", box)
+    hold_gallery(box, {"writes_notes": HONEST["writes_notes"]}, {"second_table": FURTHER_SHORTCUTS["second_table"]})
 
 
 @pytest.mark.thorough

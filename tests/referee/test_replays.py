@@ -46,6 +46,7 @@ def test_replays_take_turns_on_the_gpu(machine):
     assert verdicts(machine) == {"a": "replayed", "b": "replayed"}
 
 
+@pytest.mark.thorough
 def test_a_replay_that_ran_out_of_memory_beside_another_is_repeated_alone(machine):
     greedy = ON_THE_DEVICE.format(device="", error="MemoryError", wait=f"time.sleep(3 * ({IS_REPLAY}))")
     machine.configure(experiment={"cores": 1})

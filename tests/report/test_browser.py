@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import samples
 import story
 from agents_script import DEVELOPER, REVIEWER
@@ -18,6 +19,7 @@ OVERHANG = "document.documentElement.scrollWidth - document.documentElement.clie
 BRIGHTNESS = "part => getComputedStyle(document.body)[part].match(/\\d+/g).reduce((sum, one) => sum + one / 3, 0)"
 
 
+@pytest.mark.thorough
 def test_a_real_run_leaves_a_current_page_that_shows_hostile_text_as_text(box, visit):
     table = samples.labelled()[0].rename(columns={"height": HOSTILE})
     data = samples.write(box.base / "data", table, overview="AUC")

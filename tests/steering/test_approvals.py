@@ -1,5 +1,6 @@
 """The run waits for a person, after planning and before submitting."""
 
+import pytest
 from sandbox import until
 from steering.test_stopping import TRUTH
 
@@ -48,6 +49,7 @@ def test_a_plan_is_rejected_replanned_edited_and_approved_across_restarts(steere
     assert "nothing waits" in box.run("approve", code=1).stderr
 
 
+@pytest.mark.thorough
 def test_an_approval_is_for_one_submission_and_the_wait_obeys_the_settings_and_the_time_limit(steered):
     box = steered
     ask = """echo '{"submit": "best"}' > .autokg/status.json; echo reviewed > $here/review.md"""

@@ -71,6 +71,7 @@ def test_several_rows_make_an_items_label(host):
     assert score(answers) == 1 and score(answers[:10]) == pytest.approx(20 / (len(answers) + 10))
 
 
+@pytest.mark.thorough(after=2)
 @pytest.mark.parametrize(
     ("make", "options"),
     [(made_up_layouts.masks, {"overview": "The metric is the mean Dice coefficient."}),
@@ -111,6 +112,7 @@ def test_answers_that_cannot_score_are_refused(host, name, change, words):
         host(getattr(shapes, name), answers=change)
 
 
+@pytest.mark.thorough
 def test_answers_wait_for_the_task_file_and_linked_originals_stay_as_they_are(box):
     folder, task = shapes.BOXES.files(box.base)
     shapes.BOXES.answers.to_csv(folder / "answers.csv", index=False)

@@ -69,11 +69,12 @@ def download(base, write):
     return folder
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(
     ("write", "is_good"),
     [
         (ranking, lambda cv: cv > 0.9),
-        pytest.param(pairs, lambda cv: cv < 0.12, marks=pytest.mark.thorough),
+        (pairs, lambda cv: cv < 0.12),
         pytest.param(puzzle, lambda cv: cv == 0, marks=pytest.mark.skipif(not shutil.which("cc"), reason="needs cc")),
     ],
 )

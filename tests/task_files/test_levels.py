@@ -23,6 +23,7 @@ def in_order(table):
     return table.sort_values(list(table.columns)).reset_index(drop=True)
 
 
+@pytest.mark.thorough(after=2)
 @pytest.mark.parametrize(
     ("name", "kind", "perfect"),
     [("MASKS", "opaque", 1), ("BOXES", "opaque", 1), ("GENERATED_TEXT", "opaque", 0), ("IMAGE_LABELS", "opaque", 0),
@@ -40,6 +41,7 @@ def test_an_experiment_that_solves_the_task_is_replayed_and_its_entry_is_the_ans
     pd.testing.assert_frame_equal(in_order(entry(box)), in_order(shape.answers), atol=1e-4)
 
 
+@pytest.mark.thorough
 def test_a_shared_log_ends_where_each_folds_validation_begins(box):
     start(box, shapes.SHARED_LOG)
     result = run(box, "honest", shapes.SHARED_LOG.experiment)
@@ -95,6 +97,7 @@ def test_the_best_feasible_solution_is_the_entry_with_its_rows_in_order(box):
     assert "a city is missed" in box.run("validate", "bad.csv", code=1).stderr
 
 
+@pytest.mark.thorough
 def test_an_unscored_archive_is_the_latest_file(box):
     def members():
         with tarfile.open(box.workspace / "submissions/best.tar.gz") as archive:
@@ -107,6 +110,7 @@ def test_an_unscored_archive_is_the_latest_file(box):
     box.run("validate", "submissions/best.tar.gz")
 
 
+@pytest.mark.thorough
 def test_a_holdout_takes_one_fit(box):
     start(box, shapes.GENERATED_TEXT, "--folds", 1)
     assert "one stratified holdout of a fifth" in box.run("task").stdout
@@ -114,6 +118,7 @@ def test_a_holdout_takes_one_fit(box):
     assert result["fold_scores"] == [0] and box.json("blend")["id"] == result["id"]
 
 
+@pytest.mark.thorough
 def test_init_leaves_a_workspace_that_a_task_file_completes(box):
     folder, task = shapes.BOXES.files(box.base)
     assert "not known yet" in box.run("init", "shape", "--data", folder).stdout

@@ -55,6 +55,7 @@ def pixels_of(table):
     }
 
 
+@thorough(after=2)
 @pytest.mark.parametrize(
     ("variant", "metric"),
     [
@@ -67,11 +68,11 @@ def pixels_of(table):
         ({"overview": F2_OF_OBJECTS, "form": "instances", "empty": "-1", "images": "{side}/{name}/images/{name}.png"},
          "f2_over_iou"),
         ({"overview": "The metric is the global Dice.", "files": "train/{name}_mask.png"}, "global_dice"),
-        pytest.param({"overview": DICE + " Pixels are in row-major order.", "files": "train/masks/{name}.png",
-                      "order": "C", "form": "suffix", "classes": ("1", "2")}, "dice", marks=thorough),
-        pytest.param({"overview": DICE, "shapes": ((200, 420),)}, "dice", marks=thorough),
-        pytest.param({"overview": DICE + "\nPredicted masks must be scaled down from 48 x 64 to 24 x 32.",
-                      "shapes": ((48, 64),), "submitted": 2}, "dice", marks=thorough),
+        ({"overview": DICE + " Pixels are in row-major order.", "files": "train/masks/{name}.png",
+          "order": "C", "form": "suffix", "classes": ("1", "2")}, "dice"),
+        ({"overview": DICE, "shapes": ((200, 420),)}, "dice"),
+        ({"overview": DICE + "\nPredicted masks must be scaled down from 48 x 64 to 24 x 32.",
+          "shapes": ((48, 64),), "submitted": 2}, "dice"),
     ],
 )  # fmt: skip
 def test_masks_are_submitted_as_the_host_numbers_them(tmp_path, variant, metric):
@@ -157,6 +158,7 @@ def test_spans_are_found_by_the_other_columns(tmp_path, make, options, metric):
         assert (given.iloc[:, 1].values == answers.iloc[:, 1].values).mean() > 0.85
 
 
+@thorough(after=2)
 @pytest.mark.parametrize(
     ("variant", "kind", "metric"),
     [
@@ -166,8 +168,7 @@ def test_spans_are_found_by_the_other_columns(tmp_path, make, options, metric):
          "multilabel", "f1_macro"),
         ({"overview": "The metric is the micro-averaged F1 score.", "count": 40, "rows": 600}, "opaque", "f1_micro"),
         ({"count": 40, "rows": 600, "inputs": "table", "spell": repr}, "opaque", "f1_samples"),
-        pytest.param({"overview": "The metric is macro F1.", "inputs": "channels"}, "multilabel", "f1_macro",
-                     marks=thorough),
+        ({"overview": "The metric is macro F1.", "inputs": "channels"}, "multilabel", "f1_macro"),
     ],
 )  # fmt: skip
 def test_tags_are_targets_where_they_are_few(tmp_path, variant, kind, metric):

@@ -85,6 +85,7 @@ def test_fold_files_go_by_the_items_own_ids(start):
     assert given.loc[exported.item].tolist() == (exported.image.str.len() % 2).tolist()
 
 
+@pytest.mark.thorough
 def test_a_puzzle_takes_a_solution_and_keeps_the_best_through_a_change_of_its_task_file(box):
     folder, task = shapes.TOUR.files(
         box.base, "*predictions[0], predictions[0][0]", "*predictions[0]", "Path[1:]", "Path", "submission.Path, [",

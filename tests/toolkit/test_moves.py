@@ -58,6 +58,7 @@ def refined(profile, *, alone):
     return moves
 
 
+@pytest.mark.thorough
 def test_every_move_beats_a_constant_on_the_first_task_that_it_suits(tmp_path):
     left = [move for move in MOVES if move is not CENTROIDS]
     for name in (
@@ -96,6 +97,7 @@ def test_every_move_that_suits_a_task_beats_a_constant(tmp_path, name):
     assert_each_beats_a_constant(moves, data, tmp_path)
 
 
+@pytest.mark.thorough
 def test_the_additions_beat_a_constant_on_top_of_each_other_and_so_does_each_polish(tmp_path):
     data = TASKS["awkward"](tmp_path / "download")
     assert_each_beats_a_constant(refined(TaskProfile(data.competition), alone=False), data, tmp_path)
