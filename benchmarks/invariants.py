@@ -24,7 +24,7 @@ class Expected:
     scores: dict[str, float] = field(default_factory=dict)
 
     def note_scores(self, folder: Path) -> None:
-        for path in (*folder.glob("models/[0-9]*/result.json"), *folder.glob(".home/seen.*.json")):
+        for path in (*folder.glob("models/[0-9]*/result.json"), *folder.glob(".notes/seen.*.json")):
             if (result := _read(path))["status"] == "scored":
                 self.scores.setdefault(result["id"], result["cv"])
 

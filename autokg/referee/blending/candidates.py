@@ -52,7 +52,7 @@ def pinned(workspace: Workspace, scorer: Scorer, stored: OofCache, pin: Json, ro
         weights[runs[0]] = weights.get(runs[0], 0) + weight
     if lost := [name for name in weights if not stored.has(name)]:
         raise UserError(f"the predictions of {listing(lost)} have been removed or damaged.")
-    made = {"weights": weights, **({"stack": pin["stack"]} if pin.get("stack") else {})}
+    made = {name: pin[name] for name in mixing.RECIPE if pin.get(name) and is_same_task} | {"weights": weights}
     oof, test = (
         mixing.combine(scorer.form, made, {name: read(name) for name in weights}) for read in (stored.oof, stored.test)
     )
