@@ -79,6 +79,7 @@ class Task:
         # The file columns that name no images: audio or array.
         self.media = dict(competition.media)
         self.validation = competition.validation
+        self.evaluation_api = competition.evaluation_api
         self.fold = fold
         self.seed = competition.validation.seed + fold
         self.threads = threads

@@ -147,6 +147,8 @@ PARTS = {part.name: part for part in (
          traits=("high_variance", "preload", "reliable"),
          space={"params.num_leaves": (6, 96), "params.feature_fraction": (0.15, 0.8), "memory": (2.0, 50.0),
                 "params.extra_trees": [False, True]}),
+    Part("Online", "online", r"online|lagged labels?", "lightgbm", column_types=("lagged labels",),
+         traits=("own_past", "preload", "reliable")),
     Part("ImageFeatures", "images", column_types=_FILE),
     Part("predict_masks", "masks", r"segment\w+|pixels?", column_types=_FILE, traits=("opaque",),
          space={"params.num_leaves": (15, 127), "params.min_data_in_leaf": (20, 500),

@@ -134,7 +134,7 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     values = dict.fromkeys(("toolkit", "task_format", "example"), "")
     values["task_file"] = clip(frozen.source.strip(), 7000) if frozen else ""
     if competition.traits.is_validated:
-        inputs = {*competition.columns.values(), competition.layout}
+        inputs = {*competition.columns.values(), competition.layout, "lagged labels" * bool(competition.lag_files)}
         values["toolkit"] = catalogue.relevant(inputs, is_opaque=competition.kind == "opaque")
     values["toolkit_outline"] = catalogue.outline(values["toolkit"])
     if not competition.is_known:

@@ -1,11 +1,16 @@
 """What is read from a competition's gateway, and how rows and lagged labels are fed."""
 
+from types import ModuleType
+
 import numpy as np
 import pandas as pd
 import pytest
 import served_samples
 from samples import understood
+from toolkit_tasks import first_fold
 
+from autokg.agents.autopilot import moves, source
+from autokg.agents.autopilot.recipe import TaskProfile
 from autokg.contest import batches
 from autokg.contest.folds import Folds
 from autokg.export import comparison
@@ -59,6 +64,20 @@ def test_validation_reveals_what_the_gateway_would_and_never_the_present(panel):
         if revealed is not None:
             assert (revealed.date_id == batch.date_id[0] - 1).all()
             pd.testing.assert_frame_equal(served, revealed)
+
+
+def test_autopilots_online_move_follows_the_levels_that_it_is_fed(panel, tmp_path):
+    profile, module = TaskProfile(panel.competition), ModuleType("online")
+    assert moves.ONLINE in moves.suited(profile) and not profile.series
+    exec(source.written(moves.ONLINE, profile), vars(module))
+    train, test, task, truth = first_fold(panel, tmp_path, number=2)
+    rows, model = test[: len(truth)], module.fit(train, task)
+    unfed = module.predict(model, rows, task)
+    feed = feeding.Feed(module, model, lambda batch, predict: predict(batch))
+    fed = feed.predict_all(rows, feeding.validation_batches(panel, rows, Folds.make(panel).rows(2)[1]), task)
+    fed_error, unfed_error = (np.sqrt(((one - truth) ** 2).mean()) for one in (fed, unfed))
+    # A day's step of the random walk is 1, and no honest model can foresee it.
+    assert 0.8 < fed_error < 0.9 * unfed_error
 
 
 def test_labels_that_come_in_several_tables_wait_for_the_slowest(tmp_path):

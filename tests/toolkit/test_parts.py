@@ -345,7 +345,8 @@ def test_shares_follow_a_series_that_has_grown(task):
 
 
 def test_the_catalogue_has_every_part_that_the_task_can_use():
-    tables, opaque = (catalogue.relevant({"text", "file", "date", "positions"}, is_opaque=one) for one in (False, True))
+    inputs = {"text", "file", "date", "positions", "lagged labels"}
+    tables, opaque = (catalogue.relevant(inputs, is_opaque=one) for one in (False, True))
     assert all((f"- `{name}(" in tables) != (f"- `{name}(" in opaque) for name in {*tk.__all__} - having("any_target"))
     assert "FineTunedImages(" in tables and "FineTunedImages(" in opaque
     plain = catalogue.relevant({"number"})

@@ -223,9 +223,15 @@ _OTHERS = (*_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS)
 MOVES = (CENTROIDS, BASELINE, ON_A_SAMPLE, *_OTHERS, *map(_measured, TABLES))
 
 
+ONLINE = Move(
+    "online", "The labels that arrive with each batch say where every series stands now.",
+    "Online", features=(), gain=30, cost=1.2, suits=lambda s: s.lagged_labels,
+)  # fmt: skip
+
+
 def suited(profile: TaskProfile) -> list[Move]:
     """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
-    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else MOVES
+    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else (*MOVES, ONLINE)
     moves = [move for move in table if move.suits(profile)]
     return [move for move in moves if move.model in _FOR_MANY_CLASSES] if profile.many_classes else moves
 

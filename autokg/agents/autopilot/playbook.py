@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from autokg.agents.autopilot.layout_moves import LAYOUT_MOVES
-from autokg.agents.autopilot.moves import MOVES
+from autokg.agents.autopilot.moves import MOVES, ONLINE
 from autokg.agents.autopilot.recipe import Move
 from autokg.base import statefile
 from autokg.base.errors import UserError
@@ -24,7 +24,8 @@ class Playbook:
             content = statefile.read(self._path)
             self.saved = {one["name"]: _move(one) for one in content["moves"]}
             self.round, self.requested = content["round"], content["requested"]
-        self.moves = {move.name: move for table in (MOVES, *LAYOUT_MOVES.values()) for move in table} | self.saved
+        tables = (MOVES, [ONLINE], *LAYOUT_MOVES.values())
+        self.moves = {move.name: move for table in tables for move in table} | self.saved
 
     def add(self, moves: list[Move]) -> None:
         self.saved |= {move.name: move for move in moves}

@@ -52,6 +52,7 @@ class TaskProfile:
         self.series = self.regression and competition.validation.scheme == "time"
         # Forecasters need all test rows at once, and an evaluation API sends them in batches.
         self.series &= not competition.evaluation_api
+        self.lagged_labels = self.regression and bool(competition.lag_files)
         self.forecast = self.series and self.dates
         # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
         self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents

@@ -6,7 +6,7 @@ from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _WIDTH = 116
 # With `fit` and `predict` apart, the weights are saved, and an export need not train again.
-_FINE_TUNED = '''"""{hypothesis}"""
+_SPLIT = '''"""{hypothesis}"""
 
 from autokg import toolkit as tk
 
@@ -18,12 +18,13 @@ def fit(train, task):
 def predict(model, test, task):
     return model.predict(test)
 '''
+_UPDATE = "\n\ndef update(model, revealed, task):\n    return model.update(revealed)\n"
 
 
 def written(move: Move, profile: TaskProfile) -> str:
     arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
-    if move.has("finetunes"):
-        return _FINE_TUNED.format(hypothesis=move.hypothesis, part=move.model, arguments=arguments)
+    if (is_fed := move.model == "Online") or move.has("finetunes"):
+        return _SPLIT.format(hypothesis=move.hypothesis, part=move.model, arguments=arguments) + _UPDATE * is_fed
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
     lines = [_pipeline("features", [f"tk.{step}" for step in move.features])] if move.features else []
