@@ -54,7 +54,6 @@ class FoldRun:
         seed(self._task)
         self._inputs.confinement.begin()
         self._module = self._load(spec.folder / SOURCE, spec.root / "src")
-        feeding.require_servable(self._module, data, spec.folder)
 
     def run(self) -> FoldResult:
         inputs = self._inputs
@@ -69,7 +68,9 @@ class FoldRun:
         return FoldResult(self._form.stored(values), choices, sorted(inputs.stacked_on))
 
     def _load(self, source: Path, src: Path) -> ModuleType:
-        return loading.load(source, src)
+        module = loading.load(source, src)
+        feeding.require_servable(module, self._data, source.parent)
+        return module
 
     def _fit_and_predict(self) -> np.ndarray:
         spec, task = self._spec, self._task
