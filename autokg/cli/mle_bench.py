@@ -93,6 +93,9 @@ class Attempt:
         self._offer_sample()
         try:
             if self._workspace.competition.exists() or self._init():
+                # The entry that needs no model, such as a span's whole text, may be far better than the sample.
+                self._call("blend")
+                self._offer_entry()
                 self._improve()
         finally:
             self._offer_entry()

@@ -44,7 +44,14 @@ def test_a_mock_up_of_zeros_costs_no_column_and_the_packages_imports_are_noted(t
     assert (api.value_column, api.seconds, api.lag, api.packages) == ("prediction", 300, 0, ["grpcio", "polars"])
 
 
-def test_an_api_that_only_the_overview_names_is_warned_of(tmp_path):
+def test_labels_in_the_test_tables_own_columns_arrive_with_the_next_row(tmp_path):
+    data = understood(served_samples.daily(tmp_path / "files"))
+    assert data.competition.lag_files == ["test.csv"] and data.competition.warnings == []
+    revealed = pd.concat(labels for _, labels in feeding.published_batches(data, data.test, with_labels=True))
+    assert revealed.sales.tolist() == data.train.sales[-6:-1].tolist()
+
+
+def test_a_package_without_a_server_is_warned_of(tmp_path):
     folder = served_samples.daily(tmp_path / "files")
     (folder / "kaggle_evaluation" / "own_inference_server.py").unlink()
     competition = understood(folder).competition

@@ -5,6 +5,7 @@ import pandas as pd
 
 from autokg.base.text import counted, listing
 from autokg.contest.dataset import ROUNDED_ID, Dataset
+from autokg.contest.evaluation_api import server_files
 from autokg.contest.inference import weighting
 from autokg.contest.reading import dates
 from autokg.contest.reading.sources import Sources
@@ -19,7 +20,9 @@ def find(data: Dataset, tables: Sources) -> list[str]:
     if dropped := len(tables.train) - len(data.train):
         found.append(f"Left out of training, for a missing target: {counted(dropped, 'row')}.")
     known = {competition.id_column, *competition.columns, *competition.targets, *competition.dropped}
-    if unused := [name for name in tables.test.columns if name not in known and not name.startswith("Unnamed: ")]:
+    unused = [name for name in tables.test.columns if name not in known and not name.startswith("Unnamed: ")]
+    # An evaluation API puts its lagged labels and its bookkeeping there.
+    if unused and not server_files(data.raw):
         found.append(f"Not used, since only the test table has it: {listing(unused)}.")
     if given := [name for name in competition.targets if name in tables.test.columns]:
         found.append(f"The test table has the target {listing(given)}, which is not used.")
