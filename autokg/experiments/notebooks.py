@@ -108,7 +108,7 @@ def trains(lines: list[tuple[str, str]]) -> bool:
 def is_notebook(path: Path, lines: list[tuple[str, str]]) -> bool:
     """Whether it was written for Kaggle or Jupyter, and not for the referee."""
     code = "\n".join(line for _, line in lines)
-    return path.suffix == ".ipynb" or bool(_INPUT.search(code) and "def fit_predict" not in code)
+    return path.suffix == ".ipynb" or bool(_INPUT.search(code) and not re.search(r"def (fit_)?predict\(.*task", code))
 
 
 def refusal(workspace: Workspace, path: Path, *, has_modules: bool) -> str | None:

@@ -92,7 +92,8 @@ def importance(identity: str, models: list[Json], most: int) -> str:
 
 
 def leading_features(model: Json, most: int) -> str:
-    return ", ".join(f"{one_line(name, 50)} {share:.0%}" for name, share in list(model["shares"].items())[:most])
+    leading = list(model["shares"].items())[:most]
+    return ", ".join(f"{one_line(name, 50)} ({share:.0%})" for name, share in leading if share >= 0.005)
 
 
 def variants(found: Json) -> str:

@@ -28,9 +28,10 @@ def values(workspace: Workspace, competition: Competition, rows: list[Summary]) 
         found["errors"] = clip(_essence(workspace, competition), 3000)
     waiting = (one for one in borrowed.listed(workspace, rows) if one.state == "waiting")
     if competition.is_known and (notebook := next(waiting, None)):
-        needs = notebooks.needs(workspace, notebooks.lines_of(workspace.root / notebook.path))
-        found |= {"to_port": notebook.path, "port_credit": notebook.credit}
-        found["port_needs"] = clip("\n".join(f"- {need}" for need in needs), 3000)
+        with suppress(OSError):
+            needs = notebooks.needs(workspace, notebooks.lines_of(workspace.root / notebook.path))
+            found |= {"to_port": notebook.path, "port_credit": notebook.credit}
+            found["port_needs"] = clip("\n".join(f"- {need}" for need in needs), 3000)
     return found
 
 

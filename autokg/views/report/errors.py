@@ -18,8 +18,8 @@ def section(facts: Facts) -> Html:
     if not found:
         pending = note("The entry's errors have not been analysed yet. ", command("autokg report"), " does that.")
         return joined(tag("div.card", pending), importance)
-    left = tag("div.stacked", _slices(found), _biases(found), importance)
-    right = tag("div.stacked", _confusion(found), _typical(found), _worst(facts, found))
+    left = tag("div.stacked", _slices(found), _biases(found), importance, _worst(facts, found))
+    right = tag("div.stacked", _confusion(found), _typical(found))
     is_old = facts.entry and facts.entry["id"] != found["id"]
     about = note(lab.headline(found), " That was an earlier entry. " if is_old else " ", command("autokg lab errors"))
     return joined(tag("div.pair", left, right), about)
