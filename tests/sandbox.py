@@ -110,9 +110,11 @@ class Sandbox:
 
 
 def until(condition, seconds=90):
-    """Wait for something to come true, and return it."""
+    """Wait for something to come true, and return it. The slower the check, the less often it is made."""
     give_up = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < give_up, "it never came true"
-        time.sleep(0.05)
-    return value
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
+        assert began < give_up, "it never came true"
+        time.sleep(min(max(0.05, time.monotonic() - began), 2))
