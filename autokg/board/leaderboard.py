@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from autokg import export
 from autokg.base import statefile
 from autokg.base.config import Kaggle
 from autokg.base.statefile import Json
@@ -77,6 +78,14 @@ def key_of(competition: Competition, members: Json, file_digest: str) -> str:
     return hashlib.sha256(json.dumps([file_digest, members], sort_keys=True).encode()).hexdigest()
 
 
+def after_timeouts(rows: list[Json], key: str) -> str:
+    """An entry whose notebook ran out of time is cut down when it is next exported, and is then another submission."""
+    overran = {row["key"] for row in rows if export.has_overrun(row)}
+    while key in overran:
+        key = hashlib.sha256(f"{key} again".encode()).hexdigest()
+    return key
+
+
 def on_todays_scale(rows: list[Json], competition: Competition) -> list[Json]:
     """Kaggle scores by its own metric whatever the task says, but a local host follows each correction."""
     others = _of_other_scales(competition) if _is_local(competition) else set()
@@ -104,7 +113,7 @@ def _is_local(competition: Competition) -> bool:
 
 def row_of_entry(rows: list[Json], competition: Competition, best: Json) -> Json | None:
     """The latest request for this very entry."""
-    key = key_of(competition, best["weights"], best["file"])
+    key = after_timeouts(rows, key_of(competition, best["weights"], best["file"]))
     return next((row for row in reversed(rows) if row["key"] == key), None)
 
 

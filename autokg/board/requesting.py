@@ -136,7 +136,9 @@ def _drafted(
             record = _draft_entry(workspace, draft, deadline)
         else:
             record = _draft_experiment(workspace, competition, ledger.find(workspace, what), draft)
-        yield {**record, "key": leaderboard.key_of(competition, record["weights"], record["file"])}, draft
+        first = leaderboard.key_of(competition, record["weights"], record["file"])
+        key = leaderboard.after_timeouts(leaderboard.everything(workspace), first)
+        yield {**record, "key": key, "has_overrun": key != first}, draft
     finally:
         draft.unlink(missing_ok=True)
 
@@ -197,6 +199,9 @@ def _exported(workspace: Workspace, competition: Competition, record: Json, row:
         bundle = export.write(workspace, record["what"], folder, notebook=True)
         if bundle.id.removesuffix(export.IN_TIME) != record["id"]:
             raise UserError("the entry changed while it was being exported.", "Try again.")
+        if record["has_overrun"] and bundle.run_time and not bundle.run_time.fits:
+            cause = f"the notebook of {record['id']} ran out of time on Kaggle, and cannot be cut down enough."
+            raise UserError(cause, "Score a quicker experiment, such as one with `fit` and `predict`.")
     except UserError:
         (workspace.root / row["file"]).unlink()
         raise

@@ -3,6 +3,7 @@
 `contents` gathers what goes in, and `document` writes it. When it runs, `launcher` unpacks it and `program` predicts.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,8 @@ from autokg.base.workspace import Workspace
 
 # Ends the id of an entry that has lost members to the time limit.
 IN_TIME = "-in-time"
+
+_TIMED_OUT = re.compile(r"allowed (runtime|execution)|notebook timeout|runtime of .* exceeds", re.IGNORECASE)
 
 
 @dataclass
@@ -49,6 +52,12 @@ class Bundle:
     entry: Json = field(default_factory=dict)
     # None unless it is a code competition.
     run_time: RunTime | None = None
+
+
+def has_overrun(row: Json) -> bool:
+    """Whether Kaggle turned this submission's notebook down for its run time."""
+    has_failed = row.get("status") in ("error", "refused") and "run_time" in row
+    return has_failed and bool(_TIMED_OUT.search(row.get("detail") or ""))
 
 
 def write(

@@ -40,6 +40,9 @@ def _pretrained(name: str) -> dict[str, Path]:
         return {}
     files = [path for path in cached.rglob("*") if path.is_file()] if cached.is_dir() else [cached]
     files.append(weights.repository(name) / "refs" / "main")
+    # Experiments can write to the cache, and must not have any other file sent.
+    if not all(path.resolve().is_relative_to(weights.repository(name).resolve()) for path in files):
+        return {}
     return {f"{HUB}/{path.relative_to(weights.cache()).as_posix()}": path for path in sorted(files)}
 
 

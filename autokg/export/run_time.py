@@ -1,7 +1,6 @@
 """Estimates how long members take on Kaggle's hidden test set, from the times that their folds took when scored."""
 
 import math
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts.kaggle import code_requirements
 from autokg.contest.hosts.kaggle.code_requirements import CodeRequirements
+from autokg.export import has_overrun
 from autokg.export.membership import Member
 from autokg.referee import gpus
 from autokg.runtime import fold_pool
@@ -25,7 +25,6 @@ _START_SECONDS = 120
 _USABLE_SHARE = 0.85
 # After a timeout, the same entry is expected to take this share of the limit.
 _OVERRUN_SHARE = 1.25
-_TIMED_OUT = re.compile(r"allowed (runtime|execution)|timeout|timed out|runtime of .* exceeds", re.IGNORECASE)
 
 
 @dataclass
@@ -91,7 +90,7 @@ def correction(workspace: Workspace) -> float:
     factors = [1.0]
     with suppress(UserError):
         for row in statefile.read(workspace.leaderboard, {}).get("submissions", []):
-            if row.get("status") in ("error", "refused") and _TIMED_OUT.search(row.get("detail") or ""):
+            if has_overrun(row):
                 with suppress(LookupError, TypeError, ZeroDivisionError):
                     sent = row["run_time"]
                     factors.append(sent["correction"] * _OVERRUN_SHARE * sent["limit"] / sent["work"])

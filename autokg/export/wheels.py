@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -14,7 +16,7 @@ from uv import find_uv_bin
 
 from autokg.base import statefile
 from autokg.base.errors import UserError
-from autokg.base.text import one_line
+from autokg.base.text import clip, one_line
 from autokg.base.workspace import home
 from autokg.contest.hosts.kaggle import image
 from autokg.runtime import downloads, package_sources, packages
@@ -69,20 +71,28 @@ def _install(requirements: list[str], pins: list[str], python: str, draft: Path)
     fixed = [f"{name}=={version}" for name, version in image.FIXED.items()]
     overrides = write("overrides", (f"{name}; python_version < '0'" for name in image.FRAMEWORKS))
 
-    def resolve(constraints: list[str]) -> list[str]:
+    def install(environment: dict[str, str], constraints: list[str]) -> None:
+        uv = partial(_uv, draft, python, environment)
         # uv keeps the versions that its output file already has, wherever it can.
         write("resolved", (f"{name}=={version}" for name, version in image.VERSIONS.items()))
-        _uv(draft, python, "compile", write("wanted", requirements), "--output-file", "resolved", "--no-header",
-            "--no-annotate", "--constraints", write("constraints", constraints), "--overrides", overrides)  # fmt: skip
-        return (draft / "resolved").read_text(encoding="utf-8").splitlines()
+        uv("compile", write("wanted", requirements), "--output-file", "resolved", "--no-header", "--no-annotate",
+           "--constraints", write("constraints", constraints), "--overrides", overrides)  # fmt: skip
+        resolved = (draft / "resolved").read_text(encoding="utf-8").splitlines()
+        if chosen := [line for line in resolved if not _is_in_image(Requirement(line))]:
+            uv("install", "--no-deps", "--target", "site", "--requirements", write("chosen", chosen))
 
-    try:
-        resolved = resolve([*fixed, *pins])
-    except UserError:
-        # The installed version may have no wheel for Kaggle's Python, or need newer libraries than Kaggle's.
-        resolved = resolve(fixed)
-    if chosen := [line for line in resolved if not _is_in_image(Requirement(line))]:
-        _uv(draft, python, "install", "--no-deps", "--target", "site", "--requirements", write("chosen", chosen))
+    # An extra index may have a version's wheels only for this machine, and so hide PyPI's.
+    usual = package_sources.environment()
+    plain = {name: value for name, value in usual.items() if name != "UV_EXTRA_INDEX_URL"}
+    # The version that was scored may have no wheel for Kaggle's Python, or need newer libraries than Kaggle's.
+    ways = list(product([[*fixed, *pins], fixed], [plain] if plain == usual else [plain, usual]))
+    for number, (constraints, environment) in enumerate(ways, 1):
+        try:
+            install(environment, constraints)
+            break
+        except UserError:
+            if number == len(ways):
+                raise
     # Scripts name this machine's Python.
     shutil.rmtree(draft / "site" / "bin", ignore_errors=True)
 
@@ -92,17 +102,18 @@ def _is_in_image(pinned: Requirement) -> bool:
     return bool(version and not pinned.url and pinned.specifier.contains(version))
 
 
-def _uv(folder: Path, python: str, step: str, *arguments: str) -> None:
+def _uv(folder: Path, python: str, environment: dict[str, str], step: str, *arguments: str) -> None:
     # With wheels only, nothing that is downloaded is run on this machine.
     command = [find_uv_bin(), "pip", step, "--python", sys.executable, "--python-version", python, "--python-platform",
                image.PLATFORM, "--only-binary", ":all:", "--quiet", "--color", "never", *arguments]  # fmt: skip
     command += [] if downloads.are_allowed() else ["--offline"]
     try:
         done = subprocess.run(
-            command, cwd=folder, env=package_sources.environment(), stdin=subprocess.DEVNULL, capture_output=True,
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True,
             text=True, errors="replace", timeout=_SECONDS, check=False,
         )  # fmt: skip
     except subprocess.TimeoutExpired:
         raise UserError(f"uv took more than {_SECONDS // 60} minutes") from None
     if done.returncode:
-        raise UserError(f"uv said: {one_line(done.stderr, 300)}" if downloads.are_allowed() else downloads.TURNED_OFF)
+        said = one_line(clip(done.stderr, 400), 450)
+        raise UserError(f"uv said: {said}" if downloads.are_allowed() else downloads.TURNED_OFF)

@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from uv import find_uv_bin
 
 from autokg.base import statefile
 from autokg.base.text import listing, one_line
@@ -80,6 +79,9 @@ def installed(requirements: Iterable[str], report: Report = str) -> Path | None:
 
 
 def _install(lacking: list[str], folder: Path, report: Report) -> None:
+    # An export carries this module, and installs nothing.
+    from uv import find_uv_bin
+
     draft, names = folder.with_suffix(".new"), [Requirement(text).name for text in lacking]
     pins, constraints, overrides = (folder.with_suffix(suffix) for suffix in (".txt", ".constraints", ".overrides"))
     pins.write_text(_pins())

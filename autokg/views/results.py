@@ -1,12 +1,14 @@
 """One-line descriptions of the entry and of a submission, and the summary that ends a run."""
 
 from autokg.base import usage
+from autokg.base.config import Kaggle
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, listing
 from autokg.base.workspace import Workspace
 from autokg.board import leaderboard
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import kaggle
+from autokg.contest.hosts.kaggle import code_requirements
 from autokg.contest.kinds import KINDS, Kind
 from autokg.experiments import ledger
 from autokg.experiments.record import Summary
@@ -117,8 +119,10 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         rows.append(("Queued", f"{counted(len(queued), 'experiment')}, which the next run goes on with"))
 
     steps = [["autokg scores", "see every experiment"]]
-    if competition.evaluation_api and not competition.host:
-        steps.insert(0, ["autokg export --notebook", "write the inference server to submit on Kaggle"])
+    takes_code = competition.evaluation_api or code_requirements.of(workspace, competition, Kaggle())
+    if takes_code and not competition.host:
+        what = "inference server" if competition.evaluation_api else "notebook"
+        steps.insert(0, ["autokg export --notebook", f"write the {what} to submit on Kaggle"])
     if competition.host and (of_entry is None or of_entry["status"] == "refused"):
         steps.insert(0, ["autokg submit", "have the host score this file"])
     elif of_entry and of_entry["status"] in leaderboard.OPEN:
@@ -127,7 +131,7 @@ def conclusion(workspace: Workspace, code: int, reason: str) -> str:
         steps.append(["autokg finals", "choose the two entries that count"])
     if "deadline" not in reason:
         steps.append(_resume_step(code, reason, workspace.progress()["round"]))
-    upload = "" if competition.host or competition.evaluation_api else "Upload that file to Kaggle, or:\n"
+    upload = "" if competition.host or takes_code else "Upload that file to Kaggle, or:\n"
     rows.append(("Next", upload + layout.table(None, steps) if competition.is_known else task.ways_to_a_task()))
     return f"\nThe run has ended: {reason}.\n{layout.fields(rows)}"
 

@@ -10,7 +10,7 @@ from sandbox import Sandbox
 from autokg import export
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
-from autokg.export import check, shipment
+from autokg.export import check, run_time, shipment
 
 LINE = """
 import numpy as np
@@ -91,8 +91,14 @@ def test_a_timeout_on_kaggle_makes_the_next_entry_smaller(written, box):
     sent = written([4, 4])
     assert "folds_in_time" not in sent.entry
     row = {"id": sent.id, "status": "error", "board": None, "run_time": vars(sent.run_time)}
-    row["detail"] = "Your submission notebook exceeded the allowed runtime."
-    statefile.write(box.workspace / "leaderboard.json", {"submissions": [row]})
+    reasons = {
+        "Your notebook hit an unhandled error while rerunning your code.": False,
+        "Your Notebook's runtime of 233 minutes exceeds this competition's GPU max of 120 minutes": True,
+        "Your submission notebook exceeded the allowed runtime.": True,
+    }
+    for detail, is_timeout in reasons.items():
+        statefile.write(box.workspace / "leaderboard.json", {"submissions": [row | {"detail": detail}]})
+        assert (run_time.correction(Workspace(box.workspace)) > 1) == is_timeout
     assert sum(written([4, 4]).entry["folds_in_time"].values()) <= 4
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from autokg.base.config import Config
 from autokg.base.config import Kaggle as Settings
 from autokg.contest.hosts.kaggle import code_requirements
-from autokg.views import brief
+from autokg.views import brief, results
 
 CODE = "### This is a Code Competition\n"
 
@@ -89,3 +89,5 @@ def test_round_0_is_told_the_limits(desk, read):
     assert "code competition" not in study()
     read(CODE + "CPU Notebook <= 90 minutes run-time. GPUs are disabled. The hidden test set has about 8,000 rows.")
     assert "offline, on about 8,000 other test rows" in study() and "It has 1h30m on 4 cores, and no GPU." in study()
+    desk.enter(1)
+    assert "autokg export --notebook" in results.conclusion(desk.workspace, 21, "the round limit is reached")

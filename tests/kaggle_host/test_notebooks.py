@@ -3,13 +3,15 @@
 import json
 
 import pytest
-from standins.kaggle_notebooks import NO_QUOTA
+from standins.kaggle_notebooks import NO_QUOTA, TIMED_OUT
 from standins.kaggle_server import SLUG, Refusal
 
 from autokg import export
+from autokg.base.errors import UserError
 from autokg.views import results
 
 CODE = ["import glob, shutil\n", "shutil.copy(*glob.glob('/kaggle/input/*/*/*/autokg-*.bin'), 'submission.csv')"]
+MISNAMED = 'Submission not allowed: Submission files must be named "submission.parquet" for this Competition.'
 STEPS = ["IntrospectToken", "GetKernel", "StartBlobUpload", "upload", "CreateDataset", "GetDatasetStatus", "SaveKernel",
          "GetKernelSessionStatus", "CreateCodeSubmission"]  # fmt: skip
 
@@ -26,7 +28,7 @@ def code_competition(desk, kaggle, clock, monkeypatch):
         name = folder.name.partition("-")[2]
         (folder / "models").mkdir(parents=True)
         (folder / f"models/autokg-{name}.bin").write_bytes(workspace.best.read_bytes())
-        cells = [{"cell_type": "code", "source": [f"# {name}\n", *CODE]}]
+        cells = [{"cell_type": "code", "source": [f"# {name} {desk.plan}\n", *CODE]}]
         (folder / "submission.ipynb").write_text(json.dumps({"cells": cells}))
         return export.Bundle(folder / "submission.ipynb", folder / "models", name, [name], [], [], {}, desk.plan)
 
@@ -64,12 +66,13 @@ def test_a_dropped_answer_at_any_step_ends_in_one_private_notebook_and_one_submi
         ("CreateDataset", {"error": "No room"}, "No room"),
         ("GetKernelSessionStatus", {"status": "ERROR", "failureMessage": "Out of memory"}, "Out of memory"),
         ("GetKernelSessionStatus", {"status": "CANCEL_ACKNOWLEDGED"}, "cancel"),
+        ("CreateCodeSubmission", Refusal(400, MISNAMED), "must be named"),
     ],
 )
 def test_a_failure_that_raises_nothing_is_noticed_and_costs_no_slot(desk, kaggle, clock, step, answer, said):
     kaggle.fail(step, answer)
     desk.ask(1)
-    see_through(desk, clock, 5)
+    see_through(desk, clock, 7)
     assert desk.statuses() == ["refused"] and said in desk.last()["detail"] and kaggle.submissions == []
 
 
@@ -123,6 +126,20 @@ def test_with_no_gpu_quota_the_cpu_is_used_where_it_will_do(desk, kaggle, clock,
     see_through(desk, clock)
     assert desk.statuses() == ["scored" if is_optional else "refused"]
     assert is_optional or NO_QUOTA in desk.last()["detail"]
+
+
+def test_an_entry_that_ran_out_of_time_is_sent_again_only_if_it_has_been_cut_down(desk, kaggle, clock):
+    desk.plan, kaggle.scoring_error = export.RunTime(None, 60, 3600, 100, True, True, 50, 1), TIMED_OUT
+    desk.ask(1)
+    see_through(desk, clock, 7)
+    desk.plan.fits, kaggle.scoring_error = False, ""
+    with pytest.raises(UserError, match="cannot be cut down"):
+        desk.ask(1)
+    desk.plan.fits, desk.plan.correction = True, 90
+    desk.ask(1)
+    see_through(desk, clock, 7)
+    desk.ask(1)
+    assert desk.statuses() == ["error", "scored"] and not desk.is_new and len(kaggle.datasets) == 1
 
 
 def test_a_dataset_that_failed_is_made_again_and_a_crash_is_quoted_from_the_log(desk, kaggle, clock, monkeypatch):

@@ -16,6 +16,7 @@ from standins import kaggle_machine
 from standins.kaggle_notebooks import NO_QUOTA, NO_SESSION
 from standins.kaggle_server import TOKEN
 
+from autokg.agents.preflight import kaggle as preflight
 from autokg.base import config, statefile
 from autokg.base.errors import UserError
 from autokg.board import remote
@@ -28,6 +29,7 @@ from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import client, queue
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker.remote_job import RemoteJob
+from autokg.sandbox import probe
 
 TALL = "def fit_predict(train, test, task):\n    {}\n    return test.height.rank(pct=True)\n"
 NEEDY = '''# /// script
@@ -105,8 +107,9 @@ def test_it_is_off_until_the_user_turns_it_on_and_takes_only_what_wants_a_gpu(la
         goes(on_kaggle=True)
 
 
-def test_a_used_up_quota_gives_its_reason_and_books_nothing(lab, kaggle):
+def test_a_used_up_quota_gives_its_reason_and_books_nothing(lab, kaggle, desk):
     kaggle.gpu_seconds_used = 108_000
+    assert "0.0s of quota is left" in str(preflight.findings(desk.workspace, config.load(desk.workspace)))
     assert "Kaggle's weekly GPU quota is used up, and is renewed at 20" in lab().result().error
     # Kaggle's count may lag behind its refusal.
     kaggle.fail("GetAcceleratorQuotaStatistics", {})
@@ -161,6 +164,7 @@ def test_a_kill_at_each_step_loses_nothing_and_the_result_is_audited_and_submitt
     statefile.write_text(model / "refs/main", "abc")
     box.env |= {"UV_FIND_LINKS": str(wheels), "AUTOKG_BACK_OFF_MS": "100"}
     box.configure(kaggle={"gpu_hours": 10, "python": "{}.{}".format(*sys.version_info)})
+    box.configure(audit={"long_fold_minutes": 1000})
     lock = remote.relay_lock(desk.workspace)
 
     def kill():
@@ -199,14 +203,19 @@ def test_rounds_go_on_meanwhile_and_the_next_run_picks_the_notebook_up(box, kagg
     shutil.copytree(after_round_0.workspace, box.workspace, dirs_exist_ok=True)
     box.write("src/far.py", TALL.format("pass"))
     developer = "((AUTOKG_ROUND > 1)) && sleep 600; autokg experiment run src/far.py --kaggle > $here/dev_log.md"
+    developer += "; touch .autokg/unconfined || true"
     reviewer = "echo Fine. > $here/review.md"
     cases = f"planner) {PLANNER};;\ndeveloper) {developer};;\nreviewer) {reviewer};;"
     box.program("scripted", f'here=rounds/round_$AUTOKG_ROUND\ncase "$AUTOKG_ROLE" in\n{cases}\nesac')
     box.configure(agent={"cli_tool": "command", "command": ["scripted"]}, kaggle={"gpu_hours": 2, "submit": "never"})
+    # Where the sandbox works, the agent queues it from inside.
+    box.allow("bwrap")
+    box.configure(audit={"long_fold_minutes": 1000}, sandbox={"mode": "auto"})
     kaggle.running_looks = 10**9
     run = box.start("run")
     until(lambda: (box.workspace / "rounds/round_2/developer_1.prompt.md").exists() and kaggle.kernels)
     assert "trains on Kaggle's GPUs" in box.read("rounds/round_1/dev_log.md")
+    assert probe.obstacle() or not (box.workspace / ".autokg/unconfined").exists()
     assert "for 2 hours a week" in box.read("rounds/round_1/developer_1.prompt.md")
     box.run("--kill", "--now")
     box.finish(run)

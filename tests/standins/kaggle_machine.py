@@ -63,6 +63,17 @@ def image():
     return folder / "bin" / "python"
 
 
+def beyond_image(packages, folder):
+    """Links, in `folder`, to what `packages` has and the image lacks. So an installed torch stands in for Kaggle's."""
+    (present,) = image().parent.parent.glob("lib/*/site-packages")
+    taken = {path.name.partition("-")[0] for path in present.iterdir()}
+    folder.mkdir(parents=True)
+    for path in packages.iterdir():
+        if path.name.partition("-")[0] not in taken:
+            (folder / path.name).symlink_to(path)
+    return folder
+
+
 class Session:
     """One run of a notebook, in a thread. `inputs` has the content of each file by its path below /kaggle/input."""
 

@@ -35,6 +35,8 @@ class Notebooks:
         self.session_seconds, self.rerun_seconds, self.gpu_seconds_used = 12 * 3600, 9 * 3600, 0
         # The file name on which the competition insists, if it does.
         self.output_name = None
+        # What is added to a notebook's environment.
+        self.variables = {}
 
     @cached_property
     def python(self):
@@ -147,5 +149,5 @@ class Notebooks:
         for ref in kernel.get("datasetDataSources", []):
             inputs |= {f"datasets/{ref}/{name}": one for name, one in self.datasets[ref]["content"].items()}
         root = self.scratch / f"run{len(self.sessions)}"
-        self.sessions.append(Session(root, self.python, kernel, inputs, seconds, variables))
+        self.sessions.append(Session(root, self.python, kernel, inputs, seconds, self.variables | variables))
         return self.sessions[-1]

@@ -9,7 +9,7 @@ from autokg.agents.contract import Finding
 from autokg.agents.preflight import programs
 from autokg.base.config import Config
 from autokg.base.errors import UserError
-from autokg.base.text import counted
+from autokg.base.text import counted, duration
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.hosts import NeedsUser, kaggle
@@ -21,7 +21,7 @@ def findings(workspace: Workspace, config: Config) -> list[Finding]:
         competition = Competition.load(workspace)
     if competition is None or not kaggle.is_host_of(competition):
         return [programs.kaggle()]
-    from autokg.contest.hosts.kaggle import entering
+    from autokg.contest.hosts.kaggle import entering, notebooks
 
     slug, found = (competition.host or {})["slug"], []
     try:
@@ -30,6 +30,9 @@ def findings(workspace: Workspace, config: Config) -> list[Finding]:
         found.append(Finding("login", "ok", f"Kaggle accepts {host.client.login.source}"))
         entering.require_open(details, slug)
         counts = host.allowance()
+        if config.kaggle.gpu_hours and (quota := notebooks.gpu_quota(host.client)):
+            allowed = f"kaggle.gpu_hours lets experiments use {config.kaggle.gpu_hours:g} hours a week"
+            found.append(Finding("GPUs", "ok", f"{duration(max(0, quota.seconds_left))} of quota is left; {allowed}"))
     except UserError as error:
         topic = "login" if isinstance(error, NeedsUser) and not found else "competition"
         return [*found, Finding(topic, "warn", f"{error.cause} A run would send nothing for now", error.remedy)]

@@ -66,13 +66,18 @@ class Training:
                 self._handover.end(step)
         except Exception as error:
             reason = one_line(describe(error), 600)
-            if isinstance(error, Unreachable) or is_disk_full(error) or self._name in hours.read():
+            if isinstance(error, Unreachable) or is_disk_full(error) or self._may_be_on_kaggle():
                 self._handover.report(f"held up: {reason}")
                 longest, least = _LONGEST_RETRY, getattr(error, "pause", 0)
             else:
                 self._handover.end(Outcome(failure=Failure("set-up", reason.rstrip("."))))
         self._pause = min(max(1.5 * self._pause, _FIRST_POLL * back_off()), longest * back_off())
         self._due = time.monotonic() + max(self._pause, least)
+
+    def _may_be_on_kaggle(self) -> bool:
+        with suppress(UserError):
+            return self._name in hours.read()
+        return True
 
     def _step(self, request: Request, settings: Kaggle) -> str | Outcome:
         """How far it has come, or how it has ended."""

@@ -1,4 +1,4 @@
-"""Compatibility shims for the older pandas and LightGBM of Kaggle's image."""
+"""Compatibility shims for the older pandas, LightGBM and scikit-learn of Kaggle's image."""
 
 import importlib.metadata
 import re
@@ -18,6 +18,8 @@ def adapt() -> None:
         _name_the_string_dtype()
     if _is_before("lightgbm", 4, 6):
         _keep_categories_of_subsets()
+    if _is_before("scikit-learn", 1, 8):
+        _read_newer_logistic_regressions()
 
 
 def _is_before(package: str, major: int, minor: int) -> bool:
@@ -36,6 +38,13 @@ def _name_the_string_dtype() -> None:
         return cls("pyarrow_numpy") if isinstance(string, str) and string == "str" else by_name(string)
 
     pd.StringDtype.construct_from_string = classmethod(construct_from_string)
+
+
+def _read_newer_logistic_regressions() -> None:
+    """A model that 1.8 or later has saved lacks this setting, and was fitted as its last default says."""
+    from sklearn.linear_model import LogisticRegression
+
+    LogisticRegression.multi_class = "deprecated"
 
 
 def _keep_categories_of_subsets() -> None:

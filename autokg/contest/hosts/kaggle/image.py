@@ -27,6 +27,12 @@ VERSIONS = FIXED | FRAMEWORKS | {
     "soundfile": "0.14.0", "spacy": "3.8.18", "statsmodels": "0.15.0", "threadpoolctl": "3.6.0", "timm": "1.0.30",
     "tokenizers": "0.23.3", "tqdm": "4.67.3", "transformers": "5.21.0", "typing-extensions": "4.16.0",
     "xgboost": "3.4.1",
+    # What those depend on, and other versions of which could break them.
+    "annotated-types": "0.8.0", "anyio": "4.15.1", "click": "8.5.0", "cloudpickle": "3.1.2", "filelock": "4.2.4",
+    "fsspec": "2025.12.0", "h11": "0.16.0", "hf-xet": "1.7.0", "httpcore": "1.0.9", "httpx": "0.28.1", "idna": "3.20",
+    "markdown-it-py": "4.2.0", "markupsafe": "3.0.4", "mpmath": "1.3.0", "pygments": "2.21.0", "pytz": "2025.2",
+    "setuptools": "80.10.2", "six": "1.17.0", "sympy": "1.14.0", "typer": "0.27.3", "typing-inspection": "0.4.4",
+    "tzdata": "2026.5", "urllib3": "2.5.0",
 }  # fmt: skip
 # Kaggle installs the newest version of these whenever it builds the image.
 _UNPINNED = {"catboost", "category-encoders", "grpcio", "optuna", "pydicom", "pytorch-lightning", "torchmetrics"}
