@@ -30,10 +30,10 @@ def fit_predict(train, test, task):
     raise RuntimeError("only a probe")
 """
 # One call, which lasts until the run's time is up.
-_SLEEPER = """touch .home/began
+_SLEEPER = """touch research/began
 for probe in $(seq {probes}); do
   sleep {pause}
-  touch .home/asked-$probe
+  touch research/asked-$probe
   autokg experiment run src/probe.py > /dev/null 2>&1
 done
 sleep 86400"""
@@ -58,18 +58,19 @@ def beside_a_sleeper(folder: Path, seconds: int) -> tuple[float, list[float]]:
     """The cores' busy share from the start of the agent's call to the end of work, and each probe's delay."""
     workspace, script = Workspace(folder), _SLEEPER.format(probes=_PROBES, pause=seconds // (_PROBES + 3))
     (workspace.src / "probe.py").write_text(_PROBE)
-    (folder / ".home").mkdir(exist_ok=True)
-    workspace.config.write_text(json.dumps({"agent": {"cli_tool": "command", "command": ["sh", "-c", script]}}))
+    # The rest stays as `init` wrote it, the sandbox included.
+    agent = {"cli_tool": "command", "command": ["sh", "-c", script]}
+    workspace.config.write_text(json.dumps(json.loads(workspace.config.read_text()) | {"agent": agent}))
     samples = []
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(autokg, folder, "run", "--time-limit", f"{seconds}s", codes=(22,))
         while not run.done():
-            if (folder / ".home/began").exists() and (used := cpu_seconds(workspace)):
+            if (folder / "research/began").exists() and (used := cpu_seconds(workspace)):
                 samples.append((time.monotonic(), used))
             time.sleep(0.25)
     run.result()
     (began, before), (ended, after) = samples[0], max(samples, key=lambda sample: sample[1])
-    asked = [path.stat().st_mtime for path in sorted(folder.glob(".home/asked-*"))]
+    asked = [path.stat().st_mtime for path in sorted(folder.glob("research/asked-*"))]
     started = [min(map(float, path.read_text().split())) for path in sorted(folder.glob("models/*/artifacts/began"))]
     delays = [start - ask for ask, start in zip(asked, started, strict=False)]
     return (after - before) / (ended - began) / machine.cores(), delays

@@ -19,8 +19,8 @@ from autokg.views import files, round_limit
 _MOST_MODULES = _MOST_FILES = 12
 # A folder may hold a million images.
 _MOST_LISTED = 2000
-# What the referee calls in an experiment or a task file.
-_ENTRY_POINTS = {"fit_predict", "fit", "predict"}
+# What the referee calls in an experiment, a probe or a task file.
+_ENTRY_POINTS = {"fit_predict", "fit", "predict", "probe"}
 _OF_A_TASK_FILE = {"prepare", "render"}
 
 
@@ -99,9 +99,14 @@ def _module_line(workspace: Workspace, path: Path) -> str:
     shared = [
         f"{name}({ast.unparse(node.args)})" if isinstance(node, ast.FunctionDef) else name
         for name, node in defined.items()
-        if name not in _ENTRY_POINTS and not name.startswith("_")
+        if name not in _ENTRY_POINTS and not name.startswith("_") and not _is_screened(node)
     ]
     if not shared or defined.keys() >= _OF_A_TASK_FILE:
         return ""
     about = one_line((ast.get_docstring(tree) or "").split("\n\n")[0], 160)
     return f"- `{path.relative_to(workspace.root).as_posix()}`: {one_line(listing(shared, 8), 300)}. {about}".rstrip()
+
+
+def _is_screened(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    """Whether it yields the candidates of a feature screen."""
+    return node.name == "features" and any(isinstance(one, ast.Yield) for one in ast.walk(node))

@@ -33,6 +33,7 @@ def test_a_long_job_is_waited_for_and_reviewed_and_empty_rounds_call_only_the_pl
     gate, told = entry.base / "gate", entry.base / "told"
     entry.write("src/long.py", LONG_JOB.format(gate=str(gate)))
     entry.write("src/shared.py", SHARED)
+    entry.write("src/ideas.py", "def features(train, test, task):\n    yield 'height', test.height")
     entry.agent(
         planner=f"""case $AUTOKG_ROUND in
             1) {PLANNER} ;;
@@ -51,7 +52,9 @@ def test_a_long_job_is_waited_for_and_reviewed_and_empty_rounds_call_only_the_pl
         assert "0002-long: running, 0 of 6 folds done\nThe end of its output:\nepoch 7 of many" in text
     assert "No experiment has ended since the last review" in entry.read("rounds/round_1/reviewer_1.prompt.md")
     assert "`src/shared.py`: slope(rows, by=2). Features of the body." in text and "src/long.py" not in text
-    assert "2 rounds after this one" in text and "\n- TargetEncoding: Out-of-fold" in text
+    assert (
+        "src/ideas.py" not in text and "2 rounds after this one" in text and "\n- TargetEncoding: Out-of-fold" in text
+    )
     gate.touch()
 
     waiting_for("nothing left to try: $(touch pwned) %s")
