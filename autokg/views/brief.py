@@ -87,6 +87,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "offline_experiments": "yes" * (is_sandboxed and not settings.sandbox.network),
         "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
+        "closed_book": "yes" * settings.agent.closed_book,
         "comments": _comments(now.comments),
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
@@ -151,6 +152,8 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
     slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
     # Round 0 only explores the data, so research fetched then still counts as new in round 1.
     news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
+    if settings.agent.closed_book:
+        news = []
     return {
         "submissions": scores.submissions(sent[-6:]),
         "disagreement": agreement.warning(sent, competition),
