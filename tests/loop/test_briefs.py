@@ -52,16 +52,15 @@ def test_a_long_job_is_waited_for_and_reviewed_and_empty_rounds_call_only_the_pl
         assert "0002-long: running, 0 of 6 folds done\nThe end of its output:\nepoch 7 of many" in text
     assert "No experiment has ended since the last review" in entry.read("rounds/round_1/reviewer_1.prompt.md")
     assert "`src/shared.py`: slope(rows, by=2). Features of the body." in text and "src/long.py" not in text
-    assert (
-        "src/ideas.py" not in text and "2 rounds after this one" in text and "\n- TargetEncoding: Out-of-fold" in text
-    )
+    assert "src/ideas.py" not in text and "2 rounds after this one" in text
+    assert "\n- TargetEncoding: Out-of-fold" in text
     gate.touch()
 
     waiting_for("nothing left to try: $(touch pwned) %s")
     review = entry.read("rounds/round_2/reviewer_1.prompt.md")
     assert "are in the table below: 0002-long (from an earlier round)." in review
     assert "0002-long" in entry.read("rounds/round_2/summary.md")
-    assert entry.read("rounds/round_3/planner_1.prompt.md").count("\n0002-long ") == 1
+    assert entry.read("rounds/round_3/planner_1.prompt.md").count("\n0002-long  ") == 1
     entry.run("comment", "Try harder")
     entry.finish(run, 21)
     assert entry.calls()[3:] == ["planner 2", "reviewer 2", "planner 3", "planner 4"]

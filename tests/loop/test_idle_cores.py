@@ -2,6 +2,7 @@
 
 import os
 
+import pandas as pd
 import psutil
 import pytest
 from sandbox import until
@@ -34,6 +35,9 @@ def test_autopilot_works_and_tunes_while_the_model_thinks_and_no_round_depends_o
     entry.write("src/shared.py", SHARED)
     entry.run("experiment", "run", "src/linear.py")
     entry.run("blend")
+    labels = pd.read_csv(workspace.raw / "train.csv")[["id", "y"]].rename(columns={"y": "hint"})
+    unknown = pd.read_csv(workspace.raw / "test.csv")[["id"]].assign(hint=0)
+    entry.write("data/external/hints.csv", pd.concat([labels, unknown]).to_csv(index=False))
     entry.run("comment", "No catboost, xgboost or neural nets")
     plan = "echo '- C1: Agreed.' > $here/plan.md"
     entry.agent(planner=f'until [[ -e "{gate}" ]]; do sleep 0.2; done; {plan}', developer="echo no > $here/dev_log.md")
@@ -58,6 +62,7 @@ def test_autopilot_works_and_tunes_while_the_model_thinks_and_no_round_depends_o
     assert "Those named `auto-" in entry.read("rounds/round_1/developer_1.prompt.md")
     assert fillers(id=trial.id, audit="replayed") and fillers(audit="trusted")
     assert not fillers(status="queued") and not fillers(status="failed") and not fillers(name="catboost")
+    assert not [path for path in workspace.models.glob("*/experiment.py") if "hints" in path.read_text()]
     until(lambda: not [one for one in helpers if one.is_running() and one.status() != psutil.STATUS_ZOMBIE])
 
     entry.run("entry", "exclude", "linear")

@@ -2,8 +2,9 @@
 
 import math
 import time
+from functools import cached_property
 
-from autokg.agents.autopilot import developer, policy, recall, tuning
+from autokg.agents.autopilot import developer, policy, recall, side_tables, tuning
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import config, disk, machine
@@ -26,6 +27,14 @@ class _FillerState(RunState):
     def current_rows(self) -> list[Summary]:
         """Only autopilot's own: a model's file may bear a move's name, and an agent's damage is no move's fault."""
         return [row for row in super().current_rows() if row.stage != "set-up" and (row.filler or self._is_own(row))]
+
+    @cached_property
+    def side_tables(self) -> Move | None:
+        """No table that is new in data/external/: an agent's may hold labels, and moves are not replayed."""
+        if self.profile.opaque:
+            return None
+        saved = self.playbook.saved
+        return saved.get(side_tables.NAME) or side_tables.trial(self.workspace, self.competition, {}, external=False)
 
     def _is_own(self, row: Summary) -> bool:
         if recall.is_code(row.name):

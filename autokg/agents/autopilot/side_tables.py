@@ -29,9 +29,11 @@ _MOST_TABLES = 30
 _DEEPEST = 3
 
 
-def trial(workspace: Workspace, competition: Competition, saved: dict[str, Move]) -> Move | None:
+def trial(
+    workspace: Workspace, competition: Competition, saved: dict[str, Move], *, external: bool = True
+) -> Move | None:
     """The baseline plus every table that joins, so that its gain measures the tables alone."""
-    links = _links(workspace, competition) if BASELINE.suits(TaskProfile(competition)) else []
+    links = _links(workspace, competition, external) if BASELINE.suits(TaskProfile(competition)) else []
     if not links:
         return None
     features = (*map(_step, links), *BASELINE.features)
@@ -57,8 +59,8 @@ def _step(link: Json) -> str:
     return f"Aggregates(task, {spelled(link['table'])}, on={spelled(on)}{via})"
 
 
-def _links(workspace: Workspace, competition: Competition) -> list[Json]:
-    paths = _candidates(workspace, competition)
+def _links(workspace: Workspace, competition: Competition, external: bool) -> list[Json]:
+    paths = _candidates(workspace, competition, external)
     if not paths:
         return []
     files = [[name, path.stat().st_size, path.stat().st_mtime_ns] for name, path in paths.items()]
@@ -80,13 +82,13 @@ def _links(workspace: Workspace, competition: Competition) -> list[Json]:
     return found
 
 
-def _candidates(workspace: Workspace, competition: Competition) -> dict[str, Path]:
+def _candidates(workspace: Workspace, competition: Competition, external: bool) -> dict[str, Path]:
     """Table files by the name that `task.table` takes, without train, test and copies in other formats."""
     files = competition.files
     own = (files.train, files.test, files.sample, files.labels, *competition.lag_files)
     taken = {Path(name).with_suffix("") for name in own if name}
     found = {}
-    for root in (competition.data_folder(workspace.raw), workspace.external):
+    for root in (competition.data_folder(workspace.raw), *[workspace.external] * external):
         for path in sorted(_tables(root, _DEEPEST), key=lambda path: (_SUFFIXES.index(path.suffix.lower()), path)):
             name = path.relative_to(root)
             if competition.task_file and name.parts[0] == "inputs":
