@@ -107,8 +107,8 @@ class TextEncoder(nn.Module):
 
 
 class SpanNetwork(nn.Module):
-    """Gives each token's probability of lying in a span. Where a text has one span at most, that comes from the
-    distributions of its two ends, in which the window's first token stands for no span.
+    """Gives each token's probability of lying in a span. Where a text has one span at most, half of that comes from
+    the distributions of its two ends, in which the window's first token stands for no span.
     """
 
     def __init__(self, encoder: TextEncoder, part: int, is_single: bool) -> None:
@@ -141,7 +141,8 @@ class SpanNetwork(nn.Module):
         first, last = ends[:, :-1].exp().unbind(dim=2)
         opened, unclosed = first.cumsum(dim=1), last.flip(1).cumsum(dim=1).flip(1)
         total = (first * unclosed).sum(dim=1) + ends[:, -1].sum(dim=1).exp()
-        return (opened * unclosed / total[:, None].clamp(min=1e-12)).clamp(max=1) * is_text
+        between = (opened * unclosed / total[:, None].clamp(min=1e-12)).clamp(max=1)
+        return (between + inside.sigmoid()) / 2 * is_text
 
 
 def _cuts(parts: ndarray, sliding: int, most: int) -> list[ndarray | slice]:
