@@ -57,6 +57,7 @@ def test_autopilot_works_and_tunes_while_the_model_thinks_and_no_round_depends_o
     gate.touch()
 
     said = entry.finish(run, 21).stdout
+    assert said.count("Autopilot uses the cores") == 1
     assert " ! " not in said and sorted(os.listdir(workspace.src)) == own_files
     assert entry.calls() == ["planner 1", "developer 1", "developer 1", "reviewer 1"]
     assert "Those named `auto-" in entry.read("rounds/round_1/developer_1.prompt.md")
