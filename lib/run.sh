@@ -7,7 +7,7 @@ unset AUTOKG_STARTED AUTOKG_DETACHED
 RUN_ENDS=0 RUN_WORK_ENDS=0 RUN_RESERVE=0
 RUN_IS_ENDING=''
 # The most time that is kept back for audits, and that they get in a run which has been told to stop.
-RUN_LONGEST_AUDIT=600000 RUN_LAST_AUDIT=5000
+RUN_LONGEST_AUDIT=600000 RUN_LAST_AUDIT=${AUTOKG_LAST_AUDIT_MS:-5000}
 
 # Usage: run_main WORKSPACE MILLISECONDS MAX_ROUNDS MAX_COST AGENT MODEL. autokg/cli/run.py has checked them.
 run_main() {

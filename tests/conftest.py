@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import samples
 import warm
-from sandbox import ENVIRONMENT, WARM_START, Sandbox
+from sandbox import ENVIRONMENT, TURNED_OFF, WARM_START, Sandbox
 from threadpoolctl import threadpool_limits
 
 from autokg.base import machine
@@ -48,12 +48,10 @@ def one_thread():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def no_downloads_and_no_sandbox():
+def turned_off_in_this_process_too():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTOKG_DOWNLOADS", "off")
-        patch.setenv("AUTOKG_SANDBOX", "off")
-        # The starter cases are rebuilt from time to time, and no other test should depend on what they hold.
-        patch.setenv("CBR_DISABLE_STARTER", "1")
+        for name, value in TURNED_OFF.items():
+            patch.setenv(name, value)
         yield
 
 

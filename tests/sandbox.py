@@ -10,10 +10,9 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = "bash sh env jq cat cp mv rm ln ls mkdir mktemp date sleep sed grep head tail tr wc tee touch true false \
 dirname basename readlink chmod kill ps uname nohup find sort cut id df"
-ENVIRONMENT = {"LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable, "AUTOKG_DOWNLOADS": "off"}
-ENVIRONMENT["AUTOKG_FILL_IDLE_CORES"] = "off"
-ENVIRONMENT["AUTOKG_SANDBOX"] = "off"
-ENVIRONMENT["CBR_DISABLE_STARTER"] = "1"
+# The starter cases are rebuilt from time to time, and no other test should depend on what they hold.
+TURNED_OFF = {"AUTOKG_DOWNLOADS": "off", "AUTOKG_SANDBOX": "off", "CBR_DISABLE_STARTER": "1"}
+ENVIRONMENT = {"LANG": "C.UTF-8", "AUTOKG_PYTHON": sys.executable, "AUTOKG_FILL_IDLE_CORES": "off", **TURNED_OFF}
 # What `warm.serving` has yielded, if it runs.
 WARM_START = {}
 

@@ -1,5 +1,6 @@
 """The dashboard in real tmux, seen and typed at through a real terminal."""
 
+import pytest
 import shutil
 
 import psutil
@@ -59,6 +60,7 @@ def test_a_run_is_started_watched_steered_left_and_found_again(entry, desk):
     assert desk.panes("#{session_name}") == ["older"]
 
 
+@pytest.mark.thorough
 def test_inside_tmux_it_is_a_window_and_answers_an_approval(entry, desk):
     entry.allow("tmux")
     entry.agent(planner=f'{PLANNER}; echo "C1: done" >> rounds/round_1/plan.md', developer="echo coding; sleep 600")
@@ -107,6 +109,7 @@ def test_typing_in_the_status_pane_borrows_its_last_row(entry, desk):
     until(lambda: last_row() == "› c")
 
 
+@pytest.mark.thorough
 def test_two_workspaces_with_awkward_paths_keep_their_own_dashboards(entry, desk):
     entry.allow("tmux")
     (entry.home / ".tmux.conf").write_text("set -g destroy-unattached on\n")

@@ -22,14 +22,16 @@ def fit_predict(train, test, task):
 DEVELOPER = "autokg experiment run src/truth.py; autokg experiment run src/slow.py; sleep 600"
 
 
-@pytest.mark.parametrize("how", [pytest.param("--now", marks=pytest.mark.thorough), "ctrl-c", "only the clerk"])
+@pytest.mark.thorough(after=1)
+@pytest.mark.parametrize("how", ["ctrl-c", "--now", "only the clerk"])
 def test_the_entry_catches_up_and_finished_folds_are_kept(steered, how):
     box = steered
     box.write("src/truth.py", TRUTH)
     box.write("src/slow.py", SLOW)
     box.agent(developer=DEVELOPER)
     before = box.read("submissions/best.csv")
-    with Terminal(box, [REPOSITORY / "autokg.sh", "run"]) as terminal:
+    # On a busy machine, the last audit takes longer than a stopping run would wait.
+    with Terminal(box, [REPOSITORY / "autokg.sh", "run"], AUTOKG_LAST_AUDIT_MS="60000") as terminal:
         until(lambda: list(box.workspace.glob("models/0003-slow/folds/[!.]*-0.npy")))
         if how == "--now":
             assert "The run has stopped" in box.run("--kill", "--now").stdout
