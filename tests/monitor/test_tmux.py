@@ -1,9 +1,9 @@
 """The dashboard in real tmux, seen and typed at through a real terminal."""
 
-import pytest
 import shutil
 
 import psutil
+import pytest
 from agents_script import PLANNER
 from sandbox import until
 
