@@ -78,7 +78,7 @@ class Policy:
 
     def _begin(self, scratch: Path | None, *, network: bool = True, may_link: bool = False) -> View:
         view = View(self.workspace.root, scratch, network=network, may_link=may_link)
-        view.allow_reading(*places.system(), home() / "packages", *places.linked_data(self.workspace.raw))
+        view.allow_reading(home() / "packages", *places.linked_data(self.workspace.raw))
         for folder in places.scratch_folders():
             view.make_private(folder)
         return view
@@ -99,8 +99,8 @@ def obstacle(workspace: Workspace, settings: config.Sandbox) -> UserError | None
         return UserError(found.cause, found.remedy + f" {TURN_ON}" * (settings.mode == "off"))
     if settings.mode == "off":
         return UserError("sandbox.mode is off", TURN_ON)
-    if Path.home().resolve().is_relative_to(workspace.root.resolve()):
-        return UserError("the workspace holds your whole home folder", "Give the workspace a folder of its own.")
+    if Path.home().resolve() == workspace.root.resolve():
+        return UserError("the workspace is your home folder", "Give the workspace a folder of its own.")
     return None
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from autokg.base.errors import UserError
-from autokg.sandbox import links, places
+from autokg.sandbox import links
 from autokg.sandbox.view import View
 
 _CONTAINER = "Run autokg in its container image: see docs/container.md."
@@ -34,7 +34,6 @@ def _try_entering() -> str:
     from autokg.sandbox import entering
 
     view = View(Path("/"), None, network=False)
-    view.allow_reading(*places.system())
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
