@@ -78,7 +78,7 @@ def _of_entry(record: Json) -> Changes:
     if not record["weights"]:
         raise UserError(f"the entry {record['id']} holds no scored experiment.", "Score one, and run `autokg blend`.")
     cv = record["postprocess"]["cv_without"] if record.get("postprocess") else record["cv"]
-    known = {name: record.get(name) for name in ("id", "hash", "file", "weights", "stack")}
+    known = {name: record.get(name) for name in ("id", "hash", "file", "weights", "stack", "calibration")}
     return {PIN: {**known, "cv": None if record.get("by_hand") else cv}}
 
 

@@ -79,6 +79,7 @@ class Task:
         # The file columns that name no images: audio or array.
         self.media = dict(competition.media)
         self.validation = competition.validation
+        self.evaluation_api = competition.evaluation_api
         self.fold = fold
         self.seed = competition.validation.seed + fold
         self.threads = threads
@@ -92,6 +93,8 @@ class Task:
         self.groups: np.ndarray | None = None
         # Likewise, `weights` of the rows that are being fitted.
         self.row_weights: np.ndarray | None = None
+        # Likewise, whether the target that is being fitted holds logarithms.
+        self.has_log_target = False
         # Set where an inference server calls `fit_predict` for each batch.
         self.kept_fits: KeptFits | None = None
         self._ends = time.monotonic() + seconds

@@ -87,6 +87,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "offline_experiments": "yes" * (is_sandboxed and not settings.sandbox.network),
         "clone_src": f"src/{workspace.clone}" if workspace.clone else "",
         "competition": one_line(competition.name),
+        "closed_book": "yes" * settings.agent.closed_book,
         "comments": _comments(now.comments),
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
@@ -97,6 +98,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
         "hardware": resources.hardware(settings.experiment),
         "budget": resources.budget(workspace, settings, now.round, now.deadline),
+        "other_files": _other_files(workspace, competition),
         "modules": resources.modules(workspace),
         "entry": results.entry_line(competition, best) if best else "none yet",
         "why_this_entry": "\n".join(filter(None, [why_not, *entry_notes.of(workspace, best)])),
@@ -132,7 +134,7 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     values = dict.fromkeys(("toolkit", "task_format", "example"), "")
     values["task_file"] = clip(frozen.source.strip(), 7000) if frozen else ""
     if competition.traits.is_validated:
-        inputs = {*competition.columns.values(), competition.layout}
+        inputs = {*competition.columns.values(), competition.layout, "lagged labels" * bool(competition.lag_files)}
         values["toolkit"] = catalogue.relevant(inputs, is_opaque=competition.kind == "opaque")
     values["toolkit_outline"] = catalogue.outline(values["toolkit"])
     if not competition.is_known:
@@ -150,6 +152,8 @@ def _board(workspace: Workspace, settings: Config, competition: Competition, now
     slots = max(0, leaderboard.slots_given(competition, settings.kaggle, sent) - reserved) if may_submit else None
     # Round 0 only explores the data, so research fetched then still counts as new in round 1.
     news = list(research.new_since(workspace, now.round if now.round > 1 else 0).items())[:12]
+    if settings.agent.closed_book:
+        news = []
     return {
         "submissions": scores.submissions(sent[-6:]),
         "disagreement": agreement.warning(sent, competition),
@@ -223,6 +227,13 @@ def _experiments(workspace: Workspace, rows: list[Summary], ranked: list[Summary
         "leaders": experiment.table(ranked[:_LEADERS], workspace),
         "this_round": experiment.table([row for row in rows if row.round == now.round][-_LATEST:], workspace),
     }
+
+
+def _other_files(workspace: Workspace, competition: Competition) -> str:
+    """A task file says itself what is shared, and an unknown task's profile lists every file."""
+    if competition.task_file or not competition.is_known:
+        return ""
+    return resources.other_files(workspace, competition) or "none, whatever the overview may name"
 
 
 def _rejected(rows: list[Summary]) -> str:

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from autokg.agents.autopilot.layout_moves import LAYOUT_MOVES
+from autokg.agents.autopilot.priors import PRIORS
 from autokg.agents.autopilot.recipe import Move, TaskProfile
+from autokg.toolkit import search
 
 _TABLE = "TableFeatures(task, parts=True)"
 _ENRICHED = (_TABLE, "Numbers()", "Counts()", "RowTotals()")
@@ -34,7 +36,13 @@ BASELINE = Move(
     "Booster", {"learning_rate": 0.12}, gain=100, suits=lambda profile: not profile.positions,
 )  # fmt: skip
 
-_TABLES = (
+ON_A_SAMPLE = Move(
+    "sample_booster", "A few trees on a sample give a first entry in seconds, while the baseline takes minutes.",
+    "Booster", {"learning_rate": 0.25, "rounds": 40, "params": {"num_leaves": 31, "max_bin": 63}}, rows=50_000, gain=0,
+    cost=0.1, is_final=True, suits=lambda s: s.table and s.rows > 2 * _LARGE and not s.series and not s.many_classes,
+)  # fmt: skip
+
+TABLES = (
     Move("booster_enriched", "Parts of strings, counts and row totals hold signal, and slower learning finds more.",
          "Booster", {"learning_rate": 0.05}, _ENRICHED, _MANY_VALUES, parent="booster", family="booster",
          gain=1.3, cost=1.8),
@@ -138,6 +146,8 @@ _FORECASTS = (
                "Smoothing", {}, gain=30, cost=0.3),
     _of_series("smoothing_level", "Trends seldom last, so the level and the seasons may be the safer guess.",
                "Smoothing", {"trend": False}, gain=25, cost=0.3),
+    _of_series("smoothing_reverting", "The latest level may be an odd spell, after which each series returns to usual.",
+               "Smoothing", {"trend": False, "reverting": True}, gain=20, cost=0.3),
     _of_series("smoothing_short", "A year's profile is learnt from few years, and may be mostly noise.",
                "Smoothing", {"yearly": False}, gain=3, cost=0.3),
     _of_series("lags_adjusted", "Without its seasons, each series moves as the others have after a like past.",
@@ -201,13 +211,27 @@ CENTROIDS = Move(
 )  # fmt: skip
 _FOR_MANY_CLASSES = ("Centroids", "Neighbours", "NeuralNet", "NaiveBayes", "Linear")
 
+
+def _measured(move: Move) -> Move:
+    prior = PRIORS.get(move.name, {})
+    arguments = search.applied(move.arguments, prior.get("settings", {}))
+    return replace(move, arguments=arguments, gain=prior.get("gain", move.gain), cost=prior.get("cost", move.cost))
+
+
 FIRST_FORECASTS = [move for move in _FORECASTS if move.model == "NaiveForecast" or move.name == "smoothing"]
-MOVES = (CENTROIDS, BASELINE, *_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS, *_TABLES)
+_OTHERS = (*_POSITIONS, *_SIGNALS, *_CATEGORIES, *_TEXTS, *_FORECASTS)
+MOVES = (CENTROIDS, BASELINE, ON_A_SAMPLE, *_OTHERS, *map(_measured, TABLES))
+
+
+ONLINE = Move(
+    "online", "The labels that arrive with each batch say where every series stands now.",
+    "Online", features=(), gain=30, cost=1.2, suits=lambda s: s.lagged_labels,
+)  # fmt: skip
 
 
 def suited(profile: TaskProfile) -> list[Move]:
     """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
-    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else MOVES
+    table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else (*MOVES, ONLINE)
     moves = [move for move in table if move.suits(profile)]
     return [move for move in moves if move.model in _FOR_MANY_CLASSES] if profile.many_classes else moves
 

@@ -6,7 +6,7 @@ from autokg.agents.autopilot.recipe import Move, TaskProfile
 
 _WIDTH = 116
 # With `fit` and `predict` apart, the weights are saved, and an export need not train again.
-_FINE_TUNED = '''"""{hypothesis}"""
+_SPLIT = '''"""{hypothesis}"""
 
 from autokg import toolkit as tk
 
@@ -18,12 +18,13 @@ def fit(train, task):
 def predict(model, test, task):
     return model.predict(test)
 '''
+_UPDATE = "\n\ndef update(model, revealed, task):\n    return model.update(revealed)\n"
 
 
 def written(move: Move, profile: TaskProfile) -> str:
     arguments = "".join(f", {name}={_literal(value)}" for name, value in move.arguments.items() if name != "params")
-    if move.has("finetunes"):
-        return _FINE_TUNED.format(hypothesis=move.hypothesis, part=move.model, arguments=arguments)
+    if (is_fed := move.model == "Online") or move.has("finetunes"):
+        return _SPLIT.format(hypothesis=move.hypothesis, part=move.model, arguments=arguments) + _UPDATE * is_fed
     params = move.arguments.get("params")
     arguments += ", params=params" if params else ""
     lines = [_pipeline("features", [f"tk.{step}" for step in move.features])] if move.features else []
@@ -35,10 +36,12 @@ def written(move: Move, profile: TaskProfile) -> str:
         lines.append(_pipeline("model", [*(f"tk.{step}" for step in move.steps), f"tk.{move.model}(task{arguments})"]))
         lines += [f"    model = tk.{wrapper}" for wrapper in move.wrappers]
         ordinal = ", ordinal=True" if profile.ordinal and not move.has("classifier_only") else ""
-        lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal})")
+        sample = f", rows={move.rows}" if move.rows else ""
+        lines.append(f"    return tk.fit_and_predict(model, train, test, task, features{ordinal}{sample})")
     body = "\n".join(lines)
     imports = "from sklearn.pipeline import make_pipeline\n\n" if "make_pipeline" in body else ""
-    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or profile.refits else ""
+    # On a sample, predicting the test rows in every fold would take longer than the fits.
+    refit = '\nTEST_PREDICTIONS = "refit"\n' if move.has("decides") or move.rows or profile.refits else ""
     return (
         f'"""{move.hypothesis}"""\n\n{imports}from autokg import toolkit as tk\n{refit}\n\n'
         f"def fit_predict(train, test, task):\n{body}\n"

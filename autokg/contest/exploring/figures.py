@@ -10,6 +10,7 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.exploring import words
 from autokg.contest.forms import Form
 
+_COMPARED_ROWS = 300_000
 _ROWS = 5000
 _MOST_TARGETS = 4
 _MOST_CLASSES = 12
@@ -31,8 +32,8 @@ class Sample:
         self.targets = _centred(data.form, data.truth[self.places])
 
     def signal_of_words(self, name: str) -> float:
-        has_words = self._data.competition.columns[name] in ("text", "list")
-        return words.signal(self._data.train[name].take(self.places), self.targets) if has_words else 0.0
+        column, kind = self._data.train[name], self._data.competition.columns[name]
+        return words.signal(column.take(self.places), self.targets) if words.has_words(column, kind) else 0.0
 
     def values(self, name: str) -> tuple[ndarray, list[str] | None]:
         """A column as numbers, with NaN for a missing cell. Levels are numbered from the commonest, and named."""
@@ -63,7 +64,18 @@ def gather(data: Dataset, most_columns: int) -> Json:
     telling = sorted((one for one in columns if one not in shifted), key=lambda one: -one["signal"])
     for column in [*shifted, *telling][:_PICTURED]:
         column["picture"] = _picture(sample, column["name"], column["type"])
-    return {"rows": sample.rows, "test_rows": sample.test_rows, "targets": _targets(data), "columns": columns}
+    sizes = {"rows": sample.rows, "test_rows": sample.test_rows}
+    return {**sizes, "targets": _targets(data), "columns": columns, "repeated": _repeated(data, names)}
+
+
+def _repeated(data: Dataset, names: list[str]) -> float:
+    """The share of the test rows whose inputs a train row has too."""
+    if not (names := [name for name in names if data.competition.columns[name] != "list"]):
+        return 0.0
+    train, test = (
+        pd.util.hash_pandas_object(side[names].head(_COMPARED_ROWS), index=False) for side in (data.train, data.test)
+    )
+    return round(float(test.isin(train).mean()), 4) if len(test) else 0.0
 
 
 def _centred(form: Form, truth: ndarray) -> ndarray:

@@ -12,9 +12,12 @@ from autokg.referee.scorer import Scorer
 
 _LEAST_WEIGHT = 0.01
 # An L2 penalty that pulls the weights towards equal ones, and matters less the more rows there are.
+# Where a few rows make most of the loss, as with a rare class, they count as fewer.
 _SHRINKAGE = 3.0
 # With forward folds the penalty also grows with the drift between at least this many periods.
 _PERIODS, _DRIFT_SHRINKAGE, _MAX_DRIFT = 3, 3.0, 0.6
+# Half of a forecast's weight goes by each member's own loss, and falls to 1/e at most this share above the best.
+_SOUND_WITHIN = 0.2
 # For each member. A few dozen weights gain nothing from more, so a larger table is sampled.
 _MOST_CELLS = 1_000_000
 
@@ -69,7 +72,7 @@ class Blender:
         return np.sort(np.random.RandomState(0).permutation(rows)[: most_cells // cells_a_row + 1])
 
     def _drift(self, loss: Loss, cells: ndarray, rows: ndarray) -> float:
-        """How far the better members' losses move against each other from period to period, as a total loss.
+        """How far the better members' losses move against each other from period to period, as a share.
 
         Rows of one period share its luck, so it is this, and not their number, that limits trust in fitted weights.
         """
@@ -90,7 +93,7 @@ class Blender:
         if min(better.shape) < 2:
             return 0
         spreads = (better - better.mean(axis=0)).std(axis=1, ddof=1)
-        return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT) * totals.sum(axis=1).min()
+        return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT)
 
 
 def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
@@ -103,8 +106,12 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         losses, grad = loss.with_grad((weights @ matrix).reshape(cells.shape[1:]))
         return losses.sum(), matrix @ grad.ravel()
 
+    # Of the even mix, since `start` may have seen other rows.
+    by_row = loss.with_grad(cells.mean(axis=0))[0].sum(axis=(0, 2))
     scale = max(abs(total(start)[0]), 1e-12)
-    penalty = _SHRINKAGE / len(loss.target) + drift / scale
+    own = np.array([loss.with_grad(member)[0].sum() for member in cells]) + 1e-300 if drift else np.zeros(1)
+    effective_rows = max(by_row.sum() ** 2 / max(by_row @ by_row, 1e-300), 1)
+    penalty = _SHRINKAGE / effective_rows + drift * own.min() / scale
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
         value, grad = total(weights)
@@ -115,5 +122,9 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         objective, start, jac=True, method="SLSQP", bounds=[(0, 1)] * len(start), constraints=simplex,
         options={"ftol": 1e-4, "maxiter": 100},
     ).x  # fmt: skip
+    if drift:
+        # Fitted weights set one model's bias against another's, which seldom holds in the next window.
+        sound = np.exp(-np.log(own / own.min()) / min(drift, _SOUND_WITHIN))
+        found = (found + sound / sound.sum()) / 2
     found = np.where(found >= _LEAST_WEIGHT, found, 0)
     return found / found.sum() if found.any() else start
