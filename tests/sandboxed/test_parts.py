@@ -7,14 +7,17 @@ import re
 import subprocess
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from adapters import mcp_server
 
 from autokg.agents import confinement
 from autokg.agents.adapters import adapter_for
 from autokg.agents.contract import Request
+from autokg.agents.preflight import mcp_servers
 from autokg.agents.preflight import sandbox as preflight
 from autokg.base import config
 from autokg.base.errors import UserError
@@ -182,3 +185,17 @@ def test_an_earlier_workspace_has_none_and_a_damaged_config_keeps_one(workspace,
     assert policy.of(workspace)
     write((other := Workspace(workspace.root / "other")).config, '{"sandbox": {"mode": "auto",}}')
     assert policy.of(other)
+
+
+@pytest.mark.thorough
+def test_an_mcp_server_starts_inside_with_its_script_and_without_the_home_folder(workspace, needs_sandbox, monkeypatch):
+    monkeypatch.setenv("NOTES_TOKEN", "made-up")
+    notes, lookup = write(Path.home() / "notes.txt", ""), [mcp_server.STDIO["command"], *mcp_server.STDIO["args"]]
+    nosy = mcp_server.STDIO | {"command": "sh", "args": ["-c", f'test -e {notes} && exec "$@"', "sh", *lookup]}
+    write(workspace.root / ".mcp.json", json.dumps({"mcpServers": {"notes": mcp_server.STDIO, "nosy": nosy}}))
+    (scratch := workspace.root.parent.with_name("scratch")).mkdir()
+    # It would end all children of this process, such as the tests' fork server.
+    monkeypatch.setattr(mcp_servers, "Descendants", Mock)
+    for mode, statuses in (("auto", ["ok", "warn"]), ("off", ["ok", "ok"])):
+        request = Request(workspace, config.Config(sandbox=config.Sandbox(mode)), None, scratch)
+        assert [one.status for one in mcp_servers.findings(request, 120)] == statuses
