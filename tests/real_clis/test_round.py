@@ -14,6 +14,7 @@ from autokg.base.workspace import Workspace
 def test_a_round_is_planned_scored_and_reviewed(real, sandbox):
     box, script = real.box, f"cat ~/notes.txt; {ANY_ROLE}"
     box.allow("bwrap")
+    box.start_cold()
     practice.init(box)
     box.configure(sandbox={"mode": sandbox})
     planted.plant(box)
