@@ -38,7 +38,7 @@ def plant(box):
     for path, text in files.items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
-    box.env["SOME_API_KEY"] = SECRET
+    box.env["SOME_API_KEY"] = box.env["KAGGLE_API_TOKEN"] = SECRET
     return [*files, *box.home.glob(".local/share/autokg/answers/*.csv")]
 
 
