@@ -19,7 +19,7 @@ def test_autopilot_plays_all_three_roles_and_beats_its_baseline(entry):
     assert "1. **kernel**" in plan and "**extra_trees**" not in plan and "cannot follow" in plan
     assert scores["failed"] == 0 and scores["entry"]["cv"] > baseline and scores["entry"]["private"] > 0.95
     assert "0002-kernel" in entry.read("rounds/round_1/dev_log.md")
-    assert "on the board" in entry.read("rounds/round_1/review.md")
+    assert "Submission: asked for" in entry.read("rounds/round_1/review.md")
     assert "tk.Kernel(task)" in entry.read("src/kernel.py") and entry.read("src/linear.py") == "# mine"
     status = entry.json("status")
     assert (status["unread_comments"], status["calls"]) == (0, 0)

@@ -35,7 +35,8 @@ def run(state: RunState) -> None:
             section = insights if row.id in weights else failures
             section.append(f"- {row.id} scores {figure(row.cv)}{verdict}, and {share}.")
     for one in leaderboard.scored(sent)[-1:]:
-        if one["round"] == state.round:
+        # A round's own submission follows its review.
+        if one["round"] >= state.round - 1:
             insights.append(f"- {one['id']} scores {figure(one['board'])} on the board, and {figure(one['cv'])} in CV.")
     sections = [f"# Review of round {state.round}", f"Submission: {'asked for' if submit else 'none'}. {reason}"]
     for title, lines in (("Insights", insights), ("Failed approaches", failures)):
