@@ -73,7 +73,7 @@ def test_in_a_long_file_a_new_seed_is_a_twin_and_a_new_model_or_feature_is_not(b
 
 
 def test_no_two_moves_of_autopilot_are_twins(bench):
-    shape = type("Shape", (), {"ordinal": False, "opaque": False})
+    shape = type("Shape", (), {"ordinal": False, "opaque": False, "refits": False})
     assert [move.name for move in MOVES if not bench.retain(source=written(move, shape)).kept] == []
 
 

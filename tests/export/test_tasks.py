@@ -9,6 +9,7 @@ import samples
 from PIL import Image
 
 from autokg import export
+from autokg.base.config import Kaggle
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.export import check, contents, document
@@ -101,6 +102,7 @@ def test_a_custom_metric_is_left_behind_and_large_folds_from_a_file_are_shipped(
     box.run("experiment", "run", box.write("src/rank.py", source))
     monkeypatch.setattr(contents, "_MAX_FOLD_BYTES", 0)
     workspace, said = Workspace(box.workspace), []
-    assert "row_id_column_name" not in str(document._plan(contents.gather(workspace, "rank"), None))
+    gathered = contents.gather(workspace, "rank", Kaggle(), is_code_only=False, is_whole=False)
+    assert "row_id_column_name" not in str(document._plan(gathered, None))
     bundle = export.write(workspace, "rank", box.base / "out")
     assert check.run(workspace, bundle, said.append).reproduced and bundle.models and "anew" not in "".join(said)

@@ -128,7 +128,7 @@ def test_an_agent_may_neither_undo_the_user_nor_shop_around(make):
 
 def scored(workspace, name, cv, source="", **more):
     result = {"status": "scored", "hash": Competition.load(workspace).hash, "cv": cv, **more}
-    return records.add(workspace, name, f"# {name} {source}", **result)
+    return records.add(workspace, name, f"# {name} {source}\ndef fit_predict(train, test, task): ...\n", **result)
 
 
 def queued(workspace):
