@@ -27,10 +27,11 @@ from autokg.referee.blending.blend import Blender
 from autokg.toolkit import search
 
 _ROWS, _FITTED_ROWS, _DRAWS = 6000, 12_000, 24
+_LEADER, _ADDITIONS = "booster_enriched", {addition.name for addition in refinements.ADDITIONS}
 # In multiples of the baseline's time.
 _BUDGETS = (6, 12, 24)
 # The median gain becomes this, and no move is given up for good.
-_MEDIAN_GAIN, _LEAST_GAIN, _MOST_GAIN = 0.6, 0.15, 2.0
+_MEDIAN_GAIN, _LEAST_GAIN, _MOST_GAIN = 0.6, 0.3, 1.5
 # Other first settings to try. The best replaces a move's own if it wins on most competitions.
 _SETTINGS: dict[str, list[search.Settings]] = {
     "booster_enriched": [
@@ -55,7 +56,7 @@ class Measured:
     def of(cls, sample: Sample) -> "Measured":
         profile, lacking = sample.profile, uninstalled() | {"XGBoost"}
         tried = [move for move in (moves.BASELINE, *moves.TABLES) if move.suits(profile) and not move.parts & lacking]
-        leader = next(move for move in tried if move.name == "booster_enriched")
+        leader = next(move for move in tried if move.name == _LEADER)
         tried += [one.to(leader, profile) for one in refinements.ADDITIONS if one.suits(profile) and one.pays(profile)]
         tried += [_set(move, number) for move in tried for number in range(len(_SETTINGS.get(move.name, [])))]
         with contextlib.redirect_stdout(io.StringIO()):
@@ -74,8 +75,11 @@ class Measured:
         plain = [name for name in self.runs if "#" not in name and name != moves.BASELINE.name]
         drawn = [[moves.BASELINE.name, *rng.permutation(plain)[: rng.randint(2, 7)]] for _ in range(_DRAWS)]
         losses = [*map(self.loss, drawn)]
+        with_leader = [(names := [*dict.fromkeys([*one, _LEADER])], self.loss(names)) for one in drawn]
         for name, run in self.runs.items():
-            pairs = [(names, loss) for names, loss in zip(drawn, losses, strict=True) if name not in names]
+            # An addition is tried only after the move that it builds on, and must gain beyond that.
+            sets = with_leader if name in _ADDITIONS else zip(drawn, losses, strict=True)
+            pairs = [(names, loss) for names, loss in sets if name not in names]
             gains = [1 - self.loss([*names, name]) / loss for names, loss in pairs] if name in plain else [np.nan]
             rows[name] = np.mean(gains), np.log(run.core_seconds / base.core_seconds), np.log(self.loss([name]))
         return pd.DataFrame.from_dict(rows, orient="index", columns=["gain", "cost", "loss"])

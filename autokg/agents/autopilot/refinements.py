@@ -21,9 +21,10 @@ _HALF_LIFE = 4
 class Addition:
     name: str
     hypothesis: str
-    gain: float
     # As a multiple of the leader's.
     cost: float = 1.5
+    # For one that priors.json lacks.
+    gain: float = 0.5
     features: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     # The tasks on which it can run, and those on which it runs without being requested.
@@ -43,26 +44,26 @@ class Addition:
 
 ADDITIONS = (
     Addition("repeats", "Some test rows repeat train rows, whose labels may say more than any pattern does.",
-             3, 1.1, features=("Repeats()",), pays=lambda s: s.repeats and not s.series),
+             1.1, gain=3, features=("Repeats()",), pays=lambda s: s.repeats and not s.series),
     Addition("searched", "Of hundreds of combinations of the columns, a few may explain what the trees miss.",
-             1.2, 2.2, steps=("FeatureSearch(task)",), suits=lambda s: s.numbers + s.categories >= 2,
+             2.2, steps=("FeatureSearch(task)",), suits=lambda s: s.numbers + s.categories >= 2,
              pays=lambda s: s.rows >= 1000 and not s.series),
     Addition("ratios", "Ratios and differences of the strongest numbers are hard for trees to find alone.",
-             0.7, 1.8, steps=("Ratios()",), suits=lambda s: s.numbers >= 2),
+             1.8, steps=("Ratios()",), suits=lambda s: s.numbers >= 2),
     Addition("codes", "A number's exact value can say more than its size, and its target mean tells the trees.",
-             0.9, features=("Codes()",), steps=("TargetEncoding(fewest=6, smoothing=20)",),
+             features=("Codes()",), steps=("TargetEncoding(fewest=6, smoothing=20)",),
              suits=lambda s: s.numbers >= 1 and not s.forecast),
     Addition("groups", "How a row compares with the others of its group says more than its own values.",
-             0.4, 1.8, features=("GroupStatistics()",), suits=lambda s: s.categories >= 1),
+             1.8, features=("GroupStatistics()",), suits=lambda s: s.categories >= 1),
     Addition("pairs", "Some categories matter only in combination.",
-             0.3, 1.8, features=("Pairs(most=5)",), steps=("TargetEncoding(smoothing=20)",),
+             1.8, features=("Pairs(most=5)",), steps=("TargetEncoding(smoothing=20)",),
              suits=lambda s: s.categories >= 2 and not s.mostly_categories),
     Addition("components", "Principal components let trees cut along the directions in which the rows spread.",
-             0.25, features=("Components()",), suits=lambda s: s.numbers >= 2, pays=lambda s: s.numbers >= 4),
+             features=("Components()",), suits=lambda s: s.numbers >= 2, pays=lambda s: s.numbers >= 4),
     Addition("selected", "With the least useful columns gone, the trees have less noise to fit.",
-             0.25, 1.0, steps=("Selected()",), pays=lambda s: s.numbers + s.categories >= 8 or s.images),
+             1.0, steps=("Selected()",), pays=lambda s: s.numbers + s.categories >= 8 or s.images),
     Addition("cleaned", "Repeated columns, outliers and gaps may be misleading the trees.",
-             0.05, 1.1, features=("Pruned()", "Clipped()", "Imputed()")),
+             1.1, features=("Pruned()", "Clipped()", "Imputed()")),
 )  # fmt: skip
 
 
