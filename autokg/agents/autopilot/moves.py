@@ -80,7 +80,8 @@ TABLES = (
     Move("likeliest_window", "Only the better half of the errors counts, so the likeliest values beat the median.",
          "Distribution", features=_PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
     Move("linear_booster", "A linear model fits the linear effects, and the trees fit its residuals.",
-         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched", suits=lambda s: s.table and not s.classes and not s.dates),
+         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
+         suits=lambda s: s.table and not s.classes and not s.dates),
 )  # fmt: skip
 
 _CATEGORIES = (
