@@ -87,7 +87,8 @@ def _entry(folder: Path, expected: Expected) -> Iterator[str]:
 
     def blended(name: str) -> Any:
         shares = entry["weights"].items()
-        return sum(weight * np.load(folder / "models" / one / name).astype(float) for one, weight in shares)
+        mixed = sum(weight * np.load(folder / "models" / one / name).astype(float) for one, weight in shares)
+        return np.clip(mixed, *entry.get("calibration", {}).get("range", (-np.inf, np.inf)))
 
     if not all((folder / "models" / one).exists() for one in entry["weights"]):
         yield "a member is gone"
@@ -99,7 +100,8 @@ def _entry(folder: Path, expected: Expected) -> Iterator[str]:
     # A blend's recorded score is cross-fitted, so it differs a little from the score of its final weights.
     if abs(recomputed / entry["cv"] - 1) > (0.03 if len(entry["weights"]) > 1 else 1e-4):
         yield f"its score is recorded as {entry['cv']}, and works out as {recomputed}"
-    if entry["cv"] > min(expected.scores.values()) * 1.0001:
+    # On few rows a blend is preferred to an experiment that leads within noise.
+    if entry["cv"] > min(expected.scores.values()) * 1.0001 + entry["se"] * (len(entry["weights"]) > 1):
         yield f"its score, {entry['cv']}, is behind an experiment's"
 
 
