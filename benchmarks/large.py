@@ -1,11 +1,12 @@
 """Time and peak memory of `init` and of the baseline on large tables, against the tables' size in memory.
 
-    .venv/bin/python benchmarks/large.py [--rows 500000 5000000] [--steps init load baseline]
+    .venv/bin/python benchmarks/large.py [--rows 500000 5000000] [--steps init load first baseline]
 
 The train table has that many rows and the test table a quarter as many: an id, 24 real and 10 whole numbers, five
 categories, a date and a yes-or-no target. Their size is what pandas reports for both after a plain read_csv. Memory is
 the sum of PSS over all of autokg's processes, so that pages which forks share count once. `load` is what the worker
-does before it forks. Each step is also run on 2,000 rows, which shows what the interpreter and its libraries take.
+does before it forks. `first` ends a run once a model is the entry, and is no default, since `baseline` would go on from
+it. Each step is also run on 2,000 rows, which shows what the interpreter and its libraries take.
 """
 
 import sys
@@ -28,9 +29,18 @@ _ROWS_AT_ONCE = 100_000
 _LOAD = """from autokg.base.workspace import Workspace
 from autokg.contest.dataset import Dataset
 Dataset.load(Workspace.find())"""
+_UNTIL_AN_ENTRY = """import subprocess, sys, time
+from autokg.base.workspace import Workspace
+from autokg.referee import entry
+run = subprocess.Popen(sys.argv[1:])
+while run.poll() is None and not entry.last(Workspace.find()).get("weights"):
+    time.sleep(0.2)
+run.terminate()
+sys.exit(not entry.last(Workspace.find()).get("weights"))"""
 _STEPS = {
     "init": [str(AUTOKG), "init", "large", "--data", "../download", "--metric", "auc", "--agent", "autopilot"],
     "load": [sys.executable, "-c", _LOAD],
+    "first": [sys.executable, "-c", _UNTIL_AN_ENTRY, str(AUTOKG), "run", "--max-rounds", "0"],
     "baseline": [str(AUTOKG), "run", "--max-rounds", "0"],
 }
 
@@ -103,7 +113,7 @@ def trial(rows: int, steps: list[str]) -> tuple[int, dict[str, tuple[float, int]
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 5_000_000])
-    parser.add_argument("--steps", nargs="+", default=list(_STEPS), choices=_STEPS)
+    parser.add_argument("--steps", nargs="+", default=["load", "baseline"], choices=_STEPS)
     options = parser.parse_args()
     _, idle = trial(_FEW_ROWS, options.steps)
     print(f"| rows | tables, MB | step | seconds | peak, MB | peak ÷ tables | less the peak at {_FEW_ROWS:,} rows |")

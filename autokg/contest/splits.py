@@ -196,7 +196,7 @@ def _other_groups(competition: Competition, train: pd.DataFrame, test: pd.DataFr
         advice = f"; --group '{name}' holds out each in turn" if count > 1 else ""
         return Validation(), f"the test rows are of another {name}, but train has only {count} of those{advice}"
     for one, seen, unseen in known:
-        expected, found = seen.duplicated(keep=False).mean(), unseen.isin(seen).mean()
+        expected, found = seen.duplicated(keep=False).mean(), unseen.isin(seen.unique()).mean()
         if not one.before and expected - found >= max(0.2, 4 * np.sqrt(0.25 / max(1, len(unseen)))):
             flag = "--time" if seen.dtype.kind in "iuf" and (unseen > seen.max()).mean() >= _LEAST_LATER else "--group"
             shift = f"{1 - found:.0%} of the test rows have a {one.column} that train lacks"
@@ -231,4 +231,4 @@ def _beyond(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -
 def _are_apart(seen: pd.Series, unseen: pd.Series) -> bool:
     """After a random split, a test value would be in train about as often as a train value is there twice."""
     expected = seen.duplicated(keep=False).mean()
-    return bool(expected >= 0.2 and expected * len(unseen) >= 10 and unseen.isin(seen).mean() <= 0.05 * expected)
+    return bool(expected >= 0.2 and expected * len(unseen) >= 10 and unseen.isin(seen.unique()).mean() <= 0.05 * expected)
