@@ -231,4 +231,5 @@ def _beyond(competition: Competition, train: pd.DataFrame, test: pd.DataFrame) -
 def _are_apart(seen: pd.Series, unseen: pd.Series) -> bool:
     """After a random split, a test value would be in train about as often as a train value is there twice."""
     expected = seen.duplicated(keep=False).mean()
-    return bool(expected >= 0.2 and expected * len(unseen) >= 10 and unseen.isin(seen.unique()).mean() <= 0.05 * expected)
+    recurs = expected >= 0.2 and expected * len(unseen) >= 10
+    return bool(recurs and unseen.isin(seen.unique()).mean() <= 0.05 * expected)
