@@ -144,8 +144,8 @@ def _saved(state: RunState, move: Move, text: str) -> Path:
 
 def _outcome(row: Summary) -> str:
     if row.status == "scored":
-        return f"{row.id:<28}{figure(row.cv, row.se)}  in {duration(row.seconds or 0)}"
-    return f"{row.id:<28}{row.status}" + (f": {one_line(row.error)}" if row.error else "")
+        return f"{row.id:<27} {figure(row.cv, row.se)}  in {duration(row.seconds or 0)}"
+    return f"{row.id:<27} {row.status}" + (f": {one_line(row.error)}" if row.error else "")
 
 
 def _write_log(state: RunState, inherited: list[str]) -> None:
