@@ -123,7 +123,7 @@ def assemble(
     library = closure.reached(imports, closure.INSTALLATION, only="autokg")
     toolkit = [module for module in library if module.name.startswith("autokg/toolkit/")]
     for member in members:
-        member.parts = [part for part in toolkit if part.defines & member.names]
+        member.parts = [part for part in toolkit if part.defines & member.names and _ON_TORCH not in part.name]
     return Contents(competition, entry, folds, members, library, _landmarks(workspace, competition), task_file)
 
 

@@ -70,6 +70,7 @@ def fit_predict(train, test, task):
     data = samples.write(download, album(download, range(80)))
     bundle, outcome = exported(box, data, {"only": source}, "--metric", "map@2", "--folds", "2")
     assert outcome.reproduced and bundle.models is None and "lightgbm" in bundle.needs
+    assert "torch" not in bundle.needs
 
     hidden = album(shutil.copytree(download, tmp_path / "input/sample"), range(500, 545))
     hidden.drop(columns="y").to_csv(tmp_path / "input/sample/test.csv", index=False)
