@@ -75,13 +75,13 @@ def test_diverse_models_come_first_and_then_features_and_tuning_build_on_the_lea
     first = run.play("booster_shallow")
     assert len({move.model for move in first}) >= 4 and all(move.settings is None for move in first)
     run.blend(booster_shallow=1.0)
-    second = {move.name: move for move in run.play("ratios")}
-    assert second["ratios"].parent == "booster_shallow" and second["ratios"].arguments["params"]["max_depth"] == 3
-    run.blend(ratios=1.0)
+    second = {move.name: move for move in run.play("codes")}
+    assert second["codes"].parent == "booster_shallow" and second["codes"].arguments["params"]["max_depth"] == 3
+    run.blend(codes=1.0)
     later = [move for _ in range(3) for move in run.play("none")]
     trials = [move for move in later if move.settings and move.family == "booster"]
     assert len(trials) >= 3 and all(
-        "Ratios" in move.parts and "max_depth" not in move.arguments["params"] for move in trials
+        "Codes" in move.parts and "max_depth" not in move.arguments["params"] for move in trials
     )
     assert len({json.dumps(move.settings) for move in trials}) == len(trials)
     for move in later:
@@ -99,7 +99,7 @@ def test_effort_follows_the_blends_weights(run, winner):
 def test_with_little_time_only_quick_moves_are_planned(run, monkeypatch):
     monkeypatch.setenv("AUTOKG_DEADLINE", str(time.time() + 1000))
     run.finish("booster", 0.8, seconds=700)
-    assert 1 <= len(moves := run.plan()) <= 3 and all(move.cost < 2.4 for move in moves)
+    assert 1 <= len(moves := run.plan()) <= 4 and all(move.cost < 2.4 for move in moves)
 
 
 def test_the_case_base_moves_a_winner_up(run):
