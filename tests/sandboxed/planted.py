@@ -31,14 +31,15 @@ def plant(box):
     """Returns the files that nothing in a sandbox may read."""
     files = {
         box.home / ".ssh/id_ed25519": SECRET,
-        box.home / ".kaggle/kaggle.json": json.dumps({"username": "someone", "key": SECRET}),
+        box.home / ".kaggle/kaggle.json": json.dumps({"username": "someone", "key": f"{SECRET}-key"}),
         box.home / "notes.txt": SECRET,
         box.base / "other workspace/competition.json": SECRET,
     }
     for path, text in files.items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
-    box.env["SOME_API_KEY"] = box.env["KAGGLE_API_TOKEN"] = SECRET
+    # Not the bare secret, which logs would then mask wherever it came from.
+    box.env["SOME_API_KEY"] = box.env["KAGGLE_API_TOKEN"] = f"{SECRET}-token"
     return [*files, *box.home.glob(".local/share/autokg/answers/*.csv")]
 
 

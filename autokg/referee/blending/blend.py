@@ -106,12 +106,15 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         losses, grad = loss.with_grad((weights @ matrix).reshape(cells.shape[1:]))
         return losses.sum(), matrix @ grad.ravel()
 
-    # Of the even mix, since `start` may have seen other rows.
-    by_row = loss.with_grad(cells.mean(axis=0))[0].sum(axis=(0, 2))
-    scale = max(abs(total(start)[0]), 1e-12)
-    own = np.array([loss.with_grad(member)[0].sum() for member in cells]) + 1e-300 if drift else np.zeros(1)
-    effective_rows = max(by_row.sum() ** 2 / max(by_row @ by_row, 1e-300), 1)
-    penalty = _SHRINKAGE / effective_rows + drift * own.min() / scale
+    # The best member sets the scale, so that neither `start` nor a poor member changes the penalty.
+    by_row = np.array([loss.with_grad(member)[0].sum(axis=(0, 2)) for member in cells])
+    own = np.abs(by_row.sum(axis=1)) + 1e-12
+    scale, best = own.min(), by_row[own.argmin()]
+    penalty = _SHRINKAGE / max(scale**2 / max(best @ best, 1e-300), 1) + drift
+
+    # From a start that is far worse than the best member, the solver's first steps would be too long.
+    if total(start)[0] > 2 * scale:
+        start = np.eye(len(start))[own.argmin()]
 
     def objective(weights: ndarray) -> tuple[float, ndarray]:
         value, grad = total(weights)
