@@ -1,4 +1,4 @@
-"""Hashes, predictions and best.csv are what the first release made of the same experiments."""
+"""Hashes, scores and predictions are what the first release made of the same experiments. Entries are today's."""
 
 import json
 
