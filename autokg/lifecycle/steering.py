@@ -12,6 +12,7 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger
 from autokg.experiments.controls import EXCLUDE, PIN, POSTPROCESS, Controls
 from autokg.referee import entry, kept_entries
+from autokg.runtime import mixing
 
 Changes = dict[str, Json | None]
 
@@ -78,7 +79,7 @@ def _of_entry(record: Json) -> Changes:
     if not record["weights"]:
         raise UserError(f"the entry {record['id']} holds no scored experiment.", "Score one, and run `autokg blend`.")
     cv = record["postprocess"]["cv_without"] if record.get("postprocess") else record["cv"]
-    known = {name: record.get(name) for name in ("id", "hash", "file", "weights", "stack", "calibration")}
+    known = {name: record.get(name) for name in ("id", "hash", "file", *mixing.RECIPE)}
     return {PIN: {**known, "cv": None if record.get("by_hand") else cv}}
 
 

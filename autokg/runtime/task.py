@@ -1,35 +1,30 @@
 """The `task` that an experiment is given."""
 
 import copy
-import hashlib
 import json
-import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from autokg.base import statefile
 from autokg.contest import side_tables, task_code, weights
 from autokg.contest.dataset import Dataset
 from autokg.contest.external import added_tables
-from autokg.contest.reading import tables
-from autokg.contest.reading.media import FileIndex
-from autokg.runtime import cache_keys, kept_work
+from autokg.runtime import cache_keys, data_files, kept_work
 from autokg.runtime.choices import Choices, Recorder
 from autokg.runtime.confinement import Confinement
 from autokg.runtime.kept_fits import KeptFits
+from autokg.runtime.shared_work import SharedWork
 from autokg.runtime.spec import ARTIFACTS, STATUS
 
 T = TypeVar("T")
 # Gives all folds the text that the first of them finds under a name.
 Agree = Callable[[str, Callable[[], str]], str]
-IDLE = ".idle"
 # Asks `stacked` for the best experiment so far.
 BEST = "(best)"
 _LONGEST_SETTING = 1000
@@ -102,7 +97,8 @@ class Task:
         self._files = data.files
         self._window_start = window_start
         self._stacked = stacked
-        self._agree = agree or self._agree_on_disk
+        self._work = SharedWork(shared, fold)
+        self._agree = agree or self._work.agree
         self._on_path = on_path
         self._confinement = confinement or Confinement(data, np.arange(len(data.train)), np.arange(0))
         self._labelled = {competition.files.train, competition.files.labels, *competition.lag_files}
@@ -172,7 +168,7 @@ class Task:
 
     def path(self, name: str) -> Path:
         """A file or folder of data/raw or data/external, by its path, its name, or its name without the suffix."""
-        path = self._find(name)
+        path = data_files.find(self._files, str(name))
         self._confinement.require(path)
         kept_work.note_read(path)
         if self._on_path:
@@ -269,14 +265,14 @@ class Task:
         if not (key := cache_keys.of(work, arguments, self, self._folder, tables_are_cut=is_cut)):
             return work(*arguments)
         if keep and cache_keys.is_ours(work):
-            return self._stored(self._cache_dir / key.digest, lambda: work(*arguments))
-        return self._stored(self._shared / key.digest, lambda: self._kept_or_computed(key, keep, work, arguments))
+            return self._work.stored(self._cache_dir / key.digest, lambda: work(*arguments))
+        return self._work.stored(self._shared / key.digest, lambda: self._kept_or_computed(key, keep, work, arguments))
 
     def _kept_or_computed(self, key: cache_keys.Key, keep: bool, work: Callable[..., T], arguments: Any) -> T:
         if not (keep and key.content and self._kept):
             return work(*arguments)
         name = key.content + (repr((self._data.competition.hash, self.columns)) if key.holds_task else "")
-        with self._locked(self._kept.path(name)):
+        with self._work.locked(self._kept.path(name)):
             return self._kept.get(name, lambda: work(*arguments))
 
     def for_batch(self, real_test: np.ndarray, stacked: Callable[[str, np.ndarray], np.ndarray]) -> "Task":
@@ -302,50 +298,10 @@ class Task:
         with self._confinement.lifted():
             return list(getattr(data.items, function)(data.numbers(rows)).flat) if len(rows) else []
 
-    def _find(self, name: str) -> Path:
-        raw, name = self._files.folder, str(name)
-        external = raw.with_name("external")
-        if found := self._files.find(name):
-            return raw / (name if name in found else found[0])
-        for folder in (raw, external):
-            if (folder / name).exists():
-                return folder / name
-        if external.is_dir() and (found := FileIndex(external).find(name)):
-            return external / found[0]
-        raise FileNotFoundError(f"no file called {name!r} in data/raw or data/external")
-
     def _table_path(self, name: str) -> Path:
         """A folder or a picture may bear the table's name too."""
         path = self.path(name)
-        if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
-            return path
-        for index in (self._files, FileIndex(self._files.folder.with_name("external"))):
-            for found in index.find(str(name)) if index.folder.is_dir() else []:
-                if found.lower().endswith(tables.SUFFIXES):
-                    return index.folder / found
-        return path
-
-    def _agree_on_disk(self, name: str, find: Callable[[], str]) -> str:
-        return self._stored(self._shared / hashlib.sha256(name.encode()).hexdigest()[:24], find)
-
-    @contextmanager
-    def _locked(self, stored: Path) -> Iterator[None]:
-        # While this file exists, the worker lends the core to another experiment.
-        idle = self._shared / f"{self.fold}{IDLE}"
-        if statefile.is_locked(stored.with_suffix(".lock")):
-            self._shared.mkdir(parents=True, exist_ok=True)
-            idle.touch()
-        with statefile.locked(stored.with_suffix(".lock")):
-            idle.unlink(missing_ok=True)
-            yield
-
-    def _stored(self, stored: Path, work: Callable[[], T]) -> T:
-        with self._locked(stored):
-            if not stored.exists():
-                with statefile.replacing(stored) as draft, draft.open("wb") as file:
-                    pickle.dump(work(), file, pickle.HIGHEST_PROTOCOL)
-        with stored.open("rb") as cached:
-            return pickle.load(cached)
+        return path if data_files.is_table(path) else data_files.find_table(self._files, str(name)) or path
 
     def __deepcopy__(self, _memo: object) -> "Task":
         """scikit-learn copies an estimator's parameters when it clones it."""

@@ -50,8 +50,9 @@ class Blender:
             # The loss is convex, so a warm start from the weights of all rows leaks nothing.
             start = np.array([found[0].get(name, 0.0) if found else 0.0 for name in names])
             start = start if start.any() else np.ones(len(names))
-            drift = self._drift(loss, cells, rows) if self._scorer.folds.forward else 0
-            weights = _solve(loss, cells, start / start.sum(), drift) if len(names) > 1 else np.ones(1)
+            by_row = np.array([loss.with_grad(member)[0].sum(axis=(0, 2)) for member in cells])
+            drift = self._drift(by_row, rows) if self._scorer.folds.forward else 0
+            weights = _solve(loss, cells, by_row, start / start.sum(), drift) if len(names) > 1 else np.ones(1)
             found.append({name: float(weight) for name, weight in zip(names, weights, strict=True) if weight})
         return found
 
@@ -71,7 +72,7 @@ class Blender:
             return np.arange(rows)
         return np.sort(np.random.RandomState(0).permutation(rows)[: most_cells // cells_a_row + 1])
 
-    def _drift(self, loss: Loss, cells: ndarray, rows: ndarray) -> float:
+    def _drift(self, by_row: ndarray, rows: ndarray) -> float:
         """How far the better members' losses move against each other from period to period, as a share.
 
         Rows of one period share its luck, so it is this, and not their number, that limits trust in fitted weights.
@@ -83,21 +84,16 @@ class Blender:
             else self._scorer.blocks * _PERIODS // BLOCKS
         )
         periods = np.unique(periods[rows], return_inverse=True)[1]
-        totals = np.array(
-            [
-                np.bincount(periods, loss.with_grad(member)[0].reshape(len(cells[0]), len(rows), -1).sum(axis=(0, 2)))
-                for member in cells
-            ]
-        )
-        better = np.log(totals[np.argsort(totals.sum(axis=1))[: len(cells) // 2 + 1]] + 1e-300)
+        totals = np.array([np.bincount(periods, losses) for losses in by_row])
+        better = np.log(totals[np.argsort(totals.sum(axis=1))[: len(totals) // 2 + 1]] + 1e-300)
         if min(better.shape) < 2:
             return 0
         spreads = (better - better.mean(axis=0)).std(axis=1, ddof=1)
         return min(_DRIFT_SHRINKAGE * float(np.median(spreads)), _MAX_DRIFT)
 
 
-def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
-    """Non-negative weights that sum to 1. `drift` adds to the pull towards equal ones."""
+def _solve(loss: Loss, cells: ndarray, by_row: ndarray, start: ndarray, drift: float) -> ndarray:
+    """Non-negative weights that sum to 1. `by_row` has each member's losses. `drift` adds to the shrinkage."""
     from scipy.optimize import minimize
 
     matrix = cells.reshape(len(cells), -1)
@@ -107,7 +103,6 @@ def _solve(loss: Loss, cells: ndarray, start: ndarray, drift: float) -> ndarray:
         return losses.sum(), matrix @ grad.ravel()
 
     # The best member sets the scale, so that neither `start` nor a poor member changes the penalty.
-    by_row = np.array([loss.with_grad(member)[0].sum(axis=(0, 2)) for member in cells])
     own = np.abs(by_row.sum(axis=1)) + 1e-12
     scale, best = own.min(), by_row[own.argmin()]
     penalty = _SHRINKAGE / max(scale**2 / max(best @ best, 1e-300), 1) + drift

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import asdict
 
-import numpy as np
 from numpy import ndarray
 
 from autokg.base.errors import UserError
@@ -15,7 +14,7 @@ from autokg.experiments import ledger, noise
 from autokg.experiments.controls import PIN, POSTPROCESS, Controls
 from autokg.experiments.record import Score, Summary
 from autokg.referee import entry, kept_entries, mismatch
-from autokg.referee.blending import admission, calibration, carry_over, greedy, shortlists, stack
+from autokg.referee.blending import admission, calibration, carry_over, greedy, preference, shortlists, stack
 from autokg.referee.blending.blend import Blender, Weights
 from autokg.referee.blending.candidates import Candidate, pinned, postprocessed, scored
 from autokg.referee.blending.oof_cache import OofCache
@@ -24,8 +23,6 @@ from autokg.referee.scorer import Scorer
 from autokg.runtime import mixing, postprocessing
 
 _AVERAGED = 3
-# With classes, it is the rows outside the commonest one that count, and as many again.
-_FEW_ROWS = 3000
 _OVERCONFIDENT = 1.2
 # Members whose test predictions differ in kind are named from this share of the entry up.
 _NOTABLE_WEIGHT = 0.2
@@ -128,7 +125,7 @@ class _Selection:
     def _enter_best(self, candidates: list[Candidate], **facts: object) -> Json:
         chosen, scorer = candidates[0], self._scorer
         for challenger in candidates[1:]:
-            if _is_better(scorer, challenger.record, chosen.record):
+            if preference.is_better(scorer, challenger.record, chosen.record):
                 chosen = challenger
         if not chosen.predictions:
             entry.restore(self._workspace, chosen.record)
@@ -245,57 +242,11 @@ def _challengers(
     blended = blender.held_out(stored.oof, weights)
     fitted, calibrated = calibration.fit(scorer, blended)
     # Where few rows show no error, the surest model takes all the weight.
-    if len(weights[0]) > 1 or (_is_noisy(scorer) and fitted.get("temperature", 0) > _OVERCONFIDENT):
+    if len(weights[0]) > 1 or (preference.is_noisy(scorer) and fitted.get("temperature", 0) > _OVERCONFIDENT):
         made = {"weights": weights[0], **({"calibration": fitted} if fitted else {})}
         found.append(candidate(f"blend-{newest:04d}", made, calibrated))
     if stacked := stack.fit(scorer, blender, stored.oof, lists, weights, blended):
         challenger = candidate(f"stack-{newest:04d}", *stacked)
-        if _is_clearly_better(scorer, challenger.record, found[-1].record):
+        if preference.is_clearly_better(scorer, challenger.record, found[-1].record):
             found.append(challenger)
     return found
-
-
-def _is_noisy(scorer: Scorer) -> bool:
-    """Whether the best CV of several candidates says little about which is best."""
-    if not scorer.form.is_numeric:
-        return False
-    rows = len(scorer.truth)
-    rows = min(rows, 2 * (rows - np.bincount(scorer.truth).max())) if scorer.form.has_classes else rows
-    return scorer.folds.forward or (scorer.metric.has_known_traits and rows < _FEW_ROWS)
-
-
-def _is_guided_by_loss(scorer: Scorer) -> bool:
-    return scorer.metric.is_stepped and scorer.metric.has_known_traits
-
-
-def _is_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
-    """By CV. Stepped metrics are noisy, so the surrogate loss decides where it alone can tell two apart."""
-    if challenger["cv"] is None or incumbent["cv"] is None:
-        return challenger["cv"] is not None
-    if _is_noisy(scorer) and (len(challenger["weights"]) > 1 or "calibration" in challenger):
-        # The newest blend is shrunk on purpose, so a rival must beat it beyond noise, and a forecast in every window.
-        windows = zip(incumbent["fold_scores"], challenger["fold_scores"], strict=True) if scorer.folds.forward else ()
-        wins = all(None not in (ours, theirs) and scorer.metric.sign * (ours - theirs) > 0 for ours, theirs in windows)
-        # Nor is the blend to lose by what its caution costs.
-        plain = challenger.get("calibration", {}).get("cv_without") or challenger["cv"]
-        best = max(plain, challenger["cv"], key=lambda cv: scorer.metric.sign * cv)
-        return not (wins and _is_clearly_better(scorer, incumbent, challenger | {"cv": best}))
-    gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
-    error = noise.paired_error(challenger["left_out"], incumbent["left_out"])
-    if _is_guided_by_loss(scorer) and noise.verdict(gain, error) == "within noise":
-        drop = incumbent["loss"] - challenger["loss"]
-        if abs(drop) > (noise.paired_error(challenger["loss_left_out"], incumbent["loss_left_out"]) or 0):
-            return drop > 0
-    return gain > 0
-
-
-def _is_clearly_better(scorer: Scorer, challenger: Json, incumbent: Json) -> bool:
-    """Beyond noise. A stack has more freedom than a blend, and so has more to prove."""
-    if challenger["cv"] is None or incumbent["cv"] is None:
-        return False
-    gain = scorer.metric.sign * (challenger["cv"] - incumbent["cv"])
-    if noise.verdict(gain, noise.paired_error(challenger["left_out"], incumbent["left_out"])) == "better":
-        return True
-    drop = incumbent["loss"] - challenger["loss"]
-    error = noise.paired_error(challenger["loss_left_out"], incumbent["loss_left_out"])
-    return _is_guided_by_loss(scorer) and gain > 0 and noise.verdict(drop, error) == "better"

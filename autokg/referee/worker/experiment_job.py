@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from autokg.base import machine, statefile
 from autokg.base.config import Experiment
@@ -29,8 +30,8 @@ from autokg.referee.worker.job import Job, RunningFold
 from autokg.referee.worker.time_budget import TimeBudget
 from autokg.runtime import assembly
 from autokg.runtime.failures import Failure
+from autokg.runtime.shared_work import SharedWork
 from autokg.runtime.spec import STATUS, FoldSpec, Resources
-from autokg.runtime.task import IDLE
 
 _GB = 1 << 30
 _FOLDS_BEFORE_PRUNING = 2
@@ -81,7 +82,7 @@ class ExperimentJob(Job):
 
     @property
     def idle_threads(self) -> int:
-        idle = (one for fold, one in self.running.items() if (self._spec(fold).shared / f"{fold}{IDLE}").exists())
+        idle = (one for fold, one in self.running.items() if self._idle_mark(fold).exists())
         return sum(one.resources.threads for one in idle)
 
     @property
@@ -106,7 +107,7 @@ class ExperimentJob(Job):
         seconds = self._given_seconds[fold] = self._budget.for_a_fold(self.folds_left, concurrency, ahead, is_first)
         spec = replace(self._spec(fold), resources=resources, seconds=seconds)
         spec.report.unlink(missing_ok=True)
-        (spec.shared / f"{fold}{IDLE}").unlink(missing_ok=True)
+        self._idle_mark(fold).unlink(missing_ok=True)
         self.running[fold] = RunningFold(resources, executor.start(spec, self._scorer), began)
         if self.is_filler:
             # So that an agent's own programs come first too.
@@ -222,6 +223,9 @@ class ExperimentJob(Job):
         cache_dir = output.with_name("cache") if self.is_smoke else self._workspace.cache
         spec = FoldSpec(self._folder.path, fold, Resources(), 0, output, cache_dir, self._request.added_tables)
         return replace(spec, cache_scope=self._scorer.competition.data_hash)
+
+    def _idle_mark(self, fold: int) -> Path:
+        return SharedWork(self._spec(fold).shared, fold).idle_mark
 
     def _earlier_progress(self) -> Json:
         with suppress(UserError):
