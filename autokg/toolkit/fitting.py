@@ -141,6 +141,14 @@ def class_numbers(labels: pd.Series, task: Task) -> ndarray:
     return numbers[codes]
 
 
+def log_shift(target: ndarray, task: Task) -> float | None:
+    """What to add to a target before taking its logarithm. None where the metric is better served without one."""
+    traits = metrics.traits(task.metric)
+    if traits.relative and target.min() > 0:
+        return 0.0
+    return 1.0 if traits.log_space or (traits.relative and target.min() == 0) else None
+
+
 def _concatenated(blocks: list[Any]) -> Any:
     tables = [block for block in blocks if isinstance(block, pd.DataFrame)]
     if len(tables) == len(blocks):
@@ -166,11 +174,11 @@ def _positive_probabilities(model: Any, x_train: Any, target: ndarray, x_test: A
 
 
 def _values(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:
-    target, relative = target.astype(float, copy=False), metrics.traits(task.metric).relative
-    task.has_log_target = metrics.traits(task.metric).log_space or (relative and bool(target.min() >= 0))
-    if not task.has_log_target:
+    target = target.astype(float, copy=False)
+    shift = log_shift(target, task)
+    task.has_log_target = shift is not None
+    if shift is None:
         return _rescaled(model, x_train, target, x_test, task)
-    shift = 0 if relative and target.min() > 0 else 1
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
     values = _rescaled(model, x_train, logs, x_test, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)

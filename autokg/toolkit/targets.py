@@ -10,7 +10,7 @@ from numpy import ndarray
 from autokg.contest import metrics
 from autokg.contest.forms.multiclass import between_classes
 from autokg.runtime.task import Task
-from autokg.toolkit.fitting import class_numbers
+from autokg.toolkit.fitting import class_numbers, log_shift
 
 _MOST_TAGS, _PREDICTED_TAGS = 5000, 50
 
@@ -33,9 +33,8 @@ class Targets:
             self.kind = "tags"
         elif self._classes and not traits.ordinal:
             self.kind = "classes"
-        elif not self._classes and (traits.log_space or traits.relative):
-            least = train[task.targets].to_numpy(float).min()
-            self._shift = None if traits.relative and least < 0 else float(not traits.relative or least == 0)
+        elif not self._classes:
+            self._shift = log_shift(train[task.targets].to_numpy(float), task)
         values = self._raw(train, task)
         self._level, self._unit = values.mean(axis=0), values.std(axis=0) + 1e-12 * (1 + np.abs(values).max())
         self._range = values.min(axis=0) - 1, values.max(axis=0) + 1
