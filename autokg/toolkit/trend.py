@@ -63,7 +63,8 @@ class Trend(Transformer):
             if (self.carry is None or is_confounded) and len(self.dropped_) < x.shape[1] - 1:
                 self.dropped_.append(name)
             else:
-                self.ends_[name] = x[name].max()
+                year = f"{name.removesuffix('days')}year"
+                self.ends_ |= {one: x[one].max() for one in (name, year) if one in x.columns}
         return self
 
     def transform(self, x: pd.DataFrame) -> pd.DataFrame:

@@ -59,15 +59,8 @@ class Run:
         return moves
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return samples.understood(samples.write(tmp_path_factory.mktemp("policy") / "download", overview="AUC"))
-
-
 @pytest.fixture
-def run(tmp_path, monkeypatch, data):
-    monkeypatch.setenv("AUTOKG_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("AUTOKG_DEADLINE", raising=False)
+def run(tmp_path, data):
     return Run(tmp_path, data)
 
 
@@ -202,6 +195,7 @@ def test_side_tables_go_into_other_moves_only_if_they_helped(run, tmp_path, cv, 
     moves = {move.name: move for move in policy.open_moves(RunState(run.workspace, 1), [])}
     assert ("Aggregates" in moves["neural_net"].parts) == help_ and "Aggregates" not in moves["shares"].parts
     assert {"Aggregates", "Seasons"} <= moves["side_tables_forecast"].parts
+    assert moves["neural_net"].steps == ("Trend(carry=0.0)", "Scaled(fewest_rows=10, ramps=16)")
     run.competition.validation.seed = 1
     run.competition.save(run.workspace)
     records.add(run.workspace, "side_tables", round=0)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 import records
-import samples
 
 import cbr
 from autokg import memory
@@ -19,11 +18,6 @@ from autokg.contest.competition import Competition
 CODE = (
     '"""A **new** idea."""\nimport lightgbm\n\ndef fit_predict(train, test, task):\n    return lightgbm.train(train)\n'
 )
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return samples.understood(samples.write(tmp_path_factory.mktemp("recall") / "download", overview="AUC"))
 
 
 class Bench:
@@ -55,9 +49,7 @@ class Bench:
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch, data):
-    monkeypatch.setenv("AUTOKG_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("AUTOKG_DEADLINE", raising=False)
+def bench(tmp_path, data):
     return Bench(tmp_path, data)
 
 

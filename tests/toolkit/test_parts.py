@@ -392,5 +392,7 @@ def test_a_trend_is_slowed_past_the_train_rows_and_dropped_where_it_could_be_a_s
     days = pd.DataFrame({"day: days": np.arange(1000.0), "shop": 1.0})
     table = tk.Seasons().fit_transform(days)
     assert list(tk.Trend(0.25).fit(table[:601]).transform(table)["day: days"][[10, 600, 700]]) == [10, 600, 625]
+    dated = days.assign(**{"day: year": days["day: days"] // 365})
+    assert list(tk.Trend(0.0).fit(dated[:601]).transform(dated).iloc[-1]) == [600, 1, 1]
     assert "day: days" not in tk.Trend().fit(table[:365]).transform(table)
     assert "day: days" in tk.Trend().fit(days[:365]).transform(days)

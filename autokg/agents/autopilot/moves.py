@@ -18,7 +18,7 @@ _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
 _NO_TIME_INDEX = ("Trend(None)",)
 # Spelled out, or the case base would take the full and the damped trend for duplicates.
-_FULL_TREND = "Trend(carry=1.0)"
+_FULL_TREND, _HELD_TREND = "Trend(carry=1.0)", "Trend(carry=0.0)"
 _LARGE, _FASTEST_RATE = 250_000, 0.35
 _MANY_POSITIONS, _EPOCHS = 50_000, 24
 
@@ -232,8 +232,15 @@ ONLINE = Move(
 def suited(profile: TaskProfile) -> list[Move]:
     """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
     table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else (*MOVES, ONLINE)
-    moves = [move for move in table if move.suits(profile)]
+    moves = [_for_the_future(move) if profile.forecast else move for move in table if move.suits(profile)]
     return [move for move in moves if move.model in _FOR_MANY_CLASSES] if profile.many_classes else moves
+
+
+def _for_the_future(move: Move) -> Move:
+    """Holds a smooth model's time index at its last train value. Past it, its ramps and splines were never trained."""
+    if move.features[:1] != (_TABLE,) or not move.features[-1].startswith("Scaled("):
+        return move
+    return replace(move, features=move.features[:-1], steps=(_HELD_TREND, move.features[-1], *move.steps))
 
 
 def sized(move: Move, profile: TaskProfile) -> Move:
