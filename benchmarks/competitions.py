@@ -13,6 +13,7 @@ Runs are cold: they have no case at all. With --starter, each has the starter ca
 import argparse
 import csv
 import json
+import math
 import os
 import shutil
 import sys
@@ -29,7 +30,10 @@ from standings import US, Contest, Entry, Results
 
 from autokg.base.errors import UserError, reported
 from autokg.base.text import one_line
+from autokg.base.workspace import Workspace
 from autokg.contest import metrics
+from autokg.contest.competition import Competition
+from autokg.referee import entry
 
 
 def enter(competition: Path, workspace: Path, seconds: int, starter: bool = False) -> Contest:
@@ -54,11 +58,23 @@ def enter(competition: Path, workspace: Path, seconds: int, starter: bool = Fals
         **status["experiments"],
         "understood": all({**task, "id": task["id_column"]}[name] == value for name, value in truth.items()),
         "cv": status["best_cv"],
+        **standard_errors(workspace),
         "starter": starter,
         "wall": ran.seconds,
         "core_seconds": sum(result.get("core_seconds") or 0 for result in results),
     }
     return contest
+
+
+def standard_errors(folder: Path) -> Entry:
+    """Of the test score, and of its distance from the CV. A backtest's is already that of one more window."""
+    task, se = Competition.load(Workspace(folder)), entry.last(Workspace(folder)).get("se")
+    if not se:
+        return {}
+    if task.validation.scheme == "time":
+        return {"test_se": se, "gap_se": se}
+    test_se = se * math.sqrt(task.train_rows / task.test_rows)
+    return {"test_se": test_se, "gap_se": math.hypot(se, test_se)}
 
 
 def enter_peer(peer: str, python: str, competition: Path, folder: Path, results: Results) -> Entry:

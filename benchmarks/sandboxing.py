@@ -1,5 +1,7 @@
 """What the sandbox adds to an agent's call, and to a five-fold experiment. The two settings take turns.
 
+Training varies by more than the sandbox adds, so an experiment that trains nothing is timed too, four times as often.
+
 .venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 7]      (on Linux, with bubblewrap)
 """
 
@@ -21,6 +23,7 @@ _MODES = ("off", "required")
 _COLUMNS = 20
 # `init --from-table` keeps this share of the rows for training.
 _TRAIN_SHARE = 0.7
+_UNTRAINED = "def fit_predict(train, test, task):\n    return 1 / (1 + 2**-test.x3)\n"
 
 
 def prepare(folder: Path, rows: int) -> None:
@@ -37,9 +40,9 @@ def configure(folder: Path, mode: str) -> None:
     (folder / ".autokg/config.json").write_text(json.dumps(settings))
 
 
-def experiment(folder: Path) -> float:
+def experiment(folder: Path, file: str = "src/starter.py") -> float:
     """The whole command, with the worker running."""
-    return autokg(folder, "experiment", "run", "src/starter.py").seconds
+    return autokg(folder, "experiment", "run", file).seconds
 
 
 def call(folder: Path) -> float:
@@ -72,6 +75,10 @@ def main() -> None:
             experiment(folder)
             name = f"the starter experiment on {len(pd.read_csv(folder / 'data/raw/train.csv')):,} rows"
             compare(name, folder, partial(experiment, folder), options.repeats)
+            (folder / "src/untrained.py").write_text(_UNTRAINED)
+            untrained = partial(experiment, folder, "src/untrained.py")
+            untrained()
+            compare("an experiment that trains nothing", folder, untrained, 4 * options.repeats)
             call(folder)
             compare("a call", folder, partial(call, folder), options.repeats)
         finally:

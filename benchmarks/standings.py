@@ -38,6 +38,20 @@ class Contest:
         return own / theirs if own and theirs else None
 
     @property
+    def gap(self) -> float | None:
+        """How far the test score lies from the CV, in standard errors. Above 0 it is the better one."""
+        ours = self.entries[US]
+        if not ours["valid"] or not ours.get("gap_se"):
+            return None
+        return (ours["score"] - ours["cv"]) / ours["gap_se"] * (1 if self.higher_is_better else -1)
+
+    @property
+    def is_within_noise(self) -> bool:
+        """Whether the best peer lies within one standard error of the test score."""
+        own, ratio = self.error(US), self.ratio()
+        return bool(own and ratio and abs(own - own / ratio) < self.entries[US].get("test_se", 0))
+
+    @property
     def is_contested(self) -> bool:
         return any(self.error(entrant) for entrant in self.entries.keys() - {US})
 
@@ -90,15 +104,16 @@ def fitting_share(contests: list[Contest], cores: int) -> float | None:
 
 
 def head(results: Results) -> str:
-    names = ["competition", "metric", "CV", US, *results.peers, "error ÷ best peer's", "scored", "fitting", "seconds"]
-    return _head(names)
+    names = ["competition", "metric", "CV", US, *results.peers, "error ÷ best peer's"]
+    return _head([*names, "test − CV, in standard errors", "scored", "fitting", "seconds"])
 
 
 def row(results: Results, contest: Contest) -> str:
     ours, entries = contest.entries[US], (contest.entries.get(name) for name in (US, *results.peers))
     scores = ["" if not entry else f"{entry['score']:.5g}" if entry["valid"] else "invalid" for entry in entries]
     return _line(
-        contest.name, contest.metric, _shown(ours.get("cv"), ".5g"), *scores, _shown(contest.ratio(), ".3f"),
+        contest.name, contest.metric, _shown(ours.get("cv"), ".5g"), *scores,
+        _shown(contest.ratio(), ".3f") + " ≈" * contest.is_within_noise, _shown(contest.gap, "+.1f"),
         _shown(ours.get("scored"), "d"), _shown(fitting_share([contest], results.cores), ".0%"),
         _shown(ours.get("wall"), ".1f"),
     )  # fmt: skip
@@ -150,6 +165,11 @@ def _about_the_runs(results: Results) -> list[str]:
             f"Fitting and predicting took {fitting_share(results.contests, results.cores):.1%} of the time of "
             f"{results.cores} cores. Runs took from {min(walls):.1%} to {max(walls):.1%} of {results.seconds} s.",
             f"Tasks inferred as in truth.json: {understood} of {len(runs)}. Failed experiments: {failed}.",
+        ]
+    if gaps := [abs(one.gap) for one in results.contests if one.gap is not None]:
+        notes += [
+            f"Test scores within two standard errors of the CV: {sum(gap <= 2 for gap in gaps)} of {len(gaps)}.",
+            "≈ marks a ratio whose best peer lies within one standard error of the test score.",
         ]
     if results.recorded:
         notes.append(f"Read from peers.tsv, and not run again: {', '.join(results.recorded)}.")

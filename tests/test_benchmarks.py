@@ -55,7 +55,15 @@ def test_the_summary_has_the_figures_that_were_worked_out_on_paper():
     assert "Worst: 2.000, on lost <&>." in summary
     assert "took 80.0% of the time of 2 cores" in summary
     assert "flaml has no valid entry for lost <&>: empty cells" in summary
-    assert "| 0.9 | 0.8 | 0.6 | 0.500 |  | 95% | 10.0 |" in standings.row(results(), results().contests[0])
+    assert "| 0.9 | 0.8 | 0.6 | 0.500 |  |  | 95% | 10.0 |" in standings.row(results(), results().contests[0])
+
+
+def test_leads_and_cvs_are_set_against_their_standard_errors():
+    near = contest("near", "table", True, {"cv": 0.87, "test_se": 0.02, "gap_se": 0.03}, autokg=0.9, flaml=0.89)
+    far = contest("far", "table", False, {"cv": 1.0, "test_se": 0.1, "gap_se": 0.2}, autokg=1.5, flaml=2)
+    both = Results(30, 2, ["flaml"], [], [near, far])
+    assert "| 0.909 ≈ | +1.0 |" in standings.row(both, near) and "| 0.750 | -2.5 |" in standings.row(both, far)
+    assert "two standard errors of the CV: 1 of 2." in standings.summary(both)
 
 
 def test_perfect_entries_tie():
