@@ -48,7 +48,10 @@ def _is_gross(row: Json, competition: Competition) -> bool:
     gap, size = abs(row["board"] - row["cv"]), max(abs(row["board"]), abs(row["cv"]))
     if not competition.traits.is_validated:
         return gap > _ROUNDING * size
-    error = (row["se"] or 0) * math.sqrt(1 + competition.train_rows / (PUBLIC_SHARE * competition.test_rows))
+    error = row["se"] or 0
+    # A backtest's standard error is already that of one more window.
+    if competition.validation.scheme != "time":
+        error *= math.sqrt(1 + competition.train_rows / (PUBLIC_SHARE * competition.test_rows))
     return gap > max(_GROSS_SHARE * size, _GROSS_ERRORS * error)
 
 

@@ -182,7 +182,7 @@ def _values(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) 
     logs = np.log(target + shift)
     # A wild extrapolation would be far wilder once the log is undone.
     values = _rescaled(model, x_train, logs, x_test, task).clip(logs.min(axis=0) - 1, logs.max(axis=0) + 1)
-    return np.exp(values) - shift
+    return (np.exp(values) - shift).clip(0)
 
 
 def _rescaled(model: Any, x_train: Any, target: ndarray, x_test: Any, task: Task) -> ndarray:

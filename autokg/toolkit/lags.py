@@ -87,7 +87,7 @@ class _History:
     ) -> list[ndarray]:
         """How the target's place in earlier cycles differed from the level then, and from the level now."""
         is_yearly = cycle > 30 and cycle != 168 and self._short > 1
-        length = self._short * round(cycle / self._short) if is_yearly else cycle
+        length = self._panel.in_whole_weeks(cycle) if is_yearly else cycle
         back = np.ceil((steps - origins) / length)
         lags = [np.round((back + more) * length).astype(int) for more in range(3 if cycle > 30 else 8)]
         if cycle <= 30:
@@ -212,7 +212,7 @@ class LagModel(Forecaster):
         table = x.loc[recent, [*names, NUMBER]].assign(**{STEP: y[recent]})
         moves = table.drop(columns=NUMBER) - table.groupby(NUMBER).transform("mean")
         varying = [name for name in names if moves[name].std() > 1e-6 * table[name].std() > 0]
-        strengths = moves[varying].corrwith(moves[STEP]).abs() if moves[STEP].std() > 0 else pd.Series()
+        strengths = moves[varying].corrwith(moves[STEP]).abs() if moves[STEP].std() > 0 else pd.Series(dtype=float)
         return {name: moves[name].std() for name in strengths[strengths > 0.05].nlargest(_MAX_MEASUREMENTS).index}
 
     def _measured(self, x: pd.DataFrame) -> list[ndarray]:

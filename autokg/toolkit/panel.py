@@ -35,7 +35,7 @@ class Series(Transformer):
         gap = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 1.0
         # Months and years differ in length, and rounding to their mean length numbers them evenly.
         is_monthly = (
-            clock_of(self.task, x).endswith(": days") and gap >= 28 and abs(gap / 30.4 - round(gap / 30.4)) < 0.1
+            clock_of(self.task, x).endswith(": days") and gap >= 29 and abs(gap / 30.4 - round(gap / 30.4)) < 0.1
         )
         self.start_, self.gap_ = distinct[0], round(gap / 30.4) * YEAR / 12 if is_monthly else gap
         self.keys_ = (
@@ -98,6 +98,11 @@ class Panel:
         exact = [round(length) if abs(length - round(length)) < 0.01 else length for length in lengths]
         return [length for length in exact if 1.9 < length < self.steps + 1]
 
+    def in_whole_weeks(self, cycle: float) -> int:
+        """A cycle's steps, rounded so that a year earlier is the same weekday too."""
+        week = round(7 / self.gap) if self.start is not None and self.gap <= 1 and cycle * self.gap > 7 else 1
+        return week * round(cycle / week)
+
     def phases(self, steps: ndarray, cycle: float) -> ndarray:
         """Each step's place in a cycle. For days in a year that is the date; otherwise it counts from the end."""
         if self.start is not None and self.gap <= 1 and cycle * self.gap > 300:
@@ -139,8 +144,9 @@ class Forecaster(Model):
             raise ValueError(f"{type(self).__name__} forecasts a number, and needs Series(task) among the features")
         self.series_, self.first_ = pd.Index(np.unique(x[NUMBER])), int(x[STEP].min())
         series, steps = self._places(x)
-        clock, times = clock_of(self.task, x), x[clock_of(self.task, x)].fillna(0).to_numpy(float)
-        gap, start = np.polyfit(steps, times, 1) if steps.any() else (1.0, times[0])
+        times = x[clock := clock_of(self.task, x)].to_numpy(float)
+        dated = ~np.isnan(times)
+        gap, start = np.polyfit(steps[dated], times[dated], 1) if steps[dated].any() else (1.0, np.nanmin(times))
         keys = {name: x[name].groupby(series).first().to_numpy() for name in x.columns if name.startswith(KEY)}
         is_log = self.task.has_log_target
         self.panel_ = Panel(

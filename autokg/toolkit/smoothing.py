@@ -39,8 +39,7 @@ class NaiveForecast(Forecaster):
             first = panel.is_seen.argmax(axis=1)[series]
             return last + (last - panel.values[series, first]) * (steps - origins) / (origins - first).clip(1)
         if self.method == "season":
-            # Whole weeks, so that the weekday is the same too.
-            cycle, count = round(cycles[0]) * round(cycles[-1] / round(cycles[0])), 1
+            cycle, count = panel.in_whole_weeks(cycles[-1]), 1
         elif self.method == "median":
             cycle, count = (
                 round(max((one for one in cycles if one * self.window <= 1.5 * panel.steps), default=1)),

@@ -21,7 +21,9 @@ class Holidays(Transformer):
     country: str | None = None
 
     def fit_transform(self, x: pd.DataFrame, y: Any = None) -> pd.DataFrame:
-        self.clocks_ = [name for name in x.columns if name.endswith(": days")][:1]
+        # Of several dates, such as a shop's opening and the day of its sales, the latest is the row's own.
+        dates = (name for name in x.columns if name.endswith(": days"))
+        self.clocks_ = sorted(dates, key=lambda name: -x[name].mean())[:1]
         self.column_: str | None = None
         self.calendars_: dict[Any, Any] = {}
         for clock in self.clocks_:

@@ -61,7 +61,7 @@ class Targets:
         values = outputs * self._unit + self._level
         if self._classes:
             return between_classes(values[:, 0], self._classes)
-        return values if self._shift is None else np.exp(values.clip(*self._range)) - self._shift
+        return values if self._shift is None else (np.exp(values.clip(*self._range)) - self._shift).clip(0)
 
     def _raw(self, train: pd.DataFrame, task: Task) -> ndarray:
         if self._tags:

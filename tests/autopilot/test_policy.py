@@ -226,3 +226,15 @@ def test_a_damaged_playbook_costs_no_round(run, damage):
 )  # fmt: skip
 def test_comments_that_name_parts(comment, wanted, unwanted):
     assert directives.of(comment) == (wanted, unwanted)
+
+
+def test_a_forecast_gets_the_overviews_country_and_is_not_timed_by_a_naive_one(tmp_path):
+    run = Run(tmp_path / "shop", samples.understood(side_samples.shop(tmp_path / "shop/download", dated=True)))
+    for overview, holidays in (("Shops in South Africa.", 'Holidays("ZA")'), ("In Peru and Chile.", "Holidays()")):
+        statefile.write_text(run.workspace.research / "overview.md", overview)
+        (lags,) = (move for move in RunState(run.workspace, 1).suited if move.name == "lags")
+        assert lags.features[-1] == holidays
+    run.finish("naive_last", 1.0, seconds=5.0)
+    state = RunState(run.workspace, 1)
+    state.scored_moves.sort(key=lambda move: move.cost)
+    assert policy.seconds_for(state, lags) == pytest.approx(2.0 * lags.cost)

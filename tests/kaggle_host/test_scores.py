@@ -30,6 +30,13 @@ def test_a_rank_leaves_the_team_itself_out_and_loses_ties(sign):
     assert board.place(sign * 8, sign)["percentile"] == 50 and board.place(None, sign)["rank"] is None
 
 
+def test_a_forecasts_error_is_not_widened_by_a_small_test_set(desk):
+    desk.competition.train_rows, sent = 20 * desk.competition.test_rows, [rows(1, (11, 40))[0] | {"se": 1.3}]
+    assert not agreement.warning(sent, desk.competition)
+    desk.competition.validation.scheme = "time"
+    assert "sign of a wrong task" in agreement.warning(sent, desk.competition)
+
+
 @both_directions
 def test_only_a_real_disagreement_is_warned_of(desk, metric, sign):
     desk.competition.metric = metric

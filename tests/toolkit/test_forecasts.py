@@ -44,9 +44,10 @@ def error(values, truth):
         (pd.date_range("2021-01-01", periods=140), 7, 14),
         (pd.date_range("2015-01-31", periods=84, freq="ME"), 12, 12),
         (pd.date_range("2001-01-01", periods=48, freq="QS"), 4, 4),
+        (pd.date_range("2015-01-05", periods=91, freq="28D"), 13, 13),
         (np.arange(120), 12, 12),
     ],
-    ids=["hours", "days", "months", "quarters", "a counter"],
+    ids=["hours", "days", "months", "quarters", "four weeks", "a counter"],
 )
 def test_seasons_and_growth_carry_on(tmp_path, times, cycle, horizon):
     table, rng = panel(times), np.random.RandomState(0)
@@ -72,6 +73,38 @@ def test_the_naive_forecasts_are_what_they_say(tmp_path):
     assert predicted(tk.NaiveForecast, "drift") == pytest.approx(truth)
 
 
+def test_a_year_before_is_the_same_weekday_and_hour(tmp_path):
+    table = panel(pd.date_range("2021-01-01", periods=24 * 400, freq="h"), shops=1)
+    table["y"] = 100 * table.when.dt.day_of_week + table.when.dt.hour
+    predicted, truth = last_fold(tmp_path, table, 48)
+    assert predicted(tk.NaiveForecast, "season") == pytest.approx(truth)
+
+
+def test_an_undated_row_leaves_the_seasons_in_place(tmp_path):
+    table = panel(pd.date_range("2021-01-01", periods=200), shops=1)
+    table["y"] = 1 + table.when.dt.day_of_week
+    whole = last_fold(tmp_path / "whole", table, 14)[0](tk.Smoothing)
+    table.loc[0, "when"] = pd.NaT
+    assert error(last_fold(tmp_path / "gap", table, 14)[0](tk.Smoothing), whole) < 0.02
+
+
+def test_series_with_long_names_stay_apart(tmp_path):
+    table = panel(pd.date_range("2021-01-01", periods=20), shops=1000).sort_values(["shop", "when"], ignore_index=True)
+    table["shop"], table["y"] = "the big red item number " + table.shop, table["size"]
+    predicted, truth = last_fold(tmp_path, table, 2)
+    assert predicted(tk.NaiveForecast) == pytest.approx(truth)
+
+
+def test_counts_that_die_out_or_never_begin_are_not_forecast_below_zero(tmp_path):
+    table = panel(pd.date_range("2021-01-01", periods=60), shops=2)
+    table["y"] = (40 - table.step).clip(0) * table["size"]
+    predicted, _ = last_fold(tmp_path / "dying", table, 7, metric="smape")
+    assert predicted(tk.NaiveForecast, "drift").min() == 0
+    table["y"] = (table.step - 48).clip(0) * table["size"]
+    predicted, _ = last_fold(tmp_path / "late", table, 7)
+    assert predicted(tk.LagModel, rounds=0) == pytest.approx(0)
+
+
 def test_a_rows_own_measurement_and_its_countrys_holidays_count(tmp_path):
     table, rng = panel(pd.date_range("2019-01-01", "2022-08-20"), shops=2), np.random.RandomState(0)
     table["shop"], table["rain"] = table.shop.map({"s0": "France", "s1": "United States"}), rng.rand(len(table))
@@ -80,7 +113,7 @@ def test_a_rows_own_measurement_and_its_countrys_holidays_count(tmp_path):
     predicted, truth = last_fold(tmp_path, table, 30)
     assert error(predicted(tk.LagModel, rounds=0), truth) < 0.2 * error(predicted(tk.Smoothing), truth)
     days = pd.DataFrame({"when: days": (table.when - pd.Timestamp(0)).dt.days, "land": table.shop.astype("category")})
-    made = tk.Holidays().fit_transform(days)
+    made = tk.Holidays().fit_transform(pd.concat([pd.DataFrame({"opened: days": table["size"]}), days], axis=1))
     assert (made["when: since holiday"][is_holiday] == 0).all() and made["when: holiday"][is_holiday].nunique() == 2
     assert (made["when: since holiday"][(table.when == "2021-07-14") & (table.shop != "France")] > 0).all()
     assert (made["when: from Easter"][table.when == "2021-04-05"] == 1).all()

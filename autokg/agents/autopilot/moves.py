@@ -232,14 +232,16 @@ ONLINE = Move(
 def suited(profile: TaskProfile) -> list[Move]:
     """A task's moves, with its baseline first. There are none for a layout that autopilot does not know."""
     table = LAYOUT_MOVES.get(profile.layout or "", ()) if profile.opaque else (*MOVES, ONLINE)
-    moves = [_for_the_future(move) if profile.forecast else move for move in table if move.suits(profile)]
+    moves = [_for_a_forecast(move, profile) if profile.forecast else move for move in table if move.suits(profile)]
     return [move for move in moves if move.model in _FOR_MANY_CLASSES] if profile.many_classes else moves
 
 
-def _for_the_future(move: Move) -> Move:
-    """Holds a smooth model's time index at its last train value. Past it, its ramps and splines were never trained."""
+def _for_a_forecast(move: Move, profile: TaskProfile) -> Move:
+    if move.features == _SPECIAL_DAYS and profile.country:
+        return replace(move, features=(*_SERIES, f'Holidays("{profile.country}")'))
     if move.features[:1] != (_TABLE,) or not move.features[-1].startswith("Scaled("):
         return move
+    # Past the last train date, a smooth model's ramps and splines were never trained.
     return replace(move, features=move.features[:-1], steps=(_HELD_TREND, move.features[-1], *move.steps))
 
 

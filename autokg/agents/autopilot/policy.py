@@ -78,13 +78,17 @@ def seconds_for(state: RunState, move: Move) -> float:
         return move.seconds
     paced = [one for one in state.scored_moves if not one.seconds]
     scored_moves = [one for one in paced if not one.rows] or paced
-    if not scored_moves:
-        return move.cost
-    like = max(
-        scored_moves, key=lambda one: (one.model == move.model, one.name == move.parent, one.family == move.family)
-    )
     is_set_up = any(one.features == move.features for one in scored_moves)
     setup = 0 if is_set_up else move.setup * (state.competition.train_rows + state.competition.test_rows)
+    if not scored_moves:
+        return move.cost + setup
+
+    def likeness(one: Move) -> tuple[bool, ...]:
+        # A trivial move's time is all overhead, and says little about a real model's.
+        is_real = one.cost >= min(move.cost, BASELINE.cost)
+        return one.model == move.model, one.name == move.parent, one.family == move.family, is_real
+
+    like = max(scored_moves, key=likeness)
     return state.seconds_of(like) * move.cost / like.cost + setup
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from autokg.agents.autopilot import countries
 from autokg.base.statefile import Json
 from autokg.contest.competition import Competition
 from autokg.toolkit.registry import PARTS, Trait, having
@@ -18,7 +19,7 @@ _NOTABLE_REPEATS, _NOTABLE_SHIFT = 0.004, 0.1
 
 
 class TaskProfile:
-    def __init__(self, competition: Competition, exploration: Json | None = None) -> None:
+    def __init__(self, competition: Competition, exploration: Json | None = None, overview: str = "") -> None:
         types, explored = list(competition.columns.values()), exploration or {}
         self.repeats = explored.get("repeated", 0) > _NOTABLE_REPEATS
         self.shifted = any(column["shift"] > _NOTABLE_SHIFT for column in explored.get("columns", []))
@@ -54,6 +55,7 @@ class TaskProfile:
         self.series &= not competition.evaluation_api
         self.lagged_labels = self.regression and bool(competition.lag_files)
         self.forecast = self.series and self.dates
+        self.country = countries.named_in(overview) if self.forecast else None
         # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
         self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents
         self.table = not self.mostly_text and not self.positions

@@ -5,7 +5,7 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.base.text import counted, listing
 from autokg.contest.competition import ColumnType, Competition
-from autokg.contest.dataset import converted
+from autokg.contest.dataset import Dataset, converted
 from autokg.contest.reading import columns, dates, wide
 from autokg.contest.reading.media import FileIndex
 from autokg.contest.reading.numerals import NO_NUMBER
@@ -16,6 +16,8 @@ from autokg.contest.reading.tables import SUFFIXES, as_text, names_in, required
 _STRAY_SHARE = 0.05
 # With fewer different values, the odd cell is more likely a category of its own, as "3+" is.
 _FEWEST_VALUES = 20
+# Of a series, on average.
+_FEWEST_STEPS = 5
 _FLAGS = {"dropped": "--drop", "kept": "--keep"}
 _WITH_UNIT = r"-?\d+(?:[.,]\d+)? ?(?:kg|g|lbs?|km|m|cm|mm|m²|mi|ft|l|ml|h|min|s|°C|°F|kWh?|USD|EUR|GBP)"
 
@@ -58,6 +60,19 @@ def assign(competition: Competition, tables: Sources, index: FileIndex) -> None:
         cells = joined(tables, name) if name in competition.columns else tables.train[name]
         form = date_format(name, cells, formats, competition.warnings)
         competition.date_formats[name] = with_placeholders(name, cells, form, competition.warnings)
+
+
+def retype_series_names(data: Dataset) -> None:
+    """In a forecast, a long name that tells the series apart is a category, however much it reads like text."""
+    competition, train = data.competition, data.train
+    if competition.kind != "regression" or competition.validation.scheme != "time":
+        return
+    types, told = competition.columns, names_in([*competition.overrides.types], train)
+    for name in [name for name, kind in types.items() if kind == "text" and name not in told]:
+        keys = [competition.validation.column, *(one for one, kind in types.items() if kind in ("category", "code"))]
+        is_key = train.duplicated(keys).any() and not train.duplicated([*keys, name]).any()
+        if is_key and train[name].nunique() * _FEWEST_STEPS <= len(train):
+            types[name] = "category"
 
 
 def with_placeholders(name: str, cells: pd.Series, form: str, warnings: list[str]) -> str:

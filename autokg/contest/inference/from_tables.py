@@ -77,6 +77,7 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
         if told.fold_file:
             split = splits.take(competition, data.train, *fold_files.assignment(raw, competition, tables))
     with stage("inputs and targets"):
+        column_types.retype_series_names(data)
         left_out.drop_as_told(data)
         checks.inputs(data)
     competition.evidence |= {
