@@ -76,12 +76,16 @@ waits_for_data() {
 
 # Experiments that agents left running belong in the last blend.
 waits_for_experiments() {
-  local shown=''
+  local shown='' announced='' due=0
   while clerk_require pending && [[ -n ${CLERK[progress]} ]]; do
     if [[ ${CLERK[progress]} != "$shown" ]]; then
       shown=${CLERK[progress]}
-      say "Waiting for $shown"
       state_wait "a long job: $shown"
+      # A network's progress changes every few seconds.
+      if [[ ${CLERK[running]} != "$announced" ]] || ((SECONDS >= due)); then
+        announced=${CLERK[running]} due=$((SECONDS + 60))
+        say "Waiting for $shown"
+      fi
     fi
     waits_tick
   done

@@ -25,7 +25,7 @@ _HOLDOUT_FOLDS = 5
 class Folds:
     # For each repeat and train row, the fold in which it is validated, or -1 for rows that only ever train.
     assignment: ndarray
-    # The jackknife blocks of the validated rows, for standard errors. Groups and periods stay whole.
+    # The jackknife blocks of the validated rows, for standard errors. Groups stay whole, and times in order.
     blocks: ndarray
     forward: bool
 
@@ -107,7 +107,11 @@ class Folds:
             assignment = [
                 _group_kfold(groups, strata, max(2, validation.folds), rng) for _ in range(validation.repeats)
             ]
-        return cls(np.array(assignment), _group_kfold(groups, strata, BLOCKS, rng), forward=False)
+        blocks = _group_kfold(groups, strata, BLOCKS, rng)
+        # A holdout of one group would be one block, which allows neither a blend nor a standard error.
+        if len(np.unique(groups[assignment[0] >= 0])) == 1:
+            blocks = _group_kfold(np.arange(len(groups)), strata, BLOCKS, rng)
+        return cls(np.array(assignment), blocks, forward=False)
 
     @property
     def checksum(self) -> str:

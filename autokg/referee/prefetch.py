@@ -22,11 +22,15 @@ class Request:
     error: str | None = None
     ended: float = 0
 
+    @property
+    def is_due_again(self) -> bool:
+        return bool(self.error) and time.time() - self.ended > _RETRY_SECONDS
+
 
 def ask(workspace: Workspace, packages: list[str], models: list[str]) -> Request:
     """The request as it stands. It is queued first, unless it is already or has failed lately."""
     path = workspace.queue / f"{hashlib.sha256(repr((packages, models)).encode()).hexdigest()[:12]}.download"
-    if not (found := _read(path)) or (found.error and time.time() - found.ended > _RETRY_SECONDS):
+    if not (found := _read(path)) or found.is_due_again:
         statefile.write(path, asdict(found := Request(packages, models)))
     return found
 
@@ -37,6 +41,12 @@ def waiting(workspace: Workspace) -> dict[Path, Request]:
         paths = sorted(workspace.queue.glob("*.download"), key=lambda path: path.stat().st_mtime_ns)
         return {path: one for path in paths if (one := _read(path)) and not one.error}
     return {}
+
+
+def failed_models(workspace: Workspace) -> set[str]:
+    """Those of the requests that have failed lately."""
+    requests = filter(None, map(_read, workspace.queue.glob("*.download")))
+    return {name for one in requests if one.error and not one.is_due_again for name in one.models}
 
 
 def finish(path: Path, error: str | None) -> None:

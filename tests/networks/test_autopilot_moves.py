@@ -21,7 +21,7 @@ from autokg.base.workspace import Workspace
 from autokg.lifecycle.task_changes import changes
 from autokg.referee import prefetch, queue
 from autokg.referee.worker.downloading import Downloads
-from autokg.runtime import spawning
+from autokg.runtime import spawning, weights
 from autokg.toolkit import needs
 
 ENGLISH = "the ship was in the wind and it is at sea with a fox on board".split()  # noqa: SIM905
@@ -105,6 +105,19 @@ def test_the_encoder_and_the_folds_fit_the_time(plan, downloaded, seconds, told,
     assert move.name == f"finetuned_{name}" and move.seconds < seconds
     request = changes.requested(workspace)
     assert request["overrides"]["folds"] == 1 and "each of 5 folds" in request["reason"] if is_holdout else not request
+
+
+def test_a_smaller_encoder_stands_in_for_one_that_cannot_be_had(plan, downloaded, monkeypatch):
+    monkeypatch.setattr(weights, "cached", lambda name: name.endswith("L6-v2"))
+    assert "finetuned_minilm" in plan(texts(), 20_000, "fine-tune it")[1]
+
+
+def test_a_failed_download_gives_way_to_the_next_encoder(plan, downloaded, monkeypatch):
+    monkeypatch.delenv("AUTOKG_DOWNLOADS")
+    workspace, moves = plan(texts(), 20_000, "fine-tune it")
+    prefetch.ask(workspace, [], [moves["finetuned_roberta"].arguments["model"]])
+    prefetch.finish(*prefetch.waiting(workspace), "403")
+    assert "finetuned_minilm12" in plan(None, 20_000, "fine-tune it")[1]
 
 
 @pytest.mark.thorough

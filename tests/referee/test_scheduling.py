@@ -1,6 +1,7 @@
 """The sharing out of cores, memory, GPUs and time, with real jobs on an executor that runs nothing."""
 
 import random
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -203,3 +204,17 @@ def test_a_filler_gives_way_at_once_and_loses_work_only_for_what_cannot_be_share
     wanted.stop()
     scheduling.fill(machine, [filler])
     assert len(filler.running) == 2
+
+
+def test_a_network_beside_an_earlier_job_keeps_its_time(tmp_path, scorer):
+    holdout, machine = scorer_of(tmp_path, folds=1), FakeExecutor(16)
+    network = job_of(tmp_path, holdout, deadline=time.time() + 1000)
+    network.concurrency, network.least_threads, network.useful_threads = 1, 8, 16
+    scheduling.fill(machine, [job_of(tmp_path, scorer), network])
+    assert network.running[0].run.spec.seconds > 900
+
+
+def test_a_holdout_of_one_group_still_has_blocks_to_blend_by(tmp_path):
+    table, y = samples.people(400)
+    scorer = scorer_of(tmp_path, table.assign(speaker=np.arange(400) // 100, y=y), group="speaker", folds=1)
+    assert scorer.data.train.speaker[scorer.folds.validated].nunique() == 1 and len(list(scorer.parts())) > 1

@@ -1,6 +1,6 @@
 """The moves with pretrained networks. Each takes the largest encoder that the time and the machine allow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from autokg.agents.autopilot.recipe import Move, TaskProfile
@@ -27,6 +27,10 @@ class Encoder:
     model: str
     # Of a forward pass: for a token, for 128 x 128 pixels, or for a second of sound.
     gflop: float
+
+    @property
+    def move_name(self) -> str:
+        return f"finetuned_{self.name}"
 
 
 # Each from the smallest to the largest.
@@ -127,17 +131,22 @@ def tuning(means: Means) -> Tuning | None:
     return None
 
 
-def fine_tuned(means: Means, tried: set[str]) -> Iterator[Move]:
-    """One move at most: the largest encoder that has time enough, if no larger one has been tried."""
+def fine_tuned(means: Means, tried: set[str], is_usable: Callable[[Encoder], bool]) -> Iterator[Move]:
+    """One move at most: the largest usable encoder that has time enough, if no larger one has been tried."""
     if not (plan := tuning(means)) or not plan.is_worthwhile(means, means.folds):
         return
-    names = [f"finetuned_{encoder.name}" for encoder in plan.encoders]
-    place = max([0, *(at for at, one in enumerate(plan.encoders) if plan.has_enough_time(means, one, means.folds))])
-    if tried.isdisjoint(names[place:]):
-        encoder, gain = plan.encoders[place], _FIRST_GAIN if tried.isdisjoint(names) else _LATER_GAIN
+    smallest, *larger = plan.encoders
+    affordable = [smallest, *(one for one in larger if plan.has_enough_time(means, one, means.folds))]
+    # Where none is usable, the move is still made, so that its download is reported and tried again.
+    encoder = ([one for one in affordable if is_usable(one)] or affordable)[-1]
+    done = [one for one in plan.encoders if one.move_name in tried and (one == encoder or is_usable(one))]
+    if all(one.gflop < encoder.gflop for one in done):
+        gain = _LATER_GAIN if done else _FIRST_GAIN
         seconds = min(means.seconds, plan.seconds(means, encoder, plan.most * 0.8 * means.profile.rows, means.folds))
         arguments, gain = {"model": encoder.model}, round(gain * max(1, seconds / _USUAL_SECONDS))
-        yield Move(names[place], plan.hypothesis, plan.part, arguments, (), gain=gain, seconds=seconds, is_final=True)
+        yield Move(
+            encoder.move_name, plan.hypothesis, plan.part, arguments, (), gain=gain, seconds=seconds, is_final=True
+        )
 
 
 def frozen(means: Means) -> Iterator[Move]:

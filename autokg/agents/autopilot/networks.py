@@ -5,17 +5,17 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from autokg.agents.autopilot import directives, network_moves, source, workload
-from autokg.agents.autopilot.network_moves import Means
+from autokg.agents.autopilot.network_moves import Encoder, Means
 from autokg.agents.autopilot.recipe import Move
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.errors import UserError
 from autokg.base.text import duration, listing, one_line
 from autokg.referee import prefetch, queue
-from autokg.runtime import downloads
+from autokg.runtime import downloads, weights
 from autokg.toolkit import needs
 from autokg.toolkit.registry import having
 
@@ -26,7 +26,7 @@ _PROSE_WORDS, _LONG_RUN = 12, 3600
 # One experiment's share of the time that is left. In a long run it takes these seconds, or half that share.
 _SHARE, _PLENTY = 0.85, 7200
 # The first plan waits for downloads this long at most, since they decide the folds.
-_WAITING_SHARE, _LONGEST_WAIT, _PROGRESS_SECONDS = 0.1, 180, 10
+_WAITING_SHARE, _LONGEST_WAIT, _PROGRESS_SECONDS = 0.3, 180, 10
 
 
 def open_moves(state: RunState) -> list[Move]:
@@ -43,7 +43,7 @@ def fetch(state: RunState) -> None:
     """Asks the worker for what the moves lack, and says once if that cannot be had."""
     lacking = [one for move, one in _candidates(state) if _may_download(state, move) and _lacks(state, one)]
     errors = [f"{downloads.TURNED_OFF}."] if lacking else []
-    if state.settings.experiment.downloads and downloads.are_allowed():
+    if _are_downloads_on(state):
         asked = [prefetch.ask(state.workspace, [*one.packages], [*one.models]) for one in dict.fromkeys(lacking)]
         if len(errors := [one.error for one in asked if one.error]) < len(asked):
             queue.start_worker(state.workspace)
@@ -87,12 +87,22 @@ def _candidates(state: RunState) -> list[tuple[Move, needs.Needs]]:
     if not (means := _means(state)):
         return []
     folds = 1 if _wants_holdout(state, means) else means.folds
-    moves = [*network_moves.fine_tuned(replace(means, folds=folds), state.done), *network_moves.frozen(means)]
+    tuned = network_moves.fine_tuned(replace(means, folds=folds), state.done, partial(_is_usable, state))
+    moves = [*tuned, *network_moves.frozen(means)]
     moves = [move for move in (*moves, *network_moves.for_tables(means)) if not move.parts & state.excluded]
     # With less time left, other features might be chosen than those that are cached by now.
     planned = {name: one.features for name, one in state.playbook.saved.items() if one.setup}
     moves = [replace(move, features=planned.get(move.parent or "", move.features)) for move in moves]
     return [(move, needs.of([source.written(move, state.profile)])) for move in moves if move.name not in state.done]
+
+
+def _is_usable(state: RunState, encoder: Encoder) -> bool:
+    can_be_fetched = _are_downloads_on(state) and encoder.model not in prefetch.failed_models(state.workspace)
+    return not state.has_failed(encoder.move_name) and (can_be_fetched or bool(weights.cached(encoder.model)))
+
+
+def _are_downloads_on(state: RunState) -> bool:
+    return state.settings.experiment.downloads and downloads.are_allowed()
 
 
 @lru_cache(maxsize=32)

@@ -104,6 +104,8 @@ class ExperimentJob(Job):
     def start_fold(self, executor: Executor, resources: Resources, concurrency: int, ahead: int) -> None:
         folds, began, fold = self._scorer.folds, self.seconds, self.waiting[0]
         is_first = self.folds_left == len(self._fits) and not folds.forward
+        # A network's threads are its own, so it does not wait its turn among earlier jobs' folds.
+        ahead = 0 if self.least_threads > 1 else ahead
         seconds = self._given_seconds[fold] = self._budget.for_a_fold(self.folds_left, concurrency, ahead, is_first)
         spec = replace(self._spec(fold), resources=resources, seconds=seconds)
         spec.report.unlink(missing_ok=True)

@@ -23,6 +23,8 @@ from autokg.toolkit.networks import devices
 CHECKPOINT_SECONDS = 60.0
 # The time to predict an example, relative to the time to train on one.
 PREDICT_COST = 0.4
+# Predictions are in float32, which may be this much slower than the mixed precision of training.
+_HALF_SPEEDUP = 3
 _PHASES, _WARM_UP, _FEWEST_STEPS = 100, 0.08, 4
 _REPORT_SECONDS = 2
 # A share of the time and some seconds are kept for saving the model, and for a machine that slows down.
@@ -119,6 +121,7 @@ class _Trainer:
     def _seconds_kept(self, seconds: float) -> float:
         pace = float(np.mean(self._paces[-50:])) if self._paces else 0
         share = (1 - _SPARE_SHARE) * self._job.share
+        pace *= _HALF_SPEEDUP if self._half else 1
         return PREDICT_COST * pace * self._job.predicted + (1 - share) * seconds + _SPARE_SECONDS
 
     def _take_step(self, progress: float) -> None:
