@@ -38,7 +38,7 @@ def keep(workspace: Workspace, file: Path, credit: str | None = None) -> str:
     """Copies its code into research/notebooks/, and returns that path. No other notebook is written over."""
     if not file.is_file() or file.stat().st_size > _LARGEST:
         raise UserError(f"{file} is no file of up to {_LARGEST >> 20} MB.", "Give a notebook (.ipynb) or a script.")
-    if not (code := printable(notebooks.as_script(file)).strip()) or "\\x00" in code:
+    if "\0" in (text := notebooks.as_script(file)) or not (code := printable(text).strip()):
         raise UserError(f"{file} holds no code.", "Give a notebook (.ipynb) or a script.")
     folder, stem = workspace.research / _FOLDER, re.sub(r"[^\w-]+", "_", file.stem)[:60]
     path, copies = folder / f"{stem}.py", 1
@@ -67,7 +67,8 @@ def listed(workspace: Workspace, rows: list[Summary]) -> list[Notebook]:
     def state(path: Path) -> str:
         # A fetched notebook's file is OWNER--NAME, and its address ends in OWNER/NAME.
         name = "(?:--|/)".join(map(re.escape, path.stem.split("--")))
-        named = re.compile(rf"(?i)\bported\b.*(?<![\w-]){name}(?![\w-])")
+        # Only in the same clause: the reason that follows may use any word.
+        named = re.compile(rf"(?i)\bported\b(?:(?![,;(]|\.\s|because).)*(?<![\w-]){name}(?![\w/-])")
         port = next((row.id for row in ports if named.search(row.hypothesis or "")), None)
         return port or ("declined" if any(map(named.search, declined)) else "waiting")
 

@@ -20,6 +20,8 @@ from autokg.referee import entry
 
 # Ends the key of a rejection, since the same experiment may have been offered with its score before.
 _REJECTED = " rejected"
+# Begins the name of an experiment that runs a case's code as it is.
+RECALLED = "recalled_"
 STARTER = shipped("templates") / "starter_cases"
 
 
@@ -74,6 +76,7 @@ def retain(workspace: Workspace, settings: cbr.Settings, notes: str = "") -> lis
         new, fixes = _new(workspace, competition, rows, keys, placings)
         keys |= {experiment.id: experiment.key for experiment in new}
         decisions = memory.retain_all(problem(competition), new, notes)
+        _record_cut_short(workspace, memory)
         memory.failures.record_fixes({keys[failed]: source for failed, source in fixes.items() if failed in keys})
         reuse.record(workspace, memory, {one.id: one.adapted_from for one in new if one.adapted_from})
         placed = offered["placings"] | {one.id: placings.get(one.id) for one in new}
@@ -102,6 +105,13 @@ def retract(workspace: Workspace, settings: cbr.Settings) -> int:
             offered[name] = {one: value for one, value in offered[name].items() if one not in stale}
         statefile.write(workspace.state / "retained.json", offered, compact=True)
     return count
+
+
+def _record_cut_short(workspace: Workspace, memory: cbr.Memory) -> None:
+    """Recalled code that was too poor to finish has no score to offer, and still counts against its case."""
+    for row in ledger.rows(workspace):
+        if row.was_cut_short and row.name.startswith(RECALLED) and (record := ledger.record(workspace, row.id)).case:
+            memory.record_reuse(record.case, f"{row.id} {record.queued}", "failure")
 
 
 def _offered(workspace: Workspace) -> Json:

@@ -111,7 +111,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
         **_experiments(workspace, rows, ranked, now),
         **_level(workspace, competition),
-        **lab_brief.values(workspace, competition, rows),
+        **lab_brief.values(workspace, competition, rows, may_borrow=not settings.agent.closed_book),
         **_failure(workspace, this_round),
         **_board(workspace, settings, competition, now),
     }
@@ -135,6 +135,7 @@ def _level(workspace: Workspace, competition: Competition) -> dict[str, str]:
     values["task_file"] = clip(frozen.source.strip(), 7000) if frozen else ""
     if competition.traits.is_validated:
         inputs = {*competition.columns.values(), competition.layout, "lagged labels" * bool(competition.lag_files)}
+        inputs |= {"date"} if competition.validation.scheme == "time" else set()
         values["toolkit"] = catalogue.relevant(inputs, is_opaque=competition.kind == "opaque")
     values["toolkit_outline"] = catalogue.outline(values["toolkit"])
     if not competition.is_known:

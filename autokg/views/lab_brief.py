@@ -21,13 +21,15 @@ def prepare(workspace: Workspace, deadline: float | None) -> None:
     stored.refresh(workspace, min(_PATIENCE, (deadline - time.time()) / 10) if deadline else _PATIENCE)
 
 
-def values(workspace: Workspace, competition: Competition, rows: list[Summary]) -> dict[str, str]:
+def values(
+    workspace: Workspace, competition: Competition, rows: list[Summary], may_borrow: bool = True
+) -> dict[str, str]:
     found = dict.fromkeys(("errors", "to_port", "port_credit", "port_needs"), "")
     # Agents can write any file, so the stored analysis has no trusted shape.
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         found["errors"] = clip(_essence(workspace, competition), 3000)
     waiting = (one for one in borrowed.listed(workspace, rows) if one.state == "waiting")
-    if competition.is_known and (notebook := next(waiting, None)):
+    if may_borrow and competition.is_known and (notebook := next(waiting, None)):
         with suppress(OSError):
             needs = notebooks.needs(workspace, notebooks.lines_of(workspace.root / notebook.path))
             found |= {"to_port": notebook.path, "port_credit": notebook.credit}

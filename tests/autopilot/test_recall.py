@@ -14,6 +14,7 @@ from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
+from autokg.experiments.record import CUT_SHORT
 
 CODE = (
     '"""A **new** idea."""\nimport lightgbm\n\ndef fit_predict(train, test, task):\n    return lightgbm.train(train)\n'
@@ -51,6 +52,16 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, data):
     return Bench(tmp_path, data)
+
+
+def test_recalled_code_that_is_cut_short_counts_against_its_case(bench):
+    case = bench.won("a", CODE)
+    (move,) = bench.recalled()
+    identity = records.add(bench.workspace, move.name, case=case)
+    records.finish(bench.workspace, identity, status="cancelled", error=f"{CUT_SHORT} after 2 of 5 folds")
+    for _ in range(2):
+        memory.retain(bench.workspace, cbr.Settings())
+    assert [*bench.base.find(case)[0].reuse.values()] == ["failure"]
 
 
 def test_tuning_starts_from_the_settings_that_won_and_takes_only_numbers_from_them(bench):

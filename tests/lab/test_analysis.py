@@ -136,3 +136,12 @@ def test_the_profile_reads_words_and_counts_a_targets_values(tmp_path):
     signals = {line.split(" | ")[0][2:]: line.split(" | ")[2] for line in page.splitlines() if " | 0." in line}
     assert min(float(signals["review"]), float(signals["phrase"])) > 0.5 > 0.03 > float(signals["chatter"])
     assert "only 25 distinct values" in page
+
+
+def test_a_target_called_loss_keeps_its_labels(tmp_path):
+    table, y = samples.people(300)
+    bench = Bench(tmp_path, table.assign(loss=y), ("loss",), metric="rmse")
+    bench.workspace.queue.mkdir(parents=True)
+    bench.add("off", y + 2)
+    rows = predictions(bench, "1")
+    assert np.allclose(rows.loss, y[rows.id - 1]) and np.allclose(rows.loss_, rows.loss_[0])

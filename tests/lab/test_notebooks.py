@@ -6,6 +6,7 @@ import pytest
 import samples
 
 from autokg.base import statefile
+from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.board import borrowed
 from autokg.contest.competition import Competition
@@ -89,6 +90,14 @@ def test_the_developer_is_asked_for_each_notebook_until_it_is_ported_or_declined
     assert second["port_credit"] == "https://www.kaggle.com/code/bo/trees" and "validates" in second["port_needs"]
     statefile.write_text(workspace.round(1) / "dev_log.md", "Not ported: research/notebooks/bo--trees.md, too slow")
     assert not asked(f"Ported from {kept}.")["to_port"]
+
+    (tmp_path / "slow.py").write_text(r"other.fit(re.sub(r'[^\x00-\x7F]', '', x))")
+    slow = borrowed.keep(workspace, tmp_path / "slow.py")
+    assert asked(f"Ported from {kept}. A slow net.")["to_port"] == slow
+    assert not lab_brief.values(workspace, Competition.load(workspace), [], may_borrow=False)["to_port"]
+    (tmp_path / "binary.py").write_bytes(b"\x89PNG\r\n\0\0\0")
+    with pytest.raises(UserError, match="holds no code"):
+        borrowed.keep(workspace, tmp_path / "binary.py")
 
     (tmp_path / "my $net.py").write_text("other.fit(x)")
     assert borrowed.keep(workspace, tmp_path / "my $net.py") == "research/notebooks/my_net-2.py"

@@ -50,6 +50,7 @@ def test_autopilot_works_and_tunes_while_the_model_thinks_and_no_round_depends_o
     # A hung agent must still be noticed.
     heartbeat = workspace.heartbeat.stat().st_mtime if workspace.heartbeat.exists() else 0
     assert "-auto-linear_tuned_" in trial.id and trial.hypothesis.startswith("0002-linear with gamma=")
+    assert trial.hypothesis.endswith(ledger.record(workspace, "0002-linear").hypothesis)
     assert "gamma=1.5)" not in entry.read(f"models/{trial.id}/experiment.py")
     assert heartbeat < entry.workspace.joinpath("rounds/round_1/planner_1.prompt.md").stat().st_mtime
     assert entry.json("experiment", "show", "linear")["id"] == "0002-linear"

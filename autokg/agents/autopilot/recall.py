@@ -11,6 +11,7 @@ from autokg.agents.autopilot import added_rows, directives, refinements
 from autokg.agents.autopilot.recipe import Move, parts_in
 from autokg.base import statefile
 from autokg.base.text import one_line
+from autokg.memory import RECALLED
 from autokg.referee import client
 from autokg.toolkit import search
 from autokg.toolkit.registry import PARTS
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # Unlike autopilot's own, this author's experiments are replayed by the audit.
 AUTHOR = "memory"
-_RECALLED = re.compile(r"recalled_\w+_[0-9a-f]{6}")
+_RECALLED = re.compile(rf"{RECALLED}(\w+)_[0-9a-f]{{6}}")
 # They take the place of the random trials with which a search starts.
 _WARM_TRIALS = 4
 # A trial's gain is multiplied by 1 + this times the promise of its settings.
@@ -136,9 +137,9 @@ def _programs(state: "RunState") -> dict[str, cbr.Winner]:
         is_novel = winner.is_runnable and case.author != "autopilot" and winner.promise >= _LEAST_PROMISE
         is_wanted = is_novel and len(programs) < _MOST_PROGRAMS and _suits(state, winner)
         if is_wanted and not any(name.endswith(case.program_digest[:6]) for name in programs):
-            first_name = re.sub(r"^recalled_(\w+)_[0-9a-f]{6}", r"\1", case.solution.name)
+            first_name = _RECALLED.sub(r"\1", case.solution.name)
             word = re.sub(r"\W+", "_", first_name, flags=re.ASCII)[:30] or "code"
-            programs[f"recalled_{word}_{case.program_digest[:6]}"] = winner
+            programs[f"{RECALLED}{word}_{case.program_digest[:6]}"] = winner
     return programs
 
 

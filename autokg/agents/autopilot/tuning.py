@@ -106,6 +106,8 @@ def _suggested(state: RunState, parent: Record, earlier: list[tuple[search.Setti
     history = [(settings, losses.get(row.id, max(losses.values()))) for settings, row in ended]
     settings = search.suggest(tunable.space, history, zlib.crc32(f"{parent.id} {number}".encode()))
     hypothesis = f"{parent.id} with {', '.join(f'{name}={value}' for name, value in settings.items())}."
+    # The parent's idea, and any credit in it, stay with the code.
+    hypothesis = f"{hypothesis} {parent.hypothesis or ''}".strip()
     texts = {tuned: tunable.written(settings)} | {own: files[own].written(settings if own == tuned else {}, hypothesis)}
     return Trial(parent, number, settings, texts)
 

@@ -44,12 +44,12 @@ def _repeat(scorer: Scorer, oof: ndarray, repeat: int) -> pd.DataFrame:
     rows = data.train.iloc[folds.validated]
     made: Json = {"repeat": repeat} if len(oof) > 1 else {}
     made["fold"] = folds.assignment[repeat, folds.validated]
-    if scorer.form.is_numeric:
-        made |= {name: rows[name].to_numpy() for name in scorer.competition.targets}
     made |= _predicted(scorer, oof[repeat])
+    known = cells.as_given(data, rows)[_ids(scorer, rows)]
     if scorer.form.is_numeric:
+        known = known.assign(**{name: rows[name].to_numpy() for name in scorer.competition.targets})
         made["loss"] = scorer.loss.row_losses(oof[[repeat]])
-    return _beside(cells.as_given(data, rows)[_ids(scorer, rows)], made)
+    return _beside(known, made)
 
 
 def _predicted(scorer: Scorer, predictions: ndarray) -> Json:
@@ -60,7 +60,7 @@ def _predicted(scorer: Scorer, predictions: ndarray) -> Json:
     return {f"predicted_{name}": column for name, column in zip(outputs, predictions.T, strict=True)}
 
 
-def _beside(ids: pd.DataFrame, columns: Json) -> pd.DataFrame:
-    return pd.concat(
-        [ids, pd.DataFrame({f"{name}_" if name in ids else name: one for name, one in columns.items()})], axis=1
-    )
+def _beside(known: pd.DataFrame, columns: Json) -> pd.DataFrame:
+    """The competition's own columns keep their names."""
+    made = pd.DataFrame({f"{name}_" if name in known else name: one for name, one in columns.items()})
+    return pd.concat([known, made], axis=1)
