@@ -21,7 +21,7 @@ RUN export UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 && cd /opt/autokg \
 
 # On Linux, give the id of the user who owns the workspace.
 ARG UID=1000
-RUN useradd --create-home --uid "$UID" --shell /bin/bash autokg && install -d -o autokg -g autokg /workspace
+RUN useradd --create-home --non-unique --uid "$UID" --shell /bin/bash autokg && install -d -o autokg -g autokg /workspace
 USER autokg
 # The home folder holds the memory, the downloaded models and any login that is made inside.
 VOLUME ["/workspace", "/home/autokg"]

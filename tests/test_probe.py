@@ -3,9 +3,11 @@
 import psutil
 import pytest
 
+import cbr
 from autokg.base import machine
 from autokg.base.config import Experiment
 from autokg.base.errors import UserError
+from autokg.base.home import home
 from autokg.contest.reading import limits
 from autokg.views import resources
 
@@ -43,3 +45,9 @@ def test_a_containers_limits_hold_for_the_scheduler_the_reader_and_the_prompt(tm
 def test_the_users_list_of_gpus_is_read_as_cuda_reads_it(monkeypatch, chosen, found):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
     assert machine.gpus() == found
+
+
+def test_the_loop_and_the_case_base_read_a_tilde_in_the_home_alike(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AUTOKG_HOME", "~/kept")
+    assert home() == cbr.default_home() == tmp_path / "kept"

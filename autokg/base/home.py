@@ -5,4 +5,4 @@ from pathlib import Path
 
 
 def home() -> Path:
-    return Path(os.environ.get("AUTOKG_HOME") or Path.home() / ".local" / "share" / "autokg").absolute()
+    return Path(os.environ.get("AUTOKG_HOME") or Path.home() / ".local" / "share" / "autokg").expanduser().absolute()
