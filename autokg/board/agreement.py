@@ -6,12 +6,18 @@ from itertools import combinations
 from autokg.base.statefile import Json
 from autokg.base.text import figure
 from autokg.contest.competition import Competition
+from autokg.contest.hosts import kaggle
 
 _RECENT = 6
 # Kaggle's API does not say how much of the test set is public. This is usual.
-PUBLIC_SHARE = 0.25
+_PUBLIC_SHARE = 0.25
 # A gap is gross beyond this share of the score and this many standard errors. A puzzle's may only be rounding.
 _GROSS_SHARE, _GROSS_ERRORS, _ROUNDING = 0.2, 4, 1e-4
+
+
+def public_rows(competition: Competition) -> float:
+    """A code competition's test rows may be a mock-up. The hidden ones are taken to be as many as the train rows."""
+    return _PUBLIC_SHARE * max(competition.test_rows, competition.train_rows * kaggle.runs_code(competition))
 
 
 def comparable(rows: list[Json], competition: Competition) -> list[Json]:
@@ -51,7 +57,7 @@ def _is_gross(row: Json, competition: Competition) -> bool:
     error = row["se"] or 0
     # A backtest's standard error is already that of one more window.
     if competition.validation.scheme != "time":
-        error *= math.sqrt(1 + competition.train_rows / (PUBLIC_SHARE * competition.test_rows))
+        error *= math.sqrt(1 + competition.train_rows / public_rows(competition))
     return gap > max(_GROSS_SHARE * size, _GROSS_ERRORS * error)
 
 

@@ -17,7 +17,7 @@ def choose(rows: list[Json], competition: Competition) -> list[Json]:
         return [{**row, "role": role, "why": why} for role, row in zip(("best", "hedge"), leaders, strict=False)]
 
     # Both scores estimate the private one, and each deserves the weight of the rows that it was measured on.
-    public = agreement.PUBLIC_SHARE * competition.test_rows
+    public = agreement.public_rows(competition)
     weight = public / (public + competition.train_rows)
     judged.sort(key=lambda row: -sign * ((1 - weight) * row["cv"] + weight * row["board"]))
     best = judged[0]

@@ -108,7 +108,7 @@ def _require_allowed(workspace: Workspace, record: Json) -> None:
     controls = Controls.load(workspace)
     if record["id"] in controls.barred(workspace, ledger.rows(workspace)):
         raise UserError(f"the user has excluded {record['id']}, or what it is made of.", "Submit `best` instead.")
-    if controls.pin and record.get("what") != "best" and controls.pinned != {record["id"]}:
+    if controls.pin and not record.get("is_entry") and controls.pinned != {record["id"]}:
         raise UserError("the user has pinned the entry.", "Submit `best` instead.")
 
 
@@ -133,7 +133,7 @@ def _drafted(
         if isinstance(what, Path):
             record = _draft_file(workspace, competition, what, draft)
         elif what == "best" or _is_entry(workspace, competition, what):
-            record = _draft_entry(workspace, draft, deadline)
+            record = {**_draft_entry(workspace, draft, deadline), "what": what, "is_entry": True}
         else:
             record = _draft_experiment(workspace, competition, ledger.find(workspace, what), draft)
         first = leaderboard.key_of(competition, record["weights"], record["file"])
@@ -155,7 +155,7 @@ def _draft_entry(workspace: Workspace, draft: Path, deadline: float | None) -> J
     shutil.copyfile(workspace.best, draft)
     if entry.digest(draft) != record["file"]:
         raise UserError(f"submissions/{workspace.best.name} changed while it was being read.", "Try again.")
-    return {**record, "what": "best"}
+    return record
 
 
 def _draft_experiment(workspace: Workspace, competition: Competition, identity: str, draft: Path) -> Json:
@@ -196,7 +196,7 @@ def _exported(workspace: Workspace, competition: Competition, record: Json, row:
         return {}
     shutil.rmtree(folder := _export_folder(workspace, row), ignore_errors=True)
     try:
-        bundle = export.write(workspace, record["what"], folder, notebook=True)
+        bundle = export.write(workspace, record["what"], folder, notebook=True, settle=False)
         if bundle.id.removesuffix(export.IN_TIME) != record["id"]:
             raise UserError("the entry changed while it was being exported.", "Try again.")
         if record["has_overrun"] and bundle.run_time and not bundle.run_time.fits:

@@ -28,6 +28,10 @@ class Outcome:
     seconds: float = 0
     failure: Failure | None = None
 
+    @classmethod
+    def from_json(cls, stored: statefile.Json) -> "Outcome":
+        return cls(float(stored["seconds"]), stored["failure"] and Failure(**stored["failure"]))
+
 
 class Handover:
     """A change of the task makes a new one."""
@@ -56,7 +60,7 @@ class Handover:
 
     def outcome(self) -> Outcome | None:
         stored = statefile.read(self._path("outcome"), {})
-        return Outcome(stored["seconds"], stored["failure"] and Failure(**stored["failure"])) if stored else None
+        return Outcome.from_json(stored) if stored else None
 
     def _path(self, kind: str) -> Path:
         return self.scratch / f"{self.task_hash}.{kind}.json"

@@ -68,8 +68,11 @@ def write(
     notebook: bool = False,
     code_only: bool = False,
     whole: bool = False,
+    settle: bool = True,
 ) -> Bundle:
-    """`what` is "best", or an experiment's id, number or name. With `whole`, nothing is cut to fit a time limit."""
+    """`what` is "best", or an experiment's id, number or name. With `whole`, nothing is cut to fit a time limit.
+    Without `settle`, the best is the entry as it stands, and no audit is waited for.
+    """
     # The loop imports this package on its common path, which must stay clear of numpy and pandas.
     from autokg.export import attachments, cautions, contents, document, shipment
 
@@ -82,7 +85,7 @@ def write(
     # A run goes on through a slip in the config, and so must its submissions.
     with suppress(UserError):
         settings = config.load(workspace).kaggle
-    gathered = contents.gather(workspace, what, settings, is_code_only=code_only, is_whole=whole)
+    gathered = contents.gather(workspace, what, settings, is_code_only=code_only, is_whole=whole, settle=settle)
     python = settings.python if notebook or gathered.run_time else None
     attached = attachments.gather(gathered, python)
     shipments = shipment.write(gathered, attached, folder / shipment.FOLDER)

@@ -87,10 +87,12 @@ class Contents:
         return sorted({name.lower().replace("_", "-") for name in names})
 
 
-def gather(workspace: Workspace, what: str, settings: Kaggle, *, is_code_only: bool, is_whole: bool) -> Contents:
+def gather(
+    workspace: Workspace, what: str, settings: Kaggle, *, is_code_only: bool, is_whole: bool, settle: bool
+) -> Contents:
     competition = Competition.load(workspace)
     require_known(competition)
-    entry = _entry(workspace, competition, what)
+    entry = _entry(workspace, competition, what, settle)
     data = Dataset.load(workspace, competition)
     folds = Folds.load(workspace, data)
     scorer, run_time = scorer_for(data, folds), None
@@ -136,7 +138,7 @@ def _landmarks(workspace: Workspace, competition: Competition) -> list[str]:
     return names[:_LANDMARKS]
 
 
-def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
+def _entry(workspace: Workspace, competition: Competition, what: str, settle: bool) -> Json:
     current = entries.read(workspace, competition)
     if what == "best":
         if not ledger.contenders(workspace, ledger.rows(workspace), competition):
@@ -144,7 +146,7 @@ def _entry(workspace: Workspace, competition: Competition, what: str) -> Json:
                 "no experiment has been scored yet, so there is nothing to export.",
                 "Start with `autokg run`, or `autokg experiment run FILE`.",
             )
-        current = entries.settle(workspace)
+        current = entries.settle(workspace) if settle else current
     if current and what in ("best", current["id"]):
         if not current["weights"]:
             raise UserError("the entry is a constant guess, with no model in it.", "Score an experiment first.")

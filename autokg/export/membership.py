@@ -49,6 +49,8 @@ class Member:
     ran_on_kaggle: bool = False
     # A fold's mean time, for a record from before each fold noted its own.
     fold_seconds: float = 0
+    # The rows and seconds of its largest timed prediction, in any fold. A refit predicts no validation rows.
+    largest_prediction: list[float] = field(default_factory=lambda: [0, 0])
     # How many of its folds are left out for lack of time.
     cut_folds: int = 0
 
@@ -132,6 +134,8 @@ def of_record(workspace: Workspace, record: Record, folds: Folds, is_base: bool)
     member.pretrained, member.ran_on_kaggle = list(wanted.models), record.on_kaggle
     member.wants_gpu = member.had_gpu or gpus.is_wanted(record, folder, cells=0)
     member.fold_seconds = max(record.seconds or 0, record.core_seconds or 0) / len(fits)
+    timed = (one for choices in recorded.values() if choices for one in choices.conditions.predicted)
+    member.largest_prediction = max(timed, default=member.largest_prediction)
     # A model that does not pickle well may have been written there by `fit`, for `predict` to read.
     artifacts = _files(folder.artifacts) if models else {}
     member.artifacts = {name: path for name, path in artifacts.items() if path not in pickles}

@@ -66,7 +66,8 @@ class Estimator:
             # Training and predicting cannot be told apart, so a test row is taken to cost what a train row does.
             return took * (train + hidden) / max(1, train + test)
         # A public test set of a few rows shows the fixed cost, and the validation rows the cost of a row.
-        (rows, seconds), (_, first) = max(scored.predicted), min(scored.predicted, key=lambda one: abs(one[0] - test))
+        rows, seconds = max([*scored.predicted, member.largest_prediction], key=lambda one: one[0])
+        _, first = min(scored.predicted, key=lambda one: abs(one[0] - test))
         more = seconds / max(1, rows) * (hidden - test)
         if not is_saved:
             return took + more

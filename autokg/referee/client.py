@@ -81,12 +81,13 @@ def start(
 
 
 def again(workspace: Workspace, identity: str) -> str:
-    """Queue an experiment's frozen source once more, as after a change of the folds."""
+    """Queue an experiment's frozen source once more, as after a change of the folds. What ran here stays here."""
     folder = ExperimentFolder.of(workspace, identity)
     record = folder.record()
     return start(
         workspace, folder.source, name=record.name, parent=identity, time_limit=record.time_limit, budget=record.budget,
         author=record.author if seal.source_is_intact(folder, record) else None, gpu=record.gpu, lean=record.lean,
+        on_kaggle=None if record.on_kaggle else False,
     )  # fmt: skip
 
 

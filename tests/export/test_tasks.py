@@ -103,7 +103,7 @@ def test_a_custom_metric_is_left_behind_and_large_folds_from_a_file_are_shipped(
     box.run("experiment", "run", box.write("src/rank.py", source))
     monkeypatch.setattr(contents, "_MAX_FOLD_BYTES", 0)
     workspace, said = Workspace(box.workspace), []
-    gathered = contents.gather(workspace, "rank", Kaggle(), is_code_only=False, is_whole=False)
+    gathered = contents.gather(workspace, "rank", Kaggle(), is_code_only=False, is_whole=False, settle=True)
     assert "row_id_column_name" not in str(document._plan(gathered, None))
     bundle = export.write(workspace, "rank", box.base / "out")
     assert check.run(workspace, bundle, said.append).reproduced and bundle.models and "anew" not in "".join(said)

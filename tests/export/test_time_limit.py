@@ -68,6 +68,22 @@ def test_the_estimate_grows_with_the_hidden_rows_and_what_fits_is_left_whole(wri
     assert bundle.members == [HEIGHT, WEIGHT] and written([2, 3], hidden_test_rows=1000).run_time.seconds < 140
 
 
+def test_a_rows_cost_is_taken_from_the_largest_prediction_of_any_fold(written, box):
+    usual = written([2, 3]).run_time.seconds
+    stored = box.read(f"models/{HEIGHT}/choices.json")
+    stored["folds"][-1]["conditions"]["predicted"] = [[3, 60 * 2 / 101]]
+    box.write(f"models/{HEIGHT}/choices.json", json.dumps(stored))
+    again = export.write(Workspace(box.workspace), "best", box.workspace / "export")
+    assert again.run_time.seconds == pytest.approx(usual)
+
+
+def test_the_entry_as_it_stands_is_exported_without_waiting_for_an_audit(written, box):
+    before = written([1, 1]).id
+    box.run("experiment", "run", box.write("src/late.py", LINE.format("height")))
+    assert export.write(Workspace(box.workspace), "best", box.workspace / "export", settle=False).id == before
+    assert not box.json("experiment", "show", "late")["audit"]
+
+
 def test_folds_go_first_and_then_members(written, box):
     whole, thinned = written([30, 1], whole=True), written([30, 1])
     assert not whole.run_time.fits and "may well overrun the limit of 1h40m" in whole.warnings[0]

@@ -24,7 +24,7 @@ def code_competition(desk, kaggle, clock, monkeypatch):
 
     desk.plan = None
 
-    def write(workspace, what, folder, *, notebook):
+    def write(workspace, what, folder, **_):
         name = folder.name.partition("-")[2]
         (folder / "models").mkdir(parents=True)
         (folder / f"models/autokg-{name}.bin").write_bytes(workspace.best.read_bytes())

@@ -37,6 +37,14 @@ def test_a_forecasts_error_is_not_widened_by_a_small_test_set(desk):
     assert "sign of a wrong task" in agreement.warning(sent, desk.competition)
 
 
+def test_a_code_competitions_mock_up_is_not_taken_for_its_test_set(desk):
+    desk.competition.train_rows, desk.competition.test_rows = 17_000, 3
+    sent = [rows(1, (0.9, 0.5))[0] | {"se": 0.005}]
+    assert not agreement.warning(sent, desk.competition)
+    desk.competition.host["takes"] = "notebooks"
+    assert "sign of a wrong task" in agreement.warning(sent, desk.competition)
+
+
 @both_directions
 def test_only_a_real_disagreement_is_warned_of(desk, metric, sign):
     desk.competition.metric = metric

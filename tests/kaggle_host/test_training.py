@@ -27,6 +27,7 @@ from autokg.contest.folds import Folds
 from autokg.experiments import ledger
 from autokg.experiments.folder import ExperimentFolder
 from autokg.referee import client, queue
+from autokg.referee.client import again
 from autokg.referee.scorer import Scorer
 from autokg.referee.worker.remote_job import RemoteJob
 from autokg.sandbox import probe
@@ -100,6 +101,7 @@ def test_it_is_off_until_the_user_turns_it_on_and_takes_only_what_wants_a_gpu(la
 
     assert goes("import torch") and goes(on_kaggle=True) and not goes()
     assert not goes("import torch", smoke=True) and not goes("import torch", on_kaggle=False)
+    assert not ledger.record(desk.workspace, again(desk.workspace, ledger.rows(desk.workspace)[-1].id)).on_kaggle
     assert not goes("import torch", author="autopilot") and not goes("import torch; task.oof(1)")
     box.configure(kaggle={"gpu_hours": 0})
     assert not goes("import torch")

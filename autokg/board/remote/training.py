@@ -151,7 +151,13 @@ class Training:
             return Outcome(output.seconds or 0, Failure("model", notebook.why_it_failed(state)))
         self._handover.report("fetching its results from Kaggle")
         notebook.download(output.files[RESULT], archive := self._handover.scratch / RESULT)
-        return _unpack(archive, folder.path, request)
+        try:
+            return _unpack(archive, folder.path, request)
+        except (zipfile.BadZipFile, KeyError):
+            # A notebook that was stopped while it packed its results has left half an archive.
+            if state.status == "complete":
+                raise
+            return Outcome(output.seconds or 0, Failure("model", notebook.why_it_failed(state)))
 
     def _note_push(self, booking: Booking) -> None:
         with hours.changing() as bookings:
@@ -219,4 +225,4 @@ def _unpack(path: Path, folder: Path, request: Request) -> Outcome:
         stored = json.loads(archive.read(OUTCOME))
     with suppress(OSError):
         path.unlink()
-    return Outcome(float(stored["seconds"]), stored["failure"] and Failure(**stored["failure"]))
+    return Outcome.from_json(stored)
