@@ -37,7 +37,10 @@ class Problem:
     def of(cls, competition: Mapping[str, Any]) -> "Problem":
         """Build one from the content of a competition.json."""
         validation = {name: value for name, value in competition["validation"].items() if name != "file" or value}
-        scoring = [validation, competition.get("targets"), *filter(None, [competition.get("metric_file")])]
+        # Keys that later releases added count only where they are set, so that earlier cases still match.
+        own = competition.get("metric_file") or {}
+        own = {name: value for name, value in own.items() if name != "has_train_names" or value}
+        scoring = [validation, competition.get("targets"), *filter(None, [own])]
         return cls(
             competition["name"],
             competition["data_hash"],

@@ -109,8 +109,19 @@ def revised(workspace: Workspace, before: Competition, overrides: Overrides) -> 
         # A guess is no reason to turn an entry round.
         data = understand(before.name, workspace.raw, text, replace(overrides, positive=before.classes[1]), before.host)
         data.competition.overrides, data.competition.evidence["positive"] = overrides, "a guess: as it was before"
+    if before.is_saved(workspace) and _fold_inputs(data.competition) == _fold_inputs(before):
+        # Another release may have inferred another number of folds, which is no reason to unrank every result.
+        data.competition.validation = replace(before.validation)
     data.competition.changes, data.competition.set_by_agents = list(before.changes), list(before.set_by_agents)
     return data
+
+
+def _fold_inputs(task: Competition) -> list[object]:
+    """All that the folds follow from, besides the release that inferred them."""
+    told, folds = task.overrides, task.validation
+    column = folds.column, folds.before, task.columns.get(folds.column or ""), task.date_formats.get(folds.column or "")
+    rows = task.data_hash, task.targets, task.train_rows
+    return [*rows, folds.scheme, folds.file, *column, told.folds, told.seed, told.group, told.time]
 
 
 def _overview(raw: Path, spec: Path | None) -> str:

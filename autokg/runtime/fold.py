@@ -126,7 +126,7 @@ class FoldRun:
         return values
 
     def _checked(self, test: pd.DataFrame, predict: Callable[[pd.DataFrame], Any]) -> np.ndarray:
-        order = row_order.RowOrder(test, self._task.id_column, self._spec.folder)
+        order = row_order.RowOrder(test, self._task.id_column, self._spec.folder, bool(self._spec.earlier))
         count, returned = len(test), predict(test)
         if returned is None and loading.is_split(self._module):
             raise InvalidPredictions("predict returned nothing. End it with `return predictions`")

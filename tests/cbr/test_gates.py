@@ -5,6 +5,7 @@ import pytest
 
 from autokg.agents.autopilot.moves import MOVES
 from autokg.agents.autopilot.source import written
+from cbr import Problem
 
 directions = pytest.mark.parametrize("sign", [1, -1], ids=["maximised", "minimised"])
 
@@ -132,3 +133,13 @@ def test_no_secret_is_stored(bench, monkeypatch):
     bench.retrieved(query="made-up-secret")
     stored = b"".join(path.read_bytes() for path in bench.home.rglob("*") if path.is_file())
     assert b"made-up-secret" not in stored and b"[SOME_API_KEY]" in stored
+
+
+def test_a_metric_files_problem_is_the_same_as_the_first_release_made_it():
+    task = {"name": "a", "data_hash": "h", "kind": "binary", "columns": {}, "train_rows": 9, "metric": "m.py"}
+    task |= {"direction": "maximize", "validation": {"scheme": "stratified"}}
+    first, unset, is_set = (
+        Problem.of(task | {"metric_file": {"digest": "d", **more}})
+        for more in ({}, {"has_train_names": False}, {"has_train_names": True})
+    )
+    assert first == unset != is_set

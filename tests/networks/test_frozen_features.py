@@ -236,3 +236,17 @@ def test_a_name_that_the_hub_does_not_know(hub):
         hub.move_to(server.server_port)
         with pytest.raises(UserError, match="the hub does not offer it"):
             weights.require_hub("some/typo")
+
+
+def test_a_timm_model_gets_its_fixed_size_and_needs_no_intermediate_maps(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from autokg.toolkit.networks import embedding, encoders
+
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1), torch.nn.Flatten())
+    blueprint = {"config": {"pretrained_cfg": {"fixed_input_size": True, "input_size": [3, 80, 96]}}}
+    monkeypatch.setattr(encoders, "built", lambda *_: model)
+    monkeypatch.setattr(encoders, "blueprint", lambda _: blueprint | {"preprocessing": {}})
+    stripes = np.tile(np.uint8([0, 255]), (80, 48))
+    Image.fromarray(stripes).save(tmp_path / "a.png")
+    (features,) = embedding.of_images(tmp_path, 0, 1, [str(tmp_path / "a.png")], 64)
+    assert abs(np.corrcoef(features, stripes.ravel())[0, 1]) > 0.999

@@ -1,5 +1,7 @@
 """Changing the folds, the metric or the target of a workspace, in this process."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,13 @@ def test_the_best_run_again_once_stacks_wait_and_changing_back_is_free(make, mon
 
     back = changes.make(workspace, changes.Edit({"folds": 5})).competition
     assert queued(workspace) == [] and len(ledger.ranked(workspace, back)) == 6 and len(ledger.rows(workspace)) == 11
+
+
+def test_folds_that_another_release_inferred_outlast_a_change_of_something_else(make):
+    workspace = make(time="turn")
+    before = Competition.load(workspace)
+    before.validation.folds -= 1
+    before.save(workspace)
+    told = before.overrides
+    assert creation.revised(workspace, before, replace(told, types={"firm": "code"})).competition.hash == before.hash
+    assert creation.revised(workspace, before, replace(told, folds=1)).competition.validation.folds == 1

@@ -68,10 +68,10 @@ def test_a_metric_or_task_file_sees_no_arguments():
     assert user_code.load("metric.py", source + "K = parser.parse_args().k").K == 3
 
 
-def aligned(folder, expression, ids=(7, 3, 9, 5)):
+def aligned(folder, expression, ids=(7, 3, 9, 5), was_scored=False):
     test = pd.DataFrame({"id": ids, "x": [2.0, 0, 3, 1]})
     (folder / "experiment.py").write_text(expression)
-    order = RowOrder(test, "id", folder)
+    order = RowOrder(test, "id", folder, was_scored)
     given = SimpleNamespace(test=test, pd=pd, x=test.x.to_numpy())
     return np.ravel(order.aligned(eval(expression, vars(given)))).tolist()
 
@@ -89,6 +89,8 @@ def aligned(folder, expression, ids=(7, 3, 9, 5)):
         "pd.Series(x, [4, 4, 1, 0])",
         "pd.Series(x, pd.Index([2, 1, 3, 0], name='shop'))",
         "test.sort_values('x', inplace=True) or test.x",
+        "test.sort_values('x', inplace=True) or test.sort_index().x",
+        "test.sort_values('x', inplace=True) or test.sort_index().x.to_numpy()",
     ],
 )
 def test_predictions_follow_their_index(tmp_path, expression, ids):
@@ -99,6 +101,7 @@ def test_predictions_follow_their_index(tmp_path, expression, ids):
     "expression",
     [
         "test.sort_values('x').reset_index().sort_values('index').x",
+        "pd.DataFrame({'row': (s := test.sort_values('x')).index, 'p': s.x.to_numpy()}).sort_values('row').p",
         "test.sort_values('x', inplace=True) or test.x.to_numpy()",
         "test.sort_values('x', inplace=True, ignore_index=True) or test.x",
         "test.sort_values('x', inplace=True) or pd.Series(test.x.to_numpy())",
@@ -107,3 +110,12 @@ def test_predictions_follow_their_index(tmp_path, expression, ids):
 def test_an_order_that_is_in_doubt_is_refused(tmp_path, expression):
     with pytest.raises(InvalidPredictions, match="order"):
         aligned(tmp_path, expression)
+
+
+def test_a_scored_fold_whose_order_is_in_doubt_is_repeated_by_position(tmp_path):
+    assert aligned(tmp_path, "test.sort_values('x').reset_index().sort_values('index').x", was_scored=True) == [
+        2,
+        0,
+        3,
+        1,
+    ]

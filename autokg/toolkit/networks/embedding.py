@@ -17,8 +17,10 @@ _GPU_BATCHES = 8
 
 
 def of_images(folder: Path, _version: object, threads: int, paths: list[str], side: int) -> ndarray:
-    net, images = _encoder(vision.ImageEncoder, folder, _version, threads), media.images(paths, (side, side), threads)
-    rows = _rows(net, net.embedded, images.batch, np.arange(len(paths)), _PIXELS // side**2)
+    net = _encoder(vision.ImageEncoder, folder, _version, threads)
+    height, width = net.fixed_size or (side, side)
+    images = media.images(paths, (width, height), threads)
+    rows = _rows(net, net.embedded, images.batch, np.arange(len(paths)), _PIXELS // (height * width))
     return np.where(images.is_readable[:, None], rows, np.nan)
 
 

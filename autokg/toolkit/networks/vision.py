@@ -29,7 +29,8 @@ class ImageEncoder(nn.Module):
             self.register_buffer(name, values.reshape(-1, 1, 1), persistent=False)
         self._is_timm, self._patch = not hasattr(self.model, "config"), config.get("patch_size")
         fixed = config.get("pretrained_cfg", {})
-        self._size = tuple(fixed["input_size"][1:]) if fixed.get("fixed_input_size") else None
+        # The height and width of a model that takes no others.
+        self.fixed_size = tuple(fixed["input_size"][1:]) if fixed.get("fixed_input_size") else None
         takes = inspect.signature(self.model.forward).parameters
         self._options = {name: True for name in ("interpolate_pos_encoding",) if name in takes}
         # Without batch normalisation, a large rate destroys what was pretrained.
@@ -61,7 +62,10 @@ class ImageEncoder(nn.Module):
         model, x = self.model, (pixels - self.image_mean) / self.image_std
         x = x.contiguous(memory_format=torch.channels_last)
         if self._is_timm:
-            last, maps = model.forward_intermediates(_resized(x, self._size or x.shape[2:]))
+            x = _resized(x, self.fixed_size or x.shape[2:])
+            if not hasattr(model, "forward_intermediates"):
+                return [x], model(x)
+            last, maps = model.forward_intermediates(x)
             return [*{one.shape[2:]: one for one in maps}.values()], model.forward_head(last, pre_logits=True)
         if model.config.model_type == "resnet":
             # The model's own output leaves out the stem, which is the finest map.
