@@ -17,11 +17,14 @@ _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /opt
 # The variables that name libraries and certificates.
 _NAMING = "LD_LIBRARY_PATH CUDA_HOME CUDA_PATH SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
 NODE_EXTRA_CA_CERTS"
-_SCRATCH = "TMPDIR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR HF_HOME"
+_SCRATCH = "TMPDIR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR HF_HOME \
+NUMBA_CACHE_DIR MPLCONFIGDIR TRITON_CACHE_DIR JOBLIB_TEMP_FOLDER"
 # Root can read these whatever its capabilities, since it owns them.
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private"
 # With more links than this at the top of data/raw, their folder is shown in place of each.
 _MAX_LINKED_FILES = 200
+# A folder is searched this far for a link, since an unpacked archive leaves plain files among them.
+_SEARCHED_ENTRIES = 20
 
 
 def system() -> list[Path]:
@@ -31,7 +34,8 @@ def system() -> list[Path]:
     python = map(Path, filter(None, (sys.prefix, sys.base_prefix, sys.executable, *sys.path)))
     user = Path.home()
     programs = [path for path in _named("PATH") if path.name == "bin" and not path.is_relative_to(user)]
-    wide = {packages, user, *user.parents, Path.cwd(), *scratch_folders()}
+    checkout = [packages] if shipped("lib").parent == packages else []
+    wide = {*checkout, user, *user.parents, Path.cwd(), *scratch_folders()}
     return [
         *map(Path, _SYSTEM.split()),
         *own,
@@ -41,7 +45,9 @@ def system() -> list[Path]:
 
 def scratch_folders() -> list[Path]:
     """Where programs expect to be able to write."""
-    return [Path("/tmp"), Path("/var/tmp"), *_named(_SCRATCH), Path.home()]
+    # These are often links to a larger disk, and then lie outside the home folder.
+    caches = [path for path in (cache(""), cache("huggingface")) if path.is_symlink()]
+    return [Path("/tmp"), Path("/var/tmp"), *_named(_SCRATCH), Path.home(), *caches]
 
 
 def cache(name: str) -> Path:
@@ -64,7 +70,7 @@ def secrets() -> list[Path]:
 def linked_data(raw: Path) -> list[Path]:
     """What `init --link` points to. The answers may lie beside it, so the download is not shown as a whole."""
     entries = list(islice(raw.glob("*"), _MAX_LINKED_FILES + 1))
-    found = [target for entry in entries if (target := _linked(entry))]
+    found = [target for entry in entries for target in _originals(entry)]
     return list({one.parent for one in found}) if len(entries) > _MAX_LINKED_FILES else found
 
 
@@ -91,16 +97,18 @@ def _with_neighbours(program: Path) -> Iterator[Path]:
             yield prefix
 
 
-def _linked(entry: Path) -> Path | None:
-    """The original of a link, or of a folder of links, going by its first file."""
+def _originals(entry: Path) -> Iterator[Path]:
+    """What a link points to. For a folder of links, the folder of their targets, going by the first one."""
     if entry.is_symlink():
-        return entry.parent / entry.readlink()
-    with suppress(OSError, StopIteration), os.scandir(entry) as inner:
-        first = Path(next(inner))
-        if (target := _linked(first)) and target.name == first.name and target.parent.name == entry.name:
-            return target.parent
-        return target
-    return None
+        yield entry.parent / entry.readlink()
+        return
+    with suppress(OSError), os.scandir(entry) as inner:
+        for child in islice(inner, _SEARCHED_ENTRIES):
+            for target in _originals(Path(child)) if child.is_symlink() or child.is_dir() else ():
+                if child.is_symlink() or (target.parent.name, target.name) == (entry.name, child.name):
+                    yield target.parent
+                    return
+                yield target
 
 
 def _named(variables: str) -> list[Path]:

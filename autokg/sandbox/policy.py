@@ -13,7 +13,7 @@ from autokg.base.errors import UserError
 from autokg.base.statefile import stamp
 from autokg.base.workspace import Workspace, home
 from autokg.sandbox import outside, places, probe
-from autokg.sandbox.view import INSIDE, View
+from autokg.sandbox.view import INSIDE, View, stand_in
 
 TURN_ON = 'Turn it on with "sandbox": {"mode": "auto"} in .autokg/config.json.'
 NO_CLUSTER = "Remove experiment.ray_address, or run the cluster in containers and set sandbox.mode to auto."
@@ -31,12 +31,18 @@ class Policy:
     def for_experiment(self, scratch: Path | None, *writable: Path, copy: Workspace | None = None) -> View:
         """For folds, task files and metric files. A replay has a `copy` of the workspace in the real one's place.
 
-        The working directory is private, since libraries such as CatBoost write there unasked.
+        The working directory is private, since libraries such as CatBoost write there unasked. With a `scratch`, so are
+        its folders that hold no input.
         """
         workspace, seen = self.workspace, copy or self.workspace
         view = self._begin(scratch, network=self.settings.network)
         view.make_private(workspace.root)
         folders = [path for path in seen.root.glob("*/") if not path.name.startswith(".")]
+        if scratch:
+            inputs = (seen.raw.parent, seen.models, seen.src, seen.clones)
+            for path in set(folders).difference(inputs):
+                (stand_in(scratch, workspace.root) / path.name).mkdir(exist_ok=True)
+            folders = [*inputs]
         for path in filter(os.path.exists, (*folders, seen.state, seen.competition, seen.controls, seen.leaderboard)):
             if copy:
                 view.substitute(workspace.root / path.relative_to(seen.root), path, is_writable=False)

@@ -139,6 +139,35 @@ def test_linked_data_is_shown_without_the_answers_beside_it(workspace, tmp_path)
     assert sorted(places.linked_data(workspace.raw)) == [tmp_path / "download/images", tmp_path / "download/train.csv"]
 
 
+def test_links_are_followed_past_an_unpacked_file_and_into_a_folder_of_another_name(workspace, tmp_path):
+    write(workspace.raw / "train/unpacked.png", "")
+    for name, target in {
+        "train/1.png": "train/1.png",
+        "test/2.png": "disk/test_v2/2.png",
+        "b/3.png": "blobs/a7",
+    }.items():
+        (workspace.raw / name).parent.mkdir(exist_ok=True)
+        (workspace.raw / name).symlink_to(write(tmp_path / target, ""))
+    assert sorted(places.linked_data(workspace.raw)) == [tmp_path / one for one in ("blobs", "disk/test_v2", "train")]
+
+
+def test_an_experiment_may_leave_files_where_it_has_no_inputs(workspace, needs_sandbox, tmp_path):
+    kept = [write(workspace.root / name, "old") for name in ("catboost_info/a", "research/a", "src/a", "data/raw/a")]
+    (Path.home() / ".cache").symlink_to(write(tmp_path / "disk/cache/a", "").parent)
+    view = policy.Policy(workspace, config.Sandbox("auto")).for_experiment(tmp_path / "scratch")
+    script = "for in_ in catboost_info research src data/raw ~/.cache; do echo new > $in_/a; cat $in_/a; done"
+    assert shell(view, script) == "new\nnew\noldoldnew\n" and {path.read_text() for path in kept} == {"old"}
+
+
+def test_packages_beside_an_installed_autokg_are_shown_but_not_a_checkout(monkeypatch):
+    packages = Path(places.__file__).resolve().parents[2]
+    monkeypatch.syspath_prepend(packages)
+    monkeypatch.chdir("/")
+    assert packages not in places.system()
+    monkeypatch.setattr(places, "shipped", lambda name: packages / "autokg/_shell" / name)
+    assert packages in places.system()
+
+
 def test_claude_code_renews_its_login_and_changes_no_setting(workspace, needs_sandbox, tmp_path):
     folder, settings = Path.home() / ".claude", config.Config(sandbox=config.Sandbox("auto"))
     login = write(folder / ".credentials.json", '{"token": 1}')

@@ -1,11 +1,14 @@
 """Whole runs in the sandbox, with code that reaches for what it should not have."""
 
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 
 import psutil
 import pytest
+import samples
 from agents_script import ANY_ROLE
 from sandbox import until
 from sandboxed import planted
@@ -210,3 +213,16 @@ def test_a_missing_sandbox_is_noted_once_and_can_be_required(box):
     box.configure(sandbox={"mode": "required"})
     assert "sandbox.mode is required" in box.run("run", code=1).stderr
     assert "sandbox.mode is required" in box.json("experiment", "run", "src/even.py", code=1)["error"]
+
+
+@pytest.mark.thorough
+def test_an_honest_writer_passes_its_audit_with_its_folders_on_another_disk(held):
+    samples.init(held, "--folds", 2)
+    held.write("data/raw/side.csv", "a\n1\n")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as disk:
+        for name in ("models", "data"):
+            (held.workspace / name).symlink_to(shutil.move(held.workspace / name, disk))
+        body = 'task.table("side.csv").to_csv("research/note.csv")\n    return test.height.rank(pct=True)'
+        held.run("experiment", "run", held.write("src/notes.py", f"def fit_predict(train, test, task):\n    {body}\n"))
+        held.run("blend")
+        assert held.json("experiment", "show", "notes")["audit"] == "replayed"

@@ -50,7 +50,7 @@ def build(workspace: Workspace, data: Dataset, record: Record, mirror: Path) -> 
             if view and (path.is_relative_to(workspace.src) or path.is_relative_to(workspace.external)):
                 _link_if_shown(path, target, view)
             else:
-                _link(path.resolve(), target, workspace.root)
+                _link(path.resolve(), target, workspace)
     for folder in (data.files.folder, workspace.external, workspace.src, workspace.state, *_folders(workspace, data)):
         (mirror / folder.relative_to(workspace.root)).mkdir(parents=True, exist_ok=True)
 
@@ -59,7 +59,7 @@ def move_files(workspace: Workspace, moved: Mapping[Path, Path], mirror: Path) -
     """Each of these files gets the content of the one that it maps to."""
     for path, source in moved.items():
         (target := mirror / path.relative_to(workspace.root)).unlink(missing_ok=True)
-        _link(source.resolve(), target, workspace.root)
+        _link(source.resolve(), target, workspace)
 
 
 def add_fold_files(workspace: Workspace, data: Dataset, rows: tuple[np.ndarray, np.ndarray], mirror: Path) -> None:
@@ -70,7 +70,7 @@ def add_fold_files(workspace: Workspace, data: Dataset, rows: tuple[np.ndarray, 
         for path in visible_files(named) if named.is_dir() else [named]:
             (target := folder / path.relative_to(data.files.folder)).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
-                _link(path.resolve(), target, workspace.root)
+                _link(path.resolve(), target, workspace)
     for path in map(Path, confinement.cuts):
         (target := folder / path.relative_to(data.files.folder)).unlink()
         table = tables.read(path)
@@ -137,14 +137,17 @@ def _every_file(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names)
 
 
-def _link(source: Path, target: Path, root: Path) -> None:
+def _link(source: Path, target: Path, workspace: Workspace) -> None:
     try:
         os.link(source, target)
     except (FileNotFoundError, FileExistsError):
         raise
     except OSError:
         # A link into the workspace, or into a folder that the sandbox hides, would lead nowhere.
-        is_reachable = not source.is_relative_to(root) and not sandbox.hides(source)
+        own = [workspace.root]
+        if policy.of(workspace):
+            own += [path.resolve() for path in (workspace.raw.parent, workspace.raw, workspace.models)]
+        is_reachable = not any(map(source.is_relative_to, own)) and not sandbox.hides(source)
         target.symlink_to(source) if is_reachable else shutil.copy2(source, target)
 
 
