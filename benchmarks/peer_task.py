@@ -5,6 +5,7 @@ It runs under the peers' Python, and so imports nothing of autokg.
 
 import json
 from dataclasses import dataclass
+from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,11 @@ class PeerTask:
         id_header, *headers = self.header
         if len(headers) > len(self.targets):
             ((name, probabilities),) = predictions.items()
-            indices = {label: at for at, one in enumerate(self.classes[name]) for label in (f"{name}_{one}", one)}
-            columns = {header: probabilities[:, indices[header]] for header in headers}
+            # A header is a class, or ends in one after a prefix that all share.
+            shared = commonprefix(headers).rpartition("_")
+            labels = [one if one in self.classes[name] else one.removeprefix(shared[0] + shared[1]) for one in headers]
+            indices = {label: at for at, label in enumerate(self.classes[name])}
+            columns = {head: probabilities[:, indices[label]] for head, label in zip(headers, labels, strict=True)}
         else:
             names = headers if set(headers) == set(self.targets) else list(self.targets)
             columns = {head: self._answers(name, predictions[name]) for head, name in zip(headers, names, strict=True)}

@@ -118,9 +118,9 @@ def test_classes_are_written_as_labels_ranked_or_a_column_each(tmp_path):
         competition(tmp_path, *labelled("multiclass"), metric)
         assert PeerTask.read(tmp_path).submission(chances).y[0] == first
     competition(tmp_path, *labelled("multiclass"), "log_loss")
-    (tmp_path / "answers.csv").write_text("Id,y_top,y_low,y_mid,Usage\n")
+    (tmp_path / "answers.csv").write_text("Id,p_top,p_low,p_mid,Usage\n")
     first = PeerTask.read(tmp_path).submission(chances).iloc[0].to_dict()
-    assert first == {"Id": "4", "y_top": 0.7, "y_low": 0.2, "y_mid": 0.1}
+    assert first == {"Id": "4", "p_top": 0.7, "p_low": 0.2, "p_mid": 0.1}
 
 
 def test_the_hints_come_from_the_data(tmp_path):
