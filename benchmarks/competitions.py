@@ -154,7 +154,7 @@ def _compete(options: argparse.Namespace, scratch: Path) -> Results:
         results = Results(options.seconds, joblib.cpu_count(), [], sorted(set().union(*recorded.values())))
         names = sorted(path.parent.name for path in folder.glob("*/truth.json"))
     results.peers = sorted({*results.peers, *results.recorded, *options.peers})
-    if not (names := [name for name in names if any(part in name for part in options.only)]):
+    if not (names := [name for name in names if standings.is_named(name, options.only)]):
         raise UserError(f"found no competition in {options.saved or folder}.", "Check that path, and --only.")
     if not options.saved and (taken := [name for name in names if (kept / name).exists()]):
         raise UserError(f"{kept / taken[0]} exists.", "Name an empty folder with --keep.")

@@ -168,7 +168,7 @@ def main() -> None:
         tables = [
             name for name, one in workspaces.items() if standings.kind_of(statefile.read(one.competition)) == "table"
         ]
-        wanted = [name for name in tables if any(part in name for part in options.only)]
+        wanted = [name for name in tables if standings.is_named(name, options.only)]
         if not (colds := {name: _cold_run(folder / name, workspaces[name], options) for name in wanted}):
             raise UserError(f"found no cold run of a table in {options.cold}.", "Check the paths, and --only.")
         print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|", flush=True)

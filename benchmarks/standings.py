@@ -1,6 +1,7 @@
 """The results of competitions.py, and the tables and figures that are made of them."""
 
 import json
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -75,6 +76,11 @@ class Results:
         return cls(saved["seconds"], saved["cores"], saved["peers"], saved["recorded"], contests)
 
 
+def is_named(name: str, parts: Sequence[str]) -> bool:
+    """By any part of the name that does not end within a number: s3e2 does not name s3e26."""
+    return any(re.search(re.escape(part) + r"(?!\d)" * part[-1:].isdigit(), name) for part in parts)
+
+
 def kind_of(task: dict[str, Any]) -> str:
     """From competition.json. One column of names among many others does not make a task one of text."""
     types = list(task["columns"].values())
@@ -136,7 +142,7 @@ def summary(results: Results, set_aside: Sequence[str] = ()) -> str:
     notes = [_standing("Against the best peer", contests), _standing("On the plain tables alone", tables)]
     notes += [
         _standing("On the forecasts", [one for one in contests if one.kind == "forecast"]),
-        _standing("On those set aside", [one for one in contests if any(part in one.name for part in set_aside)]),
+        _standing("On those set aside", [one for one in contests if is_named(one.name, set_aside)]),
     ]
     if others := [f"{one.name} ({one.kind})" for one in contests if one.kind != "table"]:
         notes.append(f"Not plain tables: {', '.join(others)}.")

@@ -66,6 +66,10 @@ def test_leads_and_cvs_are_set_against_their_standard_errors():
     assert "two standard errors of the CV: 1 of 2." in standings.summary(both)
 
 
+def test_a_part_of_a_name_does_not_end_within_a_number():
+    assert [standings.is_named("series-s3e26", [part]) for part in ("s3e2", "s3e26", "s3e", "")] == [0, 1, 1, 1]
+
+
 def test_perfect_entries_tie():
     assert contest("easy", "table", True, autokg=1.0, flaml=1.0).ratio() == 1
 
