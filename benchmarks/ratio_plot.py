@@ -12,7 +12,16 @@ from matplotlib.ticker import MaxNLocator
 from standings import US, Results, mean_ratio
 
 _WIN, _LOSS = "#0969da", "#cf222e"
-_PEER_MARKERS = [("s", "#bc4c00"), ("D", "#8250df"), ("^", "#1a7f37"), ("X", "#656d76")]
+_PEER_MARKERS = [
+    ("s", "#bc4c00"),
+    ("D", "#8250df"),
+    ("^", "#1a7f37"),
+    ("X", "#656d76"),
+    ("v", "#9a6700"),
+    ("p", "#bf3989"),
+    ("*", "#1b7c83"),
+    ("h", "#24292f"),
+]
 
 
 # Text stays text, and the same results give the same file.
@@ -46,5 +55,5 @@ def save(results: Results, path: Path) -> None:
     axes.set_xlabel("Lower is better. The scale is logarithmic, and faint marks lie beyond its edge.")
     mean = f" Geometric mean: {ratio:.3f}." if (ratio := mean_ratio(contests)) else ""
     figure.suptitle(f"Test error ÷ the best peer's. {US} had {results.seconds} s on {results.cores} cores.{mean}")
-    figure.legend(loc="outside lower right", ncols=1 + len(results.peers), frameon=False)
+    figure.legend(loc="outside lower right", ncols=4, frameon=False)
     figure.savefig(path, metadata={"Date": None})
