@@ -10,7 +10,7 @@ import pandas as pd
 from autokg.contest.forms.validation import InvalidPredictions
 from autokg.runtime.spec import MODULES, SOURCE
 
-_RENUMBERS = re.compile(rb"reset_index|ignore_index|merge\w*\(|DataFrame\(|\.index\s*=[^=]")
+_RENUMBERS = re.compile(rb"reset_index|ignore_index|merge\w*\(|DataFrame\((?!.*index=)|\.index\s*=[^=]")
 
 
 class RowOrder:

@@ -11,7 +11,17 @@ import samples
 import side_samples
 
 import cbr
-from autokg.agents.autopilot import added_rows, developer, directives, planner, policy, recipe, reviewer, source
+from autokg.agents.autopilot import (
+    added_rows,
+    countries,
+    developer,
+    directives,
+    planner,
+    policy,
+    recipe,
+    reviewer,
+    source,
+)
 from autokg.agents.autopilot.moves import BASELINE, sized
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
@@ -234,6 +244,7 @@ def test_a_forecast_gets_the_overviews_country_and_is_not_timed_by_a_naive_one(t
         statefile.write_text(run.workspace.research / "overview.md", overview)
         (lags,) = (move for move in RunState(run.workspace, 1).suited if move.name == "lags")
         assert lags.features[-1] == holidays
+    assert countries.named_in("Shops in Peru.", ["ship_country"]) is None
     run.finish("naive_last", 1.0, seconds=5.0)
     state = RunState(run.workspace, 1)
     state.scored_moves.sort(key=lambda move: move.cost)

@@ -83,6 +83,7 @@ def aligned(folder, expression, ids=(7, 3, 9, 5), was_scored=False):
         "test.x",
         "test.sort_values('x').x",
         "test.sort_values('x')[['x']]",
+        "pd.DataFrame({'p': (s := test.sort_values('x')).x.to_numpy()}, index=s.index)",
         "test.set_index('id').x",
         "test.groupby('id').x.mean()",
         "test.set_axis(test.index + 50).sort_values('x').x",

@@ -55,7 +55,7 @@ class TaskProfile:
         self.series &= not competition.evaluation_api
         self.lagged_labels = self.regression and bool(competition.lag_files)
         self.forecast = self.series and self.dates
-        self.country = countries.named_in(overview) if self.forecast else None
+        self.country = countries.named_in(overview, competition.columns) if self.forecast else None
         # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
         self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents
         self.table = not self.mostly_text and not self.positions
