@@ -1,6 +1,6 @@
 """What the sandbox adds to an agent's call, and to a five-fold experiment. The two settings take turns.
 
-Training varies by more than the sandbox adds, so an experiment that trains nothing is timed too, four times as often.
+An experiment that trains nothing shows the fixed cost of five folds. It is timed four times as often.
 
 .venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 7]      (on Linux, with bubblewrap)
 """

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from competitions import enter
 from runner import argument_parser
+from standings import is_named
 
 import cbr
 from autokg import memory
@@ -131,7 +132,7 @@ def main() -> None:
     with reported(), tempfile.TemporaryDirectory() as scratch:
         kept, left_out = options.workspaces or Path(scratch), {*SET_ASIDE, *options.leave_out}
         names = [name for name in names_in(options.folder, kept) if name not in left_out]
-        names = [name for name in names if any(part in name for part in options.only or [""])]
+        names = [name for name in names if is_named(name, options.only or [""])]
         harvested = {}
         for name, workspace in cold_workspaces(options.folder, kept, names, options.seconds).items():
             if not is_cold(workspace):

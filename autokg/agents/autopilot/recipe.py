@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from autokg.agents.autopilot import countries
 from autokg.base.statefile import Json
+from autokg.base.text import decode
 from autokg.contest.competition import Competition
 from autokg.toolkit.registry import PARTS, Trait, having
 
@@ -19,7 +21,7 @@ _NOTABLE_REPEATS, _NOTABLE_SHIFT = 0.004, 0.1
 
 
 class TaskProfile:
-    def __init__(self, competition: Competition, exploration: Json | None = None, overview: str = "") -> None:
+    def __init__(self, competition: Competition, exploration: Json | None = None, overview: Path | None = None) -> None:
         types, explored = list(competition.columns.values()), exploration or {}
         self.repeats = explored.get("repeated", 0) > _NOTABLE_REPEATS
         self.shifted = any(column["shift"] > _NOTABLE_SHIFT for column in explored.get("columns", []))
@@ -55,7 +57,9 @@ class TaskProfile:
         self.series &= not competition.evaluation_api
         self.lagged_labels = self.regression and bool(competition.lag_files)
         self.forecast = self.series and self.dates
-        self.country = countries.named_in(overview, competition.columns) if self.forecast else None
+        self.country = None
+        if self.forecast and overview and overview.is_file():
+            self.country = countries.named_in(decode(overview.read_bytes()), competition.columns)
         # A holdout that was taken for a network's sake leaves the other models time to refit on all rows.
         self.refits = competition.validation.folds == 1 and "folds" in competition.set_by_agents
         self.table = not self.mostly_text and not self.positions

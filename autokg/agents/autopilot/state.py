@@ -15,7 +15,6 @@ from autokg.agents.autopilot.recipe import Move, TaskProfile, uninstalled
 from autokg.base import config, machine, statefile
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
-from autokg.base.text import decode
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.external import added_tables
@@ -47,7 +46,7 @@ class RunState:
             and (row.status != "rejected" or rejections[row.name] > 1)
         }
         self.scored = {name: row for name, row in self.tried.items() if row.status == "scored"}
-        overview = "".join(decode(path.read_bytes()) for path in workspace.research.glob("overview.md"))
+        overview = workspace.research / "overview.md"
         self.profile = TaskProfile(self.competition, exploration.read(workspace, self.competition), overview)
         self.suited = suited(self.profile)
         # None where autopilot has no move for this task.
