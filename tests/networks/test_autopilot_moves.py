@@ -14,12 +14,12 @@ import tiny_networks
 from samples import understood, write
 from sandbox import until
 
-from autokg.agents.autopilot import networks, planner, source
+from autokg.agents.autopilot import developer, networks, planner, source
 from autokg.agents.autopilot.state import RunState
 from autokg.base import statefile
 from autokg.base.workspace import Workspace
 from autokg.lifecycle.task_changes import changes
-from autokg.referee import prefetch, queue
+from autokg.referee import client, prefetch, queue
 from autokg.referee.worker.downloading import Downloads
 from autokg.runtime import spawning, weights
 from autokg.toolkit import needs
@@ -105,6 +105,13 @@ def test_the_encoder_and_the_folds_fit_the_time(plan, downloaded, seconds, told,
     assert move.name == f"finetuned_{name}" and move.seconds < seconds
     request = changes.requested(workspace)
     assert request["overrides"]["folds"] == 1 and "each of 5 folds" in request["reason"] if is_holdout else not request
+
+
+@pytest.mark.parametrize(("table", "most"), [(texts(), 90), (texts(length=0, numbers=6), 630)], ids=["texts", "table"])
+def test_the_baseline_leaves_its_time_to_a_fine_tuning(plan, asked, monkeypatch, table, most):
+    monkeypatch.setattr(client, "start", lambda *_, budget, **__: budget)
+    state = RunState(plan(table, 1800)[0], 0)
+    assert 0.8 * most < developer.start(state, state.baseline, may_be_cut=False) <= most
 
 
 def test_a_smaller_encoder_stands_in_for_one_that_cannot_be_had(plan, downloaded, monkeypatch):

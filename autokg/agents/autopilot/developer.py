@@ -20,6 +20,8 @@ from autokg.referee import client, entry
 # An experiment's usual and largest share of the time that is left. One good fit beats two rushed ones.
 _SHARE, _MOST_SHARE = 0.35, 0.7
 _NETWORK_SHARE = 0.92
+# A baseline's share, where it only stands in until a network has been fine-tuned.
+_STAND_IN_SHARE = 0.05
 _LEAST_BUDGET = 5
 _PROGRESS_EVERY = 10
 # With less time left than this, another round is not worth its overhead.
@@ -115,9 +117,7 @@ def _moves(state: RunState) -> list[Move]:
 def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
     rows = (row for row in reversed(state.current_rows()) if row.name == move.parent and not is_imported(row))
     parent = next((row.id for row in rows if row.status not in ("cancelled", "rejected")), None)
-    left, needed = state.seconds_left, 1.4 * policy.seconds_for(state, move)
-    budget = max(_LEAST_BUDGET, _SHARE * left, min(needed, _MOST_SHARE * left)) if client.deadline() else None
-    budget = min(move.seconds, _NETWORK_SHARE * left) if move.seconds else budget
+    budget = _budget(state, move)
     cut_short = may_be_cut and move.name not in state.playbook.requested and not move.has("stacks_well")
     cut_short &= not move.seconds
     # These decide how later moves are made, and so must run to their end.
@@ -130,6 +130,17 @@ def start(state: RunState, move: Move, *, may_be_cut: bool) -> str:
         state.workspace, path, name=move.name, parent=parent, case=case, budget=budget, cut_short=cut_short,
         added_rows=added_rows.are_wanted(state, move), author="autopilot", lean=move.name == BASELINE.name,
     )  # fmt: skip
+
+
+def _budget(state: RunState, move: Move) -> float | None:
+    left = state.seconds_left
+    if move.seconds:
+        return min(move.seconds, _NETWORK_SHARE * left)
+    if not client.deadline():
+        return None
+    if move == state.baseline and networks.will_fine_tune(state):
+        return max(_LEAST_BUDGET, _STAND_IN_SHARE * left)
+    return max(_LEAST_BUDGET, _SHARE * left, min(1.4 * policy.seconds_for(state, move), _MOST_SHARE * left))
 
 
 def _saved(state: RunState, move: Move, text: str) -> Path:

@@ -39,6 +39,13 @@ def awaited(state: RunState) -> set[str]:
     return {part for _, wanted in _candidates(state) if _lacks(state, wanted) for part in wanted.parts}
 
 
+def will_fine_tune(state: RunState) -> bool:
+    """Whether a fine-tuning is open, or will be once its downloads are done."""
+    tuned = ((move, wanted) for move, wanted in _candidates(state) if move.has("finetunes"))
+    return any(not _lacks(state, wanted) or (_are_downloads_on(state) and _may_download(state, move))
+               for move, wanted in tuned)  # fmt: skip
+
+
 def fetch(state: RunState) -> None:
     """Asks the worker for what the moves lack, and says once if that cannot be had."""
     lacking = [one for move, one in _candidates(state) if _may_download(state, move) and _lacks(state, one)]
