@@ -1,15 +1,16 @@
-"""Measures the fine-tuning: its speed against a plain torch loop, and its entries against a plain training script.
+"""Measures the fine-tuning: its speed against a plain torch loop, and its entries against AutoGluon's.
 
     .venv/bin/python benchmarks/networks.py speed [--examples 1280] [--cores N]
     .venv/bin/python benchmarks/networks.py enter COMPETITION SECONDS [--keep DIR]
-    .venv/bin/python benchmarks/networks.py plain COMPETITION SECONDS
+    .venv/bin/python benchmarks/networks.py peer COMPETITION SECONDS --python PEER_PYTHON
 
 COMPETITION holds public/, and lies beside a judge.py. `enter` starts from an empty home, so its time includes the
-downloads. `plain` takes images with classes, or texts with classes or a value. It trains on all rows, with autopilot's
-smallest encoder, and its clock starts after the downloads.
+downloads. `peer` runs MultiModalPredictor with autopilot's smallest backbone, on images or texts with classes or a
+value. PEER_PYTHON has autogluon.multimodal.
 """
 
 import json
+import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
@@ -20,7 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
-from runner import argument_parser, autokg, judged
+from runner import argument_parser, autokg, judged, timed
 
 from autokg import toolkit as tk
 from autokg.base import machine
@@ -31,6 +32,7 @@ from autokg.runtime import packages, weights
 from autokg.runtime.task import Task
 from autokg.toolkit import media
 from autokg.toolkit.fitting import class_numbers
+from autokg.toolkit.pretrained import ImageEmbeddings
 from autokg.toolkit.registry import PARTS, TORCH
 from autokg.toolkit.tuned_text import text_columns
 
@@ -45,39 +47,42 @@ def enter(competition: Path, workspace: Path, seconds: int) -> dict[str, Any]:
     return judged(competition, workspace) | {"seconds": round(ran.seconds)}
 
 
-def plain(competition: Path, workspace: Path, seconds: int, cores: int) -> dict[str, Any]:
-    import plain_training
-
-    data, task = _opened(competition / "public", workspace, cores)
-    model, read = _plain_model(data.train, task, "image" if media.columns(task, "image") else "text")
-    began, target, test = time.monotonic(), data.train[task.targets[0]], read(data.test)
-    labels = class_numbers(target, task) if task.classes else target.to_numpy("float32")
-    plain_training.predict(model, few := test[:128])
-    predicting = (time.monotonic() - began) * len(test) / len(few)
-    seen = plain_training.train(model, read(data.train), labels, seconds - predicting)
-    values = plain_training.predict(model, test).astype(float)
-    if task.classes:
-        values = np.exp(values) / np.exp(values).sum(axis=1, keepdims=True)
-    submission.write(data, data.form.answers(data.form.check(values, len(test))), workspace / "plain.csv")
-    facts = {"epochs": round(seen / len(labels), 2), "seconds": round(time.monotonic() - began)}
-    return judged(competition, workspace, "plain.csv") | facts
+def peer(competition: Path, workspace: Path, seconds: int, python: Path) -> dict[str, Any]:
+    data, task = _opened(competition / "public", workspace, machine.cores())
+    images, target = media.columns(task, "image")[:1], data.train[task.targets[0]]
+    kind, backbone = ("image", ImageEmbeddings.model) if images else ("text", PARTS["FineTunedText"].models[0])
+    train, test = (rows[images or text_columns(data.train, task)].astype("str") for rows in (data.train, data.test))
+    for name in images:
+        train[name], test[name] = media.paths(train[name], task), media.paths(test[name], task)
+    train.assign(y=class_numbers(target, task) if task.classes else target).to_parquet(workspace / "train.parquet")
+    test.to_parquet(workspace / "test.parquet")
+    script = Path(__file__).resolve().with_name("multimodal_peer.py")
+    ran = timed([*map(str, (python.absolute(), script, kind, backbone, len(task.classes), seconds))], workspace)
+    print(ran.output)
+    if ran.code:
+        raise SystemExit(f"MultiModalPredictor exited with {ran.code}.")
+    values = data.form.check(np.load(workspace / "values.npy").astype(float), len(test))
+    submission.write(data, data.form.answers(values), workspace / "peer.csv")
+    return judged(competition, workspace, "peer.csv") | {"seconds": round(ran.seconds)}
 
 
 def speed(workspace: Path, examples: int, cores: int) -> dict[str, Any]:
     """Two epochs each, from reading the files to the last step. CPU time serves where the machine is busy."""
     import plain_training
+    import torch
 
     from autokg.toolkit.networks import training
 
+    torch.set_num_threads(cores)
     _write_made_up(workspace / "download", examples // 2)
     (data, task), results = _opened(workspace / "download", workspace, cores), {}
     train, labels = data.train, class_numbers(data.train["y"], task)
     parts = {"image": tk.FineTunedImages(task, epochs=2, side=_SIDE), "text": tk.FineTunedText(task, epochs=2)}
     # The plain loops go first, since the toolkit tunes the whole process's allocator.
     for kind in parts:
-        model, read = _plain_model(train, task, kind)
-        plain_training.train(model, read(train), labels, 1e9, 1)
-        results[kind] = {"plain": _rates(examples, plain_training.train, model, read(train), labels, 1e9, examples)}
+        model, inputs = _plain_model(train, task, kind)
+        plain_training.train(model, inputs, labels, 1)
+        results[kind] = {"plain": _rates(examples, plain_training.train, model, inputs, labels, examples)}
     real: Any = training.train
     for kind, part in parts.items():
         own = results[kind]
@@ -96,30 +101,20 @@ def _rates(examples: int, work: Any, *arguments: Any) -> dict[str, float]:
 
 
 def _opened(download: Path, workspace: Path, cores: int) -> tuple[Dataset, Task]:
-    import torch
-
-    torch.set_num_threads(cores)
     autokg(workspace, "init", "networks", "--data", download)
     data = Dataset.load(Workspace(workspace))
     own: Any = {"folder": workspace, "shared": workspace / "shared"}
     return data, Task(data, fold=0, real_test=np.ones(len(data.test), bool), threads=cores, seconds=1e6, **own)
 
 
-def _plain_model(train: pd.DataFrame, task: Task, kind: str) -> tuple[Any, Any]:
-    """The model, and a function that gives its inputs for some rows."""
+def _plain_model(train: pd.DataFrame, task: Task, kind: str) -> tuple[Any, list[str]]:
+    """The model and its inputs."""
     import plain_training
 
-    outputs = len(task.classes) or 1
     if kind == "image":
-        model = plain_training.Images(weights.find(PARTS["FineTunedImages"].models[0]), outputs, _SIDE)
-        return model, lambda rows: media.paths(rows[media.columns(task, "image")[0]], task)
-    *others, last = text_columns(train, task)
-
-    def texts(rows: pd.DataFrame) -> list[Any]:
-        cells = rows[[*others, last]].astype("str").fillna("").to_numpy()
-        return [("; ".join(row[:-1]), row[-1]) if others else row[-1] for row in cells]
-
-    return plain_training.Texts(weights.find(PARTS["FineTunedText"].models[0]), outputs), texts
+        model = plain_training.Images(weights.find(PARTS["FineTunedImages"].models[0]), len(task.classes), _SIDE)
+        return model, media.paths(train["picture"], task)
+    return plain_training.Texts(weights.find(PARTS["FineTunedText"].models[0]), len(task.classes)), list(train["said"])
 
 
 def _write_made_up(folder: Path, rows: int) -> None:
@@ -137,23 +132,24 @@ def _write_made_up(folder: Path, rows: int) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("what", choices=["speed", "enter", "plain"])
+    parser.add_argument("what", choices=["speed", "enter", "peer"])
     parser.add_argument("competition", type=Path, nargs="?")
     parser.add_argument("seconds", type=int, nargs="?", default=1800)
     parser.add_argument("--examples", type=int, default=1280)
     parser.add_argument("--cores", type=int, default=machine.cores())
     parser.add_argument("--keep", type=Path)
+    parser.add_argument("--python", type=Path, default=Path(sys.executable))
     given = parser.parse_args()
     if given.what != "speed" and not given.competition:
         parser.error(f"{given.what} needs a competition's folder")
-    if given.what != "enter":
+    if given.what == "speed":
         packages.provide(TORCH, print)
     with tempfile.TemporaryDirectory() as name:
         (workspace := (given.keep or Path(name)).resolve()).mkdir(parents=True, exist_ok=True)
         if given.what == "speed":
             result = speed(workspace, given.examples, given.cores)
-        elif given.what == "plain":
-            result = plain(given.competition.resolve(), workspace, given.seconds, given.cores)
+        elif given.what == "peer":
+            result = peer(given.competition.resolve(), workspace, given.seconds, given.python)
         else:
             result = enter(given.competition.resolve(), workspace, given.seconds)
     print(json.dumps(result))

@@ -1,6 +1,5 @@
 """The training loop that a tutorial would give, as the baseline for the fine-tuning parts. It uses none of them."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ class Images:
         pixels = []
         for path in paths:
             image = np.asarray(Image.open(path).convert("RGB").resize((self._side, self._side)), "float32")
-            is_flipped = self.net.training and np.random.rand() < 0.5
+            is_flipped = np.random.rand() < 0.5
             pixels.append(((image[:, ::-1] if is_flipped else image) / 255 - _MEAN) / _SPREAD)
         return {"pixel_values": torch.from_numpy(np.array(pixels)).permute(0, 3, 1, 2).contiguous()}
 
@@ -40,22 +39,15 @@ class Texts:
         return dict(self._tokeniser(texts, padding=True, truncation=True, max_length=256, return_tensors="pt"))
 
 
-def train(model: Images | Texts, inputs: list[Any], labels: ndarray, seconds: float, most: float = np.inf) -> int:
-    """AdamW with warm-up and linear decay, over the time or `most` examples. Returns how many it has seen."""
-    optimiser, began, seen = torch.optim.AdamW(model.net.train().parameters()), time.monotonic(), 0
+def train(model: Images | Texts, inputs: list[Any], labels: ndarray, most: int) -> None:
+    """AdamW with warm-up and linear decay, over `most` examples."""
+    optimiser, seen = torch.optim.AdamW(model.net.train().parameters()), 0
     while True:
         for places in np.array_split(np.random.permutation(len(inputs)), -(-len(inputs) // 32)):
-            if (progress := max((time.monotonic() - began) / seconds, seen / most)) >= 1:
-                return seen
+            if (progress := seen / most) >= 1:
+                return
             optimiser.param_groups[0]["lr"] = model.rate * min(10 * progress, (1 - progress) / 0.9)
             optimiser.zero_grad()
             model.net(**model.batch([inputs[at] for at in places]), labels=torch.tensor(labels[places])).loss.backward()
             optimiser.step()
             seen += len(places)
-
-
-def predict(model: Images | Texts, inputs: list[Any]) -> ndarray:
-    model.net.eval()
-    with torch.inference_mode():
-        batches = (model.batch(inputs[at : at + 64]) for at in range(0, len(inputs), 64))
-        return torch.cat([model.net(**batch).logits for batch in batches]).numpy()
