@@ -77,7 +77,10 @@ def speed(workspace: Path, examples: int, cores: int) -> dict[str, Any]:
     _write_made_up(workspace / "download", examples // 2)
     (data, task), results = _opened(workspace / "download", workspace, cores), {}
     train, labels = data.train, class_numbers(data.train["y"], task)
-    parts = {"image": tk.FineTunedImages(task, epochs=2, side=_SIDE), "text": tk.FineTunedText(task, epochs=2)}
+    parts = {
+        "image": tk.FineTunedImages(task, epochs=2, side=_SIDE, frozen=0),
+        "text": tk.FineTunedText(task, epochs=2),
+    }
     # The plain loops go first, since the toolkit tunes the whole process's allocator.
     for kind in parts:
         model, inputs = _plain_model(train, task, kind)

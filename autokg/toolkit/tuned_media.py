@@ -16,8 +16,8 @@ from autokg.toolkit.targets import Targets
 FLIPS = ("horizontal", "vertical", "rotation")
 _PIXELS_AT_ONCE, _SECONDS_AT_ONCE = 2**20, 100
 _PROBED_IMAGES, _THUMBNAIL = 600, 32
-# Resolution gives way until there is time for this many epochs, or examples.
-_ENOUGH_EPOCHS, _ENOUGH_EXAMPLES = 14, 60_000
+# Resolution gives way until there is time for the epochs that the encoder needs, or for this many examples.
+_ENOUGH_EXAMPLES = 60_000
 # The most time for predicting that test-time augmentation may lead to.
 _PREDICTING_SHARE = 0.12
 _MASKS_AT_ONCE = 256
@@ -27,12 +27,14 @@ class FineTunedImages(FineTuned):
     """Fine-tunes a pretrained image `model` (a hub name or a folder) for classes, tags or values: `.fit(train)`, then
     `.predict(test)`. It fits the schedule, and by default the resolution `side`, to the fold's time. Augmentation, at
     test time too, uses the `flips` ("horizontal", "vertical", "rotation") that the images are symmetric under.
+    The first `frozen` share of the layers is not trained (default: a quarter of a ResNet, half of a transformer).
     """
 
     model: str | Path = "microsoft/resnet-18"
     side: int | None = None
     flips: tuple[str, ...] | None = None
     column: str | None = None
+    frozen: float | None = None
 
     _usual: ClassVar[tuple[int, int, int]] = 150_000, 4, 30
 
@@ -40,6 +42,8 @@ class FineTunedImages(FineTuned):
         self.column_ = _column(self, "image")
         if set(self.flips or ()) - set(FLIPS):
             raise ValueError(f"flips must be a tuple of some of {FLIPS}, and not {self.flips!r}")
+        if not 0 <= (self.frozen or 0) <= 1:
+            raise ValueError(f"frozen must be a share from 0 to 1, and not {self.frozen!r}")
         self._inspect_targets(train)
         probed = train.sample(min(len(train), _PROBED_IMAGES), random_state=0)
         paths = media.paths(probed[self.column_], self.task)
@@ -73,6 +77,7 @@ class FineTunedImages(FineTuned):
 
         encoder = vision.ImageEncoder(self.blueprint_, folder, self.flips_)
         encoder.view_count = self._view_count
+        encoder.freeze(self.frozen)
         return encoder
 
     def _network(self, folder: Path | None) -> Any:
@@ -85,13 +90,11 @@ class FineTunedImages(FineTuned):
 
         def find() -> tuple[int, int]:
             side, few = self.side_, train.head(16)
-            self.side_ = least = self.side or min(
-                side, max(media.SMALLEST_SIDE, 32 * int(min(self.native_, 128) // 32))
-            )
+            self.side_ = least = self.side or min(side, max(media.SMALLEST_SIDE, 32 * round(min(self.native_ / 32, 4))))
             loss = self._loss(copy.deepcopy(net).train(), few, self._examples(few))
             # The examples that there is time for, times their pixels.
             work = self.task.seconds_left / training.seconds_an_example(loss, np.arange(len(few))) * least**2
-            wanted = min(min(_ENOUGH_EPOCHS, self._epochs(len(train))) * len(train), _ENOUGH_EXAMPLES)
+            wanted = min(min(net.encoder.enough_epochs, self._epochs(len(train))) * len(train), _ENOUGH_EXAMPLES)
             side = int(np.clip(np.sqrt(work / wanted) // 32 * 32, least, side))
             views = _PREDICTING_SHARE * work / side**2 / (training.PREDICT_COST * max(1, len(self.task.real_test)))
             return side, 4 if views >= 4 else 2 if views >= 2 else 1

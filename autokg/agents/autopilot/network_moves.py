@@ -27,6 +27,8 @@ class Encoder:
     model: str
     # Of a forward pass: for a token, for 128 x 128 pixels, or for a second of sound.
     gflop: float
+    # The share of the usual epochs after which it is ahead of the smaller ones.
+    epoch_share: float = 1
 
     @property
     def move_name(self) -> str:
@@ -48,7 +50,8 @@ _SECOND_ENGLISH = (
     Encoder("mpnet", "sentence-transformers/all-mpnet-base-v2", 0.18),
 )
 _RESNETS = (Encoder("resnet18", "microsoft/resnet-18", 1.2), Encoder("resnet50", "microsoft/resnet-50", 3.2))
-_DINO = Encoder("dino", "facebook/dinov2-small", 3.8)
+_DINO = Encoder("dino", "facebook/dinov2-small", 3.8, epoch_share=0.15)
+_FOR_IMAGES = (_RESNETS[0], _DINO, Encoder("dino_base", "facebook/dinov2-base", 14.5))
 _WHISPERS = (
     Encoder("whisper_tiny", "openai/whisper-tiny", 0.9),
     Encoder("whisper_base", "openai/whisper-base", 2.2),
@@ -96,7 +99,7 @@ class Tuning:
         return folds * (_START_SECONDS + passes * self.size * encoder.gflop / means.speed)
 
     def has_enough_time(self, means: Means, encoder: Encoder, folds: int) -> bool:
-        examples = min(self.enough * 0.8 * means.profile.rows, _ENOUGH_EXAMPLES)
+        examples = encoder.epoch_share * min(self.enough * 0.8 * means.profile.rows, _ENOUGH_EXAMPLES)
         return self.seconds(means, encoder, examples, folds) <= means.seconds
 
     def is_worthwhile(self, means: Means, folds: int) -> bool:
@@ -121,7 +124,7 @@ def tuning(means: Means) -> Tuning | None:
         return None
     if load.side:
         why = "A network that is fine-tuned on these images learns the details that tell them apart."
-        return Tuning("FineTunedImages", why, _RESNETS, means.pixels, 10, 90)
+        return Tuning("FineTunedImages", why, _FOR_IMAGES, means.pixels, 10, 90)
     if load.seconds:
         why = "An audio encoder that is fine-tuned on these clips learns what tells them apart."
         return Tuning("FineTunedAudio", why, _WHISPERS, load.seconds, 3, 15)

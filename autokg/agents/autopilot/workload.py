@@ -1,6 +1,7 @@
 """How much work a task's texts, images or sounds are for a network, and how fast this machine is at it."""
 
 import time
+import timeit
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
@@ -56,11 +57,9 @@ def speed(cores: int) -> float:
 
     matrix = np.ones((512, 512), "float32")
     with threadpool_limits(1):
-        began = time.process_time()
-        for _ in range(10):
-            matrix @ matrix
-        took = max(time.process_time() - began, 1e-3)
-    return _EFFICIENCY * cores**0.9 * 10 * 2 * matrix.size**1.5 / 1e9 / took
+        # The quickest, since the first ones run cold.
+        took = max(min(timeit.repeat(lambda: matrix @ matrix, timer=time.thread_time, repeat=10, number=2)), 1e-4)
+    return _EFFICIENCY * cores**0.9 * 2 * 2 * matrix.size**1.5 / 1e9 / took
 
 
 def _measured(workspace: Workspace, competition: Competition) -> Workload:

@@ -3,6 +3,7 @@
 import inspect
 import math
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,9 @@ _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.
 _ZOOM, _SHIFT, _TILT, _LIGHT = 0.2, 0.12, 0.2, 0.15
 _DECODER_WIDTHS = (128, 64, 48, 24)
 _TRANSFORMER_STAGES = 4
+# The learning rate, the share of the layers that stay frozen, and the epochs that get most of the gain. Without batch
+# normalisation, a large rate destroys what was pretrained.
+_WITH_BATCH_NORM, _WITHOUT = (5e-4, 0.25, 14), (1e-4, 0.5, 8)
 
 
 class ImageEncoder(nn.Module):
@@ -33,12 +37,24 @@ class ImageEncoder(nn.Module):
         self.fixed_size = tuple(fixed["input_size"][1:]) if fixed.get("fixed_input_size") else None
         takes = inspect.signature(self.model.forward).parameters
         self._options = {name: True for name in ("interpolate_pos_encoding",) if name in takes}
-        # Without batch normalisation, a large rate destroys what was pretrained.
-        self.rate = 1e-3 if any(isinstance(one, nn.BatchNorm2d) for one in self.modules()) else 5e-5
+        self._norms = [one for one in self.modules() if isinstance(one, nn.BatchNorm2d)]
+        self.rate, self.frozen, self.enough_epochs = _WITH_BATCH_NORM if self._norms else _WITHOUT
         self.eval().to(memory_format=torch.channels_last)
         with torch.no_grad():
             stages, pooled = self.stages(torch.zeros(1, 3, 64, 64))
         self.widths, self.width = [stage.shape[1] for stage in stages], pooled.shape[1]
+
+    def freeze(self, share: float | None) -> None:
+        """The first layers transfer as they are, and need no backward pass. Parameters are listed from the input on."""
+        parameters = [*self.model.parameters()]
+        for one in parameters[: round(len(parameters) * (self.frozen if share is None else share))]:
+            one.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self._norms:
+            norm.train(mode and any(one.requires_grad for one in norm.parameters()))
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = as_pixels(images)
