@@ -54,8 +54,8 @@ def prepared(competition: Path, folder: Path) -> Path:
     return folder
 
 
-def beside_a_sleeper(folder: Path, seconds: int) -> tuple[float, list[float]]:
-    """The cores' busy share from the start of the agent's call to the end of work, and each probe's delay."""
+def beside_a_sleeper(folder: Path, seconds: int) -> tuple[float, float, list[float]]:
+    """The cores' busy share and the worker's, from the start of the call to the end of work, and each probe's delay."""
     workspace, script = Workspace(folder), _SLEEPER.format(probes=_PROBES, pause=seconds // (_PROBES + 3))
     (workspace.src / "probe.py").write_text(_PROBE)
     # The rest stays as `init` wrote it, the sandbox included.
@@ -66,14 +66,15 @@ def beside_a_sleeper(folder: Path, seconds: int) -> tuple[float, list[float]]:
         run = pool.submit(autokg, folder, "run", "--time-limit", f"{seconds}s", codes=(22,))
         while not run.done():
             if (folder / "research/began").exists() and (used := cpu_seconds(workspace)):
-                samples.append((time.monotonic(), used))
+                samples.append((time.monotonic(), used, psutil.cpu_times().idle))
             time.sleep(0.25)
     run.result()
-    (began, before), (ended, after) = samples[0], max(samples, key=lambda sample: sample[1])
+    first, last = samples[0], max(samples, key=lambda sample: sample[1])
+    wall, worked, idled = (after - before for before, after in zip(first, last, strict=True))
     asked = [path.stat().st_mtime for path in sorted(folder.glob("research/asked-*"))]
     started = [min(map(float, path.read_text().split())) for path in sorted(folder.glob("models/*/artifacts/began"))]
     delays = [start - ask for ask, start in zip(asked, started, strict=False)]
-    return (after - before) / (ended - began) / machine.cores(), delays
+    return 1 - idled / wall / len(psutil.cpu_times(percpu=True)), worked / wall / machine.cores(), delays
 
 
 def main() -> None:
@@ -85,8 +86,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sleeper = prepared(options.competition, Path(scratch, "sleeper"))
         folders = {"beside a sleeping agent": sleeper}
-        busy, delays = beside_a_sleeper(sleeper, options.seconds)
-        print(f"The {machine.cores()} cores were {busy:.0%} busy.")
+        busy, worked, delays = beside_a_sleeper(sleeper, options.seconds)
+        print(f"The {machine.cores()} cores were {busy:.0%} busy, and the worker and its folds had {worked:.0%} of them.")
         if delays:
             spread = f"{statistics.median(delays):.2f} s (median) and {max(delays):.2f} s (most)"
             print(f"The agent's {len(delays)} experiments started after {spread}.")

@@ -23,6 +23,12 @@ _MODES = ("off", "required")
 _COLUMNS = 20
 # `init --from-table` keeps this share of the rows for training.
 _TRAIN_SHARE = 0.7
+# With early stopping, the number of rounds would depend on which of the first folds is quicker to begin.
+_TRAINED = """from autokg import toolkit as tk
+
+def fit_predict(train, test, task):
+    return tk.fit_and_predict(tk.Booster(task, rounds=500), train, test, task, tk.TableFeatures(task))
+"""
 _UNTRAINED = "def fit_predict(train, test, task):\n    return 1 / (1 + 2**-test.x3)\n"
 
 
@@ -40,7 +46,7 @@ def configure(folder: Path, mode: str) -> None:
     (folder / ".autokg/config.json").write_text(json.dumps(settings))
 
 
-def experiment(folder: Path, file: str = "src/starter.py") -> float:
+def experiment(folder: Path, file: str) -> float:
     """The whole command, with the worker running."""
     return autokg(folder, "experiment", "run", file).seconds
 
@@ -71,14 +77,11 @@ def main() -> None:
         prepare(folder := Path(scratch).resolve(), options.rows)
         print("| median seconds | no sandbox | sandbox | added | |\n|---|---|---|---|---|")
         try:
-            # The first of each warms the worker up, and has the results audited.
-            experiment(folder)
-            name = f"the starter experiment on {len(pd.read_csv(folder / 'data/raw/train.csv')):,} rows"
-            compare(name, folder, partial(experiment, folder), options.repeats)
-            (folder / "src/untrained.py").write_text(_UNTRAINED)
-            untrained = partial(experiment, folder, "src/untrained.py")
-            untrained()
-            compare("an experiment that trains nothing", folder, untrained, 4 * options.repeats)
+            for name, code, repeats in (("trained", _TRAINED, 1), ("untrained", _UNTRAINED, 4)):
+                (folder / (file := f"src/{name}.py")).write_text(code)
+                # The first of each warms the worker up, and has the results audited.
+                experiment(folder, file)
+                compare(f"five {name} folds", folder, partial(experiment, folder, file), repeats * options.repeats)
             call(folder)
             compare("a call", folder, partial(call, folder), options.repeats)
         finally:
