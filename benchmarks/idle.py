@@ -87,7 +87,9 @@ def main() -> None:
         sleeper = prepared(options.competition, Path(scratch, "sleeper"))
         folders = {"beside a sleeping agent": sleeper}
         busy, worked, delays = beside_a_sleeper(sleeper, options.seconds)
-        print(f"The {machine.cores()} cores were {busy:.0%} busy, and the worker and its folds had {worked:.0%} of them.")
+        print(
+            f"The {machine.cores()} cores were {busy:.0%} busy, and the worker and its folds had {worked:.0%} of them."
+        )
         if delays:
             spread = f"{statistics.median(delays):.2f} s (median) and {max(delays):.2f} s (most)"
             print(f"The agent's {len(delays)} experiments started after {spread}.")

@@ -5,8 +5,8 @@
     .venv/bin/python benchmarks/networks.py peer COMPETITION SECONDS --python PEER_PYTHON
 
 COMPETITION holds public/, and lies beside a judge.py. `enter` starts from an empty home, so its time includes the
-downloads. `peer` runs MultiModalPredictor with autopilot's smallest backbone, on images or texts with classes or a
-value. PEER_PYTHON has autogluon.multimodal.
+downloads. `peer` runs MultiModalPredictor on images or texts, with classes or a value. PEER_PYTHON has
+autogluon.multimodal.
 """
 
 import json
@@ -32,7 +32,6 @@ from autokg.runtime import packages, weights
 from autokg.runtime.task import Task
 from autokg.toolkit import media
 from autokg.toolkit.fitting import class_numbers
-from autokg.toolkit.pretrained import ImageEmbeddings
 from autokg.toolkit.registry import PARTS, TORCH
 from autokg.toolkit.tuned_text import text_columns
 
@@ -50,14 +49,15 @@ def enter(competition: Path, workspace: Path, seconds: int) -> dict[str, Any]:
 def peer(competition: Path, workspace: Path, seconds: int, python: Path) -> dict[str, Any]:
     data, task = _opened(competition / "public", workspace, machine.cores())
     images, target = media.columns(task, "image")[:1], data.train[task.targets[0]]
-    kind, backbone = ("image", ImageEmbeddings.model) if images else ("text", PARTS["FineTunedText"].models[0])
     train, test = (rows[images or text_columns(data.train, task)].astype("str") for rows in (data.train, data.test))
     for name in images:
         train[name], test[name] = media.paths(train[name], task), media.paths(test[name], task)
     train.assign(y=class_numbers(target, task) if task.classes else target).to_parquet(workspace / "train.parquet")
     test.to_parquet(workspace / "test.parquet")
     script = Path(__file__).resolve().with_name("multimodal_peer.py")
-    ran = timed([*map(str, (python.absolute(), script, kind, backbone, len(task.classes), seconds))], workspace)
+    ran = timed(
+        [*map(str, (python.absolute(), script, "image" if images else "text", len(task.classes), seconds))], workspace
+    )
     print(ran.output)
     if ran.code:
         raise SystemExit(f"MultiModalPredictor exited with {ran.code}.")
