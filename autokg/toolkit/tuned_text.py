@@ -72,7 +72,8 @@ class FineTunedSpans(FineTunedText):
     context. A text of more than `tokens` is read in overlapping windows. It fits the schedule to the fold's time.
     """
 
-    _usual: ClassVar[tuple[int, int, int]] = 60_000, 2, 4
+    # The ends of spans are noisy labels, which further epochs learn by heart.
+    _usual: ClassVar[tuple[int, int, int]] = 30_000, 2, 4
 
     def _inspect(self, train: pd.DataFrame, folder: Path) -> None:
         text = text_column(train, self.task)

@@ -119,7 +119,7 @@ def tuning(means: Means) -> Tuning | None:
         return Tuning("FineTunedMasks", why, _RESNETS, 1.4 * max(means.pixels, 0.56), 20, 150)
     if profile.layout == "spans":
         why = "A pretrained encoder reads each word in its context, and learns where spans start and end."
-        return Tuning("FineTunedSpans", why, languages, max(load.tokens, 8), 2.5, 5)
+        return Tuning("FineTunedSpans", why, languages, max(load.tokens, 8), 1.3, 5)
     if profile.series or profile.positions or (profile.opaque and profile.layout != "tags"):
         return None
     if load.side:
