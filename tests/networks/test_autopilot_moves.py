@@ -132,7 +132,7 @@ def test_every_move_names_the_model_that_is_downloaded_for_it(plan, downloaded):
     workspace, planned = plan(None, 3000)
     state = RunState(workspace, 1)
     moves = networks.open_moves(state)
-    assert {"backbone_linear", "hearing_linear"} <= planned.keys() and moves[0].name.startswith("finetuned_resnet")
+    assert {"backbone_linear", "hearing_linear"} <= planned.keys() and moves[0].name.startswith("finetuned_dino")
     for move in moves:
         compile(text := source.written(move, state.profile), move.name, "exec")
         assert f'"{needs.of([text]).models[0]}"' in text

@@ -89,6 +89,19 @@ def test_it_learns_resumes_exactly_and_loads_without_its_model(data, tiny, tmp_p
         assert same(values, saved_models.restore(file, model.task, tmp_path).predict(test))
 
 
+@pytest.mark.parametrize("kind", ["resnet", "vit"])
+def test_the_first_layers_keep_their_pretrained_weights_and_statistics(data, tiny, tmp_path, kind):
+    def fitted(frozen):
+        train, _, task, _ = first_fold(data, tmp_path / str(frozen), seconds=1e6)
+        model = tk.FineTunedImages(task, tiny(kind), epochs=1, learning_rate=0.01, side=32, frozen=frozen)
+        return [one for name, one in model.fit(train).weights_.items() if name.startswith("encoder.")]
+
+    pretrained, usual, whole = map(fitted, (1, None, 0))
+    assert same(pretrained[:6], usual[:6]) and not same(pretrained, usual) and not same(pretrained[:6], whole[:6])
+    with pytest.raises(ValueError, match="frozen must be a share"):
+        fitted(6)
+
+
 def test_the_schedule_ends_with_the_time_and_is_repeated_with_plenty(data, tiny, tmp_path, monkeypatch, capsys):
     def predicted(name, **more):
         train, test, task, _ = first_fold(data, tmp_path / name, **more)
