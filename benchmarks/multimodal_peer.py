@@ -15,7 +15,7 @@ import timm
 from autogluon.multimodal import MultiModalPredictor
 
 _SIDE = 126
-_MODELS = {
+_MODELS: dict[str, dict[str, Any]] = {
     "image": {"model.names": ["timm_image"], "model.timm_image.checkpoint_name": "small_dinov2"},
     "text": {
         "model.names": ["hf_text"],
