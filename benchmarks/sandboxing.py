@@ -1,12 +1,12 @@
-"""What the sandbox adds to an agent's call, and to a five-fold experiment. The two settings take turns.
+"""What the sandbox adds to an agent's call, and to a five-fold experiment.
 
-An experiment that trains nothing shows the fixed cost of five folds. It is timed four times as often.
+The two settings take turns, and ± is the standard error of the pairs' differences, from which the machine's drift cancels.
+An experiment that trains nothing shows the fixed cost of five folds.
 
-.venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 7]      (on Linux, with bubblewrap)
+.venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 20]      (on Linux, with bubblewrap)
 """
 
 import json
-import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -64,24 +64,26 @@ def compare(name: str, folder: Path, measure: Callable[[], float], repeats: int)
         for mode in _MODES[:: -1 if repeat % 2 else 1]:
             configure(folder, mode)
             seconds[mode].append(measure())
-    plain, held = (statistics.median(seconds[mode]) for mode in _MODES)
-    print(f"| {name} | {plain:.3f} | {held:.3f} | {held - plain:+.3f} | {held / plain - 1:+.1%} |", flush=True)
+    plain, held = (np.array(seconds[mode]) for mode in _MODES)
+    added, error = (held - plain).mean(), (held - plain).std(ddof=1) / repeats**0.5
+    share = f"{added / plain.mean():+.1%} ± {error / plain.mean():.1%}"
+    print(f"| {name} | {plain.mean():.3f} | {held.mean():.3f} | {added:+.3f} ± {error:.3f} | {share} |", flush=True)
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--rows", type=int, default=50_000, help="of the train table")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=20)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         prepare(folder := Path(scratch).resolve(), options.rows)
-        print("| median seconds | no sandbox | sandbox | added | |\n|---|---|---|---|---|")
+        print("| mean seconds | no sandbox | sandbox | added | |\n|---|---|---|---|---|")
         try:
-            for name, code, repeats in (("trained", _TRAINED, 1), ("untrained", _UNTRAINED, 4)):
+            for name, code in (("trained", _TRAINED), ("untrained", _UNTRAINED)):
                 (folder / (file := f"src/{name}.py")).write_text(code)
                 # The first of each warms the worker up, and has the results audited.
                 experiment(folder, file)
-                compare(f"five {name} folds", folder, partial(experiment, folder, file), repeats * options.repeats)
+                compare(f"five {name} folds", folder, partial(experiment, folder, file), options.repeats)
             call(folder)
             compare("a call", folder, partial(call, folder), options.repeats)
         finally:
