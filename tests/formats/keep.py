@@ -1,8 +1,8 @@
 """Writes a workspace and a case base with today's autokg, for all later releases to open.
 
-    PYTHONPATH=tests .venv/bin/python tests/formats/keep.py
+    PYTHONPATH=tests .venv/bin/python tests/formats/keep.py table|task-file
 
-Run it once, when the format's version has gone up. An archive that has been released is never written again.
+Run it once for each, when the format's version has gone up. An archive that has been released is never written again.
 """
 
 import json
@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import made_up_shapes as shapes
 import samples
 from agents_script import PLANNER
 from sandbox import REPOSITORY, Sandbox
@@ -65,12 +66,23 @@ def work(box):
     box.close()
 
 
-def main():
-    target = Path(__file__).with_name(f"version-{VERSION}.zip")
+def work_on_a_task_file(box):
+    folder, task = shapes.MASKS.files(box.base)
+    box.run("init", "masks", "--data", folder, "--task", task, "--folds", "2")
+    shapes.run(box, "honest", shapes.MASKS.experiment)
+    shapes.run(box, "unwanted", shapes.MASKS.experiment)
+    box.run("entry", "exclude", "unwanted")
+    box.run("run", "--max-rounds", "0", code=21)
+    box.close()
+
+
+def main(kind):
+    name, make = {"table": ("version", work), "task-file": ("task-file", work_on_a_task_file)}[kind]
+    target = Path(__file__).with_name(f"{name}-{VERSION}.zip")
     if target.exists():
         sys.exit(f"{target.name} exists already.")
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
-        work(box := Sandbox(Path(scratch).resolve()))
+        make(box := Sandbox(Path(scratch).resolve()))
         archive.writestr("shown.json", json.dumps({view: box.json(*view.split()) for view in VIEWS}, indent=1))
         for name, folder in (("workspace", box.workspace), ("home", box.home / ".local/share/autokg")):
             for path in sorted(path for path in folder.rglob("*") if path.is_file() and not LEFT_OUT.search(str(path))):
@@ -80,4 +92,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

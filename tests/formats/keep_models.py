@@ -1,8 +1,8 @@
-"""Saves a model of every toolkit part that needs no torch, with its predictions, for all later releases to restore.
+"""Saves the toolkit's models for tables, text and forecasts, with their predictions, for later releases to restore.
 
     PYTHONPATH=tests .venv/bin/python tests/formats/keep_models.py NAME
 
-It writes NAME.zip beside itself, using the autokg whose tests/ is on the path. A released archive is never rewritten.
+NAME is a key of ARCHIVES, and NAME.zip is written beside this file. A released archive is never rewritten.
 """
 
 import sys
@@ -30,10 +30,11 @@ def fit(train, task):
 
 def predict(model, test, task):
     values = model.{}
-    if task.fold == 0 and task.real_test.all():
+    if task.fold == FOLD and task.real_test.all():
         np.save(task.artifacts / "predicted.npy", values)
     return np.clip(values, 0, 1)
 """
+OF_CLASSES, OF_VALUES = ("x, train.y", "predict_proba(test)[:, 1]"), ("x, train.y * 1.0", "predict(test)")
 PLAIN = "tk.Selected(0.1), tk.Scaled()"
 CLASSIFIERS = {
     "cleaned": "table, tk.Numbers(), tk.Pruned(), tk.Clipped(0.1), tk.Imputed(), tk.Scaled(knots=2), tk.Linear(task)",
@@ -61,13 +62,32 @@ REGRESSORS = {
     "kernel_values": f"table, {PLAIN}, tk.Kernel(task)",
 }
 SOURCES = {
-    **{name: SOURCE.format(steps, "x, train.y", "predict_proba(test)[:, 1]") for name, steps in CLASSIFIERS.items()},
-    **{name: SOURCE.format(steps, "x, train.y * 1.0", "predict(test)") for name, steps in REGRESSORS.items()},
+    **{name: SOURCE.format(steps, *OF_CLASSES) for name, steps in CLASSIFIERS.items()},
+    **{name: SOURCE.format(steps, *OF_VALUES) for name, steps in REGRESSORS.items()},
     "pictures": SOURCE.format(
         "tk.ImageFeatures(task), tk.Scaled(), tk.Linear(task)", 'x[["picture"]], train.y * 1.0',
         'predict(test[["picture"]])',
     ),
 }  # fmt: skip
+
+MORE = {
+    name: SOURCE.format(steps, *OF_CLASSES)
+    for name, steps in {
+        "searched": "table, tk.Repeats(), tk.FeatureSearch(task, 3, 2), trees",
+        "centroids": f"table, {PLAIN}, tk.Centroids(task)",
+        "shifted": f"table, {PLAIN}, tk.ShiftWeighted(task, tk.Linear(task, 1.0))",
+        "style": "tk.Joined([table, tk.Style(task)]), tk.Scaled(), tk.Linear(task, 1.0)",
+    }.items()
+}
+FORECASTS = {
+    name: SOURCE.format(f"table, tk.Series(task), {steps}", *OF_VALUES)
+    for name, steps in {
+        "naive": 'tk.NaiveForecast(task, "median")',
+        "smoothing": "tk.Smoothing(task)",
+        "lags": 'tk.Holidays("DE"), tk.LagModel(task, rounds=5)',
+        "distribution": "tk.Distribution(task, trees=4)",
+    }.items()
+}
 
 
 def download(folder, rows=120):
@@ -90,13 +110,32 @@ def download(folder, rows=120):
     return folder
 
 
-def work(box):
+def daily(folder, days=120):
+    rng, at = np.random.RandomState(0), np.arange(2 * days) // 2
+    table = pd.DataFrame({"id": range(2 * days), "date": pd.Timestamp("2021-03-01") + pd.to_timedelta(at, "D")})
+    table["shop"] = ["north", "south"] * days
+    table["y"] = (0.2 + 0.2 * (table.shop == "north") + at % 7 / 20 + rng.rand(2 * days) / 20).round(3)
+    return samples.write(folder, table, overview="RMSE", held_out=at >= days - 14)
+
+
+# The download, the experiments, and the fold whose model is kept. Of forward folds, only the last predicts the test.
+ARCHIVES = {
+    "models-1": (download, SOURCES, 0),
+    "more-models-1": (download, MORE, 0),
+    "forecast-models-1": (daily, FORECASTS, 2),
+}
+
+
+def work(box, make, sources, fold):
     """The archive's files, by name."""
-    box.run("init", "sample", "--data", download(box.base / "download"), "--folds", "2")
+    box.run("init", "sample", "--data", make(box.base / "download"), "--folds", "2")
     files = [box.workspace / "competition.json", *(box.workspace / "data/raw").rglob("*.*")]
-    for name, source in SOURCES.items():
-        folder = box.workspace / "models" / box.json("experiment", "run", box.write(f"src/{name}.py", source))["id"]
-        files += [folder / "experiment.py", folder / "artifacts/predicted.npy", folder / "artifacts/saved/fold-0.pkl"]
+    for name, source in sources.items():
+        path = box.write(f"src/{name}.py", source.replace("FOLD", str(fold)))
+        folder = box.workspace / "models" / box.json("experiment", "run", path)["id"]
+        files += [
+            folder / one for one in ("experiment.py", "artifacts/predicted.npy", f"artifacts/saved/fold-{fold}.pkl")
+        ]
     return {path.relative_to(box.workspace).as_posix(): path.read_bytes() for path in files}
 
 
@@ -104,7 +143,7 @@ def main(name):
     with tempfile.TemporaryDirectory() as scratch:
         box = Sandbox(Path(scratch).resolve())
         try:
-            files = work(box)
+            files = work(box, *ARCHIVES[name])
         finally:
             box.close()
     for place in (box.base, REPOSITORY, sys.prefix):

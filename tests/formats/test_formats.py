@@ -16,8 +16,8 @@ from autokg.base.workspace import Workspace
 OF_THE_MOMENT = {"last_activity", "calls_this_hour", "tokens_today", "submissions_left_today"}
 
 
-def opened(box, version):
-    with zipfile.ZipFile(Path(__file__).with_name(f"version-{version}.zip")) as archive:
+def opened(box, version, kind="version"):
+    with zipfile.ZipFile(Path(__file__).with_name(f"{kind}-{version}.zip")) as archive:
         archive.extractall(box.base / "kept")
     shutil.copytree(box.base / "kept/workspace", box.workspace, dirs_exist_ok=True)
     shutil.copytree(box.base / "kept/home", box.home / ".local/share/autokg")
@@ -52,6 +52,20 @@ def test_it_shows_what_it_showed_and_the_work_goes_on(box, version):
     assert "No neural nets" in box.read("rounds/round_2/planner_1.prompt.md")
     assert box.json("status")["damage"] == [] and box.json("experiment", "show", again["id"])["audit"] == "replayed"
     assert {case["id"] for case in shown["cases"]} <= {case["id"] for case in box.json("cases")}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_task_files_workspace_opens_with_its_masks_and_controls(box, version):
+    shown = opened(box, version, "task-file")
+    entry = box.read("submissions/best.csv")
+    assert box.json("blend")["cv"] == shown["status"]["best_cv"] and box.read("submissions/best.csv") == entry
+    for view, then in shown.items():
+        assert as_far_as(then, box.json(*view.split())) == then, view
+    honest = next(row for row in shown["experiment list"] if row["name"] == "honest")
+    again = box.json("experiment", "run", f"models/{honest['id']}/experiment.py")
+    assert (again["hash"], again["cv"]) == (honest["hash"], honest["cv"])
+    assert "unwanted" in box.run("entry").stdout
 
 
 @pytest.mark.parametrize(

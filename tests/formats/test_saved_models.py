@@ -1,7 +1,8 @@
-"""Models that a release saved still restore, and predict what they predicted. `keep_models.py` wrote the archive."""
+"""Models that a release saved still restore, and predict what they predicted. `keep_models.py` wrote the archives."""
 
 import runpy
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,29 +15,29 @@ from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.runtime import saved_models
 
-ARCHIVE = Path(__file__).with_name("models-1.zip")
-EXPERIMENTS = sorted(folder.name for folder in zipfile.Path(ARCHIVE, "models/").iterdir())
+ARCHIVES = sorted(Path(__file__).parent.glob("*models-*.zip"))
+KEPT = [(archive.name, folder.name) for archive in ARCHIVES for folder in zipfile.Path(archive, "models/").iterdir()]
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    root = tmp_path_factory.mktemp("released")
-    with zipfile.ZipFile(ARCHIVE) as archive:
-        archive.extractall(root)
-    return Workspace(root)
+def opened(tmp_path_factory):
+    @cache
+    def workspace_and_data(name):
+        with zipfile.ZipFile(Path(__file__).with_name(name)) as archive:
+            archive.extractall(root := tmp_path_factory.mktemp("released"))
+        return (workspace := Workspace(root)), Dataset.load(workspace, Competition.load(workspace))
+
+    return workspace_and_data
 
 
-@pytest.fixture(scope="module")
-def data(workspace):
-    return Dataset.load(workspace, Competition.load(workspace))
-
-
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
-def test_a_released_model_predicts_the_same(workspace, data, tmp_path, experiment):
+@pytest.mark.parametrize(("archive", "experiment"), KEPT)
+def test_a_released_model_predicts_the_same(opened, tmp_path, archive, experiment):
+    workspace, data = opened(archive)
     if experiment.endswith("xgboost"):
         pytest.importorskip("xgboost")
-    folder, task = workspace.models / experiment, first_fold(data, tmp_path)[2]
-    with (folder / "artifacts/saved/fold-0.pkl").open("rb") as file:
+    (saved,) = (folder := workspace.models / experiment).glob("artifacts/saved/*")
+    task = first_fold(data, tmp_path, number=int(saved.stem.removeprefix("fold-")))[2]
+    with saved.open("rb") as file:
         model = saved_models.restore(file, task, workspace.root)
     predicted = runpy.run_path(str(folder / "experiment.py"))["predict"](model, data.test, task)
     released = np.load(folder / "artifacts/predicted.npy").clip(0, 1)
