@@ -5,13 +5,14 @@ from collections.abc import Callable
 import pandas as pd
 
 from autokg.contest.competition import ColumnType, Competition
+from autokg.contest.reading.tables import without_zeros
 
 _ANSWERS = {**dict.fromkeys(("1", "true", "t", "yes", "y"), "1"), **dict.fromkeys(("0", "false", "f", "no", "n"), "0")}
 
 
 def with_zeros(text: pd.Series, known: pd.Series) -> pd.Series:
     """Whole numbers as `known` spells them, where a spreadsheet has made 7 or 7.0 of 007."""
-    return _respelled(text, known, _bare)
+    return _respelled(text, known, without_zeros)
 
 
 def loosely(text: pd.Series, known: pd.Series) -> pd.Series:
@@ -73,10 +74,6 @@ def _distinct(cells: pd.Series) -> pd.Series:
     return distinct[distinct != ""]
 
 
-def _bare(cells: pd.Series) -> pd.Series:
-    return cells.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
-
-
 def _plain(cells: pd.Series) -> pd.Series:
-    joined = _bare(cells).str.normalize("NFKC").str.lower().str.replace(r"([a-z])-([a-z])", r"\1\2", regex=True)
+    joined = without_zeros(cells).str.normalize("NFKC").str.lower().str.replace(r"([a-z])-([a-z])", r"\1\2", regex=True)
     return joined.str.replace(r"[\s_]+|\.$", "", regex=True)

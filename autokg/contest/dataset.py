@@ -46,6 +46,8 @@ class Dataset:
     copied: dict[str, pd.Series] = field(default_factory=dict)
     # In a replay whose `train` lacks the validation labels: the targets that are fed to the experiment's `update`.
     lagged_labels: pd.DataFrame | None = None
+    # For a sample: the whole data's validated rows, and where the sample's train and test rows lie in the whole.
+    in_whole: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     @cached_property
     def items(self) -> prepared.Prepared:

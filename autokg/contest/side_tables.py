@@ -8,10 +8,7 @@ import pandas as pd
 from autokg.base.errors import UserError
 from autokg.contest import alignment, splits
 from autokg.contest.dataset import Dataset
-from autokg.contest.reading import columns, dates, tables
-
-# Beyond this, a float no longer tells one whole number from the next.
-_EXACT = 2**53
+from autokg.contest.reading import columns, dates, numerals, tables
 
 
 def read(path: Path, data: Dataset) -> pd.DataFrame:
@@ -107,7 +104,7 @@ def _as_key(data: Dataset, name: str, column: pd.Series) -> pd.Series | None:
 
 def _exact(converted: pd.Series, cells: pd.Series) -> pd.Series:
     """One missing cell makes floats of whole numbers, and large ids would then run together."""
-    if converted.dtype.kind != "f" or cells.dtype.kind == "f" or not (converted.abs() >= _EXACT).any():
+    if converted.dtype.kind != "f" or cells.dtype.kind == "f" or not (converted.abs() >= numerals.EXACT).any():
         return converted
     text = tables.as_text(cells).mask(converted.isna())
     if not text.dropna().str.fullmatch(r"-?\d+").all():

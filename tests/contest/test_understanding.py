@@ -247,10 +247,41 @@ def test_lists_booleans_and_moments_in_a_typed_format(folder, tmp_path, suffix):
     assert set(constant_entry(data, tmp_path).y) <= {"True", "False"}
 
 
+def test_labels_are_those_that_the_sample_asks_for(folder):
+    _labels_apart(write(folder, *labelled("regression"), overview="RMSE"))
+    pd.read_csv(folder / "train_labels.csv").rename(columns={"y": "z"}).to_csv(folder / "labels_aux.csv", index=False)
+    edit(folder / "train.csv", lambda table: table.assign(fold=np.arange(len(table)) % 5))
+    found = understood(folder).competition
+    assert (found.files.labels, found.targets) == ("train_labels.csv", ["y"])
+
+
+@pytest.mark.parametrize(("name", "steps", "kind"), [("yearmonth", 12, "date"), ("period", 52, "number")])
+def test_months_written_as_numbers_are_dates_and_weeks_are_not(folder, name, steps, kind):
+    table, at = labelled("regression", rows=624)[0], np.arange(624) // 4
+    table[name] = 201001 + at // steps * 100 + at % steps
+    data = understood(write(folder, table, overview="RMSE", held_out=at >= 150))
+    assert data.competition.columns[name] == kind
+    if kind == "date":
+        assert data.competition.validation.column == name and data.test[name][0] == pd.Timestamp("2022-07-01")
+
+
+def test_an_index_with_decimal_commas_is_a_number(folder):
+    for path in write(folder, labelled()[0].rename(columns={"height": "body_mass_index"})).glob("*.csv"):
+        pd.read_csv(path).to_csv(path, sep=";", decimal=",", index=False)
+    assert understood(folder).competition.columns["body_mass_index"] == "number"
+
+
 def _images(folder, names):
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         Image.new("RGB", (8, 8)).save(folder / name)
+
+
+def test_counts_beside_numbered_images_stay_numbers(folder):
+    table = labelled(rows=120)[0]
+    _images(folder / "images", [f"{n}.png" for n in range(121)])
+    columns = understood(write(folder, table.assign(rooms=table.id % 5, store_id=table.id % 3))).competition.columns
+    assert [name for name, kind in columns.items() if kind == "file"] == ["id"] and columns["rooms"] == "number"
 
 
 def test_images_with_no_test_table_and_names_that_both_sides_use(folder, tmp_path):

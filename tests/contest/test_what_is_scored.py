@@ -41,6 +41,8 @@ def cv_of(data, predictions):
         (["<=50K", ">50K"], "Predict the probability that the income is <=50K.", "y", "<=50K", False),
         (["0", "1"], "Predict the probability that y is 0.", "y", "0", False),
         (["0", "1"], "Predict a probability, which must be 0 to 1, or is 0.5 if unsure.", "y", "1", False),
+        (["0", "1"], "Predict the probability of `Exited` (`0` = stayed, `1` = left).", "y", "1", False),
+        (["0", "1"], "Predict the risk (class 0 is healthy, class 1 is sick).", "y", "1", False),
         (["No", "Yes"], "Predict the probability of rain, with no rounding.", "y", "Yes", False),
         (["Canceled", "Not_Canceled"], "", "y", "Canceled", False),
         (["Canceled", "Not_Canceled"], "Predict the probability of Not_Canceled.", "y", "Not_Canceled", False),

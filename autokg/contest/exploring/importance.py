@@ -17,12 +17,9 @@ _LEVELS = 60
 
 def gather(data: Dataset, columns: list[Json]) -> Json:
     """`columns` are those of `figures.gather`. Of a wide table, the model sees the most telling and most shifted."""
-    if not columns:
+    if not columns or (sample := Sample(data, _ROWS)).rows < _FEWEST_ROWS:
         return {"importance": {}, "apart": None}
-    sample = Sample(data, _ROWS)
     names = [one["name"] for one in sorted(columns, key=lambda one: -one["signal"] - one["shift"])][:_MOST_COLUMNS]
-    if sample.rows < _FEWEST_ROWS:
-        return {"importance": {}, "apart": None}
     cells, levels = zip(*map(sample.values, names), strict=True)
     table, categories = np.column_stack(cells), [at for at, named in enumerate(levels) if named is not None]
     table[:, categories] = np.minimum(table[:, categories], _LEVELS)

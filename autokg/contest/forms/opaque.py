@@ -30,7 +30,7 @@ class Opaque(Form):
     def target_columns(self, truth: ndarray) -> dict[str, pd.Series]:
         return {}
 
-    def label_features(self, truth: ndarray, most: int) -> list[ndarray]:
+    def label_features(self, truth: ndarray, limit: int) -> list[ndarray]:
         return []
 
     @property

@@ -18,7 +18,7 @@ from autokg.contest.hosts import Payload, Refused, Submission
 from autokg.contest.hosts.item_answers import ItemAnswers
 from autokg.contest.items import folder as items_layout
 from autokg.contest.metrics import formulas
-from autokg.contest.reading import columns, tables
+from autokg.contest.reading import columns, dates, tables
 
 _USAGES = ("public", "private", "ignored")
 
@@ -196,7 +196,7 @@ def _with_test_columns(data: Dataset, answers: pd.DataFrame) -> pd.DataFrame:
     ids, extra = _ids(competition, answers), data.test[missing].set_axis(data.ids)
     for name in missing:
         if competition.columns.get(name) == "date" and (form := competition.date_formats.get(name, "")).count("%"):
-            extra[name] = extra[name].dt.strftime(form)
+            extra[name] = extra[name].dt.strftime(dates.spelling(form))
     return pd.concat([answers, extra.reindex(ids).set_axis(answers.index)], axis=1)
 
 

@@ -99,6 +99,8 @@ def examine(
     if told == dates.SERIAL or told in dates.UNITS:
         return "date", [_in_unit(name, cells, told, warnings)]
     kind, formats = columns.infer(name, cells, index)
+    if kind in ("number", "code") and told in (None, "date", *_FLAGS) and columns.are_months(name, cells):
+        kind, formats = "date", ["%Y%m"]
     if told == "dropped":
         # It is still typed, since the folds may go by it, but no doubt about it is worth stopping for.
         return kind, formats[:1]

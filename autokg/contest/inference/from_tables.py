@@ -93,7 +93,7 @@ def understand(name: str, raw: Path, overview: str, told: Overrides, host: dict[
 
 def _format(competition: Competition, wanted: targets.Targets, goal: kinds.Goal) -> Format:
     classes, layout = competition.classes, competition.submission
-    per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
+    per_class = goal.is_per_class(wanted)
     if per_class and wanted.headers:
         raise UserError(
             f"{goal.metric} needs a probability for each of {len(classes)} classes; the sample has one column.",

@@ -31,6 +31,10 @@ class Goal:
     # The words from which the metric was taken. None where it was told, or is only the usual one.
     mention: Mention | None = None
 
+    def is_per_class(self, targets: Targets) -> bool:
+        """Whether a submission has a column for each class."""
+        return bool(targets.class_headers) or (self.kind == "multiclass" and self.metric.needs == "probabilities")
+
 
 def infer(train: pd.DataFrame, targets: Targets, sample: pd.DataFrame | None, text: str, told: Overrides) -> Goal:
     labels = train[targets.columns]

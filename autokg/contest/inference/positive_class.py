@@ -16,6 +16,7 @@ _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "presence", "+"}
 _NO = {"no", "n", "false", "f", "negative", "neg", "absent", "absence", "none", "normal", "-"}
 _ASKS = re.compile(r"\b(?:predict|submi|estimat|output|give|provide|return|should|must|task|goal)")
 _CHANCE = r"(?:probabilit(?:y|ies)|likelihood|chances?|risk|how likely)"
+_DEFINES = re.compile(r"\W*(?:[=:]|(?:is|means|if|for|denotes|indicates)\b)")
 _NEGATION = re.compile(r"(?:\b(?:not|non|no|never)|n't)(?:\W+(?:a|an|be|being|been|have|get))*\W*$")
 # A rarer class is taken for the positive one only where it is clearly rarer.
 _RARE = 0.4
@@ -68,6 +69,10 @@ def _first_named(text: str, names: list[str], *, is_bare_enough: bool) -> tuple[
     for found in re.finditer(either, text):
         place, before, after = longest_first[(found.lastindex or 1) - 1], text[: found.start()], text[found.end() :]
         if re.match(rf"\W*(?:or|and|to|vs|versus|/|-)\W*(?:an? )?(?:{either}|not\b)", after):
+            return None
+        # A legend, such as "0 = stayed, 1 = left", names both classes and asks for neither.
+        is_legend = _DEFINES.match(after) and re.search(_pattern(names[1 - place]), after)
+        if is_legend and not is_bare_enough:
             return None
         is_a_value = re.search(r"(?:\b(?:is|be|being|equals?|class|label(?:led)?)\W+|=\W*|[\"'`])$", before)
         if is_bare_enough or is_a_value or not _is_everyday(names[place]):

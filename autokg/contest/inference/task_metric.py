@@ -106,7 +106,7 @@ def _with_kind(told: Overrides, code: TaskCode) -> Overrides:
 
 
 def _format(competition: Competition, wanted: Targets, goal: kinds.Goal) -> Format:
-    per_class = bool(wanted.class_headers) or (goal.kind == "multiclass" and goal.metric.needs == "probabilities")
+    per_class = goal.is_per_class(wanted)
     return Format(None, competition.classes if per_class else competition.targets, per_class, [])
 
 

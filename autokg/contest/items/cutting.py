@@ -65,8 +65,7 @@ def visible(cut: CutTable, table: pd.DataFrame, validation: pd.DataFrame, time: 
 
 
 def _keys(cells: pd.Series) -> pd.Series:
-    """Alike however they were read: 007, 7 and 7.0 are one key."""
-    return tables.as_text(cells).str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
+    return tables.without_zeros(tables.as_text(cells))
 
 
 def _moments(cells: pd.Series, like: pd.Series | None = None) -> np.ndarray:

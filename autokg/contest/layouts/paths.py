@@ -50,7 +50,7 @@ def under_raw(name: str, *, bare: bool = False) -> Code:
 
 def file_columns(index: FileIndex, table: pd.DataFrame) -> list[str]:
     plain = (name for name in table.columns if table[name].dtype != object and table[name].dtype.kind != "f")
-    return [name for name in plain if index.holds(tables.as_text(columns.sampled(table[name]).head(200)))]
+    return [name for name in plain if columns.names_files(name, table[name], index)]
 
 
 def shared(download: Download, labels: list[str], taken: Iterable[str | None] = ()) -> list[str]:

@@ -18,7 +18,7 @@ _ANY_CLASSES: tuple[Kind, ...] = (*_CLASSES, "multilabel")
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric's definition and traits. Other code asks for a trait, never for a metric's name."""
+    """A metric's definition and traits. Other code asks for a trait where there is one."""
 
     name: str
     title: str

@@ -24,6 +24,8 @@ BOOLEANS = {"true": True, "false": False}
 _SAMPLED = 2000
 _CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "category"}
 _DATE_WORDS = {"date", "day", "dt", "datetime", "timestamp"}
+_MONTH_WORDS = {"date", "dt", "month", "period", "yearmonth", "yyyymm", "ym"}
+_FILE_WORDS = {"id", "image", "img", "file", "filename", "fname", "photo", "audio", "clip"}
 _TIME_NAME = re.compile(r"(?i)time|date|stamp|epoch|unix|creat|modif|(?:\b|_)(?:t|ts|at|on|when|start|end)(?:\b|_)")
 _AMOUNT_WORDS = {
     "amount", "amt", "price", "cost", "salary", "income", "wage", "revenue", "sales", "balance", "loan", "payment",
@@ -47,7 +49,7 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
         return "list", []
     text = as_text(few)
     text = text[~text.isin(MISSING)]
-    if files.holds(text.head(200)):
+    if names_files(name, column, files):
         return "file", []
     if (numbers := as_numbers(column)) is not None and not text.str.fullmatch(r"0\d+").any():
         return _of_numbers(name, numbers)
@@ -62,6 +64,22 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     gaps = text.str.count(r"\s+").mean() + max(0.0, text.str.count(f"[{UNSPACED}]").mean() / 2 - 2)
     wordy = gaps >= 2.5 or text.str.len().mean() > 60
     return ("text" if wordy and text.nunique() > 0.3 * len(text) else "category"), []
+
+
+def names_files(name: str, column: pd.Series, files: FileIndex) -> bool:
+    """Beside numbered files any small count names one, so numbers must also tell the rows or the files apart."""
+    text = as_text(sampled(column))
+    if not files.holds(text := text[~text.isin(MISSING)].head(200)):
+        return False
+    least = (0.05 if words(name) & _FILE_WORDS else 0.5) * min(column.count(), files.numbers)
+    return not text.str.isdecimal().all() or column.nunique() > least
+
+
+def are_months(name: str, column: pd.Series) -> bool:
+    """Whether a column of numbers spells months as 202401. As a counter, it would jump by 89 at each new year."""
+    if not words(name) & _MONTH_WORDS or (numbers := as_numbers(column)) is None or not numbers.count():
+        return False
+    return bool(as_text(numbers.dropna().drop_duplicates()).str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])").all())
 
 
 def is_plain_number(name: str, largest: float) -> bool:

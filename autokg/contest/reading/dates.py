@@ -112,6 +112,11 @@ def placeholders(moments: pd.Series) -> list[str]:
     return sorted(str(day.date()) for day in days[(days < usual.min() - far) | (days > usual.max() + far)])
 
 
+def spelling(formats: str) -> str:
+    """The first of a column's formats in which a date can be written."""
+    return next(one for one in formats.split(_OR) if "%" in one)
+
+
 def with_placeholders(formats: str, days: list[str]) -> str:
     return _OR.join([formats, *(_NONE + day for day in days)])
 

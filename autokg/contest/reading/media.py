@@ -48,11 +48,16 @@ class FileIndex:
         """Whether a column of numbers could name files."""
         return any(PurePosixPath(path).name[0] in "0123456789-" for path in self.paths)
 
+    @cached_property
+    def numbers(self) -> int:
+        """How many different numbers name a file."""
+        return sum(map(str.isdecimal, self._by_name))
+
     def find(self, name: str) -> list[str]:
         return self._by_name.get(name.replace("\\", "/").removeprefix("./"), [])
 
     def holds(self, names: pd.Series) -> bool:
-        """Whether a column names files."""
+        """Whether nearly all of these name files."""
         return (
             len(names) > 0 and names.nunique() > 1 and sum(bool(self.find(name)) for name in names) > 0.9 * len(names)
         )

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 from autokg.base.errors import UserError
 
+# Beyond this, a float no longer tells one whole number from the next.
+EXACT = 2**53
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "<NA>"]
 _SPREADSHEET_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
 NO_NUMBER = [*MISSING, *_SPREADSHEET_ERRORS, "None", "none", "na", "?", "-", "--", "."]
@@ -78,7 +80,7 @@ def plain_together(columns: list[pa.Array]) -> list[Cells | None]:
     if (
         numbers is None
         or not rows
-        or (pa.types.is_floating(numbers.type) and (pc.max(pc.abs(numbers)).as_py() or 0) > 2**53)
+        or (pa.types.is_floating(numbers.type) and (pc.max(pc.abs(numbers)).as_py() or 0) > EXACT)
     ):
         return plain_together(columns[: len(columns) // 2]) + plain_together(columns[len(columns) // 2 :])
     parts = [numbers.slice(start, rows) for start in range(0, len(cells), rows)]

@@ -80,6 +80,9 @@ def locate(index: FileIndex, told: Overrides, overview: str = "") -> Files:
                 "Name it with --test FILE, or cut a practice competition with --from-table FILE --target T.",
             )
     apart = [path for path in labels if path not in (train, sample)]
+    if len(apart) > 1 and sample:
+        asked = tables.head(index.folder / sample).columns[1:]
+        apart = [path for path in apart if _has_any(index.folder / path, asked)] or apart
     return Files(train, test, sample, min(apart, key=_plainness, default=None))
 
 
@@ -126,13 +129,18 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
     spelling = {name: tables.match(name, train.columns) or name for name in test.columns.difference(train.columns)}
     if renamed := {old: new for old, new in spelling.items() if new not in test.columns}:
         test = test.rename(columns=renamed)
-    # Where the train table has columns of its own, a file that is named like labels is something else.
-    if files.labels and not train.columns.difference(test.columns).size:
+    lacking = [] if sample is None else [name for name in sample.columns[1:] if not tables.match(name, train.columns)]
+    # Where the train table has columns of its own, a file that is named like labels may be something else.
+    if files.labels and (not train.columns.difference(test.columns).size or _has_any(raw / files.labels, lacking)):
         train = _with_labels(train, naming.labels(_read_side(raw / files.labels, notes), train), files.labels)
     for name, table in ((files.train, train), (files.test or files.sample or files.train, test)):
         if table.empty:
             raise DamagedFile(f"{name} has no rows.", "Download it again.")
     return Sources(train, test, sample, notes, has_header_row)
+
+
+def _has_any(table: Path, names: Iterable[str]) -> bool:
+    return not {*map(tables.key, names)}.isdisjoint(map(tables.key, tables.head(table).columns))
 
 
 def joined(sources: Sources, name: str) -> pd.Series:

@@ -23,8 +23,6 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".feather", ".jso
 WRITABLE = (".csv", ".tsv", ".parquet", ".pq", ".feather")
 
 _ID_WORDS = {"id", "index", "key", "uid", "uuid", "unnamed"}
-# Beyond this, a float no longer tells one whole number from the next.
-_EXACT = 2**53
 
 
 def read(path: Path, notes: list[str] | None = None, is_input: Callable[[str], bool] = lambda _: False) -> pd.DataFrame:
@@ -140,16 +138,27 @@ def names_in(given: list[str], table: pd.DataFrame) -> list[str]:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Cells as a CSV would spell them, with an empty text for a missing one."""
-    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all() and not (column.abs() > _EXACT).any():
+    if (
+        pd.api.types.is_float_dtype(column)
+        and (column.dropna() % 1 == 0).all()
+        and not (column.abs() > numerals.EXACT).any()
+    ):
         column = column.astype("Int64")
     return column.astype("str").fillna("").str.strip()
+
+
+def without_zeros(text: pd.Series) -> pd.Series:
+    """007, 7 and 7.0 are one key, however each was read."""
+    return text.str.replace(r"^0*(\d+)(?:\.0+)?$", r"\1", regex=True)
 
 
 def _frame(cells: pa.Table, names: list[str], delimiter: str | None, path: Path, notes: list[str]) -> pd.DataFrame:
     cells = layout.data_rows(cells, names, path.name, notes)
     titles = _titles(names, path)
     columns = dict(zip(titles, cells.columns, strict=True))
-    figures = {title: column for title, column in columns.items() if not is_named_like_an_id(title)}
+    # A body mass index is a measurement.
+    ids = {name for name in titles if is_named_like_an_id(name) and (name == titles[0] or "index" not in words(name))}
+    figures = {title: column for title, column in columns.items() if title not in ids}
     columns |= numerals.with_points(figures, path.name, delimiter, notes)
     # An array for each column saves a copy of a long table, and makes every step slow on a wide one.
     return pa.table(columns).to_pandas(split_blocks=not limits.is_wide(len(cells), len(titles)), use_threads=False)
