@@ -7,6 +7,7 @@ from typing import Any
 
 from cbr.cases import Solution
 from cbr.program import Program, last_name
+from cbr.text import bullets
 
 _MODEL = re.compile(
     r"\w*(?:Classifier|Regressor|Regression|Booster|Forest|Bayes|NB|Net|Ridge|Lasso)(?:CV)?"
@@ -72,8 +73,7 @@ def solution(program: Program, name: str, notes: str = "", tuned: Mapping[str, A
 
 def lesson(notes: str, experiment: str) -> str:
     """The items under the heading Lessons that begin with this experiment's id or number, without that."""
-    sections = re.findall(r"(?ims)^#+\s*Lessons?\b[^\n]*\n(.*?)(?=^#|\Z)", notes)
-    items = re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(sections))
+    items = bullets(notes, "Lessons?")
     names = "|".join(map(re.escape, (experiment, experiment.partition("-")[0])))
     opening = re.compile(rf"[*`]*(?:{names})(?![\w-])[*`]*[\s:,–—-]*(?:\*\*\s)?")
     found = (item[begun.end() :] for item in items if experiment and (begun := opening.match(item)))

@@ -53,6 +53,12 @@ def one_line(text: str, width: int = 200) -> str:
     return flat if len(flat) <= width else flat[: max(0, width - 1)] + "…"[:width]
 
 
+def bullets(page: str, title: str) -> list[str]:
+    """The items of the Markdown lists under each heading that begins with this pattern, subheadings included."""
+    sections = re.findall(rf"(?ims)^(#+)\s*{title}\b[^\n]*\n(.*?)(?=^(?!\1#)#|\Z)", page)
+    return re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(body for _, body in sections))
+
+
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters: the start and the end, since errors and conclusions tend to come last."""
     mark = "\n[… cut …]\n"

@@ -30,6 +30,8 @@ agent_call() {
   agent_call_once "$role" "$STATE_PHASE" "$tool" "${AGENT_CHOSEN#* }" "$2"
   # A call that met a full disk does not count as an attempt.
   if waits_disk_is_low; then waits_for_disk; return 1; fi
+  # The check that follows may submit, and the user may have forbidden that during the call.
+  settings_load
   case $AGENT_OUTCOME in
     rate_limited | logged_out | out_of_credit | outage | misconfigured)
       agent_block "$AGENT_CHOSEN" "$AGENT_UNTIL"

@@ -40,7 +40,6 @@ pauses_skip_review() {
 }
 
 pauses_between_rounds() {
-  ((PAUSES_LENGTH > 0)) || return 0
   clock_read
   pauses_wait $((CLOCK + PAUSES_LENGTH)) "$PAUSES_CAUSE. A comment or a new result ends the wait" $((STATE_ROUND + 1))
   PAUSES_LENGTH=0 PAUSES_IN_A_ROW=$((PAUSES_IN_A_ROW + 1))

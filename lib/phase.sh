@@ -6,7 +6,7 @@ PHASE_FEEDBACK=''
 
 # Usage: phase_run ROLE CHECK [WHAT THE FIRST CALL IS TOLD]
 phase_run() {
-  local role=$1 check=$2 most=${SETTINGS[${STATE_PHASE}_max_loops]}
+  local role=$1 check=$2
   PHASE_FEEDBACK=${3:-}
   checks_reset
   # The attempt that an earlier run was making may have finished its work.
@@ -21,8 +21,8 @@ phase_run() {
     "$check" && { agent_has_worked; return; }
     [[ $AGENT_OUTCOME == ok ]] || PHASE_FEEDBACK="Your last call was cut short: $AGENT_REASON. $PHASE_FEEDBACK"
     agent_end_run_if_due "$role"
-    if ((STATE_LOOP >= most)); then
-      say "Moving on: $STATE_PHASE did not pass in $most attempts. ${PHASE_FEEDBACK%%$'\n'*}"
+    if ((STATE_LOOP >= SETTINGS[${STATE_PHASE}_max_loops])); then
+      say "Moving on: $STATE_PHASE did not pass in $STATE_LOOP attempts. ${PHASE_FEEDBACK%%$'\n'*}"
       return
     fi
     say "Not done yet. ${PHASE_FEEDBACK%%$'\n'*}"

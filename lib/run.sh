@@ -20,7 +20,7 @@ run_main() {
     if [[ $STATE_PHASE == 'done' ]]; then
       settings_load
       [[ $STATE_ROUND -lt ${SETTINGS[max_rounds]} ]] || run_end_at_round_limit
-      pauses_between_rounds
+      if ((PAUSES_LENGTH > 0)); then pauses_between_rounds; continue; fi
       run_end_if_due "$RUN_WORK_ENDS"
       round_start
     fi
@@ -90,7 +90,8 @@ run_clear_requests() { rm -f .autokg/.kill .autokg/.wake; }
 
 # For Ctrl-C, a signal, and `--kill --now`, which the clerk passes on as one.
 run_interrupt() {
-  [[ -z $RUN_IS_ENDING ]] || return 0
+  # The last audits may take long, and give way to this file.
+  [[ -z $RUN_IS_ENDING ]] || { touch .autokg/.kill 2>/dev/null; return 0; }
   RUN_IS_ENDING=1
   clerk_stop
   run_stop

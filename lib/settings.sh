@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The settings that the loop acts on. They are read again before each phase, and after each wait.
+# The settings that the loop acts on. They are read again before each phase, and after each call and wait.
 
 declare -A SETTINGS=()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autokg.agents import confinement
-from autokg.agents.contract import Adapter, Launch, Outcome
+from autokg.agents.contract import Adapter, Launch, Outcome, search_path
 from autokg.agents.supervisor import CallLimits, Supervisor
 from autokg.agents.transcript import Transcript
 from autokg.base.errors import UserError
@@ -23,7 +23,7 @@ def prepare(adapter: Adapter) -> Launch:
     """The adapter's command. Raises UserError if it could not start."""
     launch = adapter.launch()
     program = launch.argv[0]
-    if not shutil.which(adapter.request.workspace.root / program if os.sep in program else program):
+    if not shutil.which(adapter.request.workspace.root / program if os.sep in program else program, path=search_path()):
         raise UserError(
             f"the agent program `{program}` was not found, or is not executable.",
             "Install it, or go on without it: autokg run --agent autopilot",
@@ -70,5 +70,5 @@ def environment(adapter: Adapter, launch: Launch) -> dict[str, str]:
     shim.write_text(confinement.SHIM if adapter.sandbox else direct)
     shim.chmod(0o755)
     env = environment_without_secrets(keep=(*launch.secrets, *request.config.agent.pass_env))
-    env["PATH"] = os.pathsep.join([str(shim.parent), str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    env["PATH"] = os.pathsep.join([str(shim.parent), search_path()])
     return {**env, "AUTOKG_WORKSPACE": str(request.workspace.root), **launch.env}

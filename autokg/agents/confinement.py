@@ -9,7 +9,7 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from autokg.agents.contract import Launch, Request
+from autokg.agents.contract import Launch, Request, search_path
 from autokg.base import processes, statefile
 from autokg.base.secrets import environment_without_secrets
 from autokg.base.text import listing
@@ -57,10 +57,9 @@ class Confinement(ExitStack):
 
 def view_of(sandbox: Policy, request: Request, launch: Launch, writable: list[Path]) -> View:
     files, root = launch.files, request.workspace.root
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     shown = [request.scratch, *files.settings]
     for program, *words in (launch.argv, *files.commands, [os.environ.get("AUTOKG_BASH", "bash")]):
-        shown += places.installation(str(root / program) if os.sep in program else program, search)
+        shown += places.installation(str(root / program) if os.sep in program else program, search_path())
         shown += [root / word for word in words if os.path.isfile(root / word)]
     # Such as GOOGLE_APPLICATION_CREDENTIALS.
     named = (os.environ.get(name, "") for name in launch.secrets)

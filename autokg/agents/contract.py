@@ -1,5 +1,7 @@
 """The adapter interface: a call's inputs and results."""
 
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -163,3 +165,8 @@ class Adapter(ABC):
     def checks(self) -> list[Finding]:
         """The program's version, its login and who is billed, and its model. Sends no prompt."""
         return []
+
+
+def search_path() -> str:
+    """The PATH that agents get, which has the programs that were installed with autokg."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])

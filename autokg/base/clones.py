@@ -45,7 +45,7 @@ def _is_fresh_clone(workspace: Workspace) -> bool:
 
 def _adopt(workspace: Workspace) -> None:
     """Git keeps no empty folder, and no state of the loop."""
-    for folder in (workspace.src, workspace.models, workspace.submissions, workspace.research, workspace.external):
+    for folder in workspace.folders:
         folder.mkdir(parents=True, exist_ok=True)
     statefile.write(workspace.state / "clone.json", {"tag": os.urandom(2).hex()})
     Workspace(workspace.root).new_src.mkdir(exist_ok=True)

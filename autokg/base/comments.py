@@ -14,10 +14,6 @@ from autokg.base.workspace import Workspace
 LEADING_ID = re.compile(r"[\W_]*+(?:[0-9]+[.)] *)?(?:comment )?[\W_]*+(\w+)", re.IGNORECASE)
 
 
-def read(workspace: Workspace) -> list[Json]:
-    return statefile.read(workspace.comments, {}).get("comments", [])
-
-
 def state(comment: Json) -> str:
     return "withdrawn" if comment.get("withdrawn") else "answered" if comment.get("read") else "unread"
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from autokg.base import processes, statefile
 from autokg.base.errors import UserError, describe
-from autokg.base.secrets import environment_without_secrets, redactor
+from autokg.base.secrets import OF_A_CALL, environment_without_secrets, redactor
 from autokg.base.text import one_line, printable
 from autokg.base.workspace import Workspace
 
@@ -27,7 +27,6 @@ _LONGEST_MESSAGE = 1000
 _PATIENCE_SECONDS = 60
 # What follows a run may be the machine's shutdown, so the last message gets a head start.
 _LAST_WORD_SECONDS = 0.5
-_OF_AN_AGENT = ("AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE", "AUTOKG_DEADLINE")
 
 
 def send(workspace: Workspace, settings: "Notify", event: str, message: str) -> None:
@@ -51,7 +50,7 @@ def _dispatch(workspace: Workspace, settings: "Notify", event: str, message: str
     name = statefile.read(workspace.competition, {}).get("name", workspace.root.name)
     text = printable(one_line(redactor()(f"[{name}] {message}"), _LONGEST_MESSAGE))
     env = environment_without_secrets(keep=settings.pass_env)
-    env = {name: value for name, value in env.items() if name not in _OF_AN_AGENT}
+    env = {name: value for name, value in env.items() if name not in OF_A_CALL}
     env |= {"AUTOKG_EVENT": event, "AUTOKG_WORKSPACE": str(workspace.root)}
     # An agent call has this process adopt orphans and kill them at its end. The messenger must not be among them.
     processes.adopt_orphans(False)

@@ -9,6 +9,8 @@ from autokg.base import kaggle_login
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 
+OF_A_CALL = ("AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE", "AUTOKG_DEADLINE")
+
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
@@ -26,7 +28,7 @@ def environment_for_experiments(workspace: Workspace) -> dict[str, str]:
     """It has no keys, whatever the config has named them, and nothing of an agent's call."""
     from autokg.base import config
 
-    withheld = {"AUTOKG_DEADLINE", "AUTOKG_ROLE", "AUTOKG_ROUND", "AUTOKG_PHASE"}
+    withheld = set(OF_A_CALL)
     with suppress(UserError):
         withheld.update(filter(None, (model.key_env for model in config.load(workspace).api.models.values())))
     return {name: value for name, value in environment_without_secrets().items() if name not in withheld}

@@ -29,6 +29,7 @@ class Workspace:
         self.calls = self.state / "calls.json"
         self.heartbeat = self.state / ".heartbeat"
         self.log = self.state / "run.log"
+        self.ledger = self.state / "ledger.json"
         self.queue = self.state / "queue"
         self.cache = self.state / "cache"
         self.tasks = self.state / "tasks"
@@ -42,6 +43,9 @@ class Workspace:
         self.src = root / "src"
         self.models = root / "models"
         self.submissions = root / "submissions"
+        self.downloads = root / ".autokg-download"
+        # These exist even when they are empty.
+        self.folders = (self.src, self.models, self.submissions, self.research, self.external)
 
     @cached_property
     def clone(self) -> str:

@@ -48,6 +48,7 @@ def _answer_settings(workspace: Workspace, verdict: str) -> None:
             settings, values = pending_settings.merged(settings, free), values | to_hold
     if not values:
         raise UserError("no change of the settings is held.", "Those in .autokg/config.json are in force.")
-    statefile.write(workspace.config, pending_settings.merged(settings, values if verdict == "approved" else {}))
+    if verdict == "approved" or in_force is not workspace:
+        statefile.write(workspace.config, pending_settings.merged(settings, values if verdict == "approved" else {}))
     pending_settings.write(workspace, {})
     print(printable(f"{verdict.title()}: {pending_settings.words(values)}"))

@@ -9,9 +9,12 @@ import typer
 
 from autokg.agents import preflight
 from autokg.agents.contract import Finding
+from autokg.base.errors import UserError
 from autokg.base.secrets import redactor
 from autokg.base.text import counted, one_line, printable
+from autokg.base.workspace import Workspace
 from autokg.cli import options
+from autokg.views import brief
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _TOPIC_WIDTH = 11
@@ -35,6 +38,8 @@ def command(
     autokg check --agent codex --live
     """
     found = preflight.inspect(agent, model, live, mcp_timeout)
+    if all(finding.status != "fail" for finding in found["Settings"]):
+        found["Settings"] += _prompt_findings()
     report = {heading: [_sanitized(finding) for finding in findings] for heading, findings in found.items()}
     statuses = [finding.status for findings in report.values() for finding in findings]
     if as_json:
@@ -45,6 +50,18 @@ def command(
         print(_verdict(statuses.count("fail"), statuses.count("warn")))
     if "fail" in statuses:
         raise typer.Exit(1)
+
+
+def _prompt_findings() -> list[Finding]:
+    try:
+        workspace = Workspace.find()
+    except UserError:
+        return []
+    try:
+        brief.check_templates(workspace)
+    except UserError as error:
+        return [Finding("prompts", "fail", error.cause, error.remedy)]
+    return []
 
 
 def _sanitized(finding: Finding) -> Finding:

@@ -84,7 +84,7 @@ def _list(*, as_json: bool) -> None:
     fields = ("id", "text", "at", "answer", "answered_in_round", "rejects")
     listed = [
         {name: one.get(name) for name in fields} | {"state": comments.state(one)}
-        for one in comments.read(Workspace.find())
+        for one in Workspace.find().all_comments()
     ]
     empty = 'There are no comments. To leave one: autokg comment "TEXT"'
     print(json.dumps(listed, indent=2) if as_json else printable("\n\n".join(map(_text, listed))) or empty, flush=True)

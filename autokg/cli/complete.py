@@ -13,7 +13,6 @@ import re
 import sys
 from contextlib import suppress
 
-from autokg.base import comments
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
 from autokg.cli import grammar
@@ -65,7 +64,7 @@ def _values(after: str, placeholder: str) -> list[str]:
         return placeholder.split("|")
     with suppress(UserError):
         if after == "comments" and placeholder == "ID":
-            return [one["id"] for one in comments.read(Workspace.find()) if not one.get("withdrawn")]
+            return [one["id"] for one in Workspace.find().all_comments() if not one.get("withdrawn")]
         if "ID" in placeholder.split("|"):
             words = [word for word in placeholder.split("|") if word.islower()]
             return [*sorted(path.name for path in Workspace.find().models.glob("[0-9]*-*")), *words]

@@ -105,7 +105,7 @@ def restore(
 
     workspace = Workspace.find()
     restoring.require_room(workspace)
-    downloads, slug = workspace.root / ".autokg-download", (Competition.load(workspace).host or {}).get("slug")
+    downloads, slug = workspace.downloads, (Competition.load(workspace).host or {}).get("slug")
     if slug and not source:
         from autokg.cli.fetching import fetch
 

@@ -17,7 +17,6 @@ from autokg.lifecycle import working_copy
 from autokg.views import task as task_view
 
 # Where a download lies until the workspace is made, so that a second try can go on with it.
-_DOWNLOADS = ".autokg-download"
 
 
 def command(
@@ -79,12 +78,12 @@ def command(
     if is_on_kaggle:
         from autokg.cli.fetching import fetch
 
-        origin = fetch(name, workspace.root / _DOWNLOADS)
+        origin = fetch(name, workspace.downloads)
     origin.spec = spec
     with options.busy("Copying and reading the data"):
         competition = create(workspace, name, origin, told, tool)
     if is_on_kaggle:
-        shutil.rmtree(workspace.root / _DOWNLOADS, ignore_errors=True)
+        shutil.rmtree(workspace.downloads, ignore_errors=True)
     options.show(task_view.describe(competition, agent=(tool, why)))
     if copy := working_copy.offer(workspace, competition):
         options.show(

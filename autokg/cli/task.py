@@ -8,6 +8,7 @@ import typer
 from autokg.base.errors import UserError
 from autokg.base.statefile import Json
 from autokg.base.workspace import Workspace
+from autokg.board import standing
 from autokg.cli import options
 from autokg.contest.competition import Competition
 from autokg.lifecycle.task_changes import changes, reruns
@@ -74,7 +75,7 @@ def command(
     else:
         asked = changes.requested(workspace)
         outcome = changes.Result(Competition.load(workspace), [f"Requested: {asked.get('what')}."] if asked else [])
-    page = task_view.describe(outcome.competition)
+    page = task_view.describe(outcome.competition, ends=standing.deadline(workspace, outcome.competition))
     if not outcome.competition.is_known and not outcome.news:
         page += "\n\n" + task_view.next_steps(outcome.competition, has_model=False)
     return report(outcome, page, as_json)

@@ -192,7 +192,7 @@ def _summary(stored: Json) -> Summary:
 def _scan(workspace: Workspace, stale: Collection[str] = ()) -> tuple[list[Summary], bool]:
     """The rows, and whether the index lacks a result. What it says of the `stale` ids is not believed."""
     try:
-        indexed = statefile.read(workspace.state / "ledger.json", {}).get("experiments", [])
+        indexed = statefile.read(workspace.ledger, {}).get("experiments", [])
         index = {row["id"]: _summary(row) for row in indexed if row["id"] not in stale}
     except (UserError, KeyError, TypeError):
         index = {}
@@ -215,5 +215,5 @@ def _scan(workspace: Workspace, stale: Collection[str] = ()) -> tuple[list[Summa
 
 def _reindex(workspace: Workspace, stale: Collection[str] = ()) -> list[Summary]:
     found = _scan(workspace, stale)[0]
-    statefile.write(workspace.state / "ledger.json", {"experiments": [vars(row) for row in found]}, compact=True)
+    statefile.write(workspace.ledger, {"experiments": [vars(row) for row in found]}, compact=True)
     return found

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autokg.base.errors import UserError
+from autokg.base.home import hub_cache
 from autokg.base.text import listing
 from autokg.export import wheels
 from autokg.export.contents import Contents
@@ -28,7 +29,7 @@ def gather(contents: Contents, python: str | None) -> Attachments:
         if files := _pretrained(name):
             found.groups[name] = files
         else:
-            found.warnings.append(f"the model {name} is no longer in {weights.cache()}, and so is not attached.")
+            found.warnings.append(f"the model {name} is no longer in {hub_cache()}, and so is not attached.")
     if python:
         _add_packages(found, contents, python)
     return found
@@ -43,7 +44,7 @@ def _pretrained(name: str) -> dict[str, Path]:
     # Experiments can write to the cache, and must not have any other file sent.
     if not all(path.resolve().is_relative_to(weights.repository(name).resolve()) for path in files):
         return {}
-    return {f"{HUB}/{path.relative_to(weights.cache()).as_posix()}": path for path in sorted(files)}
+    return {f"{HUB}/{path.relative_to(hub_cache()).as_posix()}": path for path in sorted(files)}
 
 
 def _add_packages(found: Attachments, contents: Contents, python: str) -> None:

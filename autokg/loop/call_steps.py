@@ -69,7 +69,7 @@ class CallSteps:
             self._report(recovery.before_run() if at_start else recovery.between_calls())
         self._report(confinement.remove_links(self._workspace))
         if not at_start:
-            (self._workspace.state / "ledger.json").unlink(missing_ok=True)
+            self._workspace.ledger.unlink(missing_ok=True)
 
     def call(
         self, role: Role, phase: str, tool: Tool, model: str, feedback: str, round: int, deadline: Moment,
@@ -112,7 +112,8 @@ class CallSteps:
         self._anchor.require()
         findings = confinement.remove_links(workspace) + (recovery.restore() if recovery else [])
         if not prompt.exists():
-            findings.append(f"rounds/round_{round}/ had been deleted, and its prompts and transcripts are lost.")
+            folder = prompt.parent.relative_to(workspace.root)
+            findings.append(f"{folder}/ had been deleted, and its prompts and transcripts are lost.")
         # A call that was refused used nothing, but one that worked and reported nothing has an unknown cost.
         if adapter.metered and (self._used or outcome.kind in ("ok", "crashed", "timed_out", "stalled", "stopped")):
             self._record_usage(round, phase, tool)

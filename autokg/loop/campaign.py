@@ -28,7 +28,7 @@ _SHORTEST_RUN = 2
 class Member:
     name: str
     source: str
-    # `gained`: the entry beat the first experiment beyond noise. `flat`: it did not. `failed`: there is no score.
+    # `gained`: the entry beat the first experiment beyond noise. `flat`: it did not. `failed`: no score, or an error.
     outcome: Literal["waiting", "gained", "flat", "failed"] = "waiting"
     seconds: float = 0
     # Its place in the order of runs, from 1.
@@ -89,7 +89,7 @@ class Campaign:
             ended = self.workspace(member).progress().get("ended")
             if code < 0 or (code == 0 and ended == "stopped on request"):
                 return False
-            member.outcome = self._outcome(member)
+            member.outcome = "failed" if code == 1 else self._outcome(member)
             self._save()
         return True
 

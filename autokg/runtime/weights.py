@@ -3,7 +3,6 @@
 A model's name is OWNER/NAME, or OWNER/NAME/FILE where one file of a repository is the whole model.
 """
 
-import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autokg.base.errors import UserError
+from autokg.base.home import hub_cache
 from autokg.base.text import one_line
 from autokg.runtime import downloads
 from autokg.runtime.downloads import Report, Unavailable
@@ -24,14 +24,8 @@ _WEIGHTS = (rf"model{_SHARD}\.safetensors", rf"pytorch_model{_SHARD}\.bin")
 _ELSEWHERE = "Use a model that is cached already, or put its folder in data/external and pass task.path(FOLDER)."
 
 
-def cache() -> Path:
-    """Where huggingface_hub keeps its downloads. It is spelled out, since that library comes only on demand."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
-    return Path(os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME") or usual, "hub")).expanduser()
-
-
 def repository(name: str) -> Path:
-    return cache() / "--".join(["models", *name.split("/")[:2]])
+    return hub_cache() / "--".join(["models", *name.split("/")[:2]])
 
 
 def cached(name: str) -> Path | None:

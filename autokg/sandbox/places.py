@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autokg.base import kaggle_login
 from autokg.base.backup import Backup
+from autokg.base.home import cache, hub_cache
 from autokg.base.workspace import home, shipped
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /opt /sys /nix /snap /gnu/store \
@@ -50,14 +51,9 @@ def scratch_folders() -> list[Path]:
     return [Path("/tmp"), Path("/var/tmp"), *_named(_SCRATCH), Path.home(), *caches]
 
 
-def cache(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", name)
-
-
 def model_caches() -> list[Path]:
     """Hugging Face keeps its token beside its hub/, and not in it."""
-    hub = os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME") or cache("huggingface"), "hub")
-    return [Path(one).expanduser() for one in (hub, os.environ.get("TORCH_HOME") or cache("torch"))]
+    return [hub_cache(), Path(os.environ.get("TORCH_HOME") or cache("torch")).expanduser()]
 
 
 def secrets() -> list[Path]:

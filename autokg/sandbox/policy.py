@@ -10,6 +10,7 @@ from pathlib import Path
 from autokg.base import config, schema
 from autokg.base.backup import Backup
 from autokg.base.errors import UserError
+from autokg.base.home import cache
 from autokg.base.statefile import stamp
 from autokg.base.workspace import Workspace, home
 from autokg.sandbox import outside, places, probe
@@ -66,9 +67,9 @@ class Policy:
         view.allow_reading(workspace.tasks, workspace.state / "folds")
         view.allow_writing(*writable, *self._listed(self.settings.agent_write))
         # Caches of its own: the user's hold code that later runs outside, and uv's files are hard links into it.
-        for cache in (Path.home() / ".npm", places.cache("uv"), places.cache("pip")):
-            (own := home() / "sandbox" / cache.name.lstrip(".")).mkdir(parents=True, exist_ok=True)
-            view.substitute(cache, own, is_writable=True)
+        for theirs in (Path.home() / ".npm", cache("uv"), cache("pip")):
+            (own := home() / "sandbox" / theirs.name.lstrip(".")).mkdir(parents=True, exist_ok=True)
+            view.substitute(theirs, own, is_writable=True)
         return self._finish(view)
 
     def for_command(self) -> View:

@@ -28,7 +28,7 @@ class Needs:
 
     @property
     def model_folders(self) -> dict[str, Path | None]:
-        """Each model's place in `weights.cache()`, or None if it is not yet downloaded."""
+        """Each model's place in Hugging Face's cache, or None if it is not yet downloaded."""
         return {name: weights.cached(name) for name in self.models}
 
     @property

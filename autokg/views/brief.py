@@ -40,7 +40,6 @@ from autokg.views import (
 )
 from cbr import CbrError
 
-_STAGNANT_ROUNDS = 3
 _REPEATED_FAILURES = 3
 _COMMENTS_SIZE = 24_000
 # How many experiments of each sort are shown, and the bytes of a running one's log.
@@ -80,6 +79,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
     best, idle = entry.read(workspace, competition), summary.rounds_without_gain(workspace, now.round)
     weights = sorted(best["weights"].items(), key=lambda item: -item[1]) if best else []
     why_not = results.why_not_the_leader(competition.scoring.sign, best, ranked) if best else ""
+    ends = standing.deadline(workspace, competition)
     values = {
         "round": str(now.round),
         "folder": folder.relative_to(workspace.root).as_posix(),
@@ -91,8 +91,9 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "comments": _comments(now.comments),
         "earlier_comments": _earlier_comments(workspace),
         "feedback": clip(now.feedback, 3000),
+        # For a workspace's own templates.
         "time_left": duration(max(0, now.deadline - time.time())) if now.deadline else "",
-        "task": clip(task.describe(competition, most=25, bare=now.round > 0), 5000),
+        "task": clip(task.describe(competition, ends=ends, most=25, bare=now.round > 0), 5000),
         "returns": _prediction_shape(competition),
         "research": ", ".join(f"`research/{path.name}`" for path in sorted(workspace.research.glob("[!.]*"))[:20]),
         "profile": clip(files.read(workspace.profile), 8000 if competition.is_known else 14_000),
@@ -106,7 +107,7 @@ def _values(workspace: Workspace, settings: Config, now: Situation) -> dict[str,
         "rejected": _rejected(rows),
         "findings": clip(summary.findings(workspace, now.round - 1), 12_000),
         "last_summary": clip(files.read(workspace.round(now.round - 1) / "summary.md"), 14_000).removeprefix("# "),
-        "stagnation": str(idle) if idle >= _STAGNANT_ROUNDS else "",
+        "stagnation": str(idle) if idle >= summary.PLATEAU_ROUNDS else "",
         "plan": clip(files.read(folder / "plan.md"), 8000),
         "dev_log": clip(files.read(folder / "dev_log.md"), 5000),
         **_experiments(workspace, rows, ranked, now),

@@ -77,7 +77,7 @@ def gather(workspace: Workspace) -> Json:
 
 def last_activity(workspace: Workspace, round_number: int) -> int | None:
     """When the loop, the agent or the worker last wrote something, in seconds since the epoch."""
-    written = [workspace.round_state, workspace.heartbeat, workspace.state / "ledger.json"]
+    written = [workspace.round_state, workspace.heartbeat, workspace.ledger]
     with suppress(OSError):
         written += workspace.round(round_number).iterdir()
     return max(filter(None, map(_changed, written)), default=None)

@@ -11,6 +11,10 @@ from autokg.contest.competition import Competition
 from autokg.experiments import ledger, noise
 from autokg.referee import entry
 from autokg.views import experiment, files, results, reviews, scores
+from cbr import text
+
+# This many rounds without a gain beyond noise are a plateau.
+PLATEAU_ROUNDS = 3
 
 _CARRIED = {"Insights": 15, "Failed approaches": 15, "Next": 5}
 _MOST_EXPERIMENTS = 15
@@ -83,6 +87,4 @@ def answer_text(comment: Json) -> str:
 
 
 def bullets(page: str, title: str) -> list[str]:
-    sections = re.findall(rf"(?ims)^#+\s*{title}\b[^\n]*\n(.*?)(?=^#|\Z)", page)
-    items = re.findall(r"(?m)^(?:[-*]|\d+\.)\s+(.+(?:\n[ \t]+\S.*)*)", "\n".join(sections))
-    return [one_line(item, 320) for item in items]
+    return [one_line(item, 320) for item in text.bullets(page, title)]

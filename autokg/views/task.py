@@ -50,9 +50,10 @@ def ways_to_a_task(has_model: bool = False) -> str:
 
 
 def describe(
-    competition: Competition, agent: tuple[str, str] | None = None, *, most: int = 6, bare: bool = False
-) -> str:
-    """The task as a table of fields. `bare` leaves out the evidence."""
+    competition: Competition, agent: tuple[str, str] | None = None, *, ends: float | None = None, most: int = 6,
+    bare: bool = False,
+) -> str:  # fmt: skip
+    """The task as a table of fields. `ends` is the deadline, which may have moved. `bare` leaves out the evidence."""
     files, metric, evidence = competition.files, competition.scoring, competition.evidence
 
     def with_evidence(value: str, why: str | None) -> str:
@@ -98,7 +99,7 @@ def describe(
     if competition.train_only:
         rows.append(("Train only", listing(competition.train_only, most)))
     if competition.host and kaggle.is_host_of(competition):
-        rows.append(("Host", _on_kaggle(competition.host, bare)))
+        rows.append(("Host", _on_kaggle(competition.host, ends, bare)))
     elif competition.host:
         rows.append(("Host", "local: it scores submissions against answers kept outside the workspace"))
     if agent:
@@ -156,14 +157,14 @@ def _shared(competition: Competition, most: int) -> str:
     return "\n".join([*lines[:most], *([f"and {len(lines) - most} more"] if lines[most:] else []), *notes])
 
 
-def _on_kaggle(host: dict[str, str], bare: bool) -> str:
+def _on_kaggle(host: dict[str, str], ends: float | None, bare: bool) -> str:
     lines = [kaggle.link(host["slug"])]
     if host.get("takes") == "notebooks":
         lines.append("a code competition: the entry is sent as a notebook, which runs offline on a hidden test set")
     if host.get("daily_limit") and not bare:
         lines.append(f"Kaggle allows {host['daily_limit']} submissions a day")
     with suppress(ValueError):
-        ends = datetime.fromisoformat(host.get("deadline", "")).timestamp()
+        ends = ends or datetime.fromisoformat(host.get("deadline", "")).timestamp()
         if ends < time.time():
             lines.append(f"it closed at {format_utc(ends)}: late submissions are scored, but not ranked")
         elif not bare:

@@ -4,11 +4,13 @@ import json
 import math
 import os
 import random
+import shutil
 from typing import get_args
 
 import pytest
 from adapters import fakes, one_call
 
+from autokg.agents import call
 from autokg.agents.contract import OutcomeKind
 from autokg.base.config import TOOLS
 
@@ -85,3 +87,8 @@ def test_no_garbage_upsets_a_reader(adapter, tool):
         for used in reader.usage():
             assert isinstance(used.model, str) and min(used.input_tokens, used.output_tokens) >= 0
             assert used.cost is None or 0 <= used.cost < math.inf
+
+
+def test_a_command_is_looked_for_beside_autokg_s_python(box, adapter):
+    box.configure(agent={"command": ["python"]})
+    assert not shutil.which("python") and call.prepare(adapter("command")).argv == ["python"]

@@ -57,6 +57,7 @@ def test_without_research_the_board_and_the_deadline_are_still_followed(desk, ka
     kaggle.competition["deadline"] = stamp(4e9)
     assert refresh(desk) == [] and "ListKernels" not in kaggle.calls
     assert standing.deadline(desk.workspace, desk.competition) == 4e9
+    assert "the deadline is 2096-10-02" in planner_brief(desk, 0)
 
 
 def test_other_peoples_text_stays_text(box, desk, kaggle):

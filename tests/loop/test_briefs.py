@@ -8,7 +8,7 @@ from autokg.base import comments, statefile, usage
 from autokg.base.config import Config
 from autokg.base.workspace import Workspace
 from autokg.loop import round_steps
-from autokg.views import brief
+from autokg.views import brief, summary
 
 LONG_JOB = """import os, time
 from shared import slope
@@ -81,6 +81,20 @@ def test_a_long_job_is_waited_for_and_reviewed_and_empty_rounds_call_only_the_pl
 def test_only_a_plan_with_no_hypothesis_can_decline_a_round(box, plan, is_empty):
     box.write("rounds/round_1/plan.md", plan)
     assert round_steps.read_plan(Workspace(box.workspace), 1)["is_empty"] == is_empty
+
+
+def test_a_round_limit_that_is_lowered_during_a_pause_holds(entry):
+    entry.agent(planner='echo "Nothing is left" > $here/plan.md')
+    run = entry.start("run", env={"AUTOKG_BACK_OFF_MS": "30000"})
+    until(lambda: "ends the wait" in str(entry.read(".autokg/round_state.json").get("waiting")))
+    entry.configure(round={"max_rounds": 1})
+    entry.finish(run, 21)
+    assert "planner 2" not in entry.calls()
+
+
+def test_findings_under_a_subheading_are_kept():
+    page = "## Insights\n- a\n### Features\n- b\n## Next\n- c\n# Insights again\n1. d\n"
+    assert summary.bullets(page, "Insights") == ["a", "b", "d"]
 
 
 def test_a_comment_holds_in_every_prompt_until_it_is_withdrawn(entry):

@@ -142,3 +142,15 @@ def test_a_task_edited_between_runs_is_the_user_s_and_a_new_workspace_in_the_sam
     entry.write("competition.json", json.dumps(entry.read("competition.json") | {"name": "renamed"}))
     assert "restored" not in entry.run("run", "--max-rounds", "0", code=21).stdout
     assert entry.json("comments") == [] and entry.read(".autokg/tasks/current.json")["name"] == "renamed"
+
+
+def test_submitting_that_is_forbidden_during_the_review_does_not_happen(entry):
+    entry.agent(
+        reviewer=f"""{AWAIT_USER}; echo Good > $here/review.md; echo '{{"submit": "best"}}' > .autokg/status.json"""
+    )
+    before, run = entry.json("scores")["submissions"], entry.start("run", "--max-rounds", "1")
+    until((entry.base / "ready").exists)
+    entry.configure(kaggle={"submit": "never"})
+    (entry.base / "go").touch()
+    entry.finish(run, 21)
+    assert entry.json("scores")["submissions"] == before == []

@@ -108,3 +108,12 @@ def test_a_campaign_goes_easy_first_survives_a_bad_download_and_resumes(box):
     assert "== easy" not in table and "accuracy" in table.partition("competition  outcome")[2]
     assert {case["problem"]["competition"] for case in box.json("cases")} == {"easy", "hard"}
     box.run("validate", "submissions/best.csv", cwd=box.workspace / "hard")
+
+
+def test_a_campaign_tries_a_scored_workspace_again_after_an_error(entry):
+    (season := entry.base / "season").mkdir()
+    entry.configure(agent={"cli_tool": "command", "command": ["scripted"]})
+    entry.run("campaign", entry.workspace, "--max-rounds", "1", cwd=season, code=1)
+    entry.agent()
+    entry.run("campaign", cwd=season)
+    assert entry.calls()[-1] == "reviewer 1"

@@ -70,7 +70,7 @@ def test_a_copy_that_is_restored_after_a_crash_stays(workspace, how):  # noqa: F
     recovery = Recovery(workspace)
     findings = [] if recovery.open_call is None else recovery.restore(recovery.end_orphans()[0])
     assert findings + recovery.before_run() == [] and workspace.competition.read_bytes() == task
-    assert len(comments.read(workspace)) == (how == "one file")
+    assert len(workspace.all_comments()) == (how == "one file")
 
 
 @pytest.mark.thorough

@@ -128,7 +128,7 @@ def test_the_brief_names_stagnation_and_does_not_grow(entry):
 def test_a_workspace_overrides_a_prompt_and_a_mistake_in_it_is_named(entry):
     entry.agent()
     entry.write("prompts/planner.md", "Plan round {{rund}}.")
-    assert "{{rund}}" in entry.run("run", code=1).stderr
+    assert "{{rund}}" in entry.run("run", code=1).stderr and "{{rund}}" in entry.run("check", code=1).stdout
     entry.write("prompts/planner.md", "Plan round {{round}}.")
     entry.run("run", "--max-rounds", "1", code=21)
     assert entry.read("rounds/round_1/planner_1.prompt.md") == "Plan round 1."

@@ -115,3 +115,23 @@ def test_a_damaged_entry_is_written_again(entry):
     entry.write("submissions/best.csv", "scribble")
     entry.run("run", "--max-rounds", "0", code=21)
     assert entry.read("submissions/best.csv") == before
+
+
+@pytest.mark.thorough
+def test_ctrl_c_cuts_the_last_audits_short(entry):
+    mark = entry.base / "replaying"
+    source = f"""import pathlib, time
+def fit_predict(train, test, task):
+    if "replay" in str(task._shared):
+        pathlib.Path({str(mark)!r}).touch()
+        time.sleep(600)
+    time.sleep(1)
+    return (2 * test.height - test.weight).rank(pct=True)
+"""
+    entry.agent()
+    entry.run("experiment", "run", entry.write("src/stalls.py", source))
+    run = entry.start("run", "--max-rounds", "0")
+    until(mark.exists)
+    os.killpg(run.pid, signal.SIGINT)
+    entry.finish(run, 21)
+    assert entry.json("experiment", "show", "2")["audit"] is None

@@ -37,6 +37,7 @@ def test_better_follows_the_metric(workspace, built, metric, best, word):
         {"number": n, "id": "x", "at": "2026-03-02T00:00:00+00:00", "cv": cv, "board": cv + 0.01}
         for n, cv in enumerate((0.5, 0.7))
     ]
+    sent.insert(1, {**sent[0], "number": 9, "cv": 30_000, "hash": "of another metric"})
     story.write(workspace.leaderboard, {"submissions": sent})
     page = built()
     assert f"Improving. CV went from 0.60000 at the baseline to {best:.5f}" in page.text

@@ -47,7 +47,7 @@ def test_an_answer_starts_with_the_id_or_quotes_the_comment(tmp_path):
     first = ["2) Comment **c1**: yes", "C1: again", "Not C2", "C3x", "As in <C4>", "-" * 100_000]
     plan = "\r\n".join([*first, *(f"- {one}: no" for one in ids[4:])])
     assert comments.mark_answered(workspace, set(ids) - {"C5"}, plan, 7) == ["C2", "C3"]
-    answers = [one.get("answer") for one in comments.read(workspace)]
+    answers = [one.get("answer") for one in workspace.all_comments()]
     assert answers[:6] == [first[0], None, None, "(quoted in the plan)", None, "- C6: no"] and all(answers[5:])
     comments.reopen(workspace, 7)
     assert len(workspace.unread_comments()) == len(ids)

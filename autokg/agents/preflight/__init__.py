@@ -3,7 +3,7 @@
 import io
 import tempfile
 from contextlib import redirect_stdout
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autokg.agents import call
@@ -12,7 +12,6 @@ from autokg.agents.adapters.program import Program
 from autokg.agents.contract import Finding, Request
 from autokg.agents.preflight import kaggle, mcp_servers, programs, sandbox
 from autokg.base import config as settings
-from autokg.base import statefile
 from autokg.base.config import ROLES, Config, Tool
 from autokg.base.errors import UserError, describe
 from autokg.base.text import counted
@@ -118,8 +117,6 @@ def _live(tool: Tool, request: Request) -> Finding:
         root.mkdir()
         agent = replace(request.config.agent, timeout_minutes=_LIVE_MINUTES, mcp_config=".mcp.json")
         config = replace(request.config, agent=agent)
-        # The api agent reads its settings from the folder that it runs in.
-        statefile.write(Workspace(root).config, asdict(config))
         adapter = adapter_for(tool, Request(Workspace(root), config, request.model, scratch))
         with redirect_stdout(io.StringIO()):
             outcome = call.call(adapter, shipped("prompts") / "check.md", scratch / "transcript.txt")

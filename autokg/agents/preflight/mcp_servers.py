@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autokg.agents import confinement, mcp
-from autokg.agents.contract import Finding, Launch, Request
-from autokg.agents.preflight.programs import search_path
+from autokg.agents.contract import Finding, Launch, Request, search_path
 from autokg.base.config import Config
 from autokg.base.errors import UserError
 from autokg.base.processes import Descendants

@@ -4,10 +4,9 @@ import os
 import re
 import shutil
 import sys
-from pathlib import Path
 
 from autokg.agents.adapters.login import ask
-from autokg.agents.contract import Finding
+from autokg.agents.contract import Finding, search_path
 from autokg.base import kaggle_login
 from autokg.base.config import Audit
 from autokg.base.kaggle_login import HOW_TO_LOG_IN
@@ -15,11 +14,6 @@ from autokg.base.text import one_line
 from autokg.referee.audit import sandbox
 
 _VERSION = re.compile(r"(\d+)\.(\d+)[\w.]*")
-
-
-def search_path() -> str:
-    """The PATH that agents get, which has the programs that were installed with autokg."""
-    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
 
 
 def dependencies() -> list[Finding]:

@@ -160,7 +160,7 @@ class Recovery:
     def _recreate_folders(self) -> None:
         """Recreate the folders that agents write in, and the queue's entries."""
         workspace = self._workspace
-        for folder in (workspace.src, workspace.models, workspace.submissions, workspace.research, workspace.external):
+        for folder in workspace.folders:
             with suppress(OSError):
                 files.clear_path(workspace, folder / "any")
                 folder.mkdir(parents=True, exist_ok=True)

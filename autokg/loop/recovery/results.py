@@ -61,7 +61,7 @@ class Results:
             if self._signature(identity) != self._signatures.get(identity) and self._restore_experiment(identity):
                 restored.append(f"models/{identity}")
         if restored:
-            (self._workspace.state / "ledger.json").unlink(missing_ok=True)
+            self._workspace.ledger.unlink(missing_ok=True)
         return restored + self._restore_loose()
 
     def _signature(self, identity: str, known: Signature | None = None) -> Signature:

@@ -40,7 +40,7 @@ class ScoresPane:
     def draw(self, width: int, height: int) -> list[Text]:
         workspace = self._workspace
         files = [workspace.competition, workspace.leaderboard, workspace.round_state, workspace.models]
-        scores = self._scores.get([*files, workspace.state / "ledger.json", workspace.state / "entry.json"])
+        scores = self._scores.get([*files, workspace.ledger, workspace.state / "entry.json"])
         return _draw(scores, width, height)
 
 

@@ -20,7 +20,7 @@ _QUIET_SECONDS = 600
 _MOST_COMMENTS = 3
 # The waits that need user action, as the loop words their causes.
 _APPROVAL = "approval of "
-_NEEDS_USER = re.compile(rf"{_APPROVAL}|low disk|\S+: (logged out|out of credit|misconfigured)")
+_NEEDS_USER = re.compile(rf"{_APPROVAL}|low disk|damaged data|\S+: (logged out|out of credit|misconfigured)")
 
 
 @dataclass

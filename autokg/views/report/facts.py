@@ -106,7 +106,9 @@ class Facts:
 
     def _submissions(self) -> list[Json]:
         return [
-            {name: row.get(name) for name in _PUBLIC} | {name: number(row.get(name)) for name in ("cv", "se", "board")}
+            {name: row.get(name) for name in _PUBLIC}
+            | {name: number(row.get(name)) for name in ("cv", "se", "board")}
+            | {"hash": row.get("hash", self.competition.hash)}
             for row in leaderboard.submissions(self.workspace)
         ]
 

@@ -11,7 +11,6 @@ from autokg.views.report import progress, spend
 from autokg.views.report.facts import Facts
 from autokg.views.report.markup import Html, command, joined, tag
 
-_STALLED_ROUNDS = 3
 _FAILURES_IN_A_ROW = 3
 
 
@@ -70,7 +69,7 @@ def _verdict(facts: Facts) -> tuple[str, str, object]:
         return "wary", "No clear gain yet.", f"{detail}{', which is within noise' if error is not None else ''}."
     finished = facts.progress["round"] + (facts.progress.get("phase") in ("retain", "done"))
     idle = facts.try_read("milestone.json", lambda: summary.rounds_without_gain(facts.workspace, finished), 0)
-    if idle >= _STALLED_ROUNDS:
+    if idle >= summary.PLATEAU_ROUNDS:
         return "wary", "Levelled off.", f"{detail}, but the last {idle} rounds brought no gain beyond noise."
     return "good", "Improving.", f"{detail}, a gain beyond noise."
 

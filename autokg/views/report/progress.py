@@ -6,6 +6,7 @@ from statistics import median
 
 from autokg.base.statefile import Json
 from autokg.base.text import counted, figure, one_line
+from autokg.board import agreement
 from autokg.views import task
 from autokg.views.report import plots
 from autokg.views.report.facts import Facts, timestamp
@@ -77,7 +78,7 @@ def against_the_board(facts: Facts) -> Html:
     if not facts.submissions:
         hint = ("Nothing has been submitted yet. ", command("autokg submit"), " sends the entry.")
         return card(title, note(hint if facts.competition.host else "This workspace has no host to score an entry."))
-    scored = [row for row in facts.submissions if row["cv"] is not None and row["board"] is not None]
+    scored = agreement.comparable(facts.submissions, facts.competition)
     latest = facts.submissions[::-1]
     listed = _submissions(facts, latest[:_MOST_SUBMISSIONS])
     if earlier := latest[_MOST_SUBMISSIONS:]:
@@ -128,7 +129,7 @@ def _submissions(facts: Facts, rows: list[Json]) -> Html:
 def _agreement(facts: Facts, scored: list[Json]) -> str:
     if not scored:
         has_cv = facts.competition.traits.is_scored
-        return "No submission has a public score yet." if has_cv else "This task has no CV to compare with."
+        return "No submission has a public score to compare yet." if has_cv else "This task has no CV to compare with."
     gap = facts.sign * sum(row["board"] - row["cv"] for row in scored) / len(scored)
     text = f"The public score is {abs(gap):.2g} {'better' if gap >= 0 else 'worse'} than CV"
     agrees = [(b["cv"] - a["cv"]) * (b["board"] - a["board"]) > 0 for a, b in pairwise(scored) if a["cv"] != b["cv"]]
