@@ -17,7 +17,7 @@ from autokg.experiments import frozen, ledger, notebooks, placement, probes, sea
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import FILLER_PREFIX, Record, name_of
 from autokg.referee import blockers, gpus, queue
-from autokg.runtime.spec import Method
+from autokg.runtime.spec import SOURCE, Method
 
 # AUTOKG_ROLE in the process that fills idle cores.
 FILLER = "filler"
@@ -52,6 +52,8 @@ def start(
     workspace.require_data()
     if not path.is_file():
         raise UserError(f"{path} is no file.", "Give a Python file that defines fit_predict(train, test, task).")
+    if not name and path.name == SOURCE and (earlier := ExperimentFolder(path.resolve().parent)).request.is_file():
+        name = earlier.record().name.removesuffix("-smoke")
     name = name or re.sub(r"[^\w-]+", "_", path.stem)[:60]
     role = os.environ.get("AUTOKG_ROLE")
     parent = _parent(workspace, parent) if parent else _last_run(workspace, name, of_filler=role == FILLER)

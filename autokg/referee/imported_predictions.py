@@ -5,7 +5,6 @@ The referee scores them, but cannot know how they were made, so their `audit` is
 
 import math
 import re
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from numpy import ndarray
 from autokg.base.errors import UserError
 from autokg.base.text import figure, one_line
 from autokg.base.workspace import Workspace
-from autokg.contest import submission
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
@@ -99,11 +97,7 @@ def _entered(
         raise UserError(
             f"{scorer.metric} is undefined for these predictions{why}", "Check that they are the right ones."
         )
-    if competition.task_file:
-        # Test predictions that cannot be written would break every later blend.
-        with tempfile.TemporaryDirectory() as scratch:
-            answers, rule = scorer.test_answers(oof.values, test.values)
-            submission.write(scorer.data, answers, Path(scratch, "entry"), rule.knobs)
+    scorer.try_writing(oof.values, test.values)
     if is_validated:
         best = next((ledger.record(workspace, row.id) for row in ranked if row.audit != "unverified"), None)
         warnings = [_score_warning(scorer, result, best, oof), _folds_warning(scorer, oof)]

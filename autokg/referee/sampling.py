@@ -35,6 +35,6 @@ def sampled(whole: Scorer) -> Scorer:
     sample = replace(
         data, train=data.train.iloc[rows].reset_index(drop=True), truth=data.truth[rows],
         test=data.test.iloc[test].reset_index(drop=True), ids=data.ids.iloc[test].reset_index(drop=True),
-        order=np.arange(len(test)),
+        order=np.arange(len(test)), in_whole=(folds.validated, rows, test),
     )  # fmt: skip
     return scorer_for(sample, Folds(assignment[None, rows], folds.blocks[rows], folds.forward))

@@ -1,14 +1,16 @@
 """Scores out-of-fold predictions."""
 
 import math
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
 
-from autokg.contest import custom_metric
+from autokg.contest import custom_metric, submission
 from autokg.contest.dataset import Dataset
 from autokg.contest.folds import Folds
 from autokg.contest.forms.form import Rule
@@ -95,6 +97,13 @@ class Scorer:
     def test_answers(self, oof: ndarray, test: ndarray) -> tuple[ndarray, Rule]:
         rule = self.rule(oof)
         return self.form.answers(self.form.widened(test), rule), rule
+
+    def try_writing(self, oof: ndarray, test: ndarray) -> None:
+        """Raises if a task file cannot render these test predictions, which would otherwise show only once they led."""
+        if self.competition.task_file:
+            answers, rule = self.test_answers(oof, test)
+            with tempfile.TemporaryDirectory() as folder:
+                submission.write(self.data, answers, Path(folder) / "submission", rule.knobs)
 
     def rule(self, oof: ndarray, rows: ndarray | slice = slice(None)) -> Rule:
         """The decision rule that is best on these rows, or on a sample if they are many."""

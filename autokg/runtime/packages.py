@@ -37,10 +37,6 @@ def header(source: str) -> dict[str, Any]:
     return tomllib.loads(re.sub(r"(?m)^# ?", "", found[1])) if found else {}
 
 
-def declared(source: str) -> list[str]:
-    return header(source).get("dependencies", [])
-
-
 def provide(requirements: Iterable[str], report: Report = str) -> None:
     """Put these packages on this process's path, and install them first if need be."""
     if folder := installed(requirements, report):

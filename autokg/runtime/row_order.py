@@ -60,6 +60,9 @@ class RowOrder:
         test = self._test
         ids = pd.Index(test[self._id_column]) if self._id_column in test else test.index
         by_id = self._places_by_id(ids) if ids.name == self._id_column else None
+        # Where the ids repeat or are gone, the rows' numbers still show a move.
+        if by_id is None and test.index.name is None and test.index.dtype.kind == "i" and not ids.equals(self._ids):
+            by_id = np.argsort(test.index) if test.index.sort_values().equals(pd.RangeIndex(len(test))) else None
         if self._was_scored or by_id is None or not (np.diff(by_id) < 0).any():
             return
         # Predictions that were stored in `test` show whether they have been sorted back.

@@ -97,6 +97,7 @@ def test_added_rows_train_and_never_validate(built):
 def test_a_frozen_file_runs_again_with_its_own_modules_and_rows(built):
     again = built.json("experiment", "run", "models/0001-base/experiment.py")
     assert again["cv"] == built.base_run["cv"] < built.namesake["cv"] and again["modules"] == ["kit/curves.py"]
+    assert again["name"] == "base"
 
 
 def test_oof_gives_each_row_its_own_prediction(built):

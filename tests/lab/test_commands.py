@@ -24,6 +24,7 @@ def features(train, test, task):
         yield f"noise {number}", np.random.rand(len(test))
 """
 MODELS = """
+    import weakref
     import lightgbm
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import scale
@@ -32,6 +33,10 @@ MODELS = """
     wrong, names = ["made", "id", "flat"], ["id", "made", "flat"]
     trees = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(train[names].to_numpy(), train.y)
     linear = LogisticRegression().fit(scale(train[names[:2]]), train.y)
+    deleted = weakref.ref(table := train[names].copy())
+    trees.predict(table.to_numpy(copy=True))
+    del table
+    assert deleted() is None
     return trees.predict_proba(test[names].to_numpy()) / 2 + linear.predict_proba(scale(test[names[:2]])) / 2
 """
 SLOW = """

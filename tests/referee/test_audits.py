@@ -218,6 +218,8 @@ def test_a_long_job_gets_a_cheaper_check_that_is_marked(box):
     assert rows["slow"].audit == "partial"
     assert READS_LABELS in rows["slow_cheat"].error and READS_LABELS in rows["cheat"].error
     assert "(partly audited)" in box.run("scores").stdout
+    queue_up(box, "stack", 'return task.oof("slow")[1].iloc[:, -1]')
+    assert audited(box)[0]["stack"].audit == "partial"
 
 
 FORECASTS = {

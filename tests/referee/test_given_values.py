@@ -113,6 +113,12 @@ def test_an_order_that_is_in_doubt_is_refused(tmp_path, expression):
         aligned(tmp_path, expression)
 
 
+def test_a_move_in_place_is_noticed_where_ids_repeat(tmp_path):
+    with pytest.raises(InvalidPredictions, match="order"):
+        aligned(tmp_path, "test.sort_values('x', inplace=True) or test.x.to_numpy()", ids=(1, 2, 2, 3))
+    assert aligned(tmp_path, "test.x.to_numpy()", ids=(3, 2, 2, 1)) == [2, 0, 3, 1]
+
+
 def test_a_scored_fold_whose_order_is_in_doubt_is_repeated_by_position(tmp_path):
     assert aligned(tmp_path, "test.sort_values('x').reset_index().sort_values('index').x", was_scored=True) == [
         2,

@@ -12,6 +12,7 @@ from autokg.base.workspace import Workspace
 from autokg.contest import checks, submission
 from autokg.experiments import ledger, noise
 from autokg.experiments.controls import PIN, POSTPROCESS, Controls
+from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Score, Summary
 from autokg.referee import entry, kept_entries, mismatch
 from autokg.referee.blending import admission, calibration, carry_over, greedy, preference, shortlists, stack
@@ -142,7 +143,7 @@ class _Selection:
         """A constant is the last resort: where only the predictions are lost, the file that they made is still good."""
         workspace, data = self._workspace, self._scorer.data
         if self._rows:
-            again = f"autokg experiment run models/{self._rows[0].id}/experiment.py"
+            again = ExperimentFolder.of(workspace, self._rows[0].id).rerun_command
             self._problems.append(f"No experiment's predictions are left in models/. To make the best again: {again}")
             if earlier := next(filter(self._stands, (self._last, *kept_entries.listed(workspace))), None):
                 return self._enter_best([Candidate(earlier)])

@@ -159,7 +159,10 @@ def _own_importance(model: Any, x: Any) -> tuple[str, ndarray]:
 def _callers_values(frame: FrameType | None) -> Iterator[Any]:
     for _ in range(_CALLERS):
         if frame:
-            yield from list(frame.f_locals.values())
+            yield from list((named := frame.f_locals).values())
+            # Before Python 3.13 the frame keeps this snapshot, and with it any table that the caller then deletes.
+            if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(named, dict):
+                named.clear()
             frame = frame.f_back
 
 

@@ -1,15 +1,10 @@
 """Assembles an experiment's finished folds, and scores them."""
 
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-
-from numpy import ndarray
 
 from autokg.base.errors import UserError
 from autokg.base.workspace import Workspace
-from autokg.contest import submission
 from autokg.experiments import ledger, noise
 from autokg.experiments.folder import ExperimentFolder
 from autokg.experiments.record import Record
@@ -34,8 +29,11 @@ def scored(
     if record.smoke:
         return result
     test = assembly.test(scorer.data, scorer.folds, outputs, record.test_predictions)
-    if scorer.competition.task_file and (error := _unwritable(scorer, oof, test)):
-        return replace(record, status="failed", stage="format", error=error)
+    try:
+        scorer.try_writing(oof, test)
+    except UserError as error:
+        why = f"its test predictions make no submission: {error.cause}"
+        return replace(record, status="failed", stage="format", error=why)
     result.warnings = [*record.warnings, *filter(None, [mismatch.find(scorer.folds, oof, test)])]
     folder = ExperimentFolder.of(workspace, record.id)
     folder.save_predictions(oof, test)
@@ -46,14 +44,3 @@ def scored(
             result.gain = scorer.metric.sign * (result.score - parent.score)
             result.gain_se = noise.paired_error(result.left_out, parent.left_out)
     return result
-
-
-def _unwritable(scorer: Scorer, oof: ndarray, test: ndarray) -> str | None:
-    """Why a task file cannot render these test predictions, which would otherwise show only once they led."""
-    answers, rule = scorer.test_answers(oof, test)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            submission.write(scorer.data, answers, Path(folder) / "submission", rule.knobs)
-    except UserError as error:
-        return f"its test predictions make no submission: {error.cause}"
-    return None

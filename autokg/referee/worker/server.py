@@ -203,9 +203,9 @@ class Worker:
                 raise
             self._busy = time.monotonic()
             return self._pause.begin(error)
-        policy.in_force(self._workspace, self._config)
-        # A cluster's nodes download for themselves.
-        if not self._cluster and not self._downloads.are_done(folder):
+        sandbox = policy.in_force(self._workspace, self._config)
+        # A cluster's nodes download for themselves. Smoke runs, probes and replays stay here, and in a sandbox cannot.
+        if (sandbox or not self._cluster) and not self._downloads.are_done(folder):
             return None
         kind = ProbeJob if probes.is_probe(identity) else RemoteJob if folder.record().on_kaggle else ExperimentJob
         job = self._jobs[identity] = kind(self._workspace, identity, scorer, self._config.experiment)

@@ -32,7 +32,7 @@ def needed(workspace: Workspace, folder: ExperimentFolder, task_hash: str) -> Ma
     places += [folder.source, folder.request, folder.modules]
     # Which experiments it stacks on is only known when it runs.
     if any(re.search(rb"\.(oof|best)\b", source) for source in folder.sources()):
-        places.append(workspace.leaderboard)
+        places += [workspace.leaderboard, workspace.controls]
         with suppress(UserError):
             for row in ledger.rows(workspace):
                 names = REQUEST, RESULT, *(PREDICTIONS if row.hash == task_hash else ())
