@@ -1,6 +1,6 @@
 """What the sandbox adds to an agent's call, and to a five-fold experiment.
 
-The two settings take turns, and ± is the standard error of the pairs' differences, from which the machine's drift cancels.
+The two settings take turns, and ± is the standard error of the pairs' differences, in which slow drift cancels.
 An experiment that trains nothing shows the fixed cost of five folds.
 
 .venv/bin/python benchmarks/sandboxing.py [--rows 50000] [--repeats 20]      (on Linux, with bubblewrap)

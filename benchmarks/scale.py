@@ -131,7 +131,8 @@ def main() -> None:
             small, large = medians([few, many], command)
             print(f"| `{command}` | {small:.3f} | {large:.3f} | {large / small:.2f} |", flush=True)
 
-        (many / ".autokg/config.json").write_text('{"agent": {"cli_tool": "command", "command": ["sleep", "600"]}}')
+        silent = {"cli_tool": "command", "command": ["sleep", "600"]}
+        statefile.write(Workspace(many).config, {"agent": silent, "experiment": {"fill_idle_cores": False}})
         autokg(many, "run", "--detach", "--max-rounds", _MANY)
         run = psutil.Process(json.loads(autokg(many, "status", "--json").output)["pid"])
         try:
