@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from autokg.toolkit.registry import PARTS, Part
+from autokg.toolkit.registry import PARTS
 
 Definition = ast.ClassDef | ast.FunctionDef
 
@@ -16,7 +16,7 @@ _TOOLKIT = Path(__file__).parent.parent / "toolkit"
 def relevant(column_types: set[str], *, is_opaque: bool = False) -> str:
     parts = (part for part in PARTS.values() if not part.column_types or column_types.intersection(part.column_types))
     parts = (part for part in parts if is_opaque == ("opaque" in part.traits) or "any_target" in part.traits)
-    return "\n".join(map(_line, parts))
+    return "\n".join(_line(part.name) for part in parts)
 
 
 def outline(catalogue: str) -> str:
@@ -28,11 +28,8 @@ def page() -> str:
     """The whole catalogue, under a heading for each module. `python -m autokg.views.catalogue` prints it."""
     sections = []
     for module, parts in groupby(PARTS.values(), key=lambda part: part.module):
-        sections.append(
-            "\n".join(
-                [f"### {module.capitalize().replace('_', ' ')}", "", _summary(_parsed(module)), "", *map(_line, parts)]
-            )
-        )
+        title, lines = f"### {module.capitalize().replace('_', ' ')}", [_line(part.name) for part in parts]
+        sections.append("\n".join([title, "", _summary(_parsed(module)), "", *lines]))
     return "\n\n".join(sections)
 
 
@@ -64,7 +61,9 @@ def _defaults(module: str, node: Definition | None) -> dict[str, ast.expr | None
     return _defaults(module, _defined(module, ast.unparse(node.bases[0]))) | own
 
 
-def _line(part: Part) -> str:
+@cache
+def _line(name: str) -> str:
+    part = PARTS[name]
     node = _defined(part.module, part.name)
     defaults = _defaults(part.module, node).items()
     signature = ", ".join(f"{name}={ast.unparse(value)}" if value else name for name, value in defaults)
