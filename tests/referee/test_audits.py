@@ -218,7 +218,16 @@ def test_a_long_job_gets_a_cheaper_check_that_is_marked(box):
     assert rows["slow"].audit == "partial"
     assert READS_LABELS in rows["slow_cheat"].error and READS_LABELS in rows["cheat"].error
     assert "(partly audited)" in box.run("scores").stdout
-    queue_up(box, "stack", 'return task.oof("slow")[1].iloc[:, -1]')
+
+
+@pytest.mark.thorough
+def test_a_long_stack_is_checked_on_a_sample_of_its_bases_predictions(box):
+    # More test rows than a sample has.
+    samples.init(box, "--folds", 2, rows=2400)
+    box.configure(audit={"long_fold_minutes": 1e-6})
+    box.run("experiment", "run", box.write("src/base.py", f"{HEAD}    return fair(test)"))
+    aligned = 'given = task.oof("base")[1].iloc[:, -1]\n    assert np.allclose(given, fair(test), atol=1e-5)'
+    box.run("experiment", "run", box.write("src/stack.py", f"{HEAD}    {aligned}\n    return given"))
     assert audited(box)[0]["stack"].audit == "partial"
 
 
