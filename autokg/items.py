@@ -12,7 +12,7 @@ from pandas import DataFrame
 class Items:
     """A competition as items: the smallest things that can be held out and scored.
 
-    `train` and `test` have a row for each item. A cell is a number, text, a date, a list or the Path of a file.
+    `train` and `test` have a row for each item. A cell is a number, text, date, list, dictionary or a file's Path.
     """
 
     train: DataFrame | None = None

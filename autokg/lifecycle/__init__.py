@@ -1,1 +1,1 @@
-"""Changes to a whole workspace: creating it, changing its task, adding outside rows, and freeing disk space."""
+"""Changes to a whole workspace: creating, restoring, steering and cleaning it, and changing its task or rows."""

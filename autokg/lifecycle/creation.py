@@ -87,6 +87,8 @@ def create(workspace: Workspace, name: str, origin: Origin, overrides: Overrides
         moves = _moves(draft.root, workspace.root)
         if answers:
             competition.host = local.create(answers, data)
+            if origin.data and answers.resolve().is_relative_to(origin.data.resolve()):
+                competition.host["left_out"] = answers.resolve().relative_to(origin.data.resolve()).as_posix()
         for source, target in moves:
             source.rename(target)
     for name in ("gitignore", "gitattributes"):

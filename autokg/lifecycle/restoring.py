@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from autokg.base.errors import UserError
+from autokg.base.errors import UserError, describe
 from autokg.base.workspace import Workspace
 from autokg.contest.competition import Competition
 from autokg.contest.dataset import Dataset
@@ -22,14 +22,16 @@ def restore(workspace: Workspace, source: Path) -> None:
     competition = Competition.load(workspace)
     workspace.raw.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".restoring-", dir=workspace.raw.parent) as folder:
-        archives.gather(source, Path(folder, "raw"), notes=[])
+        answers = (competition.host or {}).get("left_out")
+        archives.gather(source, Path(folder, "raw"), [source / answers] if answers else [], notes=[])
         Path(folder, "raw").replace(workspace.raw)
     try:
         if competition.is_known:
             Dataset.load(workspace, competition)
-    except (UserError, OSError):
+    except (UserError, OSError) as error:
         shutil.rmtree(workspace.raw)
         raise UserError(
-            f"{source} does not hold the files that this workspace was made from.",
+            f"{source} does not hold the files that this workspace was made from, or they cannot be read: "
+            + (error.cause if isinstance(error, UserError) else describe(error)),
             "Give what `autokg init` was given as --data, or the data/raw folder of another clone.",
         ) from None

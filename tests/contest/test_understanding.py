@@ -265,10 +265,10 @@ def test_months_written_as_numbers_are_dates_and_weeks_are_not(folder, name, ste
         assert data.competition.validation.column == name and data.test[name][0] == pd.Timestamp("2022-07-01")
 
 
-def test_an_index_with_decimal_commas_is_a_number(folder):
-    for path in write(folder, labelled()[0].rename(columns={"height": "body_mass_index"})).glob("*.csv"):
-        pd.read_csv(path).to_csv(path, sep=";", decimal=",", index=False)
-    assert understood(folder).competition.columns["body_mass_index"] == "number"
+def test_a_legend_is_not_taken_for_the_labels(folder):
+    edit(write(folder, overview="AUC") / "sample_submission.csv", lambda table: table.rename(columns={"y": "label"}))
+    pd.DataFrame({"id": [0, 1], "label": ["no", "yes"]}).to_csv(folder / "labels.csv", index=False)
+    assert understood(folder).competition.targets == ["y"]
 
 
 def _images(folder, names):

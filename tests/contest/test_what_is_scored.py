@@ -35,6 +35,7 @@ def cv_of(data, predictions):
         (["fraud", "legit"], "Submit the likelihood that a payment is fraudulent, not legit.", "y", "fraud", False),
         (["fraud", "legit"], "Submit the probability that it is not legit.", "y", "fraud", False),
         (["fraud", "legit"], "Submit the probability of `legit`.", "y", "legit", False),
+        (["fraud", "legit"], "Submit the probability of legit for each payment, not fraud.", "y", "legit", False),
         (["churned", "stayed"], "Predict how likely each customer is to churn.", "y", "churned", False),
         (["bad", "good"], "Scored by F1, where bad is the positive class.", "y", "bad", False),
         (["B", "M"], "Scored by F1. The positive class is B.", "y", "B", False),

@@ -91,6 +91,15 @@ def test_a_table_of_files_loses_paths_that_hold_the_label_and_keeps_others(tmp_p
     assert understood(folder).competition.task_file is None
 
 
+@pytest.mark.parametrize("gap", ["/", "\\"])
+def test_paths_may_begin_with_a_dot_and_have_backslashes(tmp_path, gap):
+    named = [f"./train/{NAMES[n % 3]}/{n}a.png".replace("/", gap) for n in range(48)]
+    train = pd.DataFrame({"id": named, "animal": NAMES * 16})
+    sample = {"id": [f"./test/{n}.png".replace("/", gap) for n in range(24)], "animal": "dog"}
+    assert_hidden(data := understood(pictures(tmp_path, "train/{name}/{n}a.png", sample, train=train)), NAMES)
+    assert entry(data, np.eye(3)[places(data, data.test)]).to_dict("list") == sample | {"animal": NAMES * 8}
+
+
 @pytest.mark.parametrize(
     "suffix", [".flac", ".npz", *(pytest.param(one, marks=pytest.mark.thorough) for one in (".mp3", ".npy"))]
 )

@@ -135,7 +135,9 @@ def test_series_with_a_column_for_each_period(tmp_path, is_wide, is_dated):
         long = wide.melt("page", periods[24:], "period", "visits")
         truth = pd.DataFrame({"id": long.page + "_" + long.period, "visits": long.visits})
     sample = truth.assign(**dict.fromkeys(truth.columns[1:], 0))
-    data = understood(save(tmp_path / "download", RMSE, history=wide.drop(columns=periods[24:]), sample=sample))
+    histories = {"history": wide.drop(columns=periods[24:]), "shorter": wide.drop(columns=periods[20:])}
+    data = understood(save(tmp_path / "download", RMSE, **histories, sample=sample), train="history.csv")
+    assert not list(data.files.folder.rglob("shorter*"))
     time = data.competition.validation.column
     assert data.competition.validation.scheme == "time" and len(data.train) == 12 * 24 and "site" in data.test
     day = data.test[time].dt.day if is_dated else data.test[time]
@@ -156,7 +158,14 @@ def test_a_metric_file_scores_the_items_in_cv_and_at_the_local_host(tmp_path):
 
 
 def test_a_layout_that_trips_over_the_files_shuts_no_door(tmp_path, monkeypatch):
-    monkeypatch.setattr(layouts, "LAYOUTS", [layouts.Layout("odd", "odd things", lambda _: [][0]), *layouts.LAYOUTS])
+    monkeypatch.setattr(layouts, "LAYOUTS", [layouts.Layout("odd things", lambda _: [][0]), *layouts.LAYOUTS])
     assert understood(download(tmp_path / "a", "{town}_{good}_{day:%Y-%m-%d}")[0]).competition.layout == "compound_ids"
     plain = understood(download(tmp_path / "b", "{town}_{good}_{day:%Y-%m-%d}", shuffled=False)[0]).competition
     assert "could not be checked for odd things (IndexError" in plain.warnings[-1]
+
+
+@pytest.mark.thorough
+def test_a_dropped_column_stays_out_when_the_task_file_is_edited(box):
+    box.run("init", "sales", "--data", download(box.base, "{town}_{good}_{day:%Y-%m-%d}")[0], "--drop", "town")
+    box.run("task", "--task", box.write("task.py", box.read("task.py") + "# Mine.\n"))
+    assert "town" not in box.read("competition.json")["columns"] and "good" in box.read("competition.json")["columns"]

@@ -112,3 +112,13 @@ def test_a_comment_keeps_its_answer_and_its_withdrawal_under_another_id():
     for _ in range(2):
         clones._merge_comments(own, {"comments": [answered, {**own["comments"][0], "id": "C2", "withdrawn": True}]})
     assert own["comments"][0]["withdrawn"] and own["comments"][1:] == [{**answered, "id": "C2", "answer": "C2: done"}]
+
+
+@pytest.mark.thorough
+def test_restored_data_leaves_out_the_answers_that_init_left_out(box):
+    download = samples.write(box.base / "download")
+    answers = (box.base / "answers.csv").rename(download / "answers.csv")
+    box.run("init", "sample", "--data", download, "--answers", answers)
+    (raw := box.workspace / "data/raw").rename(box.base / "moved")
+    box.run("data", "restore", download)
+    assert (raw / "train.csv").exists() and not (raw / "answers.csv").exists()

@@ -235,3 +235,22 @@ def test_autopilot_says_once_what_it_cannot_do_and_keeps_the_entry(box, name):
     said = box.run("run", "--agent", "autopilot").stdout
     assert said.count("autokg experiment run FILE.py") == 1 and "Round 2" not in said
     assert box.json("blend") == before and not list((box.workspace / "models").glob("0*"))
+
+
+def test_a_train_column_of_small_numbers_does_not_name_the_test_images(tmp_path):
+    folder = tmp_path / "download"
+    made_up.masks(folder, DICE, files="train/{name}_mask.png")
+    for number in range(60, 80):
+        (folder / f"test/p{number}.png").rename(folder / f"test/{number - 59}.png")
+    pd.DataFrame({"Id": range(1, 21), "Pixels": "1 1"}).to_csv(folder / "sample_submission.csv", index=False)
+    table = pd.DataFrame({"subject": np.arange(60) % 20 + 1, "pixels": "30 9"})
+    table.to_csv(folder / "train_masks.csv", index=False)
+    assert len(understood(folder).train) == 60
+
+
+def test_tags_follow_the_target_that_is_given_and_doubt_a_weighted_f1(tmp_path):
+    made_up.tags(folder := tmp_path / "download", "Scored by the weighted F1.")
+    train = pd.read_csv(folder / "train.csv").rename(columns={"labels": "genres"})
+    train.assign(keywords=train.genres[::-1].to_numpy()).to_csv(folder / "train.csv", index=False)
+    found = understood(folder, targets=["genres"]).competition
+    assert found.layout == "tags" and any("each row's F1" in one for one in found.warnings)

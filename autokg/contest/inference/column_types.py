@@ -18,6 +18,7 @@ _STRAY_SHARE = 0.05
 _FEWEST_VALUES = 20
 # Of a series, on average.
 _FEWEST_STEPS = 5
+_MONTHS = "%Y%m"
 _FLAGS = {"dropped": "--drop", "kept": "--keep"}
 _WITH_UNIT = r"-?\d+(?:[.,]\d+)? ?(?:kg|g|lbs?|km|m|cm|mm|m²|mi|ft|l|ml|h|min|s|°C|°F|kWh?|USD|EUR|GBP)"
 
@@ -100,7 +101,7 @@ def examine(
         return "date", [_in_unit(name, cells, told, warnings)]
     kind, formats = columns.infer(name, cells, index)
     if kind in ("number", "code") and told in (None, "date", *_FLAGS) and columns.are_months(name, cells):
-        kind, formats = "date", ["%Y%m"]
+        kind, formats = "date", [_MONTHS]
     if told == "dropped":
         # It is still typed, since the folds may go by it, but no doubt about it is worth stopping for.
         return kind, formats[:1]
@@ -119,6 +120,8 @@ def examine(
         return told, []  # type: ignore[return-value]
     if formats and formats[0].startswith(dates.SERIAL):
         warnings.append(f"{name} is read as a spreadsheet's days since 1900. If it is not: --type '{name}=number'.")
+    if formats == [_MONTHS]:
+        warnings.append(f"{name} is read as years and months. If it is not: --type '{name}=number'.")
     if kind not in ("category", "text"):
         return kind, formats
     few = columns.masked(columns.sampled(cells), NO_NUMBER).dropna()

@@ -16,7 +16,7 @@ _YES = {"yes", "y", "true", "t", "positive", "pos", "present", "presence", "+"}
 _NO = {"no", "n", "false", "f", "negative", "neg", "absent", "absence", "none", "normal", "-"}
 _ASKS = re.compile(r"\b(?:predict|submi|estimat|output|give|provide|return|should|must|task|goal)")
 _CHANCE = r"(?:probabilit(?:y|ies)|likelihood|chances?|risk|how likely)"
-_DEFINES = re.compile(r"\W*(?:[=:]|(?:is|means|if|for|denotes|indicates)\b)")
+_DEFINES = re.compile(r"\W*(?:[=:]|(?:is|means|if|for(?! (?:each|every|all)\b)|denotes|indicates)\b)")
 _NEGATION = re.compile(r"(?:\b(?:not|non|no|never)|n't)(?:\W+(?:a|an|be|being|been|have|get))*\W*$")
 # A rarer class is taken for the positive one only where it is clearly rarer.
 _RARE = 0.4

@@ -19,12 +19,11 @@ from autokg.contest.dataset import Dataset
 from autokg.contest.inference import giveaways, metric_trial, orientation
 from autokg.contest.items import rendered
 from autokg.contest.reading import tables
+from autokg.contest.reading.sources import SHORT_SAMPLE
 from autokg.contest.stages import stage
 from autokg.contest.user_code import CodeFailed
 
 _MAX_ITEMS, _MAX_OPAQUE_ITEMS = 10_000, 500
-# A sample of up to this many rows may only show the form.
-_SHORT_SAMPLE = 20
 
 # The score of some predictions for the tried items.
 Judge = Callable[[ndarray], float]
@@ -92,7 +91,7 @@ def _note_form(data: Dataset, blank: Any) -> None:
     header = competition.submission.order = [*map(str, blank.columns if sample is None else sample.columns)]
     frozen.numeric = [str(name) for name in blank if blank[name].dtype.kind in "iuf" and str(name) in header]
     if sample is not None and not data.items.code.get("FREE_ROWS"):
-        is_short = len(sample) <= _SHORT_SAMPLE and len(sample) < min(len(blank), len(data.test))
+        is_short = len(sample) <= SHORT_SAMPLE and len(sample) < min(len(blank), len(data.test))
         frozen.has_fixed_rows = not is_short
 
 
@@ -119,7 +118,7 @@ def _check_render(data: Dataset, numbers: ndarray, perfect: ndarray, plain: ndar
         numbers, order = data.numbers(data.test), np.random.RandomState(0).permutation(len(data.test))
         perfect, plain = (answers[np.arange(len(numbers)) % len(answers)] for answers in (perfect, plain))
     straight = lines(numbers, perfect)
-    if len(numbers) > _SHORT_SAMPLE and straight == lines(numbers, plain):
+    if len(numbers) > SHORT_SAMPLE and straight == lines(numbers, plain):
         raise UserError("`render` writes the same for perfect predictions as for blank ones.", "Have it use them.")
     if frozen.has_fixed_rows and straight != lines(numbers[order], perfect[order]):
         raise UserError(

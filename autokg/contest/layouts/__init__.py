@@ -16,8 +16,6 @@ from autokg.contest.layouts.download import Download
 
 @dataclass(frozen=True)
 class Layout:
-    # The `LAYOUT` of its task files.
-    name: str
     # Completes "The files look like ...".
     title: str
     recognise: Callable[[Download], str | None]
@@ -27,12 +25,12 @@ class Layout:
 
 # The first whose task file passes its trials is taken.
 LAYOUTS = [
-    Layout("masks", "run-length masks", masks.recognise, may_fall_back=False),
-    Layout("classes_in_paths", "classes in the names of folders or files", class_paths.recognise),
-    Layout("labels_in_paths", "a table of files whose paths hold the label", labelled_paths.recognise),
-    Layout("positions", "a row for each position of a sequence", positions.recognise),
-    Layout("series_in_rows", "series with a column for each period", wide_series.recognise),
-    Layout("compound_ids", "a table whose submission has compound ids", compound_ids.recognise, may_fall_back=False),
-    Layout("spans", "spans of a text", spans.recognise),
-    Layout("tags", "sets of tags", tags.recognise),
+    Layout("run-length masks", masks.recognise, may_fall_back=False),
+    Layout("classes in the names of folders or files", class_paths.recognise),
+    Layout("a table of files whose paths hold the label", labelled_paths.recognise),
+    Layout("a row for each position of a sequence", positions.recognise),
+    Layout("series with a column for each period", wide_series.recognise),
+    Layout("a table whose submission has compound ids", compound_ids.recognise, may_fall_back=False),
+    Layout("spans of a text", spans.recognise),
+    Layout("sets of tags", tags.recognise),
 ]

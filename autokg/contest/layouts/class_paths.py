@@ -12,8 +12,9 @@ from autokg.base.text import listing
 from autokg.contest.layouts import answers, path_parts, paths
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.path_parts import Part
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, task_file, warning
 from autokg.contest.reading import columns, media, tables
+from autokg.contest.reading.sources import SHORT_SAMPLE
 
 _LABEL, _NAME, _GROUP = "label", "name", "group"
 # Folders of these names hold the inputs and the labels of the same items.
@@ -21,7 +22,6 @@ _NO_CLASSES = {"image", "images", "mask", "masks", "label", "labels", "annotatio
 _GROUP_WORDS = {"subject", "patient", "speaker", "driver", "user", "author", "person", "participant", "session", "site",
                 "recording", "video", "group", "study"}  # fmt: skip
 _FEWEST_GROUPS = 3
-_SHORT_SAMPLE = 20
 # How well a part of the paths suits the sample: it shows those classes, it could stand for them, or neither.
 _SHOWN, _POSSIBLE, _UNLIKE = 2, 1, 0
 
@@ -121,7 +121,7 @@ def _test_names(download: Download) -> tuple[pd.Series, Code] | None:
     ]
     for name, table in ((files.sample, sample), (files.test, download.test)):
         # A short sample only shows the form.
-        if table is not None and not len(table) < min(_SHORT_SAMPLE + 1, len(found)):
+        if table is not None and not len(table) < min(SHORT_SAMPLE + 1, len(found)):
             first, names = table.columns[0], tables.as_text(table.iloc[:, 0])
             listed = fill("$table[$first]", table=download.reader(name, [first]), first=first)
             return (names, listed) if index.holds(names) else None
@@ -186,7 +186,7 @@ def _doubt(labels: pd.Series, sample: pd.DataFrame | None) -> Code:
         return Code()
     classes = listing(sorted(labels.dropna().unique()), 4)
     doubt = f"The sample answers {cell[:40]!r}, which is none of the classes in the paths ({classes})."
-    return fill("WARNING = $text", text=f"{doubt} If the host names them otherwise, map them in the task file.")
+    return warning(f"{doubt} If the host names them otherwise, map them in the task file.")
 
 
 def _check_flags(download: Download, header: str, headers: list[str]) -> None:

@@ -10,14 +10,13 @@ from autokg.contest.inference import targets
 from autokg.contest.layouts import answers, id_patterns, paths
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.id_patterns import Field, Pattern
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, task_file, warning
 from autokg.contest.reading import columns, tables
-from autokg.contest.reading.sources import has_values
+from autokg.contest.reading.sources import SHORT_SAMPLE, has_values
 
 # The column, in `render`, of the target or the class that an id names.
 _ASKED = "asked"
 _MOST_CLASSES = 1000
-_SHORT_SAMPLE = 20
 
 _TEMPLATE = '''
 """$summary"""
@@ -60,6 +59,8 @@ class Train:
     # Its file. `steps` make `train` of it, where it is not read as it is.
     name: str
     steps: Code | None = None
+    # Headers under which its file has labels, where `steps` give those another name.
+    label_headers: tuple[str, ...] = ()
 
 
 def recognise(download: Download) -> str | None:
@@ -98,7 +99,7 @@ def written(download: Download, train: Train) -> str | None:
 
     files = paths.file_columns(download.index, train.table[inputs])
     taken = [path for name in files for path in paths.resolved(download.index, train.table[name], "train").dropna()[:1]]
-    others = paths.shared(download, wanted.labels, [train.name, *taken])
+    others = paths.shared(download, [*wanted.labels, *train.label_headers], [train.name, *taken])
     listed, shared = paths.sharing(others)
     # A row's own key means nothing to a model, unless other tables are joined on it.
     is_own = len(keys) == 1 and len(inputs) > 1 and not others and train.table[keys[0]].is_unique
@@ -125,7 +126,7 @@ def _doubt(pattern: Pattern, fits: dict[Pattern, float]) -> Code:
             doubt = (
                 f"The ids are read as {listing(keys)}, and {listing(_keys(other))} fits as well. Check the overview."
             )
-            return fill("WARNING = $text", text=doubt)
+            return warning(doubt)
     return Code()
 
 
@@ -166,7 +167,7 @@ def _fit(pattern: Pattern, ids: pd.Series, train: pd.DataFrame, test: pd.DataFra
         return 0
     if test is not None:
         made = pattern.ids(test[keys].merge(pd.Series(named, name=_ASKED), how="cross") if named else test)
-        is_whole = not named or len(made) == len(ids) or len(ids) <= _SHORT_SAMPLE
+        is_whole = not named or len(made) == len(ids) or len(ids) <= SHORT_SAMPLE
         return (1 + made.equals(ids)) if is_whole and made.is_unique and ids.isin(made).all() else 0
     rows = pattern.parsed(ids)
     if rows.isna().any(axis=None) or (named and len(ids) != len(named) * len(rows.drop_duplicates(keys))):
@@ -216,7 +217,7 @@ def _reading(download: Download, train: Train, pattern: Pattern, inputs: list[st
         series = [field.column for field in fields if not field.is_open]
         step = 'test = test.merge(train[$columns].drop_duplicates($series), how="left")'
         steps.append(fill(step, columns=series + inputs[len(keys) :], series=series))
-    if test is not None and len(keys) == len(pattern.fields) and len(sample) > min(_SHORT_SAMPLE, len(test) - 1):
+    if test is not None and len(keys) == len(pattern.fields) and len(sample) > min(SHORT_SAMPLE, len(test) - 1):
         steps.append(fill("wanted = $listed\ntest = test.set_axis(ids(test)).loc[wanted]", listed=listed))
     return lines(*steps)
 

@@ -23,7 +23,8 @@ $constants
 def prepare(raw, out):
     train = $train
     test = $test
-    train["submitted_id"], test["submitted_id"] = train[ID], test[ID]
+    # With a mark in front, since text that is a file's path would be given a neutral name.
+    train["submitted_id"], test["submitted_id"] = "#" + train[ID].astype(str), "#" + test[ID].astype(str)
     $steps
     # Shuffled, since the order may go by the label too.
     train = train.sample(frac=1, random_state=0)
@@ -32,7 +33,7 @@ def prepare(raw, out):
 
 def render(items, predictions):
     submission = $columns
-    submission.insert(0, $header, items["submitted_id"])
+    submission.insert(0, $header, items["submitted_id"].str[1:])
     return submission[$order]
 '''
 

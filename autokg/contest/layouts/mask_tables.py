@@ -63,10 +63,14 @@ def read(index: FileIndex, name: str, table: pd.DataFrame, sample: MaskTable | N
     if runs is None:
         return None
     is_empty = text[runs].str.fullmatch(_NOTHING)
+    # A train column of small numbers would otherwise be taken to name the numbered test images.
+    known = sample.patterns if sample else {}
+    of_test = {one: known[one] for one in image_patterns.covering(index.folder, known, "test")}
     for key in [one for one in text if one != runs][:3]:
         for separator, ids, kinds in _readings(text[key]):
             patterns = image_patterns.find(index, ids)
-            if len(set().union(*patterns.values())) < 0.9 * ids.nunique():
+            named = (found - of_test.get(one, set()) for one, found in patterns.items())
+            if len(set().union(*named)) < 0.9 * ids.nunique():
                 continue
             class_column = None if separator else _class_column(text.drop(columns=[key, runs]), ids, sample)
             rows = pd.DataFrame({"id": ids, "kind": text[class_column] if class_column else kinds})

@@ -13,7 +13,7 @@ from autokg.contest.layouts import image_patterns, mask_tables, own_metric
 from autokg.contest.layouts import masks_template as template
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.mask_tables import MaskTable
-from autokg.contest.layouts.source import Code, fill, lines, literal, task_file
+from autokg.contest.layouts.source import Code, fill, lines, literal, task_file, warning
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import IMAGES
 
@@ -182,7 +182,7 @@ def _written(
     else:
         compare = fill(template.AS_WHOLES, result=Code(_OF_WHOLES[metric]))
     return task_file(
-        template.TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(*doubts),
+        template.TEMPLATE, metric=download.overrides.metric or metric, warning=warning(*doubts),
         knobs=knobs, classes=classes, empty=(table and table.empty) or sample.empty or "",
         imports=Code("from scipy import ndimage" * splits), free_rows=Code("FREE_ROWS = True" * is_free),
         order=order, order_evidence=Code(evidence or "a guess"), first=first,

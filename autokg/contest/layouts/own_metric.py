@@ -6,7 +6,6 @@ from autokg.base.errors import UserError
 from autokg.base.text import listing, one_line
 from autokg.contest import metrics
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill
 
 _HEADING = r"(?im)^\W*(?:evaluation|metrics?|scoring)(?: (?:metrics?|criteria))?\W*(?:$|:)"
 _SENTENCE = r"(?i)[^.\n]*\b(?:evaluated|scored|judged|ranked|graded|your score|metric)\b"
@@ -40,8 +39,3 @@ def chosen(download: Download, spellings: dict[str, str], usual: str) -> tuple[s
     said = re.search(_SENTENCE + r"[^.\n]*", evaluation(download))
     cause = f'none that is known fits "{one_line(said[0].strip(), 120)}"' if said else "no metric is named"
     return usual, f"The metric {usual} is a guess: {cause}. Give --metric ({choices}), or edit `score` in task.py."
-
-
-def warning(*doubts: str) -> Code:
-    """The line of a task file that has `init` and `task` show these."""
-    return fill("WARNING = $text", text=" ".join(filter(None, doubts))) if any(doubts) else Code()

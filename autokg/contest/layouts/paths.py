@@ -39,8 +39,10 @@ def lookup(index: FileIndex, names: pd.Series, side: str) -> Code:
         top = os.path.commonpath([*{os.path.dirname(one) for one in found}])
         key = Code("path.stem" if name == path.stem else "path.name")
     else:
-        top = str(path).removesuffix(name).rstrip("/")
+        top = str(path).removesuffix(name.replace("\\", "/").removeprefix("./")).rstrip("/")
         key = fill("path.relative_to($top).as_posix()", top=under_raw(top, bare=True))
+        key = fill('$key.replace("/", $gap)', key=key, gap="\\") if "\\" in name else key
+        key = fill("$dot + $key", dot=name[:2], key=key) if name[:2] in ("./", ".\\") else key
     return fill("{$key: path for path in sorted($top.rglob($pattern))}", key=key, top=under_raw(top), pattern=pattern)
 
 

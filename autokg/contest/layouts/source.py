@@ -56,3 +56,8 @@ def _spelled(value: object, indent: str) -> str:
             rows.append("")
         rows[-1] += f" {item},"
     return "[" + "".join(f"\n{indent}   {row}" for row in rows) + f"\n{indent}]"
+
+
+def warning(*doubts: str) -> Code:
+    """The line of a task file that has `init` and `task` show these."""
+    return fill("WARNING = $text", text=" ".join(filter(None, doubts))) if any(doubts) else Code()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from autokg.contest.layouts import own_metric
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill, task_file
+from autokg.contest.layouts.source import Code, fill, task_file, warning
 from autokg.contest.reading import tables
 
 _PROBED_ROWS = 2000
@@ -142,7 +142,11 @@ def recognise(download: Download) -> str | None:
         return None
     rows = train.iloc[:: len(train) // _PROBED_ROWS + 1].apply(tables.as_text)
     key = _key(test, sample)
-    if not key or not test.columns.drop(key).isin(train.columns).all() or not (found := _columns(rows, test, sample)):
+    if (
+        not key
+        or not test.columns.drop(key).isin(train.columns).all()
+        or not (found := _columns(rows, test, sample, download.overrides.targets))
+    ):
         return None
     label, text = found
     answered = rows[rows[label] != ""]
@@ -158,7 +162,7 @@ def recognise(download: Download) -> str | None:
     imports = {"jaccard": "", "exact_match": "import string" * is_squad}
     id_header, header = (key, label) if sample is None else sample.columns
     return task_file(
-        _TEMPLATE, metric=download.overrides.metric or metric, warning=own_metric.warning(doubt),
+        _TEMPLATE, metric=download.overrides.metric or metric, warning=warning(doubt),
         knobs=knobs, key=key, text=text, label=label,
         imports=Code(imports.get(metric, "import string\nfrom collections import Counter")),
         token=token, longest=int(longest) + 1, labels=[label, *filter(None, [offset])], distance=distance,
@@ -180,9 +184,12 @@ def _key(test: pd.DataFrame, sample: pd.DataFrame | None) -> str | None:
     return tables.match(sample.columns[0], test.columns) or next(holding, None)
 
 
-def _columns(rows: pd.DataFrame, test: pd.DataFrame, sample: pd.DataFrame | None) -> tuple[str, str] | None:
+def _columns(
+    rows: pd.DataFrame, test: pd.DataFrame, sample: pd.DataFrame | None, told: list[str]
+) -> tuple[str, str] | None:
     """The label, and the input that nearly always holds it."""
     own = [name for name in rows if name not in test]
+    own = [name for name in own if tables.match(name, told)] or own
     if sample is not None and (asked := tables.match(sample.columns[1], own)):
         own = [asked]
     shares = {}

@@ -13,7 +13,7 @@ from autokg.contest.inference import overview
 from autokg.contest.layouts import image_patterns, own_metric
 from autokg.contest.layouts import tags_template as template
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill, lines, literal, task_file
+from autokg.contest.layouts.source import Code, fill, lines, literal, task_file, warning
 from autokg.contest.reading import tables
 from autokg.contest.reading.media import IMAGES
 
@@ -52,6 +52,7 @@ def recognise(download: Download) -> str | None:
         return None
     train_key = tables.match(key, train.columns) or (train.columns[0] if download.test is None else None)
     own = [name for name in train if name != train_key and (name not in test or name == header)]
+    own = [name for name in own if tables.match(name, download.overrides.targets)] or own
     label = tables.match(header, own) or (own[0] if len(own) == 1 else None)
     if not label or not (separator := _separator(train[label])):
         return None
@@ -90,6 +91,8 @@ def _written(
         fewest = most = int(k[1]) if k else max(most, len(_split(shown.iloc[0], joiner)))
     weight = re.search(r"\b(?:f|beta) ?(0 \d+|[1-9])\b", said)
     beta = float(weight[1].replace(" ", ".")) if weight else 1.0
+    if metric == "f1_samples" and (re.search(rf"weighted {_F}|{_F} weighted", said) or ("beta" in said and not weight)):
+        doubt = "The score is the mean of each row's F1, which is not quite the metric named. Edit the task file."
     functions = [fill(image_patterns.LOCATED)] * has_pictures
     if metric != "jaccard":
         functions.append(fill(template.AVERAGE_PRECISION if metric == "map@k" else template.F_BETA, beta=beta))
@@ -111,7 +114,7 @@ def _written(
         template.TEMPLATE, **reading, about=Code(about),
         imports=lines(imports, " " * bool(imports), "import numpy as np"),
         metric=download.overrides.metric or metric.replace("@k", f"@{most}").replace("f1", f"f{beta:g}"),
-        warning=own_metric.warning(doubt), constants=lines(*constants), fewest=fewest, most=most,
+        warning=warning(doubt), constants=lines(*constants), fewest=fewest, most=most,
         functions=Code("\n\n\n".join(functions)), returned=fill(returned), chances=Code(chances), truth=Code(truth),
         joined=Code("repr" if joiner == _LITERAL else f"{literal(joiner)}.join"),
         given_split=Code(_SPLITS.get(joiner, f"cell.split({literal(joiner)})")),

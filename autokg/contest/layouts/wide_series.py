@@ -7,7 +7,7 @@ import pandas as pd
 
 from autokg.contest.layouts import compound_ids, paths
 from autokg.contest.layouts.download import Download
-from autokg.contest.layouts.source import Code, fill, lines, task_file
+from autokg.contest.layouts.source import Code, fill, lines, task_file, warning
 from autokg.contest.reading import columns, dates, tables
 
 _FEWEST_PERIODS = 8
@@ -76,17 +76,17 @@ def recognise(download: Download) -> str | None:
         long = wide.melt(keys, list(last), past.column, asked[0])
         long[past.column] = long[past.column].map(last)
         steps = _melting(download.reader(name, spelled), keys, past, asked[0], len(wide))
-        return compound_ids.written(download, compound_ids.Train(long, name, steps))
+        return compound_ids.written(download, compound_ids.Train(long, name, steps, (past.headers[0],)))
     ids, future = tables.as_text(sample.iloc[:, 0]), _periods(asked)
     shares = {key: ids.isin(cells).mean() for key in keys if (cells := tables.as_text(wide[key])).is_unique}
     if future is None or future.headers != asked or max(shares.values(), default=0) < 0.4:
         return None
     key = max(shares, key=shares.__getitem__)
-    listed, shared = paths.sharing(paths.shared(download, [], [name]))
+    listed, shared = paths.sharing(paths.shared(download, past.headers[:1], [name]))
     doubt = f"{1 - shares[key]:.0%} of the sample's rows name no series of {name}. They are submitted as 0."
     return task_file(
         _TEMPLATE, id=sample.columns[0], key=key, time=past.column, headers=asked, keys=keys, shared=shared,
-        constants=lines(listed, fill("WARNING = $text", text=doubt) if shares[key] < 1 else ""),
+        constants=lines(listed, warning(doubt) if shares[key] < 1 else ""),
         sample=download.reader(download.files.sample, sample.columns[:1]), periods=_future(past, future),
         steps=_melting(download.reader(name, [key]), keys, past, "value", len(wide)),
     )  # fmt: skip

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,9 @@ from autokg.base.text import listing
 from autokg.contest.competition import Files, Overrides
 from autokg.contest.reading import media, naming, numerals, one_table, samples, tables
 from autokg.contest.reading.media import FileIndex
+
+# A sample submission with no more rows than this may only show the form.
+SHORT_SAMPLE = 20
 
 _TRAIN = {"train", "training", "trainset", "traindata"}
 _TEST = {"test", "testing", "testset", "testdata"}
@@ -130,9 +134,14 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
     if renamed := {old: new for old, new in spelling.items() if new not in test.columns}:
         test = test.rename(columns=renamed)
     lacking = [] if sample is None else [name for name in sample.columns[1:] if not tables.match(name, train.columns)]
-    # Where the train table has columns of its own, a file that is named like labels may be something else.
-    if files.labels and (not train.columns.difference(test.columns).size or _has_any(raw / files.labels, lacking)):
+    if files.labels and not train.columns.difference(test.columns).size:
         train = _with_labels(train, naming.labels(_read_side(raw / files.labels, notes), train), files.labels)
+    elif files.labels and lacking:
+        # Where the train table has columns of its own, a file that is named like labels may be something else.
+        with suppress(UserError):
+            if _has_any(raw / files.labels, lacking):
+                labels = naming.labels(_read_side(raw / files.labels, notes), train)
+                train = _with_labels(train, labels, files.labels) if 2 * len(labels) > len(train) else train
     for name, table in ((files.train, train), (files.test or files.sample or files.train, test)):
         if table.empty:
             raise DamagedFile(f"{name} has no rows.", "Download it again.")
@@ -140,7 +149,7 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
 
 
 def _has_any(table: Path, names: Iterable[str]) -> bool:
-    return not {*map(tables.key, names)}.isdisjoint(map(tables.key, tables.head(table).columns))
+    return not {*map(tables.key, names)}.isdisjoint(tables.key(str(one)) for one in tables.head(table).columns)
 
 
 def joined(sources: Sources, name: str) -> pd.Series:

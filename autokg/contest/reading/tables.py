@@ -156,9 +156,7 @@ def _frame(cells: pa.Table, names: list[str], delimiter: str | None, path: Path,
     cells = layout.data_rows(cells, names, path.name, notes)
     titles = _titles(names, path)
     columns = dict(zip(titles, cells.columns, strict=True))
-    # A body mass index is a measurement.
-    ids = {name for name in titles if is_named_like_an_id(name) and (name == titles[0] or "index" not in words(name))}
-    figures = {title: column for title, column in columns.items() if title not in ids}
+    figures = {title: column for title, column in columns.items() if not is_named_like_an_id(title)}
     columns |= numerals.with_points(figures, path.name, delimiter, notes)
     # An array for each column saves a copy of a long table, and makes every step slow on a wide one.
     return pa.table(columns).to_pandas(split_blocks=not limits.is_wide(len(cells), len(titles)), use_threads=False)

@@ -154,12 +154,19 @@ def difference(before: Competition, after: Competition) -> str:
 
 def _validated(workspace: Workspace, before: Competition, edit: Edit) -> "Dataset":
     from autokg.contest.folds import Folds
+    from autokg.contest.reading.tables import match, names_in
     from autokg.lifecycle import creation
 
     overrides = edit.applied_to(before.overrides)
     if edit.by != USER:
         permission.check_overrides(before, overrides)
     data = creation.revised(workspace, before, overrides)
+    # A task file voids what was said of the columns, but one that was left out, as a leak is, must not come back.
+    dropped = [names for names, kind in before.overrides.types.items() if kind == "dropped"]
+    dropped = names_in(dropped, data.train) if "task_source" in edit.overrides else []
+    if back := [name for name in data.competition.columns if match(name, dropped) and not match(name, overrides.types)]:
+        overrides = replace(overrides, types={**dict.fromkeys(back, "dropped"), **overrides.types})
+        data = creation.revised(workspace, before, overrides)
     if any(edit.overrides.get(name) for name in ("group", "time", "stratified", "folds", "fold_file")):
         require_folds(data.competition)
     folds = Folds.of(workspace, data)
