@@ -20,6 +20,7 @@ def shop(folder, rows=240, dated=False):
     )  # fmt: skip
     items = pd.DataFrame({"order": dice.choice(orders.order, 2 * count), "price": dice.rand(2 * count).round(3)})
     towns = pd.DataFrame({"id": range(1, 13), "wealth": dice.rand(12).round(3), "coast": ["yes", "no"] * 6})
+    towns["country_code"] = ["DE", "FR", "FR"] * 4
     if dated:
         table["day"] = start + pd.to_timedelta(table.index, "D")
     score = table.customer.map(orders.groupby("customer").amount.mean()).fillna(0.5) * 10

@@ -14,7 +14,7 @@ _MAX_POOL = 4
 _FINE_MAPS, _EDGES = 5, [1, 4]
 # The features that `summary` describes: the maps at the two finest scales.
 _SUMMARISED = 24
-_UNREADABLE = (OSError, ValueError, Image.DecompressionBombError)
+_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 def plan(paths: list[str], side: int) -> tuple[Grid, int, bool]:

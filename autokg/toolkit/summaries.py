@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from autokg.contest.reading.columns import words
+from autokg.contest.reading.tables import words
 from autokg.contest.splits import clock
 from autokg.toolkit.parts import MANY_ROWS
 
@@ -100,7 +100,7 @@ class _Windows:
 
 
 def _is_numeric(name: str, column: pd.Series) -> bool:
-    is_name = column.dtype.kind != "b" and words(name) & {"id", "code"} and (column.dropna() % 1 == 0).all()
+    is_name = column.dtype.kind in "iuf" and words(name) & {"id", "code"} and (column.dropna() % 1 == 0).all()
     return False if is_name else column.dtype.kind in "biuf"
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from autokg.contest.reading.columns import UNSPACED
 from autokg.runtime.task import Task
 
-# Chinese and Japanese have no spaces, and `\w` would cut Indic words at their vowel signs.
-_ALONE = r"\u2010-\u205e\u0964\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+# Some scripts have no spaces, and `\w` would cut Indic words at their vowel signs.
+_ALONE = rf"\u2010-\u205e\u0964\u3000-\u303f\uff00-\uffef{UNSPACED}"
 WORDS = re.compile(rf"[^\s{_ALONE}]+|\S")
 WORDS_AND_MARKS = re.compile(rf"[^\s{_ALONE}!-/:-@\[-`{{-~]+|\S")
 _PUNCTUATION = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"

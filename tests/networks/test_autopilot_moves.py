@@ -163,3 +163,11 @@ def test_the_worker_fetches_ahead_and_keeps_the_reason_for_a_failure(tmp_path, m
     )
     assert not needs.Needs(tuple(local)).lacking and any(shown) and not downloads
     assert "could not get some/model: downloads are turned off" in prefetch.ask(workspace, [], ["some/model"]).error
+
+
+def test_a_fine_tuning_that_used_up_its_longest_time_is_not_run_again(plan, downloaded):
+    workspace, moves = plan(texts(), None, "fine-tune it")
+    (name,) = [name for name, move in moves.items() if move.seconds]
+    done = {"status": "scored", "cv": 0.7, "seconds": 7000.0, "hash": RunState(workspace, 1).competition.hash}
+    records.finish(workspace, records.add(workspace, name, round=1, budget=7200.0), rushed=True, **done)
+    assert name in RunState(workspace, 2).done

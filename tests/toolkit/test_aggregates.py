@@ -66,6 +66,7 @@ def test_a_table_with_a_row_for_each_key_is_joined(data, tmp_path):
     made = tk.Aggregates(task, "towns", on={"town_id": "id"}).fit_transform(test)
     towns = task.table("towns").set_index("id").loc[test.town_id]
     assert list(made["wealth in towns"]) == list(towns.wealth) and list(made["coast in towns"]) == list(towns.coast)
+    assert list(made["country_code in towns"]) == list(towns.country_code)
     pd.testing.assert_frame_equal(made[test.columns], test)
 
 

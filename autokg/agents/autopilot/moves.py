@@ -8,11 +8,11 @@ from autokg.agents.autopilot.priors import PRIORS
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.toolkit import search
 
-_TABLE = "TableFeatures(task, parts=True)"
-_ENRICHED = (_TABLE, "Numbers()", "Counts()", "RowTotals()")
-_PLAIN = (_TABLE, "Numbers()", "RowTotals()")
-_SCALED = (*_PLAIN, "Scaled(fewest_rows=10)")
-_RAMPED = (*_PLAIN, "Scaled(fewest_rows=10, ramps=16)")
+TABLE = "TableFeatures(task, parts=True)"
+_ENRICHED = (TABLE, "Numbers()", "Counts()", "RowTotals()")
+PLAIN = (TABLE, "Numbers()", "RowTotals()")
+_SCALED = (*PLAIN, "Scaled(fewest_rows=10)")
+_RAMPED = (*PLAIN, "Scaled(fewest_rows=10, ramps=16)")
 _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
@@ -28,7 +28,7 @@ def _after_linear(*steps: str) -> str:
 
 
 def _beside_the_table(*parts: str) -> str:
-    return f"Joined([{', '.join(f'tk.{part}' for part in (_TABLE, *parts))}])"
+    return f"Joined([{', '.join(f'tk.{part}' for part in (TABLE, *parts))}])"
 
 
 BASELINE = Move(
@@ -54,7 +54,7 @@ TABLES = (
          "Booster", {"learning_rate": 0.08, "params": {"max_depth": 3, "feature_fraction": 0.3}}, _ENRICHED,
          _MANY_VALUES, parent="booster_enriched", family="booster"),
     Move("linear", "A linear model on splines of each column errs on other rows than trees do.",
-         "Linear", features=(*_PLAIN, "Scaled(knots=5, fewest_rows=3)")),
+         "Linear", features=(*PLAIN, "Scaled(knots=5, fewest_rows=3)")),
     Move("extra_trees", "Averaged random trees overfit less than boosted ones where the labels are noisy.",
          "Forest", features=_ENRICHED, steps=("TargetEncoding()",)),
     Move("kernel", "Similar rows have similar targets, which a kernel uses in all columns at once.",
@@ -64,7 +64,7 @@ TABLES = (
          "NeuralNet", {"layers": (128, 128), "decay": 0.2, "dropout": 0.05}, _RAMPED, ("Weighed(0.5)",),
          parent="neural_net"),
     Move("codes_linear", "Where numbers recur, a weight for each exact value can learn what no curve does.",
-         "Linear", features=(*_PLAIN, "Codes()", "Scaled(knots=5, fewest_rows=3)"), parent="linear",
+         "Linear", features=(*PLAIN, "Codes()", "Scaled(knots=5, fewest_rows=3)"), parent="linear",
          suits=lambda s: s.table and s.numbers >= 1 and s.rows >= 2000 and not s.forecast),
     Move("booster_random", "Random split points smooth the trees' steps, and decorrelate them from the rest.",
          "Booster", {"learning_rate": 0.06, "params": {"extra_trees": True, "feature_fraction": 0.7}}, _ENRICHED,
@@ -78,21 +78,21 @@ TABLES = (
          "Neighbours", features=_SCALED, steps=("Weighed()",),
          suits=lambda s: s.table and s.rows <= 30_000 and not s.mostly_categories),
     Move("likeliest_window", "Only the better half of the errors counts, so the likeliest values beat the median.",
-         "Distribution", features=_PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
+         "Distribution", features=PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
     Move("linear_booster", "A linear model fits the linear effects, and the trees fit its residuals.",
-         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
+         "Booster", {"learning_rate": 0.04}, PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
          suits=lambda s: s.table and not s.classes and not s.dates),
 )  # fmt: skip
 
 _CATEGORIES = (
     Move("pairs_booster", "Categories matter in combination, and their target means hand that to the trees.",
-         "Booster", {"params": {"feature_fraction": 0.25}}, (_TABLE, "Pairs()", "Counts()"), ("TargetEncoding()",),
+         "Booster", {"params": {"feature_fraction": 0.25}}, (TABLE, "Pairs()", "Counts()"), ("TargetEncoding()",),
          parent="booster", gain=6, cost=4, suits=lambda s: s.mostly_categories),
     Move("pairs_linear", "With one weight for each pair of values, a linear model can learn rare combinations.",
          "Linear", features=("TableFeatures(task)", "Pairs()", "Scaled()"), gain=4, cost=2.5,
          suits=lambda s: s.mostly_categories),
     Move("pairs_catboost", "CatBoost can combine categories as it goes, in more ways than could be listed.",
-         "CatBoost", {"learning_rate": 0.08, "params": {"max_ctr_complexity": 3}}, (_TABLE,), parent="catboost",
+         "CatBoost", {"learning_rate": 0.08, "params": {"max_ctr_complexity": 3}}, (TABLE,), parent="catboost",
          gain=2, cost=20, suits=lambda s: s.mostly_categories),
 )  # fmt: skip
 
@@ -109,7 +109,7 @@ _TEXTS = (
          "Linear", features=_WORDS, steps=("Telling()",), parent="words_linear", gain=4, cost=1.5,
          suits=lambda s: s.free_text and s.classes),
     Move("fused_linear", "Words and the other columns explain more together than apart.",
-         "Linear", features=(f'Joined([tk.Tfidf(task, "words"), make_pipeline(tk.{_TABLE}, tk.Scaled())])',),
+         "Linear", features=(f'Joined([tk.Tfidf(task, "words"), make_pipeline(tk.{TABLE}, tk.Scaled())])',),
          parent="words_linear", gain=2, cost=4, suits=lambda s: s.text and s.mixed),
     Move("topics_booster", "A text's topics let trees combine it with everything else.",
          "Booster", {"learning_rate": 0.08}, (_beside_the_table("Topics(task)", "Style(task)"), "Counts()"),
@@ -125,12 +125,12 @@ _TEXTS = (
          parent="similar_booster", gain=4, cost=4, suits=lambda s: s.pairs_of_texts),
 )  # fmt: skip
 
-_SERIES = ("TableFeatures(task)", "Series(task)")
-_SPECIAL_DAYS = (*_SERIES, "Holidays()")
+SERIES = ("TableFeatures(task)", "Series(task)")
+_SPECIAL_DAYS = (*SERIES, "Holidays()")
 
 
 def _of_series(name: str, hypothesis: str, model: str, arguments: dict[str, Any], **rest: Any) -> Move:
-    return Move(name, hypothesis, model, arguments, **{"features": _SERIES, **rest}, suits=lambda s: s.series)
+    return Move(name, hypothesis, model, arguments, **{"features": SERIES, **rest}, suits=lambda s: s.series)
 
 
 _FORECASTS = (
@@ -168,7 +168,7 @@ _FORECASTS = (
          "Booster", {"learning_rate": 0.08}, _SEASONAL, _NO_TIME_INDEX, (_after_linear("Trend(carry=0.3)"),),
          parent="trend_booster", gain=3, cost=1.5, suits=lambda s: s.forecast),
     Move("calendar_booster", "With no time index, trees cannot overfit to the last few days.",
-         "Booster", {"learning_rate": 0.08}, (_TABLE,), (*_NO_TIME_INDEX, *_MANY_VALUES), parent="booster", gain=3,
+         "Booster", {"learning_rate": 0.08}, (TABLE,), (*_NO_TIME_INDEX, *_MANY_VALUES), parent="booster", gain=3,
          cost=1.5, suits=lambda s: s.forecast),
     Move("seasons_booster", "After a linear trend and seasons, trees can follow the level from period to period.",
          "Booster", features=_SEASONAL, wrappers=(_after_linear("Trend()"),), gain=4, cost=2,
@@ -238,8 +238,8 @@ def suited(profile: TaskProfile) -> list[Move]:
 
 def _for_a_forecast(move: Move, profile: TaskProfile) -> Move:
     if move.features == _SPECIAL_DAYS and profile.country:
-        return replace(move, features=(*_SERIES, f'Holidays("{profile.country}")'))
-    if move.features[:1] != (_TABLE,) or not move.features[-1].startswith("Scaled("):
+        return replace(move, features=(*SERIES, f'Holidays("{profile.country}")'))
+    if move.features[:1] != (TABLE,) or not move.features[-1].startswith("Scaled("):
         return move
     # Past the last train date, a smooth model's ramps and splines were never trained.
     return replace(move, features=move.features[:-1], steps=(_HELD_TREND, move.features[-1], *move.steps))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from autokg.agents.autopilot.moves import PLAIN, SERIES, TABLE
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.agents.autopilot.workload import Workload
 from autokg.toolkit.registry import PARTS, TABICL_REGRESSOR
@@ -18,7 +19,6 @@ _TRAINING_COST, _START_SECONDS = 3.2, 8
 # On a large table, this many examples are enough, and with fewer than that many a network is not worth its time.
 _ENOUGH_EXAMPLES, _FEWEST_EXAMPLES = 200_000, 20_000
 _SMALL_TABLE, _NARROW_TABLE = 10_000, 100
-_TABLE = "TableFeatures(task, parts=True)"
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def frozen(means: Means) -> Iterator[Move]:
         why, second = "A second encoder, trained on other text, errs on other rows.", _SECOND_ENGLISH * load.is_english
         yield from _on_features(means, "second_meaning", why, "TextEmbeddings", second, min(load.tokens, 128), 2)
     if load.texts > 1 and not profile.opaque and (setup := _setup(means, first[0], min(load.tokens, 128))):
-        parts = f'tk.{_TABLE}, tk.Similarities(task), tk.PairEmbeddings(task, "{first[0].model}")'
+        parts = f'tk.{TABLE}, tk.Similarities(task), tk.PairEmbeddings(task, "{first[0].model}")'
         why = "A pretrained encoder knows when two texts mean the same in other words."
         yield Move("alike_booster", why, "Booster", {"learning_rate": 0.08}, (f"Joined([{parts}])", "Counts()"),
                    parent="similar_booster", gain=12, cost=3, setup=setup)  # fmt: skip
@@ -183,15 +183,14 @@ def for_tables(means: Means) -> Iterator[Move]:
     profile = means.profile
     if profile.series:
         why = "A forecaster that was pretrained on many other series knows how such patterns go on."
-        yield Move("chronos", why, "Chronos", features=("TableFeatures(task)", "Series(task)"), gain=6, cost=4)
+        yield Move("chronos", why, "Chronos", features=SERIES, gain=6, cost=4)
     elif profile.table and not profile.opaque and not profile.images and not profile.signals:
-        plain = (_TABLE, "Numbers()", "RowTotals()")
         why = "An ensemble of MLPs that share their weights overfits less than one net does."
-        yield Move("tabm", why, "TabM", features=(*plain, "Scaled(fewest_rows=10, ramps=16)"), gain=1.5, cost=30)
+        yield Move("tabm", why, "TabM", features=(*PLAIN, "Scaled(fewest_rows=10, ramps=16)"), gain=1.5, cost=30)
         if profile.rows <= _SMALL_TABLE and profile.numbers + profile.categories <= _NARROW_TABLE:
             why = "A model that was pretrained on many tables needs few rows of this one."
             model = PARTS["TabICL"].models[0] if profile.classes else TABICL_REGRESSOR
-            yield Move("tabicl", why, "TabICL", {"model": model}, (_TABLE,), gain=2, cost=40, is_final=True)
+            yield Move("tabicl", why, "TabICL", {"model": model}, (TABLE,), gain=2, cost=40, is_final=True)
 
 
 def _setup(means: Means, encoder: Encoder, size: float) -> float | None:
@@ -215,7 +214,7 @@ def _on_features(
     if means.profile.opaque:
         yield Move(f"tags_by_{name}", why, "predict_tags", features=(call, "Scaled()"), gain=gain, setup=setup)
         return
-    features = (f"Joined([tk.{_TABLE}, tk.{call}])", "Scaled(fewest_rows=10)")
+    features = (f"Joined([tk.{TABLE}, tk.{call}])", "Scaled(fewest_rows=10)")
     yield (linear := Move(f"{name}_linear", why, "Linear", features=features, gain=gain, cost=2, setup=setup))
     others = {"Kernel": "Rows that are alike to the encoder have like targets."} if rows <= 100_000 else {}
     others["NeuralNet"] = "A neural net can combine the encoder's features with each other, and with the other columns."

@@ -33,7 +33,8 @@ def trial(
     workspace: Workspace, competition: Competition, saved: dict[str, Move], *, external: bool = True
 ) -> Move | None:
     """The baseline plus every table that joins, so that its gain measures the tables alone."""
-    links = _links(workspace, competition, external) if BASELINE.suits(TaskProfile(competition)) else []
+    profile = TaskProfile(competition)
+    links = _links(workspace, competition, external) if BASELINE.suits(profile) and not profile.many_classes else []
     if not links:
         return None
     features = (*map(_step, links), *BASELINE.features)

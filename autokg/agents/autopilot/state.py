@@ -93,6 +93,9 @@ class RunState:
             if row.status != "queued" and self.seconds_left > _FAR_MORE * (row.seconds or 0):
                 with suppress(UserError):
                     record = ledger.record(self.workspace, row.id)
+                    # With no time limit, a fine-tuning has had all that it can get.
+                    if not record.deadline and (move := self.playbook.moves.get(row.name)) and move.seconds:
+                        return False
                     # One that was requeued outside a run has no deadline.
                     is_over = (record.deadline or 0) < time.time()
                     return bool(record.rushed and record.budget and is_over)
