@@ -91,7 +91,7 @@ run_clear_requests() { rm -f .autokg/.kill .autokg/.wake; }
 # For Ctrl-C, a signal, and `--kill --now`, which the clerk passes on as one.
 run_interrupt() {
   # The last audits may take long, and give way to this file.
-  [[ -z $RUN_IS_ENDING ]] || { touch .autokg/.kill 2>/dev/null; return 0; }
+  [[ -z $RUN_IS_ENDING ]] || { run_is_asked_to_stop || touch .autokg/.kill 2>/dev/null; return 0; }
   RUN_IS_ENDING=1
   clerk_stop
   run_stop

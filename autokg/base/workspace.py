@@ -43,6 +43,7 @@ class Workspace:
         self.src = root / "src"
         self.models = root / "models"
         self.submissions = root / "submissions"
+        # A download lies here until it is whole, so that a second try can go on with it.
         self.downloads = root / ".autokg-download"
         # These exist even when they are empty.
         self.folders = (self.src, self.models, self.submissions, self.research, self.external)

@@ -16,8 +16,6 @@ from autokg.contest.hosts import kaggle
 from autokg.lifecycle import working_copy
 from autokg.views import task as task_view
 
-# Where a download lies until the workspace is made, so that a second try can go on with it.
-
 
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME|URL", help="A competition on Kaggle, or a name for your own.")],

@@ -5,6 +5,7 @@ over the items for each setting of the knobs, one for the whole, and one for the
 """
 
 import math
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -32,8 +33,6 @@ def scorer_for(data: Dataset, folds: Folds) -> Scorer:
 
 
 class ItemScorer(Scorer):
-    _latest: tuple[ndarray, ndarray] | None = None
-
     def score(self, oof: ndarray, errors: list[str] | None = None) -> Score:
         """The knobs are chosen by nested CV: each part is scored with the setting that is best on the others."""
         return self.of_choice(oof, self.rule(oof).knobs, self.by_setting(oof), errors)
@@ -79,10 +78,11 @@ class ItemScorer(Scorer):
         return np.mean([[self._score(self.blocks == block, one, knobs) for block in blocks] for one in repeats], axis=0)
 
     def by_setting(self, oof: ndarray) -> ndarray:
-        """Block scores for each setting of the knobs. The latest are kept, since `score` and `rule` both need them."""
-        if self._latest is None or self._latest[0] is not oof:
-            self._latest = oof, np.array([self.block_scores(oof, knobs) for knobs in self.data.items.code.settings])
-        return self._latest[1]
+        """Block scores for each setting of the knobs. They are kept while `oof` lives, for `score` and `rule`."""
+        if id(oof) not in (kept := self._by_array):
+            kept[id(oof)] = np.array([self.block_scores(oof, knobs) for knobs in self.data.items.code.settings])
+            weakref.finalize(oof, kept.pop, id(oof))
+        return kept[id(oof)]
 
     def best_of(self, rivals: ndarray, blocks: ndarray | bool = True) -> int:
         """The row of block scores that is best on these blocks. The first wins a tie."""
@@ -101,6 +101,10 @@ class ItemScorer(Scorer):
             perfect[chunk] = items.perfect(numbers)
             losses.append(self.metric.sign * (self._score(chunk, perfect, {}) - self._score(chunk, oof, {})))
         return np.nan_to_num(losses)
+
+    @cached_property
+    def _by_array(self) -> dict[int, ndarray]:
+        return {}
 
     @cached_property
     def _numbers(self) -> ndarray:

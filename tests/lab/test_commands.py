@@ -37,6 +37,11 @@ MODELS = """
     trees.predict(table.to_numpy(copy=True))
     del table
     assert deleted() is None
+    def as_in_a_notebook():
+        locals()["kept"] = 1
+        linear.predict(scale(train[names[:2]]))
+        return locals()["kept"]
+    as_in_a_notebook()
     return trees.predict_proba(test[names].to_numpy()) / 2 + linear.predict_proba(scale(test[names[:2]])) / 2
 """
 SLOW = """

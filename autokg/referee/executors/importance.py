@@ -36,6 +36,7 @@ _MOST_MODELS, _MOST_FEATURES, _MOST_UNNAMED = 3, 500, 200
 # What it may cost, for models that predict the fold's `test` and for the others.
 _SECONDS = {True: 1.0, False: 0.1}
 _CALLERS, _COMPARED_ROWS = 8, 300
+_USE_LOCALS = {"locals", "vars", "eval", "exec"}
 
 
 def watcher_for(spec: FoldSpec, test_rows: int, folds: Folds) -> "Watcher | None":
@@ -161,7 +162,8 @@ def _callers_values(frame: FrameType | None) -> Iterator[Any]:
         if frame:
             yield from list((named := frame.f_locals).values())
             # Before Python 3.13 the frame keeps this snapshot, and with it any table that the caller then deletes.
-            if frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(named, dict):
+            is_snapshot = frame.f_code.co_flags & inspect.CO_OPTIMIZED and isinstance(named, dict)
+            if is_snapshot and _USE_LOCALS.isdisjoint(frame.f_code.co_names):
                 named.clear()
             frame = frame.f_back
 
