@@ -139,7 +139,7 @@ def test_any_option_may_come_before_its_command(box):
 )
 def test_colour_is_only_for_a_terminal_that_wants_it(monkeypatch, capsys, is_terminal, env, is_coloured):
     monkeypatch.setattr("os.environ", {"TERM": "xterm", **env})
-    monkeypatch.setattr(check.preflight, "inspect", lambda *_: {"Dependencies": [Finding("jq", "ok", "1.6")]})
+    monkeypatch.setattr(check.preflight, "inspect", lambda *_: {"Settings": [Finding("jq", "ok", "1.6")]})
     for stream in (sys.stdout, sys.stderr):
         monkeypatch.setattr(stream, "isatty", lambda: is_terminal)
     with options.busy("[/no markup]"):
