@@ -33,19 +33,28 @@ def as_far_as(then, now):
     return now
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_it_shows_what_it_showed_and_the_work_goes_on(box, version):
-    shown = opened(box, version)
+def assert_as_shown(box, shown):
     entry = box.read("submissions/best.csv")
-    assert {row["status"] for row in shown["experiment list"]} == {"scored", "failed", "rejected"}
-    assert shown["cases"] and shown["scores"]["submissions"]
     assert box.json("blend")["cv"] == shown["status"]["best_cv"] and box.read("submissions/best.csv") == entry
     for view, then in shown.items():
         assert as_far_as(then, box.json(*view.split())) == then, view
 
-    stack = next(row for row in shown["experiment list"] if row["name"] == "stacked")
-    again = box.json("experiment", "run", f"models/{stack['id']}/experiment.py")
-    assert (again["hash"], again["cv"]) == (stack["hash"], stack["cv"])
+
+def rerun_alike(box, shown, name):
+    then = next(row for row in shown["experiment list"] if row["name"] == name)
+    again = box.json("experiment", "run", f"models/{then['id']}/experiment.py")
+    assert (again["hash"], again["cv"]) == (then["hash"], then["cv"])
+    return again
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_it_shows_what_it_showed_and_the_work_goes_on(box, version):
+    shown = opened(box, version)
+    assert {row["status"] for row in shown["experiment list"]} == {"scored", "failed", "rejected"}
+    assert shown["cases"] and shown["scores"]["submissions"]
+    assert_as_shown(box, shown)
+
+    again = rerun_alike(box, shown, "stacked")
     box.run("export", "--check")
     box.configure(agent={"cli_tool": "command", "command": ["true"]}, round={"development_max_loops": 1})
     box.run("run", "--max-rounds", "2", code=21)
@@ -58,13 +67,8 @@ def test_it_shows_what_it_showed_and_the_work_goes_on(box, version):
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_a_task_files_workspace_opens_with_its_masks_and_controls(box, version):
     shown = opened(box, version, "task-file")
-    entry = box.read("submissions/best.csv")
-    assert box.json("blend")["cv"] == shown["status"]["best_cv"] and box.read("submissions/best.csv") == entry
-    for view, then in shown.items():
-        assert as_far_as(then, box.json(*view.split())) == then, view
-    honest = next(row for row in shown["experiment list"] if row["name"] == "honest")
-    again = box.json("experiment", "run", f"models/{honest['id']}/experiment.py")
-    assert (again["hash"], again["cv"]) == (honest["hash"], honest["cv"])
+    assert_as_shown(box, shown)
+    rerun_alike(box, shown, "honest")
     assert "unwanted" in box.run("entry").stdout
 
 

@@ -10,9 +10,9 @@ from autokg.toolkit import search
 
 TABLE = "TableFeatures(task, parts=True)"
 _ENRICHED = (TABLE, "Numbers()", "Counts()", "RowTotals()")
-PLAIN = (TABLE, "Numbers()", "RowTotals()")
-_SCALED = (*PLAIN, "Scaled(fewest_rows=10)")
-_RAMPED = (*PLAIN, "Scaled(fewest_rows=10, ramps=16)")
+_PLAIN = (TABLE, "Numbers()", "RowTotals()")
+_SCALED = (*_PLAIN, "Scaled(fewest_rows=10)")
+RAMPED = (*_PLAIN, "Scaled(fewest_rows=10, ramps=16)")
 _SEASONAL = ("TableFeatures(task)", "Seasons()")
 _WORDS, _CHARACTERS = ('Tfidf(task, "words")',), ('Tfidf(task, "characters")',)
 _MANY_VALUES = ("TargetEncoding(fewest=30)",)
@@ -47,24 +47,24 @@ TABLES = (
     Move("booster_enriched", "Parts of strings, counts and row totals hold signal, and slower learning finds more.",
          "Booster", {"learning_rate": 0.05}, _ENRICHED, _MANY_VALUES, parent="booster", family="booster"),
     Move("neural_net", "A neural net learns smooth interactions that trees can only approach in steps.",
-         "NeuralNet", features=_RAMPED),
+         "NeuralNet", features=RAMPED),
     Move("catboost", "Symmetric trees and ordered target statistics overfit in other places than LightGBM does.",
          "CatBoost", {"learning_rate": 0.08}, _ENRICHED),
     Move("booster_shallow", "Shallow trees suit a target that is mostly a sum of single effects.",
          "Booster", {"learning_rate": 0.08, "params": {"max_depth": 3, "feature_fraction": 0.3}}, _ENRICHED,
          _MANY_VALUES, parent="booster_enriched", family="booster"),
     Move("linear", "A linear model on splines of each column errs on other rows than trees do.",
-         "Linear", features=(*PLAIN, "Scaled(knots=5, fewest_rows=3)")),
+         "Linear", features=(*_PLAIN, "Scaled(knots=5, fewest_rows=3)")),
     Move("extra_trees", "Averaged random trees overfit less than boosted ones where the labels are noisy.",
          "Forest", features=_ENRICHED, steps=("TargetEncoding()",)),
     Move("kernel", "Similar rows have similar targets, which a kernel uses in all columns at once.",
          "Kernel", features=_SCALED, steps=("Weighed()",),
          suits=lambda s: s.table and s.rows <= 100_000 and not s.forecast),
     Move("neural_net_deep", "A second layer, and inputs scaled by importance, let a net find subtler interactions.",
-         "NeuralNet", {"layers": (128, 128), "decay": 0.2, "dropout": 0.05}, _RAMPED, ("Weighed(0.5)",),
+         "NeuralNet", {"layers": (128, 128), "decay": 0.2, "dropout": 0.05}, RAMPED, ("Weighed(0.5)",),
          parent="neural_net"),
     Move("codes_linear", "Where numbers recur, a weight for each exact value can learn what no curve does.",
-         "Linear", features=(*PLAIN, "Codes()", "Scaled(knots=5, fewest_rows=3)"), parent="linear",
+         "Linear", features=(*_PLAIN, "Codes()", "Scaled(knots=5, fewest_rows=3)"), parent="linear",
          suits=lambda s: s.table and s.numbers >= 1 and s.rows >= 2000 and not s.forecast),
     Move("booster_random", "Random split points smooth the trees' steps, and decorrelate them from the rest.",
          "Booster", {"learning_rate": 0.06, "params": {"extra_trees": True, "feature_fraction": 0.7}}, _ENRICHED,
@@ -78,9 +78,9 @@ TABLES = (
          "Neighbours", features=_SCALED, steps=("Weighed()",),
          suits=lambda s: s.table and s.rows <= 30_000 and not s.mostly_categories),
     Move("likeliest_window", "Only the better half of the errors counts, so the likeliest values beat the median.",
-         "Distribution", features=PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
+         "Distribution", features=_PLAIN, gain=10, cost=3, suits=lambda s: s.table and s.median_metric),
     Move("linear_booster", "A linear model fits the linear effects, and the trees fit its residuals.",
-         "Booster", {"learning_rate": 0.04}, PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
+         "Booster", {"learning_rate": 0.04}, _PLAIN, _MANY_VALUES, (_after_linear(),), parent="booster_enriched",
          suits=lambda s: s.table and not s.classes and not s.dates),
 )  # fmt: skip
 

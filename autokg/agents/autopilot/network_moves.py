@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from autokg.agents.autopilot.moves import PLAIN, SERIES, TABLE
+from autokg.agents.autopilot.moves import RAMPED, SERIES, TABLE
 from autokg.agents.autopilot.recipe import Move, TaskProfile
 from autokg.agents.autopilot.workload import Workload
 from autokg.toolkit.registry import PARTS, TABICL_REGRESSOR
@@ -186,7 +186,7 @@ def for_tables(means: Means) -> Iterator[Move]:
         yield Move("chronos", why, "Chronos", features=SERIES, gain=6, cost=4)
     elif profile.table and not profile.opaque and not profile.images and not profile.signals:
         why = "An ensemble of MLPs that share their weights overfits less than one net does."
-        yield Move("tabm", why, "TabM", features=(*PLAIN, "Scaled(fewest_rows=10, ramps=16)"), gain=1.5, cost=30)
+        yield Move("tabm", why, "TabM", features=RAMPED, gain=1.5, cost=30)
         if profile.rows <= _SMALL_TABLE and profile.numbers + profile.categories <= _NARROW_TABLE:
             why = "A model that was pretrained on many tables needs few rows of this one."
             model = PARTS["TabICL"].models[0] if profile.classes else TABICL_REGRESSOR

@@ -11,7 +11,7 @@ from autokg.contest.items import folder
 from autokg.contest.layouts.download import Download
 from autokg.contest.layouts.source import Code, fill
 from autokg.contest.reading import columns, tables
-from autokg.contest.reading.media import FileIndex
+from autokg.contest.reading.media import FileIndex, normalised
 
 _MOST_SHARED = 30
 _RESERVED = (folder.TRAIN, folder.TEST, folder.INPUTS)
@@ -39,7 +39,7 @@ def lookup(index: FileIndex, names: pd.Series, side: str) -> Code:
         top = os.path.commonpath([*{os.path.dirname(one) for one in found}])
         key = Code("path.stem" if name == path.stem else "path.name")
     else:
-        top = str(path).removesuffix(name.replace("\\", "/").removeprefix("./")).rstrip("/")
+        top = str(path).removesuffix(normalised(name)).rstrip("/")
         key = fill("path.relative_to($top).as_posix()", top=under_raw(top, bare=True))
         key = fill('$key.replace("/", $gap)', key=key, gap="\\") if "\\" in name else key
         key = fill("$dot + $key", dot=name[:2], key=key) if name[:2] in ("./", ".\\") else key
@@ -52,7 +52,8 @@ def under_raw(name: str, *, bare: bool = False) -> Code:
 
 def file_columns(index: FileIndex, table: pd.DataFrame) -> list[str]:
     plain = (name for name in table.columns if table[name].dtype != object and table[name].dtype.kind != "f")
-    return [name for name in plain if columns.names_files(name, table[name], index)]
+    samples = {name: columns.filled_text(columns.sampled(table[name])) for name in plain}
+    return [name for name, text in samples.items() if columns.names_files(name, table[name], text, index)]
 
 
 def shared(download: Download, labels: list[str], taken: Iterable[str | None] = ()) -> list[str]:

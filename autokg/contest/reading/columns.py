@@ -47,9 +47,8 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     few = sampled(column)
     if column.dtype == object and len(few) and few.map(lambda cell: isinstance(cell, list | np.ndarray)).all():
         return "list", []
-    text = as_text(few)
-    text = text[~text.isin(MISSING)]
-    if names_files(name, column, files):
+    text = filled_text(few)
+    if names_files(name, column, text, files):
         return "file", []
     if (numbers := as_numbers(column)) is not None and not text.str.fullmatch(r"0\d+").any():
         return _of_numbers(name, numbers)
@@ -66,10 +65,17 @@ def infer(name: str, column: pd.Series, files: FileIndex) -> tuple[ColumnType, l
     return ("text" if wordy and text.nunique() > 0.3 * len(text) else "category"), []
 
 
-def names_files(name: str, column: pd.Series, files: FileIndex) -> bool:
-    """Beside numbered files any small count names one, so numbers must also tell the rows or the files apart."""
-    text = as_text(sampled(column))
-    if not files.holds(text := text[~text.isin(MISSING)].head(200)):
+def filled_text(cells: pd.Series) -> pd.Series:
+    text = as_text(cells)
+    return text[~text.isin(MISSING)]
+
+
+def names_files(name: str, column: pd.Series, text: pd.Series, files: FileIndex) -> bool:
+    """`text` is a sample of the column.
+
+    Beside numbered files any small count names one, so numbers must also tell the rows or the files apart.
+    """
+    if not files.holds(text := text.head(200)):
         return False
     least = (0.05 if words(name) & _FILE_WORDS else 0.5) * min(column.count(), files.numbers)
     return not text.str.isdecimal().all() or column.nunique() > least

@@ -24,6 +24,10 @@ def kind_of(paths: Iterable[object]) -> str:
     return max(("image", "audio", "array"), key=kinds.count)
 
 
+def normalised(name: str) -> str:
+    return name.replace("\\", "/").removeprefix("./")
+
+
 class FileIndex:
     """The files under a folder, by path, by the end of their path, by name and by name without the suffix."""
 
@@ -54,7 +58,7 @@ class FileIndex:
         return sum(map(str.isdecimal, self._by_name))
 
     def find(self, name: str) -> list[str]:
-        return self._by_name.get(name.replace("\\", "/").removeprefix("./"), [])
+        return self._by_name.get(normalised(name), [])
 
     def holds(self, names: pd.Series) -> bool:
         """Whether nearly all of these name files."""

@@ -133,13 +133,13 @@ def read(raw: Path, files: Files, spelled: Iterable[str | None] = ()) -> Sources
     spelling = {name: tables.match(name, train.columns) or name for name in test.columns.difference(train.columns)}
     if renamed := {old: new for old, new in spelling.items() if new not in test.columns}:
         test = test.rename(columns=renamed)
-    lacking = [] if sample is None else [name for name in sample.columns[1:] if not tables.match(name, train.columns)]
     if files.labels and not train.columns.difference(test.columns).size:
         train = _with_labels(train, naming.labels(_read_side(raw / files.labels, notes), train), files.labels)
-    elif files.labels and lacking:
+    elif files.labels and sample is not None:
+        lacking = [name for name in sample.columns[1:] if not tables.match(name, train.columns)]
         # Where the train table has columns of its own, a file that is named like labels may be something else.
         with suppress(UserError):
-            if _has_any(raw / files.labels, lacking):
+            if lacking and _has_any(raw / files.labels, lacking):
                 labels = naming.labels(_read_side(raw / files.labels, notes), train)
                 train = _with_labels(train, labels, files.labels) if 2 * len(labels) > len(train) else train
     for name, table in ((files.train, train), (files.test or files.sample or files.train, test)):
